@@ -1,0 +1,40 @@
+# Gives a target of this project its language level and warnings.
+function(kbest_configure_target target)
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_EXTENSIONS OFF)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_compile_definitions(${target} PRIVATE KBEST_WITH_CUDA=$<BOOL:${KBEST_CUDA}>)
+  target_compile_options(${target} PRIVATE
+    $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wshadow>
+    # CMake 3.25.1 knows no C++20 flag for nvcc.
+    $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20 -Xcompiler=-Wall,-Wextra>)
+  if(KBEST_WERROR)
+    target_compile_options(${target} PRIVATE
+      $<$<COMPILE_LANGUAGE:CXX>:-Werror>
+      $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings -Xcompiler=-Werror>)
+  endif()
+endfunction()
+
+# kbest_add_layer(name [BELOW layer] SOURCES ... [CUDA_SOURCES ...] [NO_CUDA_SOURCES ...] [LINK ...])
+# Makes the OBJECT library kbest_<name> from this folder, and adds its objects and headers to kbest.
+function(kbest_add_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "BELOW" "SOURCES;CUDA_SOURCES;NO_CUDA_SOURCES;LINK")
+  set(layer kbest_${name})
+  add_library(${layer} OBJECT ${arg_SOURCES})
+  kbest_configure_target(${layer})
+  target_include_directories(${layer} PUBLIC include PRIVATE .)
+  if(arg_BELOW)
+    target_link_libraries(${layer} PUBLIC kbest_${arg_BELOW})
+  endif()
+  if(KBEST_CUDA)
+    target_sources(${layer} PRIVATE ${arg_CUDA_SOURCES})
+    list(APPEND arg_LINK CUDA::cudart_static)
+  else()
+    target_sources(${layer} PRIVATE ${arg_NO_CUDA_SOURCES})
+  endif()
+  target_link_libraries(${layer} PRIVATE ${arg_LINK})
+
+  file(GLOB_RECURSE headers CONFIGURE_DEPENDS include/*.h include/*.cuh)
+  target_sources(kbest PRIVATE $<TARGET_OBJECTS:${layer}>
+    PUBLIC FILE_SET HEADERS BASE_DIRS ${CMAKE_CURRENT_SOURCE_DIR}/include FILES ${headers})
+  target_link_libraries(kbest PRIVATE ${arg_LINK})
+endfunction()

@@ -1,0 +1,25 @@
+# Build options, and the CUDA compiler when there is one.
+include(CheckLanguage)
+check_language(CUDA)
+if(CMAKE_CUDA_COMPILER)
+  set(kbest_has_nvcc ON)
+else()
+  set(kbest_has_nvcc OFF)
+endif()
+
+option(KBEST_CUDA "Build the GPU code" ${kbest_has_nvcc})
+option(KBEST_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(KBEST_BUILD_BENCH "Build the benchmarks" OFF)
+option(KBEST_WERROR "Treat compiler warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+if(KBEST_CUDA)
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+    set(CMAKE_CUDA_ARCHITECTURES 90)
+  endif()
+  enable_language(CUDA)
+  find_package(CUDAToolkit 12 REQUIRED)
+endif()

@@ -1,0 +1,18 @@
+// What a planner needs to know about a GPU. It is a plain value, so plans can be made for absent cards.
+#pragma once
+
+#include <cstddef>
+
+namespace kbest {
+
+struct DeviceLimits {
+    int computeCapability = 0;  // 90 for sm_90
+    int multiprocessors = 0;
+    int threadsPerMultiprocessor = 0;
+    int blocksPerMultiprocessor = 0;
+    std::size_t sharedBytesPerMultiprocessor = 0;
+    std::size_t sharedBytesPerBlock = 0;  // with opt-in
+    int maxClusterSize = 1;               // 1 on a card without clusters
+};
+
+}  // namespace kbest

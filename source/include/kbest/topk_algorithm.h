@@ -1,0 +1,14 @@
+// The families of TopK algorithms.
+#pragma once
+
+namespace kbest {
+
+// All give the same result. A forced family that cannot take a problem is an error.
+enum class TopKAlgorithm {
+    Auto,   // the planner chooses
+    Heap,   // keeps the best k so far: small k
+    Radix,  // narrows the candidates digit by digit: middling and large k
+    Sort,   // segmented sort: takes every problem
+};
+
+}  // namespace kbest

@@ -1,0 +1,45 @@
+// A checked TopK call as plain numbers and pointers: all that the planner and the backends see.
+#pragma once
+
+#include <kbest/dtype.h>
+
+#include <cstdint>
+
+namespace kbest::topk {
+
+// Item i of row (o, j) lies o * outer + i * along + j * inner elements from the data pointer.
+// A stride may be zero (input and lengths only) or negative.
+struct Strides {
+    std::int64_t outer = 0;
+    std::int64_t along = 0;
+    std::int64_t inner = 0;
+};
+
+// The best k of n items in each of outer x inner rows. All four sizes are at least 1, and k <= n < 2^31.
+struct Problem {
+    TENSOR_DATA_TYPE dataType = X_FLOAT;
+    std::int64_t outer = 1;
+    std::int64_t n = 1;
+    std::int64_t inner = 1;
+    std::int64_t k = 1;
+    bool largest = true;
+    bool sorted = true;
+
+    const void* input = nullptr;  // aligned to its element only
+    Strides inputStrides;
+    void* values = nullptr;
+    Strides valueStrides;
+    void* index = nullptr;  // may be null
+    Strides indexStrides;
+    bool indexIs64 = false;
+
+    // Null, or one length a row (`along` is unused). A length outside [0, n] is clamped to that range,
+    // and `*faultFlag` is then set to `faultCode`.
+    const void* lengths = nullptr;
+    Strides lengthStrides;
+    bool lengthsAre64 = false;
+    int* faultFlag = nullptr;
+    int faultCode = 0;
+};
+
+}  // namespace kbest::topk
