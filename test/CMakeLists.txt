@@ -1,0 +1,47 @@
+find_package(GTest REQUIRED)
+find_package(Threads REQUIRED)
+
+add_library(kbest_test_main STATIC support/devices.cpp support/main.cpp)
+kbest_configure_target(kbest_test_main)
+target_include_directories(kbest_test_main PUBLIC .)
+target_link_libraries(kbest_test_main PUBLIC kbest::kbest GTest::gmock GTest::gtest Threads::Threads)
+if(KBEST_CUDA)
+  target_link_libraries(kbest_test_main PUBLIC CUDA::cudart_static)
+endif()
+
+# Builds kbest_<layer>_test from the *_test files in that folder. They may include the layer's private headers.
+function(kbest_add_layer_test layer)
+  set(patterns ${layer}/*_test.cpp)
+  if(KBEST_CUDA)
+    list(APPEND patterns ${layer}/*_test.cu)
+  endif()
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  if(NOT sources)
+    return()
+  endif()
+
+  set(target kbest_${layer}_test)
+  add_executable(${target} ${sources} ${ARGN})
+  kbest_configure_target(${target})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/${layer})
+  target_link_libraries(${target} PRIVATE kbest_test_main)
+
+  set(script ${CMAKE_CURRENT_BINARY_DIR}/${target})
+  file(GENERATE OUTPUT ${script}-$<CONFIG>.cmake CONTENT
+    "include([[${CMAKE_CURRENT_SOURCE_DIR}/support/AddSuites.cmake]])
+     kbest_add_suites(${layer} [[$<TARGET_FILE:${target}>]])\n")
+  if(CMAKE_CONFIGURATION_TYPES)
+    file(WRITE ${script}.cmake "include(\"${script}-\${CTEST_CONFIGURATION_TYPE}.cmake\")\n")
+    set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${script}.cmake)
+  else()
+    set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${script}-${CMAKE_BUILD_TYPE}.cmake)
+  endif()
+endfunction()
+
+kbest_add_layer_test(device)
+kbest_add_layer_test(tensor)
+kbest_add_layer_test(source
+  support/data.cpp support/reference.cpp support/topk_case.cpp)
+
+add_subdirectory(package)
+add_subdirectory(sample)
