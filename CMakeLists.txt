@@ -2,11 +2,18 @@ cmake_minimum_required(VERSION 3.25)
 project(kbest VERSION 0.1.0 DESCRIPTION "Exact top-k for translation decoders" LANGUAGES CXX)
 
 include(cmake/Options.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Cuda.cmake)
 include(cmake/Layer.cmake)
 
-# Each layer sees only the headers of those below it, so an upward include fails to compile.
 add_library(kbest)
 add_library(kbest::kbest ALIAS kbest)
+target_compile_features(kbest PUBLIC cxx_std_20)
+# Before 1.0, a minor version may change the ABI.
+set_target_properties(kbest PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+
+# Each layer sees only the headers of those below it, so an upward include fails to compile.
 add_subdirectory(device)
 add_subdirectory(tensor)
 add_subdirectory(source)
@@ -15,7 +22,12 @@ if(KBEST_BUILD_TESTS)
   enable_testing()
   add_subdirectory(test)
 endif()
-add_subdirectory(sample)
+if(KBEST_BUILD_SAMPLES)
+  add_subdirectory(sample)
+endif()
 if(KBEST_BUILD_BENCH)
   add_subdirectory(bench)
+endif()
+if(KBEST_INSTALL)
+  include(cmake/Install.cmake)
 endif()

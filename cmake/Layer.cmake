@@ -1,12 +1,12 @@
 # Gives a target of this project its language level and warnings.
 function(kbest_configure_target target)
-  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_EXTENSIONS OFF)
+  set_target_properties(${target} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON CXX_EXTENSIONS OFF CUDA_STANDARD 20 CUDA_STANDARD_REQUIRED ON)
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_compile_definitions(${target} PRIVATE KBEST_WITH_CUDA=$<BOOL:${KBEST_CUDA}>)
   target_compile_options(${target} PRIVATE
     $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wshadow>
-    # CMake 3.25.1 knows no C++20 flag for nvcc.
-    $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20 -Xcompiler=-Wall,-Wextra>)
+    $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wall,-Wextra>)
   if(KBEST_WERROR)
     target_compile_options(${target} PRIVATE
       $<$<COMPILE_LANGUAGE:CXX>:-Werror>
@@ -35,6 +35,6 @@ function(kbest_add_layer name)
 
   file(GLOB_RECURSE headers CONFIGURE_DEPENDS include/*.h include/*.cuh)
   target_sources(kbest PRIVATE $<TARGET_OBJECTS:${layer}>
-    PUBLIC FILE_SET HEADERS BASE_DIRS ${CMAKE_CURRENT_SOURCE_DIR}/include FILES ${headers})
+    PUBLIC FILE_SET HEADERS BASE_DIRS "${CMAKE_CURRENT_SOURCE_DIR}/include" FILES ${headers})
   target_link_libraries(kbest PRIVATE ${arg_LINK})
 endfunction()

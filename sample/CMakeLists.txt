@@ -1,0 +1,3 @@
+if(KBEST_CUDA)
+  add_subdirectory(block)
+endif()
