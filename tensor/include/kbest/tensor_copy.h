@@ -1,0 +1,27 @@
+// Copies between tensors, with any strides and on any devices.
+#pragma once
+
+#include <kbest/context.h>
+#include <kbest/xtensor.h>
+
+namespace kbest {
+
+// Copies the elements of `source` into `target`, of the same shape and type, in the order of `context`'s
+// stream. The two must not overlap, unless they are the same view.
+//
+// On one GPU it enqueues and returns, takes no scratch, and can be captured in a graph. A copy between two
+// devices has finished when it returns.
+void CopyValues(const XTensor& source, XTensor& target, const Context& context);
+inline void CopyValues(const XTensor& source, XTensor&& target, const Context& context) {
+    CopyValues(source, target, context);
+}
+
+// The same, on the stream that the GPU tensor was made on (the target's, if both are on GPUs).
+void CopyValues(const XTensor& source, XTensor& target);
+inline void CopyValues(const XTensor& source, XTensor&& target) { CopyValues(source, target); }
+void _CopyValues(const XTensor* source, XTensor* target);
+
+// A new, contiguous tensor on `devID` with the elements of `source`.
+XTensor CopyToDevice(const XTensor& source, int devID);
+
+}  // namespace kbest

@@ -1,0 +1,104 @@
+// Ways to make a tensor that owns its storage: MakeTensor, and NiuTensor's families.
+#pragma once
+
+#include <kbest/context.h>
+#include <kbest/xtensor.h>
+
+#include <concepts>
+#include <cstdint>
+
+namespace kbest {
+
+// A contiguous tensor whose elements are not cleared. Its storage comes from `context`'s pool, and returns
+// there in the order of `context`'s stream.
+XTensor MakeTensor(const Shape& shape, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
+                   const Context& context = {});
+
+// The last argument of NiuTensor's plain names: a pool in early versions, and now a gradient flag, which is
+// ignored.
+struct PoolOrGradFlag {
+    // NOLINTBEGIN(google-explicit-constructor): callers pass a plain pointer or bool.
+    PoolOrGradFlag(XMem* pool = nullptr) : mem(pool) {}
+    PoolOrGradFlag(std::same_as<bool> auto /*enableGrad*/) {}
+    // NOLINTEND(google-explicit-constructor)
+
+    XMem* mem = nullptr;
+};
+
+// Init* gives a tensor, live or not, new storage. One that has a pool keeps that pool and its device.
+// A negative size asks for a shape with no storage, and `denseRatio` must be 1.
+void InitTensorV2(XTensor* tensor, int order, SizeArray dims, TENSOR_DATA_TYPE type = X_FLOAT,
+                  float denseRatio = 1.0F, int devID = -1, XMem* mem = nullptr);
+void InitTensor(XTensor* tensor, int order, SizeArray dims, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
+                PoolOrGradFlag last = {});
+
+// With the shape, type, device and pool of `reference`.
+void InitTensor(XTensor* tensor, const XTensor* reference);
+void InitTensorV2(XTensor* tensor, const XTensor* reference);
+void InitTensorOnCPU(XTensor* tensor, const XTensor* reference);
+
+void InitTensor0D(XTensor* tensor, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, PoolOrGradFlag last = {});
+void InitTensor1D(XTensor* tensor, std::int64_t d0, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
+                  PoolOrGradFlag last = {});
+void InitTensor2D(XTensor* tensor, std::int64_t d0, std::int64_t d1, TENSOR_DATA_TYPE type = X_FLOAT,
+                  int devID = -1, PoolOrGradFlag last = {});
+void InitTensor3D(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2,
+                  TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, PoolOrGradFlag last = {});
+void InitTensor4D(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
+                  TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, PoolOrGradFlag last = {});
+void InitTensor5D(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
+                  std::int64_t d4, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, PoolOrGradFlag last = {});
+
+void InitTensor0DV2(XTensor* tensor, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, XMem* mem = nullptr);
+void InitTensor1DV2(XTensor* tensor, std::int64_t d0, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
+                    XMem* mem = nullptr);
+void InitTensor2DV2(XTensor* tensor, std::int64_t d0, std::int64_t d1, TENSOR_DATA_TYPE type = X_FLOAT,
+                    int devID = -1, XMem* mem = nullptr);
+void InitTensor3DV2(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2,
+                    TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, XMem* mem = nullptr);
+void InitTensor4DV2(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
+                    TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, XMem* mem = nullptr);
+void InitTensor5DV2(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
+                    std::int64_t d4, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, XMem* mem = nullptr);
+
+// New* returns a tensor to end with DelTensor or `delete`.
+XTensor* NewTensorV2(int order, SizeArray dims, TENSOR_DATA_TYPE type = X_FLOAT, float denseRatio = 1.0F,
+                     int devID = -1, XMem* mem = nullptr);
+XTensor* NewTensor(int order, SizeArray dims, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
+                   PoolOrGradFlag last = {});
+XTensor* NewTensor(const XTensor* reference, bool allocate = true);
+void DelTensor(XTensor* tensor);
+
+XTensor* NewTensor0D(TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, PoolOrGradFlag last = {});
+XTensor* NewTensor1D(std::int64_t d0, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
+                     PoolOrGradFlag last = {});
+XTensor* NewTensor2D(std::int64_t d0, std::int64_t d1, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
+                     PoolOrGradFlag last = {});
+XTensor* NewTensor3D(std::int64_t d0, std::int64_t d1, std::int64_t d2, TENSOR_DATA_TYPE type = X_FLOAT,
+                     int devID = -1, PoolOrGradFlag last = {});
+XTensor* NewTensor4D(std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
+                     TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, PoolOrGradFlag last = {});
+XTensor* NewTensor5D(std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3, std::int64_t d4,
+                     TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, PoolOrGradFlag last = {});
+
+XTensor* NewTensor0DV2(TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, XMem* mem = nullptr);
+XTensor* NewTensor1DV2(std::int64_t d0, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, XMem* mem = nullptr);
+XTensor* NewTensor2DV2(std::int64_t d0, std::int64_t d1, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
+                       XMem* mem = nullptr);
+XTensor* NewTensor3DV2(std::int64_t d0, std::int64_t d1, std::int64_t d2, TENSOR_DATA_TYPE type = X_FLOAT,
+                       int devID = -1, XMem* mem = nullptr);
+XTensor* NewTensor4DV2(std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
+                       TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, XMem* mem = nullptr);
+XTensor* NewTensor5DV2(std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3, std::int64_t d4,
+                       TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, XMem* mem = nullptr);
+
+// NiuTensor's short-lived tensors. Here they are ordinary ones, so they may end in any order.
+XTensor* NewTensorBuf(int order, SizeArray dims, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
+                      PoolOrGradFlag last = {});
+XTensor* NewTensorBufV2(int order, SizeArray dims, TENSOR_DATA_TYPE type = X_FLOAT, float denseRatio = 1.0F,
+                        int devID = -1, XMem* mem = nullptr);
+XTensor* NewTensorBuf(const XTensor* reference, int devID, PoolOrGradFlag last = {});
+XTensor* NewTensorBufV2(const XTensor* reference, int devID, XMem* mem);
+void DelTensorBuf(XTensor* tensor);
+
+}  // namespace kbest

@@ -1,0 +1,24 @@
+// Tensors and their elements as text.
+#pragma once
+
+#include <kbest/xtensor.h>
+
+#include <cstdint>
+#include <iosfwd>
+#include <string>
+
+namespace kbest {
+
+struct PrintOptions {
+    std::int64_t maxElements = 1000;  // a larger tensor is abridged
+    int edgeItems = 3;                // what an abridged axis shows at each end
+};
+
+// The type, shape and device on one line, then the elements in nested brackets.
+std::string ToString(const XTensor& tensor, const PrintOptions& options = {});
+std::ostream& operator<<(std::ostream& out, const XTensor& tensor);
+
+// The element at a row-major offset, in the fewest digits that read back as the same value of its type.
+std::string ElementToString(const XTensor& tensor, std::int64_t offset);
+
+}  // namespace kbest
