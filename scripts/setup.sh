@@ -1,0 +1,80 @@
+# shellcheck shell=bash
+# Sourced by the scripts: installs what is missing, and configures a build folder.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build=${KBEST_BUILD_DIR:-$root/build}
+export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+
+die() {
+    echo "kbest: $*" >&2
+    exit 1
+}
+
+have() { command -v "$1" >/dev/null; }
+
+# apt_install PACKAGE...: installs those that are absent. When none is, it needs neither root nor a network.
+apt_install() {
+    local package absent=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+    for package in "$@"; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || absent+=("$package")
+    done
+    ((${#absent[@]})) || return 0
+
+    have apt-get || die "this system has no apt-get. Install its equivalents of: ${absent[*]}"
+    if ((EUID != 0)); then
+        have sudo || die "there is no sudo here. As root, run: apt-get install ${absent[*]}"
+        apt=(sudo "${apt[@]}")
+    fi
+    echo "kbest: installing ${absent[*]}"
+    # One broken source fails the update, yet the others may have all that we need.
+    "${apt[@]}" update || true
+    "${apt[@]}" install -y --no-install-recommends "${absent[@]}" >/dev/null ||
+        die "could not install ${absent[*]}"
+}
+
+# need_tools COMMAND...: for commands that come in a package of the same name.
+need_tools() {
+    local tool absent=()
+    for tool in "$@"; do
+        have "$tool" || absent+=("$tool")
+    done
+    apt_install "${absent[@]}"
+}
+
+need_toolchain() {
+    local tools=(cmake) version
+    [[ -n ${CXX:-} ]] || tools+=(g++)
+    have ninja || tools+=(make)
+    need_tools "${tools[@]}"
+
+    version=$(cmake --version | sed -n 's/^cmake version //p')
+    printf '3.25\n%s\n' "$version" | sort --version-sort --check=quiet ||
+        die "CMake is $version, and 3.25 or newer is needed. See \"Older systems\" in docs/install.md."
+}
+
+# configure [CMAKE OPTION...]: CMake says which libraries are missing, so copies outside apt count too.
+configure() {
+    local cmake=(cmake -S "$root" -B "$build" "$@") list=$build/missing-packages.txt log missing
+    need_toolchain
+    if have ninja; then export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}; fi
+
+    rm -f "$list"
+    if log=$("${cmake[@]}" 2>&1); then
+        echo "$log"
+    elif [[ -s $list ]]; then
+        read -ra missing <<<"$(<"$list")"
+        apt_install "${missing[@]}"
+        "${cmake[@]}"
+    else
+        echo "$log" >&2
+        return 1
+    fi
+}
+
+# Prints the calling script's opening comment when its first argument asks for help.
+offer_help() {
+    if [[ ${1:-} == -h || ${1:-} == --help ]]; then
+        sed -n '2,/^[^#]/s/^# \?//p' "$0"
+        exit 0
+    fi
+}
