@@ -1,6 +1,3 @@
-find_package(GTest REQUIRED)
-find_package(Threads REQUIRED)
-
 add_library(kbest_test_main STATIC support/devices.cpp support/main.cpp)
 kbest_configure_target(kbest_test_main)
 target_include_directories(kbest_test_main PUBLIC .)
@@ -42,6 +39,3 @@ kbest_add_layer_test(device)
 kbest_add_layer_test(tensor)
 kbest_add_layer_test(source
   support/data.cpp support/reference.cpp support/topk_case.cpp)
-
-add_subdirectory(package)
-add_subdirectory(sample)

@@ -1,13 +1,13 @@
 #include "support/devices.h"
 
-#include <kbest/device.h>
+#include <kbest/devices.h>
 
 #include <cstdlib>
 #include <string_view>
 
 namespace kbest::test {
 
-bool HasGpu() { return GDevs.nGPU > 0; }
+bool HasGpu() { return GDevs.GetGPUCount() > 0; }
 
 bool GpuIsRequired() {
     const char* value = std::getenv("KBEST_REQUIRE_GPU");  // NOLINT(concurrency-mt-unsafe)

@@ -1,20 +1,14 @@
 // The host array that generators fill and references read.
 #pragma once
 
-#include <kbest/dtype.h>
+#include <kbest/dtype_traits.h>
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <vector>
 
 namespace kbest::test {
-
-inline constexpr std::array kAllDataTypes = {X_FLOAT, X_FLOAT16, X_BFLOAT16, X_DOUBLE,
-                                             X_INT8,  X_INT,     X_INT64};
-
-constexpr bool IsInteger(TENSOR_DATA_TYPE type) { return type == X_INT8 || type == X_INT || type == X_INT64; }
 
 // A contiguous [outer, n, inner] array of any dtype, seen as outer x inner rows of n bit patterns.
 struct Rows {

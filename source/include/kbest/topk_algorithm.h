@@ -11,4 +11,7 @@ enum class TopKAlgorithm {
     Sort,   // segmented sort: takes every problem
 };
 
+// "auto", "heap", "radix" or "sort".
+const char* TopKAlgorithmName(TopKAlgorithm algorithm);
+
 }  // namespace kbest

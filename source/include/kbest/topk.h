@@ -1,0 +1,140 @@
+// TopK: the best k items along one axis. The result is the first k of a stable sort, bit for bit, on every
+// device and by every algorithm:
+// - among equal values the lower index wins, for largest and smallest alike;
+// - every NaN is greater than +inf, NaNs tie with each other, and -0.0 ties with +0.0;
+// - values keep the input's bits, and the input is never written.
+//
+// On a GPU a call enqueues its work and returns. A wrong call throws InvalidArgument and writes nothing.
+#pragma once
+
+#include <kbest/context.h>
+#include <kbest/device_limits.h>
+#include <kbest/output_tensor.h>
+#include <kbest/tensor_view.h>
+#include <kbest/topk_algorithm.h>
+#include <kbest/xtensor.h>
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <iosfwd>
+#include <iterator>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace kbest {
+
+struct TopKOptions {
+    bool largest = true;
+    bool isSorted = true;  // false allows the same k items in any order
+
+    // How many leading items of each row take part: an int32 or int64 tensor on the input's device, with the
+    // input's shape without `dim`, or with 1 there. Slots that a short row cannot fill get index -1 and the
+    // type's worst value. A length outside [0, n] is clamped, and the context's next Synchronize throws.
+    const XTensor* lengths = nullptr;
+
+    TENSOR_DATA_TYPE indexType = X_INT;  // X_INT or X_INT64, where the caller passes no outputs
+    TopKAlgorithm algorithm = TopKAlgorithm::Auto;
+    Context context = {};
+
+    // Plans for a GPU with these limits instead of the input's own, to run a small card's plan on a big one.
+    // The CPU ignores it.
+    std::optional<DeviceLimits> limits = {};
+};
+
+// Writes the best k items along `dim` of `a` to `b`, and their positions to `index`. The outputs have a's
+// shape with k at `dim`; `b` has a's type, and `index` is int32 or int64. All may be strided views.
+// -order <= dim < order, and 0 <= k <= the size of `dim`.
+void TopK(const XTensor& a, OutputTensor b, OutputTensor index, int dim, std::int64_t k,
+          const TopKOptions& options = {});
+
+// The values only.
+void TopK(const XTensor& a, OutputTensor b, int dim, std::int64_t k, const TopKOptions& options = {});
+
+// With pointers. `index` may be null.
+void _TopK(const XTensor* a, XTensor* b, XTensor* index, int dim, std::int64_t k,
+           const TopKOptions& options = {});
+
+// NiuTensor's sixth argument. These are templates so that `{}` means default options, not false.
+void TopK(const XTensor& a, OutputTensor b, OutputTensor index, int dim, std::int64_t k,
+          std::integral auto isSorted) {
+    TopK(a, b, index, dim, k, TopKOptions{.isSorted = static_cast<bool>(isSorted)});
+}
+void _TopK(const XTensor* a, XTensor* b, XTensor* index, int dim, std::int64_t k,
+           std::integral auto isSorted) {
+    _TopK(a, b, index, dim, k, TopKOptions{.isSorted = static_cast<bool>(isSorted)});
+}
+
+// A pointer would convert to a new tensor without a's values. Call _TopK.
+template <class... Rest>
+void TopK(const XTensor* a, Rest&&... rest) = delete;
+
+struct TopKResult {
+    XTensor values;
+    XTensor index;
+};
+
+// Returns contiguous outputs on a's device, from the context's pool: auto [values, index] = TopK(a, -1, 8);
+TopKResult TopK(const XTensor& a, int dim, std::int64_t k, const TopKOptions& options = {});
+
+template <Element T>
+struct TopKVectors {
+    std::vector<T> values;
+    std::vector<int> index;
+};
+
+// The best k of n items in host memory.
+template <Element T>
+TopKVectors<T> TopK(const T* items, std::int64_t n, std::int64_t k, const TopKOptions& options = {}) {
+    const std::int64_t slots = k >= 0 && k <= n ? k : 0;  // a bad k is reported below
+    TopKVectors<T> best{std::vector<T>(static_cast<std::size_t>(slots)),
+                        std::vector<int>(static_cast<std::size_t>(slots))};
+    TopK(WrapTensor(items, {n}), WrapTensor(best.values.data(), {slots}),
+         WrapTensor(best.index.data(), {slots}), 0, k, options);
+    return best;
+}
+
+// The same over a std::vector, std::array, std::span or array: auto [values, index] = TopK(scores, 5);
+template <class Items>
+auto TopK(const Items& items, std::int64_t k, const TopKOptions& options = {})
+    -> decltype(TopK(std::data(items), std::ssize(items), k, options)) {
+    return TopK(std::data(items), std::ssize(items), k, options);
+}
+
+// TopK by radix select, or by the segmented sort where the candidates do not fit in shared memory. The name
+// is from early NiuTensor. It ignores options.algorithm, and takes CPU tensors too.
+void CudaTopKRadixSelect(const XTensor* a, XTensor* b, XTensor* index, int dim, std::int64_t k,
+                         const TopKOptions& options = {});
+inline void CudaTopKRadixSelect(const XTensor& a, OutputTensor b, OutputTensor index, int dim, std::int64_t k,
+                                const TopKOptions& options = {}) {
+    CudaTopKRadixSelect(&a, b.tensor, index.tensor, dim, k, options);
+}
+
+// What a call would do. The strings are for people, and their wording may change.
+struct TopKPlan {
+    TopKAlgorithm algorithm = TopKAlgorithm::Auto;  // the family chosen; Auto only if the result is empty
+    std::string kernel;
+    std::string reason;
+    std::string launch;  // on a GPU each launch's grid, block and shared bytes; on the CPU the threads
+    std::size_t scratchBytes = 0;  // all that the call takes from its context
+    std::size_t copyBytes = 0;     // the part of it that holds copies of views with too many strides
+
+    // One field a line.
+    [[nodiscard]] std::string ToString() const;
+};
+
+std::ostream& operator<<(std::ostream& out, const TopKPlan& plan);
+
+// The plan of the TopK call with the same arguments. It makes the same checks, and touches no element.
+TopKPlan PlanTopK(const XTensor& a, const XTensor& b, const XTensor& index, int dim, std::int64_t k,
+                  const TopKOptions& options = {});
+TopKPlan PlanTopK(const XTensor& a, const XTensor& b, int dim, std::int64_t k,
+                  const TopKOptions& options = {});
+TopKPlan PlanTopK(const XTensor& a, int dim, std::int64_t k, const TopKOptions& options = {});
+
+// The plan for a contiguous, aligned tensor on a GPU with these limits. It needs no GPU.
+TopKPlan PlanTopK(const Shape& shape, TENSOR_DATA_TYPE type, int dim, std::int64_t k,
+                  const DeviceLimits& limits, const TopKOptions& options = {});
+
+}  // namespace kbest
