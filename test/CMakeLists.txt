@@ -38,4 +38,7 @@ endfunction()
 kbest_add_layer_test(device)
 kbest_add_layer_test(tensor)
 kbest_add_layer_test(source
-  support/data.cpp support/reference.cpp support/topk_case.cpp)
+  support/data.cpp support/reference.cpp support/tensors.cpp support/topk_case.cpp)
+
+add_subdirectory(package)
+add_subdirectory(sample)
