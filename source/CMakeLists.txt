@@ -6,6 +6,7 @@ kbest_add_layer(source BELOW tensor
     topk/check.cpp
     topk/layout.cpp
     topk/plan.cpp
+    topk/staging.cpp
     topk/topk.cpp
     ${KBEST_TOPK_CPU_SOURCES}
     ${KBEST_TOPK_PLANNER_SOURCES}

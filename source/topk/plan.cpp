@@ -1,0 +1,137 @@
+#include "topk/plan.h"
+
+#include <kbest/devices.h>
+#include <kbest/error.h>
+
+#include <ostream>
+
+#include "topk/check.h"
+#include "topk/layout.h"
+
+namespace kbest {
+namespace topk {
+
+const DeviceLimits* LimitsFor(int devID, const TopKOptions& options) {
+    if (devID < 0) return nullptr;
+    return options.limits ? &*options.limits : &GDevs.GetGPU(devID).limits;
+}
+
+Plan::Plan(const Call& call, const TopKOptions& options, const DeviceLimits* gpu) {
+    problem.largest = options.largest;
+    problem.sorted = options.isSorted;
+    if (!DescribeTensors(call, problem)) DescribeTensors(staging.emplace(call).StagedCall(), problem);
+
+    if (gpu == nullptr) {
+        backend = PlanCpu(problem, options.algorithm, CpuThreads());
+    } else if (const std::optional<CudaPlan> plan = PlanCuda(problem, options.algorithm, *gpu)) {
+        backend = *plan;
+    } else {
+        throw InvalidArgument(
+            MakeMessage(kOperator, ": k is ", call.k, " but the ", TopKAlgorithmName(options.algorithm),
+                        " algorithm takes at most ", MaxK(options.algorithm, problem.dataType, *gpu), " ",
+                        DataTypeName(problem.dataType), " items with ", gpu->sharedBytesPerBlock,
+                        " bytes of shared memory a block; auto and sort take any k"));
+    }
+}
+
+std::size_t Plan::ScratchBytes() const {
+    return CopyBytes() + std::visit([](const auto& plan) { return plan.scratchBytes; }, backend);
+}
+
+TopKPlan Plan::ToPublic() const {
+    TopKPlan result;
+    std::visit(
+        [&](const auto& plan) {
+            result.algorithm = plan.algorithm;
+            result.reason = plan.reason;
+        },
+        backend);
+    if (const auto* cpu = std::get_if<CpuPlan>(&backend)) {
+        result.kernel = cpu->kernel;
+        result.launch = MakeMessage(cpu->threads, cpu->threads == 1 ? " CPU thread" : " CPU threads");
+    } else {
+        result.kernel = KernelName(std::get<CudaPlan>(backend));
+        result.launch = Describe(std::get<CudaPlan>(backend));
+    }
+    result.scratchBytes = ScratchBytes();
+    result.copyBytes = CopyBytes();
+    return result;
+}
+
+namespace {
+
+TopKPlan Explain(const Call& call, const TopKOptions& options, const DeviceLimits* gpu) {
+    if (call.IsEmpty()) return {.kernel = "none", .reason = "the result is empty", .launch = "none"};
+    return Plan(call, options, gpu).ToPublic();
+}
+
+TopKPlan ExplainWithOutputs(const XTensor& a, const XTensor& b, const XTensor* index, int dim, std::int64_t k,
+                            const TopKOptions& options) {
+    Call call = CheckInput(&a, dim, k, options);
+    CheckOutputs(call, &b, index);
+    return Explain(call, options, LimitsFor(a.devID, options));
+}
+
+TopKPlan ExplainWithNewOutputs(Call call, const TopKOptions& options, const DeviceLimits* gpu) {
+    CheckIndexType(options.indexType);
+    const Shape shape = call.Input().GetShape().With(call.dim, call.k);
+    const XTensor values = WrapTensor(Placeholder(), shape, call.Input().dataType);
+    const XTensor index = WrapTensor(Placeholder(), shape, options.indexType);
+    call.tensors[kValues] = &values;
+    call.tensors[kIndex] = &index;
+    return Explain(call, options, gpu);
+}
+
+}  // namespace
+}  // namespace topk
+
+TopKPlan PlanTopK(const XTensor& a, const XTensor& b, const XTensor& index, int dim, std::int64_t k,
+                  const TopKOptions& options) {
+    return topk::ExplainWithOutputs(a, b, &index, dim, k, options);
+}
+
+TopKPlan PlanTopK(const XTensor& a, const XTensor& b, int dim, std::int64_t k, const TopKOptions& options) {
+    return topk::ExplainWithOutputs(a, b, nullptr, dim, k, options);
+}
+
+TopKPlan PlanTopK(const XTensor& a, int dim, std::int64_t k, const TopKOptions& options) {
+    const topk::Call call = topk::CheckInput(&a, dim, k, options);
+    return topk::ExplainWithNewOutputs(call, options, topk::LimitsFor(a.devID, options));
+}
+
+TopKPlan PlanTopK(const Shape& shape, TENSOR_DATA_TYPE type, int dim, std::int64_t k,
+                  const DeviceLimits& limits, const TopKOptions& options) {
+    topk::CheckLimits(limits);
+    // The imagined tensor has no device, so neither the context nor the lengths can be on a wrong one.
+    TopKOptions anywhere = options;
+    anywhere.context = {};
+    const XTensor a = WrapTensor(topk::Placeholder(), shape, type,
+                                 options.lengths != nullptr ? options.lengths->devID : -1);
+    return topk::ExplainWithNewOutputs(topk::CheckInput(&a, dim, k, anywhere), anywhere, &limits);
+}
+
+const char* TopKAlgorithmName(TopKAlgorithm algorithm) {
+    switch (algorithm) {
+        case TopKAlgorithm::Auto:
+            return "auto";
+        case TopKAlgorithm::Heap:
+            return "heap";
+        case TopKAlgorithm::Radix:
+            return "radix";
+        case TopKAlgorithm::Sort:
+            return "sort";
+    }
+    return "unknown";
+}
+
+std::string TopKPlan::ToString() const {
+    std::string text = MakeMessage("algorithm: ", TopKAlgorithmName(algorithm), "\nkernel:    ", kernel,
+                                   "\nreason:    ", reason, "\nlaunch:    ", launch,
+                                   "\nscratch:   ", scratchBytes, " bytes");
+    if (copyBytes > 0) text += MakeMessage(", ", copyBytes, " of them for copies of views");
+    return text;
+}
+
+std::ostream& operator<<(std::ostream& out, const TopKPlan& plan) { return out << plan.ToString(); }
+
+}  // namespace kbest
