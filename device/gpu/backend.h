@@ -1,0 +1,62 @@
+// Every CUDA call of this layer. A build links cuda_backend.cpp or its twin, absent_backend.cpp.
+// Functions with no devID act on the current device. The noexcept ones do nothing once the process exits.
+#pragma once
+
+#include <kbest/devices.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+struct CUstream_st;
+struct CUgraphExec_st;
+
+namespace kbest::gpu {
+
+// The values of cudaStreamLegacy and cudaStreamPerThread.
+inline bool IsLegacyAlias(CUstream_st* stream) { return reinterpret_cast<std::uintptr_t>(stream) == 1; }
+inline bool IsPerThreadAlias(CUstream_st* stream) { return reinterpret_cast<std::uintptr_t>(stream) == 2; }
+
+// Describes a cudaError_t, and clears CUDA's last error.
+std::string TakeError(int status);
+
+// Gives 0, and the reason, when there is no usable GPU.
+int CountDevices(std::string& whyNone);
+XDevice DescribeDevice(int devID);
+int GetDevice();
+void SetDevice(int devID);
+void RestoreDevice(int devID) noexcept;
+
+// These three are safe while any stream is capturing. Allocate gives null when the GPU is full.
+// Free waits for the GPU's pending work, on every stream.
+void* Allocate(std::size_t bytes);
+void Free(int devID, void* p) noexcept;
+void* AllocateMappedHost(std::size_t bytes);
+
+void Copy(void* dst, std::size_t dstPitch, const void* src, std::size_t srcPitch, std::size_t rowBytes,
+          std::size_t rows, CUstream_st* stream);
+void Set(void* p, int value, std::size_t bytes, CUstream_st* stream);
+
+CUstream_st* CreateStream();
+void DestroyStream(CUstream_st* stream) noexcept;
+void Synchronize(CUstream_st* stream);
+void WaitFor(int devID, CUstream_st* stream, int otherDevID, CUstream_st* other);
+// Unlike a handle, an id is never used twice. The stream must not be capturing.
+std::uint64_t StreamId(CUstream_st* stream);
+std::optional<std::uint64_t> CaptureId(CUstream_st* stream);
+
+void BeginCapture(CUstream_st* stream);
+CUgraphExec_st* EndCapture(CUstream_st* stream, std::size_t& nodeCount);
+void AbandonCapture(CUstream_st* stream) noexcept;
+void LaunchGraph(CUgraphExec_st* graph, CUstream_st* stream);
+void DestroyGraph(CUgraphExec_st* graph) noexcept;
+// Calls `done` once the graph that `stream` is capturing, its copies and their launches are all gone.
+// It runs, and is destroyed, on a thread that must not call CUDA.
+void OnGraphDestroyed(CUstream_st* stream, std::function<void()> done);
+
+void PushRange(const char* name) noexcept;
+void PopRange() noexcept;
+
+}  // namespace kbest::gpu

@@ -1,0 +1,246 @@
+#include <cuda_runtime_api.h>
+#include <kbest/error.h>
+#include <nvtx3/nvToolsExt.h>
+
+#include <algorithm>
+#include <atomic>
+#include <climits>
+#include <cstdlib>
+#include <memory>
+
+#include "gpu/backend.h"
+#include "gpu/cluster_probe.h"
+
+namespace kbest::gpu {
+namespace {
+
+constexpr int kPortableClusterSize = 8;
+constexpr int kHopperClusterSize = 16;
+
+// CUDA may crash if it is called after its own teardown, so objects destroyed that late leak instead.
+std::atomic<bool> exiting{false};
+
+// For a call whose failure nobody can act on: it must not show up as a later call's error.
+bool Succeeded(cudaError_t status) noexcept {
+    if (status != cudaSuccess) cudaGetLastError();
+    return status == cudaSuccess;
+}
+
+// Lets this thread make calls, such as cudaMalloc, that would otherwise invalidate a capture in progress.
+class OutsideCapture {
+public:
+    OutsideCapture() { Succeeded(cudaThreadExchangeStreamCaptureMode(&mode_)); }
+    ~OutsideCapture() { Succeeded(cudaThreadExchangeStreamCaptureMode(&mode_)); }
+    OutsideCapture(const OutsideCapture&) = delete;
+    OutsideCapture& operator=(const OutsideCapture&) = delete;
+
+private:
+    cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
+int MaxClusterSize(int devID, const cudaDeviceProp& properties) {
+    if (properties.clusterLaunch == 0) return 1;
+    if (properties.major != 9) return kPortableClusterSize;
+    const DeviceGuard guard(devID);
+    const bool fits = ClusterFits(kHopperClusterSize, static_cast<int>(properties.sharedMemPerBlockOptin));
+    return fits ? kHopperClusterSize : kPortableClusterSize;
+}
+
+}  // namespace
+
+std::string TakeError(int status) {
+    cudaGetLastError();
+    const auto error = static_cast<cudaError_t>(status);
+    return MakeMessage(cudaGetErrorString(error), " (", cudaGetErrorName(error), ')');
+}
+
+int CountDevices(std::string& whyNone) {
+    int count = 0;
+    const cudaError_t status = cudaGetDeviceCount(&count);
+    if (status != cudaSuccess || count == 0) {
+        int driver = 0;
+        cudaDriverGetVersion(&driver);
+        whyNone = TakeError(status == cudaSuccess ? cudaErrorNoDevice : status);
+        if (driver == 0) whyNone = "no NVIDIA driver is installed";
+        return 0;
+    }
+    // Registered after CUDA's own handlers, so it runs before them.
+    std::atexit([] { exiting = true; });
+    return count;
+}
+
+XDevice DescribeDevice(int devID) {
+    const OutsideCapture outside;
+    cudaDeviceProp properties{};
+    CheckCuda(cudaGetDeviceProperties(&properties, devID), "cudaGetDeviceProperties");
+
+    XDevice device;
+    device.devID = devID;
+    device.name = properties.name;
+    device.memSize = properties.totalGlobalMem;
+    device.GPUWarpSize = properties.warpSize;
+    device.GPUMaxThreadNumPerBlock = properties.maxThreadsPerBlock;
+    std::copy_n(properties.maxGridSize, 3, device.GPUMaxGridSize);
+    std::copy_n(properties.maxThreadsDim, 3, device.GPUMaxBlockSize);
+    device.limits = {.computeCapability = properties.major * 10 + properties.minor,
+                     .multiprocessors = properties.multiProcessorCount,
+                     .threadsPerMultiprocessor = properties.maxThreadsPerMultiProcessor,
+                     .blocksPerMultiprocessor = properties.maxBlocksPerMultiProcessor,
+                     .sharedBytesPerMultiprocessor = properties.sharedMemPerMultiprocessor,
+                     .sharedBytesPerBlock = properties.sharedMemPerBlockOptin,
+                     .maxClusterSize = MaxClusterSize(devID, properties)};
+    return device;
+}
+
+int GetDevice() {
+    int devID = 0;
+    CheckCuda(cudaGetDevice(&devID), "cudaGetDevice");
+    return devID;
+}
+
+void SetDevice(int devID) { CheckCuda(cudaSetDevice(devID), "cudaSetDevice"); }
+
+void RestoreDevice(int devID) noexcept {
+    if (!exiting) Succeeded(cudaSetDevice(devID));
+}
+
+void* Allocate(std::size_t bytes) {
+    const OutsideCapture outside;
+    void* p = nullptr;
+    const cudaError_t status = cudaMalloc(&p, bytes);
+    if (status != cudaErrorMemoryAllocation) CheckCuda(status, "cudaMalloc");
+    return Succeeded(status) ? p : nullptr;
+}
+
+void Free(int devID, void* p) noexcept {
+    int previous = 0;
+    if (exiting || !Succeeded(cudaGetDevice(&previous))) return;
+    const OutsideCapture outside;
+    if (previous != devID) Succeeded(cudaSetDevice(devID));
+    Succeeded(cudaFree(p));
+    if (previous != devID) RestoreDevice(previous);
+}
+
+void* AllocateMappedHost(std::size_t bytes) {
+    const OutsideCapture outside;
+    void* p = nullptr;
+    // With unified addressing, kernels use the host's pointer.
+    CheckCuda(cudaHostAlloc(&p, bytes, cudaHostAllocMapped | cudaHostAllocPortable), "cudaHostAlloc");
+    return p;
+}
+
+void Copy(void* dst, std::size_t dstPitch, const void* src, std::size_t srcPitch, std::size_t rowBytes,
+          std::size_t rows, CUstream_st* stream) {
+    // The 2-D copy refuses a pitch of 2 GiB or more, but then there are few rows.
+    if (rows > 1 && std::max(dstPitch, srcPitch) <= INT_MAX) {
+        CheckCuda(cudaMemcpy2DAsync(dst, dstPitch, src, srcPitch, rowBytes, rows, cudaMemcpyDefault, stream),
+                  "cudaMemcpy2DAsync");
+        return;
+    }
+    for (std::size_t row = 0; row < rows; ++row) {
+        CheckCuda(cudaMemcpyAsync(static_cast<char*>(dst) + row * dstPitch,
+                                  static_cast<const char*>(src) + row * srcPitch, rowBytes, cudaMemcpyDefault,
+                                  stream),
+                  "cudaMemcpyAsync");
+    }
+}
+
+void Set(void* p, int value, std::size_t bytes, CUstream_st* stream) {
+    CheckCuda(cudaMemsetAsync(p, value, bytes, stream), "cudaMemsetAsync");
+}
+
+CUstream_st* CreateStream() {
+    cudaStream_t stream = nullptr;
+    // A blocking stream would make the legacy stream unusable while it captures.
+    CheckCuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreate");
+    return stream;
+}
+
+void DestroyStream(CUstream_st* stream) noexcept {
+    if (!exiting) Succeeded(cudaStreamDestroy(stream));
+}
+
+void Synchronize(CUstream_st* stream) {
+    const OutsideCapture outside;
+    CheckCuda(cudaStreamSynchronize(stream), "cudaStreamSynchronize");
+}
+
+void WaitFor(int devID, CUstream_st* stream, int otherDevID, CUstream_st* other) {
+    const DeviceGuard recording(otherDevID);
+    cudaEvent_t event = nullptr;
+    CheckCuda(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreate");
+    const std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)> owner(event, cudaEventDestroy);
+    CheckCuda(cudaEventRecord(event, other), "cudaEventRecord");
+    const DeviceGuard waiting(devID);
+    CheckCuda(cudaStreamWaitEvent(stream, event, 0), "cudaStreamWaitEvent");
+}
+
+std::uint64_t StreamId(CUstream_st* stream) {
+    unsigned long long id = 0;
+    CheckCuda(cudaStreamGetId(stream, &id), "cudaStreamGetId");
+    return id;
+}
+
+std::optional<std::uint64_t> CaptureId(CUstream_st* stream) {
+    cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+    unsigned long long id = 0;
+    CheckCuda(cudaStreamGetCaptureInfo(stream, &status, &id), "cudaStreamGetCaptureInfo");
+    if (status == cudaStreamCaptureStatusNone) return std::nullopt;
+    return id;
+}
+
+void BeginCapture(CUstream_st* stream) {
+    CheckCuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "cudaStreamBeginCapture");
+}
+
+CUgraphExec_st* EndCapture(CUstream_st* stream, std::size_t& nodeCount) {
+    cudaGraph_t graph = nullptr;
+    CheckCuda(cudaStreamEndCapture(stream, &graph), "cudaStreamEndCapture");
+    const std::unique_ptr<CUgraph_st, decltype(&cudaGraphDestroy)> owner(graph, cudaGraphDestroy);
+    CheckCuda(cudaGraphGetNodes(graph, nullptr, &nodeCount), "cudaGraphGetNodes");
+    cudaGraphExec_t exec = nullptr;
+    CheckCuda(cudaGraphInstantiateWithFlags(&exec, graph, 0), "cudaGraphInstantiate");
+    return exec;
+}
+
+void AbandonCapture(CUstream_st* stream) noexcept {
+    cudaGraph_t graph = nullptr;
+    if (Succeeded(cudaStreamEndCapture(stream, &graph))) Succeeded(cudaGraphDestroy(graph));
+}
+
+void LaunchGraph(CUgraphExec_st* graph, CUstream_st* stream) {
+    CheckCuda(cudaGraphLaunch(graph, stream), "cudaGraphLaunch");
+}
+
+void DestroyGraph(CUgraphExec_st* graph) noexcept {
+    if (!exiting) Succeeded(cudaGraphExecDestroy(graph));
+}
+
+void OnGraphDestroyed(CUstream_st* stream, std::function<void()> done) {
+    using Callback = std::function<void()>;
+    cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+    cudaGraph_t graph = nullptr;
+    CheckCuda(cudaStreamGetCaptureInfo(stream, &status, nullptr, &graph), "cudaStreamGetCaptureInfo");
+    if (status != cudaStreamCaptureStatusActive) CheckCuda(cudaErrorStreamCaptureInvalidated, "XMem");
+
+    // It is armed last, so that it never runs if this function throws.
+    auto callback = std::make_unique<Callback>();
+    const auto run = [](void* p) {
+        const std::unique_ptr<Callback> owned(static_cast<Callback*>(p));
+        if (*owned) (*owned)();
+    };
+    cudaUserObject_t object = nullptr;
+    CheckCuda(cudaUserObjectCreate(&object, callback.get(), run, 1, cudaUserObjectNoDestructorSync),
+              "cudaUserObjectCreate");
+    Callback* const slot = callback.release();
+    const cudaError_t retained = cudaGraphRetainUserObject(graph, object, 1, 0);
+    if (retained == cudaSuccess) *slot = std::move(done);
+    Succeeded(cudaUserObjectRelease(object, 1));
+    CheckCuda(retained, "cudaGraphRetainUserObject");
+}
+
+void PushRange(const char* name) noexcept { nvtxRangePushA(name); }
+
+void PopRange() noexcept { nvtxRangePop(); }
+
+}  // namespace kbest::gpu

@@ -1,0 +1,55 @@
+#include "pool/upstream.h"
+
+#include <kbest/xmem.h>
+
+#include <cstdlib>
+
+#include "gpu/backend.h"
+
+namespace kbest::detail {
+namespace {
+
+constexpr std::size_t kHostCacheBudget = std::size_t{1} << 30;
+constexpr std::size_t kGPUCacheShare = 16;
+
+}  // namespace
+
+void* Upstream::Allocate(std::size_t bytes) {
+    if (devID_ < 0) {
+        void* p = nullptr;
+        return posix_memalign(&p, kMemAlignment, bytes) == 0 ? p : nullptr;
+    }
+    const DeviceGuard guard(devID_);
+    return gpu::Allocate(bytes);
+}
+
+void Upstream::Free(void* p) noexcept {
+    if (devID_ < 0) {
+        std::free(p);
+    } else {
+        gpu::Free(devID_, p);
+    }
+}
+
+Lane Upstream::LaneOf(const Stream& stream) {
+    if (devID_ < 0) return {};
+    CUstream_st* const handle = stream.HandleFor(devID_);
+    if (handle == nullptr) return {.kind = Lane::kLegacy};
+    // Only the per-thread alias depends on the current device.
+    const DeviceGuard guard(gpu::IsPerThreadAlias(handle) ? devID_ : -1);
+    if (const auto capture = gpu::CaptureId(handle)) {
+        return {.kind = Lane::kCapture, .id = *capture, .branch = reinterpret_cast<std::uintptr_t>(handle)};
+    }
+    return {.kind = Lane::kStream, .id = gpu::StreamId(handle)};
+}
+
+void Upstream::OnGraphDestroyed(const Stream& stream, std::function<void()> done) {
+    const DeviceGuard guard(devID_);
+    gpu::OnGraphDestroyed(stream.Handle(), std::move(done));
+}
+
+std::size_t Upstream::CacheBudget() {
+    return devID_ < 0 ? kHostCacheBudget : GDevs.GetGPU(devID_).memSize / kGPUCacheShare;
+}
+
+}  // namespace kbest::detail
