@@ -1,0 +1,71 @@
+#include "command/topk_request.h"
+
+#include <kbest/kbest.h>
+
+#include <ostream>
+
+#include "command/device_list.h"
+#include "command/table.h"
+
+namespace kbest::command {
+namespace {
+
+namespace fs = std::filesystem;
+
+// False when a path cannot be resolved, as a pipe's cannot. Reading or writing it reports what matters.
+bool IsSameFile(const fs::path& a, const fs::path& b) {
+    std::error_code error;
+    const auto resolve = [&](const fs::path& path) {
+        return fs::weakly_canonical(fs::absolute(path), error);
+    };
+    const fs::path resolved = resolve(a);
+    return !error && resolved == resolve(b);
+}
+
+void CheckOutput(const char* option, const fs::path& output, const fs::path& input) {
+    if (output.empty()) throw InvalidArgument(MakeMessage(option, " has an empty file name"));
+    const auto refuse = [&](const std::string& cause) {
+        return InvalidArgument(MakeMessage(option, ' ', output.string(), cause));
+    };
+    const fs::path folder = fs::absolute(output).parent_path();
+    if (fs::is_directory(output)) throw refuse(" is a folder");
+    if (!fs::is_directory(folder)) throw refuse(": there is no folder " + folder.string());
+    if (IsSameFile(output, input)) throw refuse(" is the input");
+}
+
+// These mistakes would otherwise show only after the first file had been replaced, or not at all.
+void CheckOutputs(const TopKRequest& request) {
+    if (request.values) CheckOutput("--values", *request.values, request.input);
+    if (request.indices) CheckOutput("--indices", *request.indices, request.input);
+    if (request.values && request.indices && IsSameFile(*request.values, *request.indices)) {
+        throw InvalidArgument("--values and --indices name the same file, " + request.values->string());
+    }
+}
+
+}  // namespace
+
+void RunTopK(const TopKRequest& request, std::ostream& out) {
+    // Asking for the count starts CUDA, which --device cpu need not wait for.
+    const int devID = request.devID ? *request.devID : (GDevs.GetGPUCount() > 0 ? 0 : -1);
+    GDevs.CheckDevice(devID, "--device");
+    CheckOutputs(request);
+
+    const XTensor input = ReadNpy(request.input, devID);
+    const TopKOptions options{.largest = !request.smallest, .algorithm = request.algorithm};
+    auto [values, index] = TopK(input, request.dim, request.k, options);
+    values.SetDevice(-1);
+    index.SetDevice(-1);
+    const int dim = NormalizeDim("TopK", request.dim, input.GetShape());
+
+    if (request.explain) {
+        out << DataTypeName(input.dataType) << ' ' << input.ShapeString() << " on " << DeviceLabel(devID)
+            << ", the " << request.k << (request.smallest ? " smallest" : " largest") << " along dim " << dim
+            << '\n'
+            << PlanTopK(input, dim, request.k, options) << '\n';
+    }
+    if (request.values) WriteNpy(*request.values, values);
+    if (request.indices) WriteNpy(*request.indices, index);
+    if (!request.values && !request.indices) PrintTable(out, values, index, dim);
+}
+
+}  // namespace kbest::command
