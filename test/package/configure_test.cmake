@@ -1,0 +1,25 @@
+# Configuring says what is wrong with a machine, and gives up CUDA only when it was not asked for.
+include("${CMAKE_CURRENT_LIST_DIR}/Support.cmake")
+
+list(APPEND configure -S "${source}" -B "${work}/build" ${dependency_dirs}
+  -DKBEST_BUILD_TESTS=OFF -DKBEST_BUILD_SAMPLES=OFF)
+
+# An nvcc that states its release and compiles nothing.
+function(write_nvcc release)
+  file(WRITE "${work}/nvcc" "#!/bin/sh
+[ \"$1\" = --version ] && echo 'Cuda compilation tools, release ${release}' && exit
+echo 'error: unsupported GNU version' && exit 1\n")
+  file(CHMOD "${work}/nvcc" PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+endfunction()
+set(ENV{CUDACXX} "${work}/nvcc")
+
+write_nvcc(11.8)
+expect(0 "CPU only, since .* is CUDA 11.8, and kbest needs 12.0" ${configure})
+write_nvcc(12.0)
+expect(0 "CPU only, since .* cannot compile .*unsupported GNU version" ${configure})
+expect(1 "KBEST_CUDA is ON, but .* cannot compile" ${configure} -DKBEST_CUDA=ON)
+expect(0 "CPU only, since KBEST_CUDA is OFF" ${configure} -DKBEST_CUDA=OFF)
+
+expect(1 "needs hwy 1.0.3 or newer.* apt-get install libhwy-dev libspdlog-dev" ${configure}
+  -DCMAKE_DISABLE_FIND_PACKAGE_hwy=ON -DCMAKE_DISABLE_FIND_PACKAGE_spdlog=ON)
+expect(0 "^libhwy-dev libspdlog-dev$" ${CMAKE_COMMAND} -E cat "${work}/build/missing-packages.txt")

@@ -1,0 +1,17 @@
+# The install works after it has been moved: a C++-only project links it, and the command runs.
+include("${CMAKE_CURRENT_LIST_DIR}/Support.cmake")
+
+set(prefix "${work}/moved prefix")
+expect(0 ".*" ${CMAKE_COMMAND} --install "${BUILD}" --config "${CONFIG}" --prefix "${work}/prefix")
+file(RENAME "${work}/prefix" "${prefix}")
+
+expect_consumer_works("-Dkbest_ROOT=${prefix}")
+
+if(built_KBEST_BUILD_SAMPLES)
+  set(kbest "${prefix}/${built_CMAKE_INSTALL_BINDIR}/kbest")
+  set(logits "${source}/sample/demo/t5-small/logits.npy")
+  expect(0 "^cpu [0-9]+ thread" "${kbest}" devices)
+  expect(0 "^row rank index value .0,:. 1 1185 " "${kbest}" topk "${logits}" -k 1)
+  expect(1 "^kbest: .*40000.*32128" "${kbest}" topk "${logits}" -k 40000)
+  expect(2 "^kbest: -k is required" "${kbest}" topk "${logits}")
+endif()
