@@ -4,6 +4,7 @@
 #include <kbest/topk_algorithm.h>
 
 #include <cstddef>
+#include <cstdint>
 
 #include "topk/problem.h"
 
@@ -15,9 +16,18 @@ struct CpuPlan {
     const char* reason = "";
     int threads = 1;
     std::size_t scratchBytes = 0;
+
+    std::int64_t pieces = 1;     // that each row is split into, to be merged afterwards
+    std::int64_t capacity = 0;   // of a row's list of candidates
+    std::int64_t groups = 0;     // the most group maxima held at once; 0 if groups are not used
+    std::int64_t tileRows = 1;   // rows that a thread takes together
+    std::int64_t tileItems = 0;  // items of each that it copies at once; 0 if rows are read in place
 };
 
-// Pure, and reads no pointer's target.
+// The threads that a parallel region started here would get.
+int CpuThreads();
+
+// Pure, and reads no pointer's target. Every family takes every problem.
 CpuPlan PlanCpu(const Problem& problem, TopKAlgorithm algorithm, int maxThreads);
 
 // `scratch` holds plan.scratchBytes bytes, aligned to 256.

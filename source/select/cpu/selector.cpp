@@ -1,0 +1,100 @@
+#include "select/cpu/selector.h"
+
+#include <hwy/cache_control.h>
+
+#include <algorithm>
+#include <bit>
+
+namespace kbest::select::cpu {
+namespace {
+
+constexpr std::int64_t kMinGroupedItems = 512;
+constexpr std::int64_t kMinGroupsPerWinner = 2;
+constexpr std::int64_t kGroupsPrefetched = 4;
+
+}  // namespace
+
+std::int64_t GroupItems(std::int64_t count, std::int64_t k, int itemSize) {
+    if (count < kMinGroupedItems) return 0;
+    // Ranking the groups costs count / items, and reading the best again k * items: balance the two.
+    const int log2Ratio = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count / k)));
+    const std::int64_t items =
+        std::clamp(std::int64_t{2} << (log2Ratio / 2), kVectorBytes / itemSize, kMaxGroupBytes / itemSize);
+    return count >= kMinGroupsPerWinner * k * items ? items : 0;
+}
+
+template <class Key>
+void Selector<Key>::Feed(RowState<Key>& row, const std::byte* items, std::int64_t count,
+                         std::int64_t origin) const {
+    const int size = kernels_.format.size;
+    const std::int64_t groupItems = sizes_.groups > 0 ? GroupItems(count, sizes_.k, size) : 0;
+    if (groupItems == 0) {
+        FeedRange(row, items, 0, count, origin);
+        return;
+    }
+    const std::int64_t chunk = sizes_.groups * groupItems;
+    for (std::int64_t begin = 0; begin < count && !row.closed; begin += chunk) {
+        if (row.list.count > sizes_.k) Tighten(row);
+        FeedGroups(row, items + begin * size, std::min(chunk, count - begin), origin + begin, groupItems);
+    }
+}
+
+// The best k items lie in the best k groups, ranked by maximum and then by position: each of those groups
+// holds an item that beats every item of any other group.
+template <class Key>
+void Selector<Key>::FeedGroups(RowState<Key>& row, const std::byte* items, std::int64_t count,
+                               std::int64_t origin, std::int64_t groupItems) const {
+    const int size = kernels_.format.size;
+    // Groups start on cache lines. The items before the first and after the last are always read.
+    const auto gap = static_cast<std::int64_t>(-reinterpret_cast<std::uintptr_t>(items) % kVectorBytes);
+    const std::int64_t head = std::min(count, gap / size);
+    const std::int64_t groups = (count - head) / groupItems;
+
+    Candidates<Key> best = groupList_;
+    kernels_.groupMaxima(kernels_.format, items + head * size, groups, groupItems, maxima_);
+    kernels_.filterMaxima(ItemFormat{.size = size}, maxima_, 0, groups, 0, row.bound, best);
+    if (best.count > sizes_.k) row.bound = chooser_.Shrink(best);
+
+    FeedRange(row, items, 0, head, origin);
+    for (std::int64_t i = 0; i < best.count; ++i) {
+        if (i + kGroupsPrefetched < best.count) {
+            const std::byte* next =
+                items + (head + best.positions[i + kGroupsPrefetched] * groupItems) * size;
+            for (std::int64_t at = 0; at < groupItems * size; at += kVectorBytes) hwy::Prefetch(next + at);
+        }
+        if (best.keys[i] < row.bound) continue;
+        const std::int64_t begin = head + best.positions[i] * groupItems;
+        FeedRange(row, items, begin, begin + groupItems, origin);
+    }
+    FeedRange(row, items, head + groups * groupItems, count, origin);
+}
+
+template <class Key>
+inline void Selector<Key>::FeedRange(RowState<Key>& row, const std::byte* items, std::int64_t begin,
+                                     std::int64_t end, std::int64_t origin) const {
+    while (begin < end && !row.closed) {
+        // Making room only once the list is nearly full keeps the number of shrinks low.
+        const std::int64_t room = sizes_.capacity - row.list.count;
+        if (room < end - begin && room <= (sizes_.capacity - sizes_.k) / 4) {
+            Tighten(row);
+            continue;
+        }
+        const std::int64_t stop = std::min(end, begin + room);
+        kernels_.filter(kernels_.format, items, begin, stop, origin, row.bound, row.list);
+        begin = stop;
+    }
+}
+
+template <class Key>
+void Selector<Key>::Tighten(RowState<Key>& row) const {
+    const Key worst = chooser_.Shrink(row.list);
+    if (!usesBound_) return;
+    // Later items have greater positions, so they lose a tie. That keeps equal values from flooding the list.
+    row.closed = worst == std::numeric_limits<Key>::max();
+    if (!row.closed) row.bound = std::max<Key>(row.bound, worst + 1);
+}
+
+template class Selector<std::int32_t>;
+template class Selector<std::int64_t>;
+
+}  // namespace kbest::select::cpu

@@ -1,0 +1,71 @@
+// How a CPU plan divides the rows and its scratch. The planner and the runner both read it.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+#include <utility>
+
+#include "select/cpu/kernels.h"
+#include "topk/cpu/cpu_topk.h"
+
+namespace kbest::topk {
+
+constexpr std::int64_t kMaxTileRows = 64;
+
+constexpr std::int64_t DivideUp(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+
+// The same problem, with `inner` as the axis along which rows lie closest together.
+inline Problem WithNearRowsInner(Problem problem) {
+    const bool outerIsNearer = std::abs(problem.inputStrides.outer) < std::abs(problem.inputStrides.inner);
+    if (problem.inner == 1 || (problem.outer > 1 && outerIsNearer)) {
+        std::swap(problem.outer, problem.inner);
+        for (Strides* strides :
+             {&problem.inputStrides, &problem.valueStrides, &problem.indexStrides, &problem.lengthStrides}) {
+            std::swap(strides->outer, strides->inner);
+        }
+    }
+    return problem;
+}
+
+constexpr std::int64_t KeySize(TENSOR_DATA_TYPE type) { return std::max(4, UnitSize(type)); }
+
+// The room for an array, with the padding that kernels need. An odd number of cache lines keeps a run of
+// such arrays out of each other's cache sets.
+constexpr std::int64_t ArrayBytes(std::int64_t count, std::int64_t size) {
+    using select::cpu::kVectorBytes;
+    return ((DivideUp(count * size, kVectorBytes) + 1) | 1) * kVectorBytes;
+}
+
+// Byte offsets. Each thread has a part of its own, and the pieces' results follow the last of these.
+// A list of candidates is an array of keys and then one of positions.
+struct ScratchLayout {
+    ScratchLayout(const Problem& problem, const CpuPlan& plan) {
+        const std::int64_t keySize = KeySize(problem.dataType);
+        const std::int64_t itemSize = UnitSize(problem.dataType);
+        const bool split = plan.pieces > 1;
+        const std::int64_t merged = split ? plan.pieces * problem.k : 0;
+        const std::int64_t rows = split ? problem.outer * problem.inner : 0;
+        // Rows that are copied whole, or read in place, take turns with one list.
+        const bool interleaved = plan.tileItems > 0 && plan.tileItems < DivideUp(problem.n, plan.pieces);
+        lists = interleaved ? plan.tileRows : 1;
+        listArray = ArrayBytes(plan.capacity, keySize);
+        groupArray = ArrayBytes(plan.groups, keySize);
+        mergeArray = ArrayBytes(merged, keySize);
+        tilePitch = plan.tileItems > 0 ? ArrayBytes(plan.tileItems, itemSize) : 0;
+
+        groupList = lists * 2 * listArray;
+        maxima = groupList + 2 * groupArray;
+        work = maxima + ArrayBytes(plan.groups, itemSize);
+        tile = work + 2 * std::max({listArray, groupArray, mergeArray});
+        threadBytes = tile + plan.tileRows * tilePitch;
+        mergeLists = plan.threads * threadBytes;
+        totalBytes = mergeLists + rows * 2 * mergeArray;
+    }
+
+    std::int64_t lists, listArray, groupArray, mergeArray, tilePitch;
+    std::int64_t groupList, maxima, work, tile, threadBytes;
+    std::int64_t mergeLists, totalBytes;
+};
+
+}  // namespace kbest::topk

@@ -1,0 +1,133 @@
+// The CPU planner. docs/cpu.md gives the measurements behind its thresholds.
+#include <algorithm>
+#include <bit>
+
+#include "select/cpu/selector.h"
+#include "topk/cpu/cpu_topk.h"
+#include "topk/cpu/layout.h"
+
+namespace kbest::topk {
+namespace {
+
+constexpr std::int64_t kKiB = 1024;
+// Waking a thread takes a few microseconds, about as long as reading this much.
+constexpr std::int64_t kMinThreadBytes = 256 * kKiB;
+// What a row and each of its winners cost beyond the read, as the bytes read in that time.
+constexpr std::int64_t kRowCostBytes = 512;
+constexpr std::int64_t kWinnerCostBytes = 256;
+// A piece costs a selection of k and a share of the merge, whatever its length.
+constexpr std::int64_t kMinPieceItemsPerWinner = 16;
+constexpr std::int64_t kMinCapacity = 2048;
+constexpr std::int64_t kMinSortBatch = 32768;
+constexpr std::int64_t kMinGroups = 4096;
+// Two cache lines of each item's neighbours, and about half of an L2 cache in all.
+constexpr std::int64_t kTileWidthBytes = 128;
+constexpr std::int64_t kTileBytes = 256 * kKiB;
+constexpr std::int64_t kMaxTileListBytes = 2048 * kKiB;
+// Up to this k, scratch stays within an eighth of the input's bytes and kScratchAllowance.
+constexpr std::int64_t kMaxFrugalK = 2048;
+constexpr std::int64_t kScratchAllowance = 4096 * kKiB;
+
+// Sizes are doubles where a zero stride lets them pass 2^63.
+double Rows(const Problem& problem) {
+    return static_cast<double>(problem.outer) * static_cast<double>(problem.inner);
+}
+
+int UsefulThreads(const Problem& problem, int maxThreads) {
+    const std::int64_t rowCost =
+        problem.n * UnitSize(problem.dataType) + kRowCostBytes + problem.k * kWinnerCostBytes;
+    const double useful = Rows(problem) * static_cast<double>(rowCost) / kMinThreadBytes;
+    return static_cast<int>(std::clamp<double>(useful, 1, std::max(1, maxThreads)));
+}
+
+std::int64_t ListCapacity(TopKAlgorithm family, std::int64_t k) {
+    return family == TopKAlgorithm::Sort ? std::max(kMinSortBatch, 2 * k) : std::max(kMinCapacity, 4 * k);
+}
+
+std::int64_t TileRows(const Problem& problem, TopKAlgorithm family, int threads) {
+    if (problem.inputStrides.along == 1) return 1;
+    const std::int64_t listBytes =
+        2 * KeySize(problem.dataType) * std::min(problem.n, ListCapacity(family, problem.k));
+    std::int64_t rows = std::min(kMaxTileRows, kTileWidthBytes / UnitSize(problem.dataType));
+    while (rows > 1 && rows * listBytes > kMaxTileListBytes) rows /= 2;
+    // Narrower tiles give more threads work, where rows are too short to split.
+    const bool canSplit = problem.n >= threads * kMinPieceItemsPerWinner * problem.k;
+    while (rows > 1 && !canSplit && problem.outer * DivideUp(problem.inner, rows) < threads) rows /= 2;
+    return std::min(rows, problem.inner);
+}
+
+// The fewest pieces that keep the threads busy for 7/8 of the time, or else the best that the row allows.
+std::int64_t Pieces(const Problem& problem, std::int64_t tiles, std::int64_t threads) {
+    const std::int64_t most = std::min(threads, problem.n / (kMinPieceItemsPerWinner * problem.k));
+    const auto rounds = [&](std::int64_t pieces) { return DivideUp(tiles * pieces, threads); };
+    std::int64_t best = 1;
+    for (std::int64_t pieces = 2; pieces <= most && 8 * tiles * best < 7 * rounds(best) * threads; ++pieces) {
+        if (rounds(pieces) * best < rounds(best) * pieces) best = pieces;
+    }
+    return best;
+}
+
+CpuPlan PlanFor(const Problem& problem, TopKAlgorithm family, int threads, std::int64_t tileRows) {
+    const int itemSize = UnitSize(problem.dataType);
+    const std::int64_t tiles = problem.outer * DivideUp(problem.inner, tileRows);
+    CpuPlan plan{.algorithm = family, .tileRows = tileRows};
+    plan.pieces = Pieces(problem, tiles, threads);
+    plan.threads = static_cast<int>(std::min<std::int64_t>(threads, tiles * plan.pieces));
+
+    const std::int64_t pieceItems = DivideUp(problem.n, plan.pieces);
+    plan.capacity = std::min(pieceItems, ListCapacity(family, problem.k));
+    if (problem.inputStrides.along != 1) {
+        plan.tileItems = std::min(pieceItems, kTileBytes / itemSize / tileRows);
+    }
+    const std::int64_t fed = plan.tileItems > 0 ? plan.tileItems : pieceItems;
+    const std::int64_t groupItems = select::cpu::GroupItems(fed, problem.k, itemSize);
+    if (family == TopKAlgorithm::Heap && groupItems > 0) {
+        plan.groups = std::min(DivideUp(fed, groupItems), std::max(kMinGroups, 16 * problem.k));
+    }
+    plan.scratchBytes = ScratchLayout(problem, plan).totalBytes;
+    return plan;
+}
+
+void Describe(CpuPlan& plan, bool forced) {
+    if (plan.algorithm == TopKAlgorithm::Sort) {
+        plan.kernel = "vector sort";
+        plan.reason = "k is the whole row, so all that is left is to sort it";
+    } else if (plan.algorithm == TopKAlgorithm::Radix) {
+        plan.kernel = "radix select";
+    } else if (plan.groups > 0) {
+        plan.kernel = "group maxima";
+        plan.reason = "k is small beside n, so only the k groups with the best maxima are read twice";
+    } else {
+        plan.kernel = "running bound";
+        plan.reason = "too few items for each winner to skip groups, so every item meets the bound";
+    }
+    if (forced) plan.reason = "the caller forced this family";
+}
+
+}  // namespace
+
+CpuPlan PlanCpu(const Problem& anyProblem, TopKAlgorithm algorithm, int maxThreads) {
+    const Problem problem = WithNearRowsInner(anyProblem);
+    const bool forced = algorithm != TopKAlgorithm::Auto;
+    if (!forced)
+        algorithm = problem.k == problem.n && problem.sorted ? TopKAlgorithm::Sort : TopKAlgorithm::Heap;
+
+    int threads = UsefulThreads(problem, maxThreads);
+    std::int64_t tileRows = TileRows(problem, algorithm, threads);
+    CpuPlan plan = PlanFor(problem, algorithm, threads, tileRows);
+
+    const double scratchLimit =
+        Rows(problem) * static_cast<double>(problem.n * UnitSize(problem.dataType)) / 8 + kScratchAllowance;
+    while (problem.k <= kMaxFrugalK && static_cast<double>(plan.scratchBytes) > scratchLimit && threads > 1) {
+        if (tileRows > 4) {
+            tileRows /= 2;
+        } else {
+            threads -= std::max(1, threads / 8);
+        }
+        plan = PlanFor(problem, algorithm, threads, tileRows);
+    }
+    Describe(plan, forced);
+    return plan;
+}
+
+}  // namespace kbest::topk
