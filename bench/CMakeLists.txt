@@ -1,0 +1,29 @@
+# The GPU benchmark's libraries (see docs/benchmarks.md), the CPU benchmark and the tuning tools.
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cpu/CMakeLists.txt)
+  add_subdirectory(cpu)
+endif()
+
+if(KBEST_CUDA)
+  include(native/Contender.cmake)
+  kbest_add_contender(kbest native/kbest.cpp native/host_cost.cpp native/empty_kernel.cu)
+  kbest_add_contender(floor native/floor.cu)
+  kbest_add_contender(cub_sort native/cub_sort.cu)
+  target_link_libraries(bench_kbest PRIVATE kbest::kbest)
+
+  add_custom_target(bench_gpu)
+  foreach(target bench_kbest bench_floor bench_cub_sort)
+    kbest_configure_target(${target})
+    add_dependencies(bench_gpu ${target})
+  endforeach()
+
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/tune/CMakeLists.txt)
+    add_subdirectory(tune)
+  endif()
+endif()
+
+find_package(Python3 3.10 COMPONENTS Interpreter)
+if(KBEST_BUILD_TESTS AND Python3_FOUND)
+  add_test(NAME bench_driver
+    COMMAND Python3::Interpreter -B -m unittest discover -s ${PROJECT_SOURCE_DIR}/test/bench -p *_test.py
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+endif()

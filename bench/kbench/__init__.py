@@ -1,0 +1,1 @@
+"""The GPU benchmark of kbest's TopK. See docs/benchmarks.md."""

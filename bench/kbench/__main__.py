@@ -1,0 +1,189 @@
+"""The command line: `run` measures on a GPU, and `report` redraws from a CSV without one."""
+
+import argparse
+import math
+import sys
+import time
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+
+from . import report
+from .case_file import read_cases
+from .cases import Case
+from .csv_input import InputError
+from .results import (
+    CONTENDERS,
+    FLOOR,
+    KBEST,
+    OK,
+    OURS,
+    PEERS,
+    UNSUPPORTED,
+    Job,
+    Results,
+    ResultWriter,
+    read_results,
+)
+from .suites import CASES, DATA, HOST, SUITES, SWEEP, plan_jobs, sweep_cases
+from .supervisor import Limits, Measure, WorkerError, supervise
+
+_LINES_PRINTED = 15
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    try:
+        return int(args.command(args))
+    except (InputError, WorkerError, OSError) as error:
+        print(f"kbench: {error}", file=sys.stderr)
+        return 2
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="kbench", description=__doc__)
+    commands = parser.add_subparsers(required=True, metavar="run|report")
+
+    run = commands.add_parser("run", help="check and time; write results.csv, summary.txt and charts")
+    run.set_defaults(command=_run)
+    add = run.add_argument
+    add(
+        "--libs",
+        type=Path,
+        action="append",
+        required=True,
+        help="a folder of built libraries; may be repeated",
+    )
+    add("--out", type=Path, required=True, help="the folder to write to")
+    add(
+        "--cases",
+        type=Path,
+        help="a case file, for every suite (default: cases.csv, and a grid for the sweep)",
+    )
+    add("--suites", type=_names(SUITES), default=[CASES, DATA, HOST], help=f"of {','.join(SUITES)}, or all")
+    add("--family", type=lambda text: text.lower().split(","), help="only these families, as beam,sampling")
+    add(
+        "--contenders",
+        type=_names(CONTENDERS),
+        default=[KBEST, FLOOR, *PEERS],
+        help=f"whom the cases suite times, of {', '.join(CONTENDERS)}",
+    )
+    add(
+        "--time-limit",
+        type=_positive,
+        default=math.inf,
+        help="seconds after which the remaining jobs are skipped",
+    )
+    add(
+        "--job-limit",
+        type=_positive,
+        default=30,
+        help="seconds after which a job counts as hung (default: 30)",
+    )
+    add(
+        "--crashes", type=_positive, default=3, help="crashes after which a contender is skipped (default: 3)"
+    )
+
+    redraw = commands.add_parser("report", help="print the summary or the docs' tables from results")
+    redraw.set_defaults(command=_report)
+    redraw.add_argument(
+        "results", type=Path, nargs="+", help="results.csv files; later rows replace earlier ones"
+    )
+    redraw.add_argument(
+        "--markdown", action="store_true", help="print tables and the cases where a peer wins"
+    )
+    redraw.add_argument("--out", type=Path, help="a folder to draw the charts in")
+
+    for command in (run, redraw):
+        command.add_argument("--fresh-only", action="store_true", help="ignore the cases' recorded times")
+    return parser
+
+
+def _names(choices: Collection[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        names = list(choices) if text == "all" else text.split(",")
+        for name in names:
+            if name not in choices:
+                raise argparse.ArgumentTypeError(f"'{name}' is not one of {', '.join(choices)}")
+        return names
+
+    return parse
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a positive whole number")
+    return int(text)
+
+
+def _choose_jobs(args: argparse.Namespace) -> list[Job]:
+    cases = read_cases(args.cases or Path(__file__).parent.parent / "cases.csv")
+    sweep = cases if args.cases else sweep_cases()
+    offered = [*(cases if set(args.suites) != {SWEEP} else []), *(sweep if SWEEP in args.suites else [])]
+    families = list(dict.fromkeys(case.family for case in offered))
+    for name in args.family or ():
+        if name not in families:
+            raise InputError(f"no family is named '{name}': there are {', '.join(families)}")
+
+    def keep(some: list[Case]) -> list[Case]:
+        return [case for case in some if case.family in (args.family or families)]
+
+    return plan_jobs(args.suites, keep(cases), keep(sweep), args.contenders)
+
+
+def _run(args: argparse.Namespace) -> int:
+    began = time.monotonic()
+    jobs = _choose_jobs(args)
+    for folder in args.libs:
+        if not folder.is_dir():
+            raise InputError(f"--libs {folder} is not a folder")
+
+    # Imported here, as torch takes seconds to load and `report` does without it.
+    from .measure import Measurer
+    from .timing import Gpu
+
+    def start() -> Measure:
+        return Measurer(Gpu(), args.libs)
+
+    limits = Limits(args.time_limit - (time.monotonic() - began), args.job_limit, args.crashes)
+    results: Results = {}
+    args.out.mkdir(parents=True, exist_ok=True)
+    # Renamed once it holds a row, so that a run that cannot start leaves the last results whole.
+    fresh = args.out / "results.tmp"
+    try:
+        with fresh.open("w", encoding="utf-8", newline="") as file:
+            writer = ResultWriter(file)
+            for job, outcome in supervise(jobs, start, limits):
+                writer.write(job, outcome)
+                if not results:
+                    fresh.replace(args.out / "results.csv")
+                results[job] = outcome
+                if len(results) % 200 == 1 or len(results) == len(jobs):
+                    print(f"{len(results)} of {len(jobs)} jobs, {time.monotonic() - began:.0f} s", flush=True)
+    finally:
+        fresh.unlink(missing_ok=True)
+
+    (args.out / "summary.txt").write_text(
+        report.summary(results, not args.fresh_only) + "\n", encoding="utf-8"
+    )
+    print(report.summary(results, not args.fresh_only, _LINES_PRINTED), flush=True)
+    _draw(results, args)
+    return int(any(job.contender in OURS and o.status not in (OK, UNSUPPORTED) for job, o in results.items()))
+
+
+def _report(args: argparse.Namespace) -> int:
+    results = read_results(args.results)
+    print((report.markdown if args.markdown else report.summary)(results, not args.fresh_only))
+    if args.out:
+        args.out.mkdir(parents=True, exist_ok=True)
+        _draw(results, args)
+    return 0
+
+
+def _draw(results: Results, args: argparse.Namespace) -> None:
+    from .charts import draw  # matplotlib is slow to load too
+
+    draw(results, not args.fresh_only, args.out)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

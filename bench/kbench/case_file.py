@@ -1,0 +1,81 @@
+"""Cases to and from the cells of a CSV row."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, fields
+from pathlib import Path
+
+from .cases import DATA_KINDS, DTYPES, Case, Recorded
+from .csv_input import InputError, number, read_rows, whole_number
+
+CASE_COLUMNS = [f.name for f in (*fields(Case), *fields(Recorded)) if f.name != "recorded"]
+_LONGEST_ROW = 2**31 - 1
+
+
+def read_cases(path: Path) -> list[Case]:
+    cases = read_rows(path, ("n", "k"), _parse_strictly)
+    if not cases:
+        raise InputError(f"{path} has no cases under its column names")
+    return cases
+
+
+def case_cells(case: Case) -> dict[str, object]:
+    cells = asdict(case)
+    recorded = cells.pop("recorded")
+    return {**cells, **recorded}
+
+
+def parse_case(cells: Mapping[str, str]) -> Case:
+    def size(column: str, default: int | None, least: int = 1) -> int:
+        if column not in cells:
+            if default is None:
+                raise ValueError(f"{column} is missing")
+            return default
+        value = whole_number(column, cells[column])
+        if value < least:
+            raise ValueError(f"{column} is {value} but must be at least {least}")
+        return value
+
+    def time(column: str) -> float | None:
+        value = number(column, cells[column]) if column in cells else None
+        if value is not None and value <= 0:
+            raise ValueError(f"{column} is {value} but must be positive")
+        return value
+
+    dtype = cells.get("dtype", "f32").lower()
+    dtype = next((name for name, info in DTYPES.items() if info.long_name == dtype), dtype)
+    case = Case(
+        family=cells.get("family", "custom").lower(),
+        outer=size("outer", 1),
+        n=size("n", None),
+        inner=size("inner", 1),
+        k=size("k", None),
+        dtype=_one_of("dtype", dtype, DTYPES),
+        data=_one_of("data", cells.get("data", "normal").lower(), DATA_KINDS),
+        offset=size("offset", 0, least=0),
+        recorded=Recorded(
+            floor_us=time("floor_us"),
+            torch_us=time("torch_us"),
+            best_sorted_us=time("best_sorted_us"),
+            best_sorted_by=cells.get("best_sorted_by", ""),
+            best_unsorted_us=time("best_unsorted_us"),
+            best_unsorted_by=cells.get("best_unsorted_by", ""),
+        ),
+    )
+    if case.k > case.n:
+        raise ValueError(f"k is {case.k} but n is only {case.n}")
+    if case.n > _LONGEST_ROW:
+        raise ValueError(f"n is {case.n} but the limit is {_LONGEST_ROW}")
+    return case
+
+
+def _parse_strictly(cells: Mapping[str, str]) -> Case:
+    # A misspelt column would otherwise time its default without a word.
+    for column in filter(None, cells):
+        _one_of("a column's name", column, [*CASE_COLUMNS, "note"])
+    return parse_case(cells)
+
+
+def _one_of(what: str, value: str, choices: Collection[str]) -> str:
+    if value not in choices:
+        raise ValueError(f"{what} is '{value}' but must be one of {', '.join(choices)}")
+    return value

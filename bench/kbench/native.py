@@ -1,0 +1,83 @@
+"""The C entry points of bench/native/entry.cpp."""
+
+import ctypes
+from collections.abc import Sequence
+from pathlib import Path
+
+_UNSUPPORTED = 1
+
+
+class UnsupportedError(Exception):
+    """The contender does not take this case."""
+
+
+class NotBuiltError(Exception):
+    """The contender's library is absent."""
+
+
+class NativeError(Exception):
+    """An entry point reported a failure."""
+
+
+class Call(ctypes.Structure):
+    """Mirrors bench/native/contender.h."""
+
+    _fields_ = (
+        ("outer", ctypes.c_int64),
+        ("n", ctypes.c_int64),
+        ("inner", ctypes.c_int64),
+        ("k", ctypes.c_int64),
+        ("data_type", ctypes.c_int),
+        ("algorithm", ctypes.c_int),
+        ("sorted", ctypes.c_bool),
+        ("input", ctypes.c_void_p),
+        ("values", ctypes.c_void_p),
+        ("index", ctypes.c_void_p),
+        ("scratch", ctypes.c_void_p),
+        ("scratch_bytes", ctypes.c_size_t),
+        ("stream", ctypes.c_void_p),
+    )
+
+
+class HostCost(ctypes.Structure):
+    """Mirrors bench/native/host_cost.cpp."""
+
+    _fields_ = (
+        ("launches", ctypes.c_int),
+        ("call_us", ctypes.c_double),
+        ("launches_us", ctypes.c_double),
+        ("end_to_end_us", ctypes.c_double),
+    )
+
+
+class Library:
+    def __init__(self, name: str, folders: Sequence[Path]) -> None:
+        file = f"libbench_{name}.so"
+        path = next((folder / file for folder in folders if (folder / file).exists()), None)
+        if path is None:
+            raise NotBuiltError(f"no {file}")
+        try:
+            self._library = ctypes.CDLL(str(path.resolve()))
+        except OSError as error:
+            raise NativeError(error) from None
+        self._library.BenchMessage.restype = ctypes.c_char_p
+
+    def prepare(self, call: Call) -> str:
+        """Sets the call's scratch_bytes, and returns the plan's text."""
+        self._check(self._library.BenchPrepare(ctypes.byref(call)))
+        return self._message()
+
+    def run(self, call: Call) -> None:
+        self._check(self._library.BenchRun(ctypes.byref(call)))
+
+    def host_cost(self, call: Call) -> HostCost:
+        cost = HostCost()
+        self._check(self._library.BenchHostCost(ctypes.byref(call), ctypes.byref(cost)))
+        return cost
+
+    def _message(self) -> str:
+        return str(self._library.BenchMessage(), "utf-8", "replace")
+
+    def _check(self, status: int) -> None:
+        if status != 0:
+            raise (UnsupportedError if status == _UNSUPPORTED else NativeError)(self._message())

@@ -1,0 +1,80 @@
+"""Times CUDA-graph replays."""
+
+import math
+import statistics
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Protocol
+
+import torch
+
+# Enough calls to spread a replay's own launch over, but no more than slow contenders need.
+_MOST_CALLS = 20
+_GRAPH_US = 1000
+_SLOW_CALL_US = 1000
+_BUDGET_US = 30_000
+
+
+class Machine(Protocol):
+    device: torch.device
+    description: str
+    stream: int
+
+    def synchronize(self) -> None: ...
+
+    def time(self, run: Callable[[int], None], inputs: int, reset: Callable[[], None]) -> float:
+        """Microseconds for one `run(input)`. `reset` precedes the timed calls, and the last is on input 0."""
+
+
+def schedule(call_us: float, inputs: int) -> tuple[int, int]:
+    """Calls in a graph, and timed replays of it."""
+    if call_us >= _SLOW_CALL_US:
+        calls = 2 if call_us < 5 * _SLOW_CALL_US else 1
+    else:
+        # Whole rounds, so that no input is read again sooner than the others.
+        calls = inputs * math.ceil(min(_GRAPH_US / call_us, _MOST_CALLS) / inputs)
+    least = 3 if call_us < _BUDGET_US else 1
+    return calls, min(max(int(_BUDGET_US / (calls * call_us)), least), 9)
+
+
+class Gpu:
+    def __init__(self) -> None:
+        if not torch.cuda.is_available():
+            raise RuntimeError(f"torch {torch.__version__} finds no CUDA GPU")
+        self.device = torch.device("cuda", 0)
+        self.description = f"{torch.cuda.get_device_name(0)}, torch {torch.__version__}"
+        self._memory = torch.cuda.get_device_properties(0).total_memory
+        # The default stream cannot be captured.
+        stream = torch.cuda.Stream()
+        torch.cuda.set_stream(stream)
+        self.stream: int = stream.cuda_stream
+
+    def synchronize(self) -> None:
+        torch.cuda.synchronize()
+
+    def time(self, run: Callable[[int], None], inputs: int, reset: Callable[[], None]) -> float:
+        # Dead graphs' memory returns only this way, which is too slow to do each time.
+        if torch.cuda.memory_reserved() - torch.cuda.memory_allocated() > self._memory / 3:
+            torch.cuda.empty_cache()
+        calls, replays = schedule(max(_durations(lambda: run(0), 1)[0], 1.0), inputs)
+        graph = torch.cuda.CUDAGraph()
+        graph.capture_begin()
+        try:
+            for left in reversed(range(calls)):
+                run(left % inputs)
+        finally:
+            graph.capture_end()
+        reset()
+        graph.replay()  # the first replay uploads the graph
+        return statistics.median(_durations(graph.replay, replays)) / calls
+
+
+def _durations(action: Callable[[], None], count: int) -> list[float]:
+    """Enqueues them all before waiting, so that the GPU does not idle while the host launches."""
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(count + 1)]
+    events[0].record()
+    for event in events[1:]:
+        action()
+        event.record()
+    events[-1].synchronize()
+    return [1000 * start.elapsed_time(end) for start, end in pairwise(events)]

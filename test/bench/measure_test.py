@@ -1,0 +1,88 @@
+"""Data, checks and the measuring loop, on the CPU with a stand-in for the GPU's timer."""
+
+import importlib.util
+import itertools
+import unittest
+
+from kbench.cases import DATA_KINDS, DTYPES, Case
+from kbench.results import NOT_BUILT, OK, WRONG, Job
+
+HAS_TORCH = importlib.util.find_spec("torch") is not None
+if HAS_TORCH:
+    import torch
+    from kbench.check import Reference
+    from kbench.data import make_input
+    from kbench.measure import Measurer
+    from kbench.timing import schedule
+
+    CPU = torch.device("cpu")
+
+
+class StandIn:
+    description = "stand-in"
+    stream = 0
+
+    def __init__(self, last_input=0):
+        self.device = CPU
+        self.last_input = last_input
+
+    def synchronize(self):
+        pass
+
+    def time(self, run, inputs, reset):
+        reset()
+        run(self.last_input)
+        return 42.0
+
+
+def column(items, dtype=None):
+    return torch.tensor(items, dtype=dtype).view(1, -1, 1)
+
+
+@unittest.skipUnless(HAS_TORCH, "needs torch")
+class MeasureTest(unittest.TestCase):
+    def test_every_kind_of_data_in_every_dtype(self):
+        for dtype, kind in itertools.product(DTYPES, DATA_KINDS):
+            with self.subTest(dtype=dtype, kind=kind):
+                x = make_input(Case(outer=2, n=200, inner=3, k=1, dtype=dtype, data=kind, offset=1), CPU, 0)
+                self.assertEqual((x.shape, x.storage_offset()), ((2, 200, 3), 1))
+                self.assertEqual(x.element_size(), DTYPES[dtype].size)
+                steps = x.double().diff(dim=1)
+                if kind in ("ascending", "descending"):
+                    self.assertTrue((steps * (1 if kind == "ascending" else -1) >= 0).all())
+                if kind not in ("narrow", "masked"):
+                    self.assertEqual(bool((steps == 0).all()), kind == "equal")
+
+    def test_each_kind_of_wrong_answer_is_caught(self):
+        reference = Reference(column([-0.0, 7, 0.0, 9]), 3)
+        for values, index, is_sorted, exact, fault in (
+            ([9, 7, -0.0], [3, 1, 0], True, True, None),
+            ([7, -0.0, 9], [1, 0, 3], False, True, None),
+            ([9, 7, 0.0], [3, 1, 2], True, False, None),
+            ([9, 7, 0.0], [3, 1, 2], True, True, "indices differ"),
+            ([7, 0.0, 9], [1, 2, 3], False, True, "indices differ"),
+            ([7, 9, -0.0], [1, 3, 0], True, True, "indices differ"),
+            ([7, 9, -0.0], [1, 3, 0], True, False, "values differ"),
+            ([9, -0.0, 0.0], [3, 0, 2], False, False, "values differ"),
+            ([9, 7, 0.0], [3, 1, 0], True, True, "not the input's"),
+            ([9, 7, 7.0], [3, 1, 1], True, False, "twice"),
+            ([9, 7, 0.0], [3, 1, -1], True, False, "out of range"),
+        ):
+            with self.subTest(values=values, index=index, is_sorted=is_sorted, exact=exact):
+                found = reference.fault(column(values), column(index, torch.int32), is_sorted, exact)
+                self.assertIn(fault, found) if fault else self.assertIsNone(found)
+
+    def test_only_a_right_answer_gets_a_time(self):
+        job = Job("cases", Case(outer=3, n=100, inner=2, k=5), "torch", True)
+        right = Measurer(StandIn(), [])(job)
+        self.assertEqual((right.status, right.us), (OK, 42.0))
+        stale = Measurer(StandIn(last_input=1), [])(job)
+        self.assertEqual((stale.status, stale.us), (WRONG, None))
+
+    def test_an_absent_library_is_no_failure(self):
+        self.assertEqual(Measurer(StandIn(), [])(Job("cases", Case(n=9, k=1), "cub", True)).status, NOT_BUILT)
+
+    def test_fast_calls_fill_a_graph_and_slow_ones_are_spared(self):
+        self.assertEqual(schedule(8, 10), (20, 9))
+        self.assertEqual(schedule(300, 3), (6, 9))
+        self.assertEqual(schedule(20_000, 2), (1, 3))
