@@ -12,6 +12,8 @@ namespace kbest {
 
 // The most axes that a tensor can have.
 inline constexpr int kMaxOrder = 8;
+// The most elements that a tensor can have or span. It keeps sums of byte offsets within 64 bits.
+inline constexpr std::int64_t kMaxElements = std::int64_t{1} << 57;
 
 // A parameter that takes a pointer to `int` or to 64-bit sizes alike.
 class SizeArray {
@@ -35,11 +37,11 @@ private:
     std::int64_t (*read_)(const void*, int);
 };
 
-// Up to kMaxOrder sizes. A negative size, more axes, or sizes whose product overflows throw InvalidArgument.
+// Up to kMaxOrder sizes. A negative size, more axes, or a product above kMaxElements throws InvalidArgument.
 class Shape {
 public:
-    Shape() = default;  // a scalar
-    Shape(int order, SizeArray sizes);
+    Shape() = default;                                            // a scalar
+    Shape(int order, SizeArray sizes, const char* op = "Shape");  // `op` is for messages
     Shape(std::initializer_list<std::int64_t> sizes) : Shape(static_cast<int>(sizes.size()), sizes.begin()) {}
 
     // From a std::vector, std::array or std::span of `int` or of 64-bit sizes.

@@ -10,13 +10,13 @@ namespace kbest {
 // stream. The two must not overlap, unless they are the same view.
 //
 // On one GPU it enqueues and returns, takes no scratch, and can be captured in a graph. A copy between two
-// devices has finished when it returns.
+// devices has finished when it returns. It can be captured if one end is a contiguous host tensor.
 void CopyValues(const XTensor& source, XTensor& target, const Context& context);
 inline void CopyValues(const XTensor& source, XTensor&& target, const Context& context) {
     CopyValues(source, target, context);
 }
 
-// The same, on the stream that the GPU tensor was made on (the target's, if both are on GPUs).
+// The same, in the order of the streams that the two tensors were made on.
 void CopyValues(const XTensor& source, XTensor& target);
 inline void CopyValues(const XTensor& source, XTensor&& target) { CopyValues(source, target); }
 void _CopyValues(const XTensor* source, XTensor* target);

@@ -16,8 +16,6 @@
 
 namespace kbest {
 
-class XMem;
-
 namespace detail {
 struct TensorAccess;
 }
@@ -90,10 +88,10 @@ struct XTensor {
     requires std::is_arithmetic_v<T>
     void SetDataFixed(T value) {
         if constexpr (std::is_integral_v<T>) {
-            FillInteger(static_cast<std::int64_t>(value));
-        } else {
-            FillReal(static_cast<double>(value));
+            const auto integer = static_cast<std::int64_t>(value);
+            if (std::is_signed_v<T> || integer >= 0) return FillInteger(integer);
         }
+        FillReal(static_cast<double>(value));
     }
     // For floating types. Both draw from one generator for each thread; see SeedRandom.
     void SetDataRand(float lower = 0.0F, float upper = 1.0F);
@@ -170,8 +168,11 @@ private:
     void FillInteger(std::int64_t value);
     void FillReal(double value);
 
-    struct Storage;
-    std::shared_ptr<Storage> storage_;  // null when the memory is borrowed
+    void Swap(XTensor& other) noexcept;
+
+    std::shared_ptr<void> storage_;  // null when the memory is borrowed
+    std::shared_ptr<XMem> pool_;     // `mem`, as a handle that outlives the caller's object
+    Stream stream_;
 };
 
 // Restarts the calling thread's generator for SetDataRand and SetDataRandn.

@@ -1,0 +1,16 @@
+// Copies for this layer's own use.
+#pragma once
+
+#include <kbest/xtensor.h>
+
+#include "tensor_access.h"
+
+namespace kbest {
+
+// CopyValues, for tensors that are known to suit it. Staging memory comes from the default pools.
+void CopyUnchecked(const XTensor& source, XTensor& target, const Stream& stream);
+
+// A finished, contiguous copy. It has no storage if `source` has none.
+XTensor Clone(const char* op, const XTensor& source, const Placement& placement);
+
+}  // namespace kbest

@@ -1,0 +1,138 @@
+#include <kbest/devices.h>
+#include <kbest/error.h>
+#include <kbest/npy.h>
+#include <kbest/tensor_copy.h>
+#include <kbest/tensor_init.h>
+#include <kbest/tensor_view.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <fstream>
+#include <optional>
+#include <system_error>
+#include <vector>
+
+#include "copy/strided_copy.h"
+#include "npy/header.h"
+#include "tensor_access.h"
+
+namespace kbest {
+namespace {
+
+// Nothing for a stream that cannot seek, such as a pipe.
+std::optional<std::int64_t> BytesLeft(std::istream& in) {
+    std::streambuf& buffer = *in.rdbuf();
+    const std::streampos here = buffer.pubseekoff(0, std::ios::cur, std::ios::in);
+    if (here < 0) return std::nullopt;
+    const std::streampos end = buffer.pubseekoff(0, std::ios::end, std::ios::in);
+    if (end < 0) return std::nullopt;
+    buffer.pubseekpos(here, std::ios::in);
+    return end - here;
+}
+
+class ElementReader {
+public:
+    ElementReader(std::istream& in, const npy::Header& header)
+        : in_(in), header_(header), bytes_(header.shape.ElementCount() * UnitSize(header.dataType)) {}
+
+    // The elements as the file orders them, in one axis. A header is not believed until its data is seen.
+    XTensor Read(XMem* pool) {
+        const std::optional<std::int64_t> available = BytesLeft(in_);
+        if (!available) return ReadInPieces(pool);
+        if (*available < bytes_) ThrowTruncated(*available);
+        return ReadPiece(header_.shape.ElementCount(), pool);
+    }
+
+private:
+    [[noreturn]] void ThrowTruncated(std::int64_t available) const {
+        throw IOError(MakeMessage("it is truncated: ", DataTypeName(header_.dataType), ' ',
+                                  header_.shape.ToString(), " needs ", bytes_,
+                                  " bytes of data but there are only ", available));
+    }
+
+    XTensor ReadPiece(std::int64_t count, XMem* pool) {
+        XTensor piece = MakeTensor({count}, header_.dataType, -1, {.mem = pool});
+        const auto got = static_cast<std::int64_t>(npy::ReadUpTo(in_, piece.data, piece.GetDataSizeInChar()));
+        bytesRead_ += got;
+        if (got < piece.GetDataSizeInChar()) ThrowTruncated(bytesRead_);
+        return piece;
+    }
+
+    XTensor ReadInPieces(XMem* pool) {
+        constexpr std::int64_t kPieceElements = 1 << 20;
+        const std::int64_t count = header_.shape.ElementCount();
+        XMem piecePool;
+        std::vector<XTensor> pieces;
+        for (std::int64_t left = count; left > 0; left -= kPieceElements) {
+            pieces.push_back(ReadPiece(std::min(left, kPieceElements), &piecePool));
+        }
+        XTensor whole = MakeTensor({count}, header_.dataType, -1, {.mem = pool});
+        std::int64_t offset = 0;
+        for (const XTensor& piece : pieces) {
+            whole.SetData(piece.data, piece.unitNum, offset);
+            offset += piece.unitNum;
+        }
+        return whole;
+    }
+
+    std::istream& in_;
+    const npy::Header& header_;
+    std::int64_t bytes_;
+    std::int64_t bytesRead_ = 0;
+};
+
+void SwapBytes(XTensor& flat) {
+    DispatchUnitSize(flat.unitSize, [&](auto word) {
+        std::byte* const end = Address(flat, flat.unitNum);
+        for (std::byte* item = Address(flat, 0); item != end; item += sizeof word)
+            std::reverse(item, item + sizeof word);
+    });
+}
+
+XTensor ColumnMajorView(const XTensor& flat, const Shape& shape) {
+    std::int64_t strides[kMaxOrder] = {1};
+    for (int dim = 1; dim < shape.Order(); ++dim) strides[dim] = strides[dim - 1] * shape[dim - 1];
+    return detail::TensorAccess::Alias(flat, 0, shape, strides);
+}
+
+XTensor ReadArray(std::istream& in, int devID) {
+    const npy::Header header = npy::ReadHeader(in);
+    // Memory that is only a stage has its own pool, so that the default one does not go on caching it.
+    XMem stagePool;
+    const bool isStaged = devID >= 0 || header.isFortranOrder;
+    XTensor flat = ElementReader(in, header).Read(isStaged ? &stagePool : nullptr);
+    if (header.isSwapped) SwapBytes(flat);
+    XTensor shaped =
+        header.isFortranOrder ? ColumnMajorView(flat, header.shape) : ReshapeView(flat, header.shape);
+    if (isStaged) return CopyToDevice(shaped, devID);
+    return shaped;
+}
+
+[[noreturn]] void ThrowUnreadable(const std::string& name, std::string_view cause) {
+    throw IOError(MakeMessage("ReadNpy: cannot read ", name, ": ", cause));
+}
+
+}  // namespace
+
+XTensor ReadNpy(std::istream& in, int devID, const std::string& name) {
+    GDevs.CheckDevice(devID, "ReadNpy");
+    if (!in) ThrowUnreadable(name, "it is not open, or has already failed");
+    try {
+        return ReadArray(in, devID);
+    } catch (const IOError& error) {
+        ThrowUnreadable(name, error.what());
+    }
+}
+
+XTensor ReadNpy(const std::filesystem::path& path, int devID) {
+    if (std::error_code ignored; std::filesystem::is_directory(path, ignored))
+        ThrowUnreadable(path.string(), "it is a directory");
+    std::ifstream in(path, std::ios::binary);
+    if (!in) {
+        const std::string cause = std::generic_category().message(errno);
+        ThrowUnreadable(path.string(), cause);
+    }
+    return ReadNpy(in, devID, path.string());
+}
+
+}  // namespace kbest

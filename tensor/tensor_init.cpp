@@ -1,0 +1,189 @@
+#include <kbest/error.h>
+#include <kbest/tensor_init.h>
+
+#include "tensor_access.h"
+
+namespace kbest {
+namespace {
+
+using detail::TensorAccess;
+
+// A tensor that has a pool keeps it.
+Placement PlaceAgain(const XTensor& tensor, const Placement& wanted) {
+    if (tensor.mem == nullptr) return wanted;
+    Placement kept = TensorAccess::PlacementOf(tensor);
+    kept.stream = {};
+    return kept;
+}
+
+void InitList(XTensor* tensor, std::initializer_list<std::int64_t> dims, TENSOR_DATA_TYPE type, int devID,
+              XMem* mem) {
+    InitTensorV2(tensor, static_cast<int>(dims.size()), dims.begin(), type, 1.0F, devID, mem);
+}
+
+XTensor* NewList(std::initializer_list<std::int64_t> dims, TENSOR_DATA_TYPE type, int devID, XMem* mem) {
+    return NewTensorV2(static_cast<int>(dims.size()), dims.begin(), type, 1.0F, devID, mem);
+}
+
+}  // namespace
+
+XTensor MakeTensor(const Shape& shape, TENSOR_DATA_TYPE type, int devID, const Context& context) {
+    return TensorAccess::Allocate("MakeTensor", shape, type, Placement::On("MakeTensor", devID, context));
+}
+
+void InitTensorV2(XTensor* tensor, int order, SizeArray dims, TENSOR_DATA_TYPE type, float denseRatio,
+                  int devID, XMem* mem) {
+    constexpr const char* kOp = "InitTensor";
+    XTensor& target = NotNull(kOp, "the tensor", tensor);
+    target = TensorAccess::FromDims(kOp, order, dims, type, denseRatio,
+                                    PlaceAgain(target, Placement::In(devID, mem)));
+}
+
+void InitTensor(XTensor* tensor, int order, SizeArray dims, TENSOR_DATA_TYPE type, int devID,
+                PoolOrGradFlag last) {
+    InitTensorV2(tensor, order, dims, type, 1.0F, devID, last.mem);
+}
+
+void InitTensor(XTensor* tensor, const XTensor* reference) {
+    constexpr const char* kOp = "InitTensor";
+    XTensor& target = NotNull(kOp, "the tensor", tensor);
+    const XTensor& model = NotNull(kOp, "the reference", reference);
+    target = TensorAccess::Like(kOp, model, PlaceAgain(target, TensorAccess::PlacementOf(model)));
+}
+
+void InitTensorV2(XTensor* tensor, const XTensor* reference) { InitTensor(tensor, reference); }
+
+void InitTensorOnCPU(XTensor* tensor, const XTensor* reference) {
+    constexpr const char* kOp = "InitTensorOnCPU";
+    NotNull(kOp, "the tensor", tensor) =
+        TensorAccess::Like(kOp, NotNull(kOp, "the reference", reference), {});
+}
+
+XTensor* NewTensorV2(int order, SizeArray dims, TENSOR_DATA_TYPE type, float denseRatio, int devID,
+                     XMem* mem) {
+    return new XTensor(
+        TensorAccess::FromDims("NewTensor", order, dims, type, denseRatio, Placement::In(devID, mem)));
+}
+
+XTensor* NewTensor(int order, SizeArray dims, TENSOR_DATA_TYPE type, int devID, PoolOrGradFlag last) {
+    return NewTensorV2(order, dims, type, 1.0F, devID, last.mem);
+}
+
+XTensor* NewTensor(const XTensor* reference, bool allocate) {
+    const XTensor& model = NotNull("NewTensor", "the reference", reference);
+    return new XTensor(TensorAccess::Like("NewTensor", model, TensorAccess::PlacementOf(model), allocate));
+}
+
+void DelTensor(XTensor* tensor) { delete tensor; }
+
+XTensor* NewTensorBuf(int order, SizeArray dims, TENSOR_DATA_TYPE type, int devID, PoolOrGradFlag last) {
+    return NewTensor(order, dims, type, devID, last);
+}
+
+XTensor* NewTensorBufV2(int order, SizeArray dims, TENSOR_DATA_TYPE type, float denseRatio, int devID,
+                        XMem* mem) {
+    return NewTensorV2(order, dims, type, denseRatio, devID, mem);
+}
+
+XTensor* NewTensorBuf(const XTensor* reference, int devID, PoolOrGradFlag last) {
+    return NewTensorBufV2(reference, devID, last.mem);
+}
+
+XTensor* NewTensorBufV2(const XTensor* reference, int devID, XMem* mem) {
+    constexpr const char* kOp = "NewTensorBuf";
+    return new XTensor(
+        TensorAccess::Like(kOp, NotNull(kOp, "the reference", reference), Placement::In(devID, mem)));
+}
+
+void DelTensorBuf(XTensor* tensor) { delete tensor; }
+
+void InitTensor0D(XTensor* tensor, TENSOR_DATA_TYPE type, int devID, PoolOrGradFlag last) {
+    InitList(tensor, {}, type, devID, last.mem);
+}
+void InitTensor1D(XTensor* tensor, std::int64_t d0, TENSOR_DATA_TYPE type, int devID, PoolOrGradFlag last) {
+    InitList(tensor, {d0}, type, devID, last.mem);
+}
+void InitTensor2D(XTensor* tensor, std::int64_t d0, std::int64_t d1, TENSOR_DATA_TYPE type, int devID,
+                  PoolOrGradFlag last) {
+    InitList(tensor, {d0, d1}, type, devID, last.mem);
+}
+void InitTensor3D(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2, TENSOR_DATA_TYPE type,
+                  int devID, PoolOrGradFlag last) {
+    InitList(tensor, {d0, d1, d2}, type, devID, last.mem);
+}
+void InitTensor4D(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
+                  TENSOR_DATA_TYPE type, int devID, PoolOrGradFlag last) {
+    InitList(tensor, {d0, d1, d2, d3}, type, devID, last.mem);
+}
+void InitTensor5D(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
+                  std::int64_t d4, TENSOR_DATA_TYPE type, int devID, PoolOrGradFlag last) {
+    InitList(tensor, {d0, d1, d2, d3, d4}, type, devID, last.mem);
+}
+
+void InitTensor0DV2(XTensor* tensor, TENSOR_DATA_TYPE type, int devID, XMem* mem) {
+    InitList(tensor, {}, type, devID, mem);
+}
+void InitTensor1DV2(XTensor* tensor, std::int64_t d0, TENSOR_DATA_TYPE type, int devID, XMem* mem) {
+    InitList(tensor, {d0}, type, devID, mem);
+}
+void InitTensor2DV2(XTensor* tensor, std::int64_t d0, std::int64_t d1, TENSOR_DATA_TYPE type, int devID,
+                    XMem* mem) {
+    InitList(tensor, {d0, d1}, type, devID, mem);
+}
+void InitTensor3DV2(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2, TENSOR_DATA_TYPE type,
+                    int devID, XMem* mem) {
+    InitList(tensor, {d0, d1, d2}, type, devID, mem);
+}
+void InitTensor4DV2(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
+                    TENSOR_DATA_TYPE type, int devID, XMem* mem) {
+    InitList(tensor, {d0, d1, d2, d3}, type, devID, mem);
+}
+void InitTensor5DV2(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
+                    std::int64_t d4, TENSOR_DATA_TYPE type, int devID, XMem* mem) {
+    InitList(tensor, {d0, d1, d2, d3, d4}, type, devID, mem);
+}
+
+XTensor* NewTensor0D(TENSOR_DATA_TYPE type, int devID, PoolOrGradFlag last) {
+    return NewList({}, type, devID, last.mem);
+}
+XTensor* NewTensor1D(std::int64_t d0, TENSOR_DATA_TYPE type, int devID, PoolOrGradFlag last) {
+    return NewList({d0}, type, devID, last.mem);
+}
+XTensor* NewTensor2D(std::int64_t d0, std::int64_t d1, TENSOR_DATA_TYPE type, int devID,
+                     PoolOrGradFlag last) {
+    return NewList({d0, d1}, type, devID, last.mem);
+}
+XTensor* NewTensor3D(std::int64_t d0, std::int64_t d1, std::int64_t d2, TENSOR_DATA_TYPE type, int devID,
+                     PoolOrGradFlag last) {
+    return NewList({d0, d1, d2}, type, devID, last.mem);
+}
+XTensor* NewTensor4D(std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
+                     TENSOR_DATA_TYPE type, int devID, PoolOrGradFlag last) {
+    return NewList({d0, d1, d2, d3}, type, devID, last.mem);
+}
+XTensor* NewTensor5D(std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3, std::int64_t d4,
+                     TENSOR_DATA_TYPE type, int devID, PoolOrGradFlag last) {
+    return NewList({d0, d1, d2, d3, d4}, type, devID, last.mem);
+}
+
+XTensor* NewTensor0DV2(TENSOR_DATA_TYPE type, int devID, XMem* mem) { return NewList({}, type, devID, mem); }
+XTensor* NewTensor1DV2(std::int64_t d0, TENSOR_DATA_TYPE type, int devID, XMem* mem) {
+    return NewList({d0}, type, devID, mem);
+}
+XTensor* NewTensor2DV2(std::int64_t d0, std::int64_t d1, TENSOR_DATA_TYPE type, int devID, XMem* mem) {
+    return NewList({d0, d1}, type, devID, mem);
+}
+XTensor* NewTensor3DV2(std::int64_t d0, std::int64_t d1, std::int64_t d2, TENSOR_DATA_TYPE type, int devID,
+                       XMem* mem) {
+    return NewList({d0, d1, d2}, type, devID, mem);
+}
+XTensor* NewTensor4DV2(std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
+                       TENSOR_DATA_TYPE type, int devID, XMem* mem) {
+    return NewList({d0, d1, d2, d3}, type, devID, mem);
+}
+XTensor* NewTensor5DV2(std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3, std::int64_t d4,
+                       TENSOR_DATA_TYPE type, int devID, XMem* mem) {
+    return NewList({d0, d1, d2, d3, d4}, type, devID, mem);
+}
+
+}  // namespace kbest
