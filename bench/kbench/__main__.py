@@ -1,6 +1,7 @@
 """The command line: `run` measures on a GPU, and `report` redraws from a CSV without one."""
 
 import argparse
+import io
 import math
 import sys
 import time
@@ -32,6 +33,8 @@ _LINES_PRINTED = 15
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a family's name may not be in the locale
     try:
         return int(args.command(args))
     except (InputError, WorkerError, OSError) as error:

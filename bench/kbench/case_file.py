@@ -9,6 +9,8 @@ from .csv_input import InputError, number, read_rows, whole_number
 
 CASE_COLUMNS = [f.name for f in (*fields(Case), *fields(Recorded)) if f.name != "recorded"]
 _LONGEST_ROW = 2**31 - 1
+_SHORT_NAMES = {info.long_name: name for name, info in DTYPES.items()}
+_NO_TIME = ("-", "na", "n/a", "#n/a", "nan", "null", "none")
 
 
 def read_cases(path: Path) -> list[Case]:
@@ -36,20 +38,21 @@ def parse_case(cells: Mapping[str, str]) -> Case:
         return value
 
     def time(column: str) -> float | None:
-        value = number(column, cells[column]) if column in cells else None
-        if value is not None and value <= 0:
+        if column not in cells or cells[column].lower() in _NO_TIME:
+            return None
+        value = number(column, cells[column])
+        if value <= 0:
             raise ValueError(f"{column} is {value} but must be positive")
         return value
 
     dtype = cells.get("dtype", "f32").lower()
-    dtype = next((name for name, info in DTYPES.items() if info.long_name == dtype), dtype)
     case = Case(
         family=cells.get("family", "custom").lower(),
         outer=size("outer", 1),
         n=size("n", None),
         inner=size("inner", 1),
         k=size("k", None),
-        dtype=_one_of("dtype", dtype, DTYPES),
+        dtype=_one_of("dtype", _SHORT_NAMES.get(dtype, dtype), DTYPES),
         data=_one_of("data", cells.get("data", "normal").lower(), DATA_KINDS),
         offset=size("offset", 0, least=0),
         recorded=Recorded(
@@ -69,9 +72,10 @@ def parse_case(cells: Mapping[str, str]) -> Case:
 
 
 def _parse_strictly(cells: Mapping[str, str]) -> Case:
-    # A misspelt column would otherwise time its default without a word.
-    for column in filter(None, cells):
-        _one_of("a column's name", column, [*CASE_COLUMNS, "note"])
+    # Remarks are welcome, but a misspelt column would have its default timed without a word.
+    for column, cell in cells.items():
+        if column and (cell.isdecimal() or cell.lower() in (*DTYPES, *_SHORT_NAMES, *DATA_KINDS)):
+            _one_of("a column's name", column, [*CASE_COLUMNS, "note"])
     return parse_case(cells)
 
 

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
-from matplotlib.ticker import FormatStrFormatter, NullFormatter
+from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
 from .comparison import Comparison, by_case, compare
 from .results import Results
@@ -29,6 +30,12 @@ def draw(results: Results, use_recorded: bool, folder: Path) -> None:
             figure.savefig(folder / f"{suite}.png", dpi=100)
 
 
+def _label_ratios(axis: Axis) -> None:
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axis.set_major_formatter(FormatStrFormatter("%g"))
+    axis.set_minor_formatter(NullFormatter())
+
+
 def _cases_chart(comparisons: list[Comparison]) -> Figure:
     cases = by_case(comparisons)
     figure = Figure(figsize=(12, 1.8 + 0.24 * len(cases)), layout="constrained")
@@ -42,7 +49,7 @@ def _cases_chart(comparisons: list[Comparison]) -> Figure:
         axes.set(title="sorted" if is_sorted else "unsorted", xscale="log", xlabel="time / floor")
         axes.set_yticks(range(len(cases)), [f"{case.family} {case}" for case in cases], fontsize=8)
         axes.set_ylim(len(cases) - 0.5, -0.5)
-        axes.xaxis.set(major_formatter=FormatStrFormatter("%g"), minor_formatter=NullFormatter())
+        _label_ratios(axes.xaxis)
         axes.grid(alpha=0.3, which="both")
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=len(_SERIES))
     return figure
@@ -65,7 +72,7 @@ def _sweep_chart(comparisons: list[Comparison]) -> Figure:
             dots = axes.scatter(xs, ys, s=22, c=ks, marker=marker, norm=colours, alpha=0.8, label=name)
         axes.axhline(1, color="black", linewidth=0.8)
         axes.set(xscale="log", yscale="log", xlabel=label)
-        axes.yaxis.set(major_formatter=FormatStrFormatter("%g"), minor_formatter=NullFormatter())
+        _label_ratios(axes.yaxis)
         axes.grid(alpha=0.3)
     panels[0].set_ylabel("time / floor")
     panels[0].legend()

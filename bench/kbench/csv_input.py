@@ -10,7 +10,8 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
+# The first cell of a comment or of a spreadsheet's sum, but not an error such as #N/A or #REF!.
+_NO_DATA = re.compile(r"#(?![A-Z/0]+[!?]$|N/A$).*|(?i:totals?|sum):?")
 
 
 class InputError(Exception):
@@ -29,12 +30,12 @@ def read_rows(path: Path, required: Collection[str], parse: Callable[[Mapping[st
     try:
         for raw in reader:
             cells = [cell.strip() for cell in raw]
-            if not any(cells) or cells[0].startswith("#") or _names(cells) == header:
+            if not any(cells) or _NO_DATA.fullmatch(cells[0]) or _names(cells) == header:
                 continue
             if any(cells[len(header) :]):
                 raise ValueError(f"{len(cells)} cells under {len(header)} column names")
             named = zip(header, cells, strict=False)
-            rows.append(parse({name: cell for name, cell in named if cell.lower() not in _NO_VALUE}))
+            rows.append(parse({name: cell for name, cell in named if cell}))
     except (ValueError, csv.Error) as error:
         raise InputError(f"{path}, line {start + reader.line_num}: {error}") from None
     return rows

@@ -4,10 +4,11 @@ import statistics
 from collections import Counter
 from collections.abc import Sequence
 
+from .cases import Case
 from .comparison import RECORDED_MARK, Comparison, by_case, compare
-from .results import FAILED, FLOOR, FORCED, NOT_BUILT, OURS, PLAIN, SKIPPED, WRONG, Job, Results
-from .suites import CASES, SWEEP
-from .targets import Verdict, host_overhead, judge
+from .results import FAILED, FLOOR, FORCED, NOT_BUILT, OURS, PLAIN, SKIPPED, WRONG, Job, Outcome, Results
+from .suites import CASES, HOST, SWEEP
+from .targets import PLANNER_SLACK, Verdict, host_overhead, judge
 
 Table = list[list[str]]
 
@@ -18,11 +19,11 @@ _WORST_SHOWN = 10
 def summary(results: Results, use_recorded: bool, most: int | None = None) -> str:
     """With `most`, each list is cut to that many lines."""
     sweep = compare(results, SWEEP)
-    slower = [c for c in sweep if c.us and c.forced and c.us > 1.15 * c.forced.us]
+    slower = [c for c in sweep if c.us and c.forced and c.us > PLANNER_SLACK * c.forced.us]
     slower.sort(key=lambda c: c.forced.us / c.us if c.forced and c.us else 0)
     worst = sorted((c for c in sweep if c.over_floor), key=lambda c: -(c.over_floor or 0))[:_WORST_SHOWN]
     sections = {
-        "Sweep: a forced family is over 15% faster": _aligned(_sweep_table(results, slower), most),
+        "Sweep: over 15% slower than a forced family": _aligned(_sweep_table(results, slower), most),
         "Sweep: the worst times over the floor": _aligned(_sweep_table(results, worst)),
         "Cases, in us": _aligned(_case_table(results, use_recorded)),
         "Notes": _notes(results, use_recorded),
@@ -60,12 +61,19 @@ def _case_table(results: Results, use_recorded: bool) -> Table:
     def versus(c: Comparison) -> list[str]:
         return [_figure(c.us), f"{c.peer.us:.1f} {c.peer.by}" if c.peer else "-", _figure(c.speedup, 2)]
 
+    def plain(case: Case) -> list[str]:
+        outcome = results.get(Job(HOST, case, PLAIN, True), Outcome(SKIPPED))
+        return [f"{_figure(outcome.us)} / {_figure(outcome.end_to_end_us)}"] if has_plain else []
+
+    has_plain = any(job.contender == PLAIN for job in results)
     rows = [["Case", "Floor", "torch", "Sorted", "Best peer", "Gain", "Unsorted", "Best peer", "Gain"]]
+    if has_plain:
+        rows[0].append("Plain: host / all")
     for case, orders in by_case(compare(results, CASES, use_recorded)).items():
         if first := orders.get(True):
             second = versus(orders[False]) if False in orders else ["-"] * 3
-            label = f"{case.family} {case}"
-            rows.append([label, _figure(first.floor_us), _figure(first.torch_us), *versus(first), *second])
+            bases = [_figure(first.floor_us), _figure(first.torch_us)]
+            rows.append([f"{case.family} {case}", *bases, *versus(first), *second, *plain(case)])
     return rows
 
 

@@ -11,6 +11,7 @@ from .comparison import Comparison, compare
 from .results import KBEST, PLAIN, Job, Outcome, Results
 from .suites import CASES, DATA, SWEEP
 
+PLANNER_SLACK = 1.15
 _MIB = 2**20
 
 
@@ -55,7 +56,7 @@ def judge(results: Results, use_recorded: bool = True) -> list[Verdict]:
         _against_normal("hard data on other shapes", results, DATA, HARD_KINDS),
         _at_most("host us beyond the launches", _host_scores(results), 2),
         _at_most("k <= 2,048: scratch / (input / 8 + 4 MiB)", _scratch_scores(results), 1),
-        _at_most("sweep: planner's choice / best forced family", _planner_scores(results), 1.15),
+        _at_most("sweep: planner's choice / best forced family", _planner_scores(results), PLANNER_SLACK),
     ]
 
 

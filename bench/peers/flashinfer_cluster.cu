@@ -25,6 +25,7 @@ int CachedCandidates(const Call& call) {
 Plan Prepare(const Call& call) {
     RequireFloatRows(call);
     Require(!call.sorted, "never sorts");
+    Require(call.outer == 1 || call.n % 4 == 0, "loads four items at a time, so rows must be aligned");
     Require(DeviceAttribute(cudaDevAttrClusterLaunch) != 0, "needs clusters");
     Require(call.k <= 65536 && CachedCandidates(call) > 0, "the winners must fit in shared memory");
     Require(call.InputItems() <= INT32_MAX / 4, "32-bit offsets into its overflow buffer");
