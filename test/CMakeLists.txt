@@ -39,6 +39,8 @@ kbest_add_layer_test(device)
 kbest_add_layer_test(tensor)
 kbest_add_layer_test(source
   support/data.cpp support/reference.cpp support/tensors.cpp support/topk_case.cpp)
+# The CPU tests switch Highway targets and open parallel regions.
+target_link_libraries(kbest_source_test PRIVATE hwy::hwy OpenMP::OpenMP_CXX)
 
 add_subdirectory(package)
 add_subdirectory(sample)

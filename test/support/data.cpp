@@ -152,4 +152,19 @@ Rows MakeRows(TENSOR_DATA_TYPE dataType, std::int64_t outer, std::int64_t n, std
     return rows;
 }
 
+Rows RowOf(TENSOR_DATA_TYPE dataType, std::initializer_list<double> numbers) {
+    Rows row(dataType, 1, std::ssize(numbers), 1);
+    for (std::int64_t i = 0; const double number : numbers) row.SetBits(i++, Encode(dataType, number));
+    return row;
+}
+
+Rows CountingRows(std::int64_t outer, std::int64_t n) {
+    Rows rows(X_FLOAT, outer, n, 1);
+    for (std::int64_t i = 0; i < n; ++i) rows.SetBits(i, Encode(X_FLOAT, static_cast<double>(i)));
+    const std::int64_t rowBytes = n * UnitSize(X_FLOAT);
+    for (std::int64_t row = 1; row < outer; ++row)
+        std::copy_n(rows.bytes.data(), rowBytes, rows.bytes.data() + row * rowBytes);
+    return rows;
+}
+
 }  // namespace kbest::test

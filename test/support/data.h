@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <initializer_list>
 
 #include "support/rows.h"
 
@@ -41,5 +42,11 @@ const char* DataKindName(DataKind kind);
 // The same arguments give the same bits on every machine.
 Rows MakeRows(TENSOR_DATA_TYPE dataType, std::int64_t outer, std::int64_t n, std::int64_t inner,
               DataKind kind, std::uint64_t seed);
+
+// One row of these numbers.
+Rows RowOf(TENSOR_DATA_TYPE dataType, std::initializer_list<double> numbers);
+
+// Float rows with x[i] = i.
+Rows CountingRows(std::int64_t outer, std::int64_t n);
 
 }  // namespace kbest::test
