@@ -211,7 +211,7 @@ TEST_F(Command, NamesAFileThatItCannotRead) {
         ExpectError(kExitFailure, cause, {"topk", file, "-k", "1"});
     };
     expectCause(folder.Path("absent"), "No such file");
-    expectCause(folder.Path(), "folder");
+    expectCause(folder.Path(), "directory");
     expectCause(folder.Write("a", ""), "empty");
     expectCause(folder.Write("b", "5,7,7,1\n0.1,-2,9,3\n"), "text");
     expectCause(folder.Write("c", "PK\x03\x04 and the rest of an archive"), ".npz");
