@@ -1,0 +1,128 @@
+#include "candidates.h"
+
+#include <kbest/error.h>
+
+#include "select/cuda/sizes.h"
+#include "topk/cuda/shapes.h"
+
+namespace kbest::tune {
+namespace {
+
+using namespace topk;
+using select::kMaxGroupShift;
+using std::int64_t;
+
+// A lone block or thread that reads more than this is never the best plan.
+constexpr int64_t kMostPerBlock = int64_t{1} << 21;
+constexpr int64_t kMostPerThread = 8192;
+
+class Enumeration {
+public:
+    Enumeration(const Problem& problem, const DeviceLimits& limits)
+        : problem_(problem), limits_(limits), rows_(problem.outer * problem.inner) {}
+
+    std::vector<CudaPlan> All() {
+        if (problem_.n <= 4096) {
+            for (int laneShift = 0; laneShift <= 5; ++laneShift) Add(NetworkShape{laneShift});
+        }
+        if (problem_.k <= 128) AddHeaps();
+        AddBlockRadix({}, problem_.n);
+        if (problem_.k >= 256 && problem_.n >= 4096) {
+            for (int shift = kNoGroups; shift <= kMaxGroupShift; ++shift) {
+                if (GroupsPay(problem_.n, shift)) Add(SegmentedSortShape{shift});
+            }
+        }
+        return plans_;
+    }
+
+private:
+    template <class Shape>
+    void Add(const Shape& shape) {
+        if (const auto plan = PlanFor(problem_, shape, limits_)) plans_.push_back(*plan);
+    }
+
+    [[nodiscard]] bool GroupsPay(int64_t length, int shift) const {
+        return shift == kNoGroups || 2 * GroupCount(problem_, length, shift) >= 3 * problem_.k;
+    }
+
+    void AddHeaps() {
+        for (int threads = 64; threads <= 512; threads *= 2) {
+            for (int rowShift = 0; 1 << rowShift <= threads; ++rowShift) {
+                const int stripes = threads >> rowShift;
+                const bool followsMemory =
+                    problem_.inner == 1 ? rowShift <= 4 : 1 << rowShift <= 8 * problem_.inner;
+                if (!followsMemory || problem_.n / stripes > kMostPerThread || stripes > problem_.n) continue;
+                Add(HeapShape{threads, rowShift, false});
+                if (stripes > 1) Add(HeapShape{threads, rowShift, true});
+            }
+        }
+    }
+
+    // Every way to finish `shape`, whose top level has `length` elements.
+    void AddBlockRadix(BlockRadixShape shape, int64_t length) {
+        for (shape.summitShift = kNoGroups; shape.summitShift <= kMaxGroupShift; ++shape.summitShift) {
+            const int64_t top =
+                shape.summitShift == kNoGroups ? length : GroupCount(problem_, length, shape.summitShift);
+            if (GroupsPay(length, shape.summitShift) && top <= 8192 + 64 * problem_.k)
+                AddBlocks(shape, length);
+        }
+        if (shape.levels == Pyramid::kMaxLevels || (shape.levels > 0 && length < 65536)) return;
+        if (problem_.inner == 1 && problem_.n < 16384) return;
+        const int level = shape.levels++;
+        for (int shift = level == 0 ? 1 : 3; shift <= kMaxGroupShift; ++shift) {
+            shape.groupShifts[level] = shift;
+            if (GroupsPay(length, shift)) AddBlockRadix(shape, GroupCount(problem_, length, shift));
+        }
+    }
+
+    void AddBlocks(BlockRadixShape shape, int64_t length) {
+        for (shape.threads = 32; shape.threads <= 1024; shape.threads *= 2) {
+            if (shape.threads > std::max<int64_t>(length, 128) || 64 * shape.threads < problem_.k) continue;
+            if (shape.threads < 128 && rows_ < 512) continue;
+            const int mostBlocks = shape.summitShift == kNoGroups ? 1 : limits_.maxClusterSize;
+            for (shape.clusterSize = 1; shape.clusterSize <= mostBlocks; shape.clusterSize *= 2) {
+                const int64_t perBlock = length / shape.clusterSize;
+                if (shape.clusterSize > 1 &&
+                    (rows_ * shape.clusterSize > 1100 || perBlock < 2 * shape.threads))
+                    break;
+                if (perBlock <= kMostPerBlock && perBlock / shape.threads <= kMostPerThread) Add(shape);
+            }
+        }
+    }
+
+    Problem problem_;
+    DeviceLimits limits_;
+    int64_t rows_;
+    std::vector<CudaPlan> plans_;
+};
+
+std::string Shifts(const Pyramid& pyramid) {
+    std::string text = "p";
+    for (int i = 0; i < pyramid.levels; ++i) text += std::to_string(pyramid.maxima[i].groupShift);
+    return text;
+}
+
+struct Name {
+    std::string operator()(const NetworkPlan& plan) const {
+        return MakeMessage("network l", 1 << plan.laneShift);
+    }
+    std::string operator()(const HeapPlan& plan) const {
+        return MakeMessage("heap t", plan.threads, " r", 1 << plan.rowShift,
+                           plan.seedMaxima > 0 ? " seeded" : "");
+    }
+    std::string operator()(const BlockRadixPlan& plan) const {
+        return MakeMessage("radix ", Shifts(plan.pyramid), " s", plan.summitShift, " t", plan.threads, " c",
+                           plan.clusterSize);
+    }
+    std::string operator()(const SegmentedSortPlan& plan) const { return "sort " + Shifts(plan.pyramid); }
+};
+
+}  // namespace
+
+std::string ShapeName(const CudaPlan& plan) { return std::visit(Name{}, plan.kernel); }
+
+std::vector<CudaPlan> Candidates(const Problem& problem, const DeviceLimits& limits) {
+    return Enumeration(problem, limits).All();
+}
+
+}  // namespace kbest::tune

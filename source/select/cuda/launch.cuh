@@ -1,0 +1,94 @@
+// Kernel launches, with the sm_90 features that the selection kernels use where the card has them.
+#pragma once
+
+#include <kbest/error.h>
+
+#include <cuda_runtime.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+namespace kbest::select {
+
+// On sm_90 a kernel may be set up while the one before it in the stream still runs. Every kernel that Launch
+// starts must call this before it touches global memory.
+__device__ inline void AwaitEarlierKernels() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// Lets the next kernel be set up now. It still waits for this one to end before it reads anything.
+__device__ inline void AdmitNextKernel() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+struct LaunchShape {
+    std::int64_t blocks;  // or clusters
+    int threads;
+    std::size_t sharedBytes = 0;
+    int clusterSize = 1;  // a wish: the kernel must also work with 1
+};
+
+// Raises a kernel's limits on this device, and returns the architecture that its code was written for, which
+// is below the card's when the driver compiled older PTX.
+inline int PrepareKernel(const void* kernel, int device) {
+    cudaFuncAttributes attributes{};
+    CheckCuda(cudaFuncGetAttributes(&attributes, kernel), "loading a kernel");
+    int sharedBytes = 0;
+    CheckCuda(cudaDeviceGetAttribute(&sharedBytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device),
+              "reading the shared memory limit");
+    // Always the maximum, so that no thread lowers the limit under another's launch.
+    CheckCuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                   sharedBytes - static_cast<int>(attributes.sharedSizeBytes)),
+              "raising a kernel's shared memory limit");
+    if (attributes.ptxVersion >= 90) {
+        CheckCuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1),
+                  "raising a kernel's cluster limit");
+    }
+    return attributes.ptxVersion;
+}
+
+template <auto kKernel>
+int PreparedArchitecture() {
+    constexpr int kRememberedDevices = 64;
+    static std::atomic<int> remembered[kRememberedDevices];
+    int device = 0;
+    CheckCuda(cudaGetDevice(&device), "reading the current device");
+    int architecture = device < kRememberedDevices ? remembered[device].load(std::memory_order_acquire) : 0;
+    if (architecture == 0) {
+        architecture = PrepareKernel(reinterpret_cast<const void*>(kKernel), device);
+        if (device < kRememberedDevices) remembered[device].store(architecture, std::memory_order_release);
+    }
+    return architecture;
+}
+
+template <auto kKernel, class... Arguments>
+void Launch(const char* what, const LaunchShape& shape, cudaStream_t stream, const Arguments&... arguments) {
+    const bool hasSm90Code = PreparedArchitecture<kKernel>() >= 90;
+    const unsigned clusterSize = hasSm90Code ? shape.clusterSize : 1;
+    cudaLaunchAttribute attributes[2] = {};
+    cudaLaunchConfig_t config{};
+    config.gridDim = dim3(static_cast<unsigned>(shape.blocks) * clusterSize);
+    config.blockDim = dim3(shape.threads);
+    config.dynamicSmemBytes = shape.sharedBytes;
+    config.stream = stream;
+    config.attrs = attributes;
+    // Graphs can hold an early start from CUDA 12.3 on.
+    if (hasSm90Code && CUDART_VERSION >= 12030) {
+        cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
+        attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+        attribute.val.programmaticStreamSerializationAllowed = 1;
+    }
+    if (clusterSize > 1) {
+        cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
+        attribute.id = cudaLaunchAttributeClusterDimension;
+        attribute.val.clusterDim = {clusterSize, 1, 1};
+    }
+    CheckCuda(cudaLaunchKernelEx(&config, kKernel, arguments...), what);
+}
+
+}  // namespace kbest::select

@@ -1,0 +1,72 @@
+// A GPU plan in words.
+#include <kbest/error.h>
+
+#include "select/cuda/sizes.h"
+#include "topk/cuda/planner.h"
+
+namespace kbest::topk {
+namespace {
+
+using select::CeilDiv;
+
+std::string Grid(std::int64_t blocks, int threads, std::size_t sharedBytes) {
+    return MakeMessage("grid ", blocks, ", block ", threads, ", ", sharedBytes, " shared bytes");
+}
+
+std::string Groups(int groupShift) {
+    return MakeMessage("maxima of ", select::kVectorBytes << groupShift, " bytes");
+}
+
+std::string Levels(const Pyramid& pyramid) {
+    std::string text;
+    for (int i = 0; i < pyramid.levels; ++i) text += Groups(pyramid.maxima[i].groupShift) + " to scratch; ";
+    return text;
+}
+
+struct Launches {
+    std::int64_t rows;
+
+    std::string operator()(const NetworkPlan& plan) const {
+        const auto blocks = CeilDiv<std::int64_t>(rows, NetworkPlan::kThreads >> plan.laneShift);
+        return MakeMessage(Grid(blocks, NetworkPlan::kThreads, plan.sharedBytes), ", lanes a row ",
+                           1 << plan.laneShift, ", keeping ", plan.kept);
+    }
+
+    std::string operator()(const HeapPlan& plan) const {
+        return MakeMessage(
+            Grid(CeilDiv(rows, std::int64_t{1} << plan.rowShift), plan.threads, plan.sharedBytes),
+            ", heaps a row ", plan.threads >> plan.rowShift, plan.seedMaxima > 0 ? ", seeded" : "");
+    }
+
+    std::string operator()(const BlockRadixPlan& plan) const {
+        std::string text =
+            Levels(plan.pyramid) + Grid(rows * plan.clusterSize, plan.threads, plan.sharedBytes);
+        if (plan.clusterSize > 1) text += MakeMessage(", cluster ", plan.clusterSize);
+        if (plan.summitShift != BlockRadixPlan::kNoSummit) text += ", " + Groups(plan.summitShift);
+        return text;
+    }
+
+    std::string operator()(const SegmentedSortPlan& plan) const {
+        const SegmentedSortPlan::Level& level = plan.levels[0];
+        return MakeMessage(Levels(plan.pyramid), "count passes ", level.countPasses, " of grid ",
+                           rows * level.countBlocks, "; collection with ",
+                           Grid(rows * level.collectBlocks, SegmentedSortPlan::kThreads, plan.sharedBytes));
+    }
+};
+
+struct Name {
+    const char* operator()(const NetworkPlan& /*plan*/) const { return "sorting networks"; }
+    const char* operator()(const HeapPlan& /*plan*/) const { return "shared-memory heaps"; }
+    const char* operator()(const BlockRadixPlan& /*plan*/) const { return "block radix select"; }
+    const char* operator()(const SegmentedSortPlan& /*plan*/) const {
+        return "grid radix select and segmented sort";
+    }
+};
+
+}  // namespace
+
+const char* KernelName(const CudaPlan& plan) { return std::visit(Name{}, plan.kernel); }
+
+std::string Describe(const CudaPlan& plan) { return std::visit(Launches{plan.batchRows}, plan.kernel); }
+
+}  // namespace kbest::topk

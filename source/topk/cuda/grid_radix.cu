@@ -1,0 +1,199 @@
+// A radix select in which many blocks share a row, for a k whose candidates exceed shared memory.
+//
+// The host enqueues as many count passes as the worst data needs. Those that a row does not need end at once.
+#include <kbest/dtype_traits.h>
+
+#include "select/cuda/block_selector.cuh"
+#include "select/cuda/launch.cuh"
+#include "topk/cuda/row_access.cuh"
+
+namespace kbest::topk {
+namespace {
+
+using namespace select;
+using Plan = SegmentedSortPlan;
+
+constexpr unsigned kBins = Plan::kThreads * kBinsPerThread;
+static_assert(kBins - 2 >= 1U << Plan::kDigitBits);
+
+template <class T>
+struct alignas(Plan::kRowStateBytes) RowState {
+    Window<Key<T>> window;
+    unsigned groups;  // listed by the level above
+    unsigned collected;
+    unsigned finishedBlocks;
+};
+
+// One block's share of one level of a row.
+template <class T>
+struct Share {
+    using Selector = BlockSelector<Key<T>>;
+    static_assert(sizeof(RowState<T>) == Plan::kRowStateBytes);
+
+    const Batch& batch;
+    const Plan& plan;
+    int level;
+    unsigned rowNumber;
+    unsigned piece;
+    RowAccess<T> access;
+    Row<T> row;
+    unsigned k;
+
+    __device__ Share(const Batch& batchIn, const Plan& planIn, int levelIn, std::int64_t blocksPerRow)
+        : batch(batchIn),
+          plan(planIn),
+          level(levelIn),
+          rowNumber(blockIdx.x / static_cast<unsigned>(blocksPerRow)),
+          piece(blockIdx.x % static_cast<unsigned>(blocksPerRow)),
+          access(batch, rowNumber),
+          row(access.Input()),
+          k(access.Winners(row)) {
+        row = access.Level(row, plan.pyramid, level);
+    }
+
+    __device__ RowState<T>& State() const {
+        return reinterpret_cast<RowState<T>*>(batch.scratch + plan.statesOffset)[rowNumber];
+    }
+    __device__ unsigned* Histogram() const {
+        return reinterpret_cast<unsigned*>(batch.scratch + plan.histogramsOffset) +
+               std::size_t{rowNumber} * kBins;
+    }
+    __device__ ItemOf<T>* Items(int buffer) const {
+        return reinterpret_cast<ItemOf<T>*>(batch.scratch + plan.itemsOffset[buffer]) +
+               rowNumber * plan.itemPitch;
+    }
+    __device__ Selector MakeSelector() const {
+        Selector selector(plan.state.Data<typename Selector::State>(), plan.histogram.Data());
+        __syncthreads();
+        return selector;
+    }
+
+    // Groups may be a few too many, but the results must be exactly k.
+    __device__ bool IsNarrowEnough(const Window<Key<T>>& window) const {
+        return window.admitted <= (level == 0 ? k : LooseCount(k));
+    }
+
+    __device__ RowSource<T> Source() const {
+        if (level == plan.pyramid.levels) return RowSource<T>::Whole(row, batch.problem.largest);
+        return RowSource<T>::Listed(row, batch.problem.largest, Items(1), State().groups,
+                                    plan.pyramid.maxima[0].groupShift);
+    }
+
+    __device__ RowSource<T> Piece(RowSource<T> source, unsigned slots) const {
+        source.firstSlot = min(piece * slots, source.endSlot);
+        source.endSlot = min(source.firstSlot + slots, source.endSlot);
+        return source;
+    }
+};
+
+template <class T>
+__global__ void __launch_bounds__(Plan::kThreads)
+    StartKernel(const __grid_constant__ Batch batch, const __grid_constant__ Plan plan, int level) {
+    AwaitEarlierKernels();
+    AdmitNextKernel();
+    const Share<T> share(batch, plan, level, 1);
+    if (plan.levels[level].countBlocks > 1) {
+        for (unsigned bin = threadIdx.x; bin < kBins; bin += blockDim.x) share.Histogram()[bin] = 0;
+    }
+    if (threadIdx.x != 0) return;
+    RowState<T>& state = share.State();
+    if (level == plan.pyramid.levels) {
+        state = {Window<Key<T>>::Over(kGreatestKey<T>, 0, share.row.length), 0, 0, 0};
+    } else {
+        const int groupBits = GroupBits<T>(plan.pyramid.maxima[0].groupShift);
+        state = {state.window.Below(kGreatestKey<T>, groupBits, share.row.head, share.row.length),
+                 state.collected, 0, 0};
+    }
+}
+
+// Adds this block's counts to the row's. The last block to do so gets the sums, and true.
+template <class T>
+__device__ bool JoinCounts(const Share<T>& share, unsigned blocks) {
+    unsigned* const mine = share.plan.histogram.Data();
+    unsigned* const sums = share.Histogram();
+    for (unsigned bin = threadIdx.x; bin < kBins; bin += blockDim.x) {
+        if (mine[bin] != 0) atomicAdd(&sums[bin], mine[bin]);
+    }
+    __threadfence();  // the counts must land before the ticket does
+    __syncthreads();
+    const bool isLast =
+        threadIdx.x == 0 && atomicInc(&share.State().finishedBlocks, blocks - 1) == blocks - 1;
+    if (__syncthreads_or(isLast) == 0) return false;
+    __threadfence();
+    for (unsigned bin = threadIdx.x; bin < kBins; bin += blockDim.x) mine[bin] = atomicExch(&sums[bin], 0U);
+    __syncthreads();
+    return true;
+}
+
+template <class T>
+__global__ void __launch_bounds__(Plan::kThreads)
+    CountKernel(const __grid_constant__ Batch batch, const __grid_constant__ Plan plan, int level) {
+    AwaitEarlierKernels();
+    AdmitNextKernel();
+    const auto blocks = static_cast<unsigned>(plan.levels[level].countBlocks);
+    const Share<T> share(batch, plan, level, blocks);
+    Window<Key<T>> window = share.State().window;
+    if (share.IsNarrowEnough(window)) return;
+
+    const auto selector = share.MakeSelector();
+    const RowSource<T> whole = share.Source();
+    const RowSource<T> source = share.Piece(whole, CeilDiv(whole.endSlot, blocks * kWarpSize) * kWarpSize);
+    do {
+        selector.Count(source, window);
+        if (blocks > 1 && !JoinCounts(share, blocks)) return;
+        window = selector.Narrow(window, share.k, share.row.length);
+    } while (blocks == 1 && !share.IsNarrowEnough(window));
+    if (threadIdx.x == 0) share.State().window = window;
+}
+
+// A block gathers its piece in shared memory first, so that it needs one global atomic and writes in order.
+template <class T>
+__global__ void __launch_bounds__(Plan::kThreads)
+    CollectKernel(const __grid_constant__ Batch batch, const __grid_constant__ Plan plan, int level) {
+    constexpr unsigned kCapacity = Plan::kCollectBytes / sizeof(ItemOf<T>);
+    AwaitEarlierKernels();
+    AdmitNextKernel();
+    const Share<T> share(batch, plan, level, plan.levels[level].collectBlocks);
+    auto selector = share.MakeSelector();
+    ItemOf<T>* const found = plan.buffer.Data<ItemOf<T>>();
+    const unsigned count = selector.Collect(share.Piece(share.Source(), kCapacity / Row<T>::kWidth),
+                                            share.State().window, found, kCapacity);
+
+    unsigned* const first = plan.histogram.Data();  // idle here
+    if (threadIdx.x == 0 && count > 0) *first = atomicAdd(&share.State().collected, count);
+    __syncthreads();
+    if (level > 0 || batch.problem.sorted) {
+        ItemOf<T>* const out = share.Items(level) + *first;
+        for (unsigned i = threadIdx.x; i < count; i += blockDim.x) out[i] = found[i];
+    } else {
+        share.access.WriteAll(found, count, *first, *first + count);
+        if (share.piece == 0)
+            share.access.WriteAll(nullptr, 0, share.k, static_cast<unsigned>(batch.problem.k));
+    }
+}
+
+template <class T>
+void LaunchLevel(const Batch& batch, const Plan& plan, int level, cudaStream_t stream) {
+    const Plan::Level& shape = plan.levels[level];
+    Launch<StartKernel<T>>("TopK: start of a radix select", {batch.rows, Plan::kThreads}, stream, batch, plan,
+                           level);
+    for (int pass = 0; pass < shape.countPasses; ++pass) {
+        Launch<CountKernel<T>>("TopK: radix count",
+                               {batch.rows * shape.countBlocks, Plan::kThreads, plan.buffer.offset}, stream,
+                               batch, plan, level);
+    }
+    Launch<CollectKernel<T>>("TopK: radix collect",
+                             {batch.rows * shape.collectBlocks, Plan::kThreads, plan.sharedBytes}, stream,
+                             batch, plan, level);
+}
+
+}  // namespace
+
+void LaunchGridRadix(const Batch& batch, const SegmentedSortPlan& plan, CUstream_st* stream) {
+    for (int level = plan.pyramid.levels; level >= 0; --level) {
+        DispatchDataType(batch.problem.dataType,
+                         [&]<class T>(std::type_identity<T>) { LaunchLevel<T>(batch, plan, level, stream); });
+    }
+}
+
+}  // namespace kbest::topk

@@ -1,0 +1,87 @@
+// Kernels that write a level of group maxima to scratch.
+#include <kbest/dtype_traits.h>
+
+#include <algorithm>
+
+#include "select/cuda/group_maxima.cuh"
+#include "select/cuda/launch.cuh"
+#include "topk/cuda/row_access.cuh"
+
+namespace kbest::topk {
+namespace {
+
+using namespace select;
+
+constexpr unsigned kTileVectors = Pyramid::kThreads * kMaximaLoads;
+
+// For rows whose items are neighbours in memory: a block takes one tile of one row.
+template <class T>
+__global__ void __launch_bounds__(Pyramid::kThreads)
+    RowMaximaKernel(const __grid_constant__ Batch batch, const __grid_constant__ Pyramid pyramid, int level,
+                    unsigned tilesPerRow) {
+    AwaitEarlierKernels();
+    AdmitNextKernel();
+    const RowAccess<T> access(batch, blockIdx.x / tilesPerRow);
+    const Pyramid::Maxima& target = pyramid.maxima[level];
+    const GroupMaxima<T> maxima{access.Level(access.Input(), pyramid, level), target.groupShift,
+                                batch.problem.largest, access.MaximaData(target)};
+    maxima.WriteTile(blockIdx.x % tilesPerRow * kTileVectors + threadIdx.x, Pyramid::kThreads);
+}
+
+// For strided rows: a thread takes one group, and its neighbours take that group of the next `lanes` rows.
+template <class T>
+__global__ void __launch_bounds__(Pyramid::kThreads)
+    ColumnMaximaKernel(const __grid_constant__ Batch batch, const Pyramid::Maxima target, unsigned lanes) {
+    constexpr int kLoads = 16;
+    AwaitEarlierKernels();
+    AdmitNextKernel();
+    const std::uint64_t thread = std::uint64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+    const std::uint64_t task = thread / lanes;
+    const auto group = static_cast<unsigned>(task % target.pitch);
+    const std::uint64_t rowNumber = task / target.pitch * lanes + thread % lanes;
+    if (rowNumber >= static_cast<std::uint64_t>(batch.rows)) return;
+    const RowAccess<T> access(batch, static_cast<unsigned>(rowNumber));
+    const Row<T> row = access.Input();
+    if (group >= row.Groups(target.groupShift)) return;
+
+    const int groupBits = GroupBits<T>(target.groupShift);
+    const unsigned last = min(((group + 1) << groupBits), row.length) - 1;
+    Key<T> best = 0;
+    for (unsigned first = group << groupBits; first <= last; first += kLoads) {
+        Bits<T> loaded[kLoads];
+#pragma unroll
+        for (int i = 0; i < kLoads; ++i) loaded[i] = row.data[min(first + i, last) * row.stride];
+#pragma unroll
+        for (const Bits<T> bits : loaded) best = max(best, KeyOf<T>(bits, batch.problem.largest));
+    }
+    access.MaximaData(target)[group] = FromKey<T>(static_cast<Bits<T>>(best), batch.problem.largest);
+}
+
+template <class T>
+void LaunchLevel(const Batch& batch, const Pyramid& pyramid, int level, cudaStream_t stream) {
+    const Pyramid::Maxima& target = pyramid.maxima[level];
+    if (level == 0 && batch.problem.inputStrides.along != 1) {
+        const std::int64_t lanes =
+            std::min<std::int64_t>({batch.problem.inner, batch.rows, Pyramid::kThreads});
+        const std::int64_t threads = CeilDiv(batch.rows, lanes) * lanes * target.pitch;
+        Launch<ColumnMaximaKernel<T>>("TopK: column maxima",
+                                      {CeilDiv<std::int64_t>(threads, Pyramid::kThreads), Pyramid::kThreads},
+                                      stream, batch, target, static_cast<unsigned>(lanes));
+    } else {
+        const auto tiles = CeilDiv<std::int64_t>(target.pitch << target.groupShift, kTileVectors);
+        Launch<RowMaximaKernel<T>>("TopK: row maxima", {batch.rows * tiles, Pyramid::kThreads}, stream, batch,
+                                   pyramid, level, static_cast<unsigned>(tiles));
+    }
+}
+
+}  // namespace
+
+void LaunchPyramid(const Batch& batch, const Pyramid& pyramid, CUstream_st* stream) {
+    for (int level = 0; level < pyramid.levels; ++level) {
+        DispatchDataType(batch.problem.dataType, [&]<class T>(std::type_identity<T>) {
+            LaunchLevel<T>(batch, pyramid, level, stream);
+        });
+    }
+}
+
+}  // namespace kbest::topk

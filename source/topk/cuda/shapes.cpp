@@ -1,0 +1,248 @@
+#include "topk/cuda/shapes.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "select/cuda/sizes.h"
+
+namespace kbest::topk {
+namespace {
+
+using select::CeilDiv;
+using std::int64_t;
+using std::size_t;
+
+constexpr int kWarp = 32;
+constexpr size_t kScratchAlignment = 256;
+
+// Keeps every grid, and every row number within a batch, in 31 bits.
+constexpr int64_t kMaxBlocks = int64_t{1} << 30;
+
+// Up to this k, scratch stays within an eighth of the input plus kScratchAllowance.
+constexpr int64_t kThriftyK = 2048;
+constexpr size_t kScratchAllowance = size_t{4} << 20;
+
+// Arrays in scratch that hold something for each row of a batch.
+class ScratchLayout {
+public:
+    explicit ScratchLayout(int64_t rows) : rows_(static_cast<size_t>(rows)) {}
+
+    size_t Add(size_t bytesPerRow) {
+        const size_t offset = bytes_;
+        bytes_ += CeilDiv(bytesPerRow * rows_, kScratchAlignment) * kScratchAlignment;
+        return offset;
+    }
+    [[nodiscard]] size_t Bytes() const { return bytes_; }
+
+private:
+    size_t rows_;
+    size_t bytes_ = 0;
+};
+
+int64_t Rows(const Problem& problem) { return problem.outer * problem.inner; }
+size_t ItemBytes(TENSOR_DATA_TYPE dataType) { return select::ItemBytes(UnitSize(dataType)); }
+int64_t LooseCount(int64_t k) { return select::LooseCount(static_cast<std::uint32_t>(k)); }
+
+// Equal batches, as few as the grid and the scratch cap allow.
+int64_t BatchRows(const Problem& problem, int64_t blocksPerRow, size_t scratchPerRow = 0) {
+    int64_t most = std::max<int64_t>(kMaxBlocks / blocksPerRow, 1);
+    if (scratchPerRow > 0) {
+        // In floating point, since a view with zero strides can have more elements than 64 bits count in
+        // bytes.
+        const double inputBytes =
+            static_cast<double>(Rows(problem)) * static_cast<double>(problem.n) * UnitSize(problem.dataType);
+        const double thrifty = inputBytes / 8 + kScratchAllowance - 8 * kScratchAlignment;
+        const double cap =
+            problem.k <= kThriftyK ? std::min<double>(thrifty, kSortScratchCap) : kSortScratchCap;
+        most = std::clamp<int64_t>(static_cast<int64_t>(cap / static_cast<double>(scratchPerRow)), 1, most);
+    }
+    return Rows(problem) <= most ? Rows(problem) : CeilDiv(Rows(problem), CeilDiv(Rows(problem), most));
+}
+
+// Adds a level to the pyramid, and returns its length.
+int64_t AddLevel(const Problem& problem, int64_t lengthBelow, int groupShift, Pyramid& pyramid) {
+    const int64_t length = GroupCount(problem, lengthBelow, groupShift);
+    const int64_t width = VectorWidth(problem);
+    pyramid.maxima[pyramid.levels++] = {groupShift, (length + width - 1) & -width, 0};
+    return length;
+}
+
+size_t LevelBytes(const Problem& problem, const Pyramid::Maxima& maxima) {
+    return static_cast<size_t>(maxima.pitch) * UnitSize(problem.dataType);
+}
+
+size_t PyramidBytes(const Problem& problem, const Pyramid& pyramid) {
+    size_t bytes = 0;
+    for (int i = 0; i < pyramid.levels; ++i) bytes += LevelBytes(problem, pyramid.maxima[i]);
+    return bytes;
+}
+
+void PlacePyramid(const Problem& problem, Pyramid& pyramid, ScratchLayout& scratch) {
+    for (int i = 0; i < pyramid.levels; ++i)
+        pyramid.maxima[i].offset = scratch.Add(LevelBytes(problem, pyramid.maxima[i]));
+}
+
+// No fewer than any kernel has for one row.
+int64_t MostBlocksPerRow(const Problem& problem) { return problem.n / 256 + 16; }
+
+size_t HistogramBins(int threads) { return static_cast<size_t>(threads) * select::kBinsPerThread; }
+
+// Count passes that bring `bits` of key or index down to one value.
+int PassesOver(int bits) { return CeilDiv(bits, SegmentedSortPlan::kDigitBits); }
+
+// A level of `length` elements, of which `slots` vectors are read.
+SegmentedSortPlan::Level PlanLevel(const Problem& problem, int64_t length, int64_t slots, int64_t wanted,
+                                   int64_t batchRows, const DeviceLimits& limits) {
+    using Plan = SegmentedSortPlan;
+    SegmentedSortPlan::Level level;
+    const auto collectSlots =
+        static_cast<int64_t>(Plan::kCollectBytes / ItemBytes(problem.dataType)) / VectorWidth(problem);
+    level.collectBlocks = CeilDiv(slots, collectSlots);
+
+    // Each block adds a whole histogram to the row's, so it should count many more items than that.
+    const int64_t resident =
+        int64_t{limits.multiprocessors} * std::min(limits.threadsPerMultiprocessor / Plan::kThreads, 3);
+    level.countBlocks =
+        std::max<int64_t>(std::min(resident / batchRows, slots / (2 * int64_t{Plan::kThreads})), 1);
+    if (wanted < length) {
+        const auto indexBits = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(length - 1)));
+        level.countPasses =
+            level.countBlocks == 1 ? 1 : PassesOver(8 * UnitSize(problem.dataType)) + PassesOver(indexBits);
+    }
+    return level;
+}
+
+}  // namespace
+
+int VectorWidth(const Problem& problem) { return select::kVectorBytes / UnitSize(problem.dataType); }
+
+int64_t GroupCount(const Problem& problem, int64_t length, int groupShift) {
+    const int64_t width = VectorWidth(problem);
+    const int groupBits = std::countr_zero(static_cast<unsigned>(width)) + groupShift;
+    return ((length + width - 2) >> groupBits) + 1;
+}
+
+int64_t MaxHeapK(TENSOR_DATA_TYPE dataType, const DeviceLimits& limits) {
+    return static_cast<int64_t>(limits.sharedBytesPerBlock / (kWarp * ItemBytes(dataType)));
+}
+
+int64_t MaxBlockRadixK(TENSOR_DATA_TYPE dataType, const DeviceLimits& limits) {
+    const size_t fixed = select::kSelectorStateBytes + HistogramBins(1024) * sizeof(unsigned);
+    const size_t forBuffers = limits.sharedBytesPerBlock - std::min(fixed, limits.sharedBytesPerBlock);
+    // The inverse of LooseCount, for buffers whose sizes are rounded up to 16 bytes.
+    const auto capacity = static_cast<int64_t>(forBuffers / 2 / ItemBytes(dataType)) - 1;
+    return std::max<int64_t>((capacity - LooseCount(0)) * 8 / 9, 0);
+}
+
+std::optional<CudaPlan> PlanFor(const Problem& problem, const NetworkShape& shape,
+                                const DeviceLimits& /*limits*/) {
+    if (problem.k > NetworkPlan::kMaxKept || problem.n > NetworkPlan::kMaxLength) return std::nullopt;
+    NetworkPlan plan;
+    plan.kept =
+        std::max(static_cast<int>(std::bit_ceil(static_cast<unsigned>(problem.k))), NetworkPlan::kMinKept);
+    plan.laneShift = shape.laneShift;
+    SharedLayout shared;
+    const size_t rows = NetworkPlan::kThreads >> shape.laneShift;
+    plan.results = shared.AddBytes(rows * (plan.kept + 1) * ItemBytes(problem.dataType));
+    plan.sharedBytes = shared.Bytes();
+    return CudaPlan{TopKAlgorithm::Heap, "", BatchRows(problem, 1), 0, plan};
+}
+
+std::optional<CudaPlan> PlanFor(const Problem& problem, const HeapShape& shape, const DeviceLimits& limits) {
+    HeapPlan plan;
+    plan.threads = shape.threads;
+    plan.rowShift = shape.rowShift;
+    SharedLayout shared;
+    plan.heaps =
+        shared.AddBytes(static_cast<size_t>(problem.k) * shape.threads * ItemBytes(problem.dataType));
+    if (shape.seeded) {
+        // The k-th best of 2k maxima lets through 1.4 times as much as the k-th best of the sample itself.
+        plan.seedMaxima = static_cast<int>(CeilDiv<int64_t>(2 * problem.k, shape.threads >> shape.rowShift));
+        plan.seeds = shared.AddBytes(sizeof(std::uint64_t) << shape.rowShift);
+    }
+    plan.sharedBytes = shared.Bytes();
+    if (plan.sharedBytes > limits.sharedBytesPerBlock) return std::nullopt;
+    return CudaPlan{TopKAlgorithm::Heap, "", BatchRows(problem, 1), 0, plan};
+}
+
+std::optional<CudaPlan> PlanFor(const Problem& problem, const BlockRadixShape& shape,
+                                const DeviceLimits& limits) {
+    if (shape.clusterSize > limits.maxClusterSize) return std::nullopt;
+    BlockRadixPlan plan;
+    plan.threads = shape.threads;
+    plan.clusterSize = shape.clusterSize;
+    int64_t length = problem.n;
+    for (int i = 0; i < shape.levels; ++i)
+        length = AddLevel(problem, length, shape.groupShifts[i], plan.pyramid);
+    size_t summitBytes = 0;
+    if (shape.summitShift != kNoGroups) {
+        plan.summitShift = shape.summitShift;
+        summitBytes =
+            static_cast<size_t>(GroupCount(problem, length, shape.summitShift)) * UnitSize(problem.dataType);
+    }
+
+    // Below the top level the buffers have room for more than a loose count, so that one pass is usually
+    // enough.
+    const bool hasGroups = shape.levels > 0 || shape.summitShift != kNoGroups;
+    const int64_t capacity = LooseCount(problem.k) + (hasGroups ? problem.k / 4 + 32 : 0);
+    const size_t bufferBytes = static_cast<size_t>(capacity) * ItemBytes(problem.dataType);
+    SharedLayout shared;
+    plan.state = shared.AddBytes(select::kSelectorStateBytes);
+    plan.histogram = shared.Add<unsigned>(HistogramBins(shape.threads));
+    plan.firstBuffer = shared.AddBytes(bufferBytes);
+    plan.secondBuffer = shared.AddBytes(std::max(bufferBytes, summitBytes));
+    plan.sharedBytes = shared.Bytes();
+    if (plan.sharedBytes > limits.sharedBytesPerBlock) return std::nullopt;
+    plan.capacity = static_cast<int>(capacity);
+
+    const int64_t batchRows =
+        BatchRows(problem, MostBlocksPerRow(problem), PyramidBytes(problem, plan.pyramid));
+    ScratchLayout scratch(batchRows);
+    PlacePyramid(problem, plan.pyramid, scratch);
+    return CudaPlan{TopKAlgorithm::Radix, "", batchRows, scratch.Bytes(), plan};
+}
+
+std::optional<CudaPlan> PlanFor(const Problem& problem, const SegmentedSortShape& shape,
+                                const DeviceLimits& limits) {
+    using Plan = SegmentedSortPlan;
+    Plan plan;
+    SharedLayout shared;
+    plan.state = shared.AddBytes(select::kSelectorStateBytes);
+    plan.histogram = shared.Add<unsigned>(HistogramBins(Plan::kThreads));
+    plan.buffer = shared.AddBytes(Plan::kCollectBytes);
+    plan.sharedBytes = shared.Bytes();
+
+    // The first item buffer takes the winners. The second takes the list of groups, and later serves the
+    // merges.
+    const bool hasGroups = shape.groupShift != kNoGroups;
+    const int64_t groups = hasGroups ? AddLevel(problem, problem.n, shape.groupShift, plan.pyramid) : 0;
+    plan.itemPitch = hasGroups ? LooseCount(problem.k) : problem.k;
+    const size_t itemBytes = static_cast<size_t>(plan.itemPitch) * ItemBytes(problem.dataType);
+    const size_t firstBytes = problem.sorted ? itemBytes : 0;
+    const size_t secondBytes = hasGroups || (problem.sorted && problem.k > Plan::kSortTile) ? itemBytes : 0;
+    const size_t histogramBytes = plan.histogram.count * sizeof(unsigned);
+    const int64_t vectors = GroupCount(problem, problem.n, 0);
+    // Only rows that several blocks count need a histogram in scratch.
+    const bool mayShareRows = PlanLevel(problem, problem.n, vectors, problem.k, 1, limits).countBlocks > 1;
+    const size_t rowBytes = Plan::kRowStateBytes + (mayShareRows ? histogramBytes : 0) + firstBytes +
+                            secondBytes + PyramidBytes(problem, plan.pyramid);
+    const int64_t batchRows = BatchRows(problem, MostBlocksPerRow(problem), rowBytes);
+
+    const int64_t slots = hasGroups ? std::min(plan.itemPitch, groups) << shape.groupShift : vectors;
+    plan.levels[0] = PlanLevel(problem, problem.n, slots, problem.k, batchRows, limits);
+    if (hasGroups) {
+        plan.levels[1] =
+            PlanLevel(problem, groups, GroupCount(problem, groups, 0), problem.k, batchRows, limits);
+    }
+    if (!mayShareRows) plan.levels[0].countBlocks = 1;
+
+    ScratchLayout scratch(batchRows);
+    plan.statesOffset = scratch.Add(Plan::kRowStateBytes);
+    plan.histogramsOffset = scratch.Add(mayShareRows ? histogramBytes : 0);
+    plan.itemsOffset[0] = scratch.Add(firstBytes);
+    plan.itemsOffset[1] = scratch.Add(secondBytes);
+    PlacePyramid(problem, plan.pyramid, scratch);
+    return CudaPlan{TopKAlgorithm::Sort, "", batchRows, scratch.Bytes(), plan};
+}
+
+}  // namespace kbest::topk

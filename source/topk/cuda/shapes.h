@@ -1,0 +1,60 @@
+// From the few numbers that tuning chooses to a complete plan: grids, shared memory, scratch and batches.
+// Every shape gives the right answer, so a choice among them changes only the time.
+#pragma once
+
+#include <kbest/device_limits.h>
+
+#include <optional>
+
+#include "topk/cuda/plan.h"
+#include "topk/problem.h"
+
+namespace kbest::topk {
+
+inline constexpr int kNoGroups = -1;
+
+// Scratch of the segmented sort. A batch has at least one row, whatever that needs.
+inline constexpr std::size_t kSortScratchCap = std::size_t{256} << 20;
+
+struct NetworkShape {
+    int laneShift = 0;
+};
+
+struct HeapShape {
+    int threads = 32;
+    int rowShift = 0;
+    bool seeded = false;  // needs two stripes or more
+};
+
+struct BlockRadixShape {
+    int threads = 32;
+    int clusterSize = 1;
+    int summitShift = kNoGroups;
+    int levels = 0;
+    int groupShifts[Pyramid::kMaxLevels] = {};
+};
+
+struct SegmentedSortShape {
+    int groupShift = kNoGroups;
+};
+
+// Each is empty if the shape does not fit the problem or the card.
+std::optional<CudaPlan> PlanFor(const Problem& problem, const NetworkShape& shape,
+                                const DeviceLimits& limits);
+std::optional<CudaPlan> PlanFor(const Problem& problem, const HeapShape& shape, const DeviceLimits& limits);
+std::optional<CudaPlan> PlanFor(const Problem& problem, const BlockRadixShape& shape,
+                                const DeviceLimits& limits);
+std::optional<CudaPlan> PlanFor(const Problem& problem, const SegmentedSortShape& shape,
+                                const DeviceLimits& limits);
+
+// Elements in a vector.
+int VectorWidth(const Problem& problem);
+
+// How many groups a row of `length` elements can touch, at its worst alignment.
+std::int64_t GroupCount(const Problem& problem, std::int64_t length, int groupShift);
+
+// The greatest k for which the smallest shape fits, whatever the other sizes.
+std::int64_t MaxHeapK(TENSOR_DATA_TYPE dataType, const DeviceLimits& limits);
+std::int64_t MaxBlockRadixK(TENSOR_DATA_TYPE dataType, const DeviceLimits& limits);
+
+}  // namespace kbest::topk
