@@ -13,14 +13,10 @@
 #include <cstdint>
 
 #include "select/cpu/kernels.h"
+#include "select/cpu/keys-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kbest::select::cpu::HWY_NAMESPACE {
-
-namespace hn = hwy::HWY_NAMESPACE;
-
-template <class D>
-constexpr auto kLanes = static_cast<std::int64_t>(hn::MaxLanes(D{}));
 
 // Moves the lanes of a mask to the front of any number of vectors.
 template <class D>

@@ -9,7 +9,9 @@
 #include <hwy/highway.h>
 
 #include "select/cpu/cut-inl.h"
-#include "select/cpu/scan-inl.h"
+#include "select/cpu/filter-inl.h"
+#include "select/cpu/lanes-inl.h"
+#include "select/cpu/maxima-inl.h"
 #include "select/cpu/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -22,8 +24,9 @@ Kernels<KeyFor<Item>> KernelsFor(const ItemFormat& format) {
             .hasVectors = HWY_TARGET != HWY_SCALAR,
             .filter = Filter<Item, kIsFloat>,
             .filterMaxima = Filter<Item, false>,
-            .groupMaxima =
-                format.largest ? GroupMaxima<Item, kIsFloat, true> : GroupMaxima<Item, kIsFloat, false>,
+            .groupMaxima = GroupMaxima<Item, kIsFloat>,
+            .filterGroups = FilterGroups<Item, kIsFloat>,
+            .selectInLanes = SelectInLanes<Item, kIsFloat>,
             .gatherTile = GatherTile<Item>,
             .findCut = FindCut<Key>,
             .applyCut = ApplyCut<Key>,

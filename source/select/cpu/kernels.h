@@ -12,6 +12,19 @@ namespace kbest::select::cpu {
 constexpr std::int64_t kVectorBytes = 64;
 // The most keys whose k-th is found by comparing all pairs.
 constexpr std::int64_t kMaxPairwiseCut = 64;
+constexpr std::int64_t kMaxGroupItems = 256;
+// The rows in a tile of tiny rows.
+constexpr std::int64_t kLaneRows = 64;
+
+// The fewest groups whose maxima can be taken.
+constexpr std::int64_t MinGroups(std::int64_t itemSize) { return 16 / itemSize; }
+
+// Contiguous items, cut into groups of equal length.
+struct Groups {
+    const std::byte* items;
+    std::int64_t groupItems;  // a power of two, and a whole number of kVectorBytes
+    std::int64_t origin;      // the first item's position
+};
 
 // Keys with their positions in a row. Equal keys always stand in the order of their positions.
 template <class Key>
@@ -39,10 +52,17 @@ struct Kernels {
     bool hasVectors;
     Filter filter;
     Filter filterMaxima;  // reads what groupMaxima wrote
-    // Writes each group's greatest key as an integer of the items' width. A group is a multiple of
-    // kVectorBytes.
-    void (*groupMaxima)(const ItemFormat& format, const std::byte* items, std::int64_t groups,
-                        std::int64_t groupItems, std::byte* maxima);
+    // Writes each group's greatest key as an integer of the items' width.
+    void (*groupMaxima)(const ItemFormat& format, const Groups& groups, std::int64_t count,
+                        std::byte* maxima);
+    // Filters the chosen groups, given by maximum and number, while a whole group is sure to fit in `room`.
+    // Returns how many it has done.
+    std::int64_t (*filterGroups)(const ItemFormat& format, const Groups& groups,
+                                 const Candidates<Key>& chosen, Key bound, std::int64_t room,
+                                 Candidates<Key>& out);
+    // Item i of row r is tile[i * kLaneRows + r], and its winners come out sorted in the same arrangement.
+    void (*selectInLanes)(const ItemFormat& format, const std::byte* tile, std::int64_t rows, std::int64_t n,
+                          std::int64_t k, const Candidates<Key>& out);
     // Copies item i of row r from items[i * along + r * across] to tile[r * pitch + i].
     void (*gatherTile)(const std::byte* items, std::int64_t along, std::int64_t across, std::int64_t count,
                        std::int64_t rows, std::byte* tile, std::int64_t pitch);

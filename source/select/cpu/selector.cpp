@@ -1,7 +1,5 @@
 #include "select/cpu/selector.h"
 
-#include <hwy/cache_control.h>
-
 #include <algorithm>
 #include <bit>
 
@@ -10,7 +8,6 @@ namespace {
 
 constexpr std::int64_t kMinGroupedItems = 512;
 constexpr std::int64_t kMinGroupsPerWinner = 2;
-constexpr std::int64_t kGroupsPrefetched = 4;
 
 }  // namespace
 
@@ -19,7 +16,7 @@ std::int64_t GroupItems(std::int64_t count, std::int64_t k, int itemSize) {
     // Ranking the groups costs count / items, and reading the best again k * items: balance the two.
     const int log2Ratio = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count / k)));
     const std::int64_t items =
-        std::clamp(std::int64_t{2} << (log2Ratio / 2), kVectorBytes / itemSize, kMaxGroupBytes / itemSize);
+        std::clamp(std::int64_t{2} << (log2Ratio / 2), kVectorBytes / itemSize, kMaxGroupItems);
     return count >= kMinGroupsPerWinner * k * items ? items : 0;
 }
 
@@ -48,41 +45,44 @@ void Selector<Key>::FeedGroups(RowState<Key>& row, const std::byte* items, std::
     // Groups start on cache lines. The items before the first and after the last are always read.
     const auto gap = static_cast<std::int64_t>(-reinterpret_cast<std::uintptr_t>(items) % kVectorBytes);
     const std::int64_t head = std::min(count, gap / size);
-    const std::int64_t groups = (count - head) / groupItems;
+    const std::int64_t groupCount = (count - head) / groupItems;
+    if (groupCount < MinGroups(size)) {
+        FeedRange(row, items, 0, count, origin);
+        return;
+    }
 
+    const Groups groups{items + head * size, groupItems, origin + head};
     Candidates<Key> best = groupList_;
-    kernels_.groupMaxima(kernels_.format, items + head * size, groups, groupItems, maxima_);
-    kernels_.filterMaxima(ItemFormat{.size = size}, maxima_, 0, groups, 0, row.bound, best);
+    kernels_.groupMaxima(kernels_.format, groups, groupCount, maxima_);
+    kernels_.filterMaxima(ItemFormat{.size = size}, maxima_, 0, groupCount, 0, row.bound, best);
     if (best.count > sizes_.k) row.bound = chooser_.Shrink(best);
 
     FeedRange(row, items, 0, head, origin);
-    for (std::int64_t i = 0; i < best.count; ++i) {
-        if (i + kGroupsPrefetched < best.count) {
-            const std::byte* next =
-                items + (head + best.positions[i + kGroupsPrefetched] * groupItems) * size;
-            for (std::int64_t at = 0; at < groupItems * size; at += kVectorBytes) hwy::Prefetch(next + at);
-        }
-        if (best.keys[i] < row.bound) continue;
-        const std::int64_t begin = head + best.positions[i] * groupItems;
-        FeedRange(row, items, begin, begin + groupItems, origin);
+    while (best.count > 0 && !row.closed) {
+        const std::int64_t room = MakeRoom(row, best.count * groupItems);
+        const std::int64_t done =
+            kernels_.filterGroups(kernels_.format, groups, best, row.bound, room, row.list);
+        best = {best.keys + done, best.positions + done, best.count - done};
     }
-    FeedRange(row, items, head + groups * groupItems, count, origin);
+    FeedRange(row, items, head + groupCount * groupItems, count, origin);
 }
 
 template <class Key>
 inline void Selector<Key>::FeedRange(RowState<Key>& row, const std::byte* items, std::int64_t begin,
                                      std::int64_t end, std::int64_t origin) const {
     while (begin < end && !row.closed) {
-        // Making room only once the list is nearly full keeps the number of shrinks low.
-        const std::int64_t room = sizes_.capacity - row.list.count;
-        if (room < end - begin && room <= (sizes_.capacity - sizes_.k) / 4) {
-            Tighten(row);
-            continue;
-        }
-        const std::int64_t stop = std::min(end, begin + room);
+        const std::int64_t stop = std::min(end, begin + MakeRoom(row, end - begin));
         kernels_.filter(kernels_.format, items, begin, stop, origin, row.bound, row.list);
         begin = stop;
     }
+}
+
+// Returns the room in the list: all that is wanted, or at least a group's worth.
+template <class Key>
+inline std::int64_t Selector<Key>::MakeRoom(RowState<Key>& row, std::int64_t wanted) const {
+    const std::int64_t room = sizes_.capacity - row.list.count;
+    if (room < wanted && room <= (sizes_.capacity - sizes_.k) / 4) Tighten(row);
+    return sizes_.capacity - row.list.count;
 }
 
 template <class Key>

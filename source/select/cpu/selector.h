@@ -12,8 +12,6 @@
 
 namespace kbest::select::cpu {
 
-constexpr std::int64_t kMaxGroupBytes = 1024;
-
 // The items in each group when `count` items are searched by their groups' maxima, or 0 if that does not pay.
 std::int64_t GroupItems(std::int64_t count, std::int64_t k, int itemSize);
 
@@ -27,7 +25,7 @@ struct RowState {
 
 struct SelectorSizes {
     std::int64_t k = 0;
-    std::int64_t capacity = 0;  // of a row's list: above k, unless it holds all the items fed
+    std::int64_t capacity = 0;  // of a row's list: room for all its items, or for k and four groups
     std::int64_t groups = 0;    // the most groups examined at once; 0 never to use groups
 };
 
@@ -54,6 +52,7 @@ private:
                     std::int64_t groupItems) const;
     void FeedRange(RowState<Key>& row, const std::byte* items, std::int64_t begin, std::int64_t end,
                    std::int64_t origin) const;
+    std::int64_t MakeRoom(RowState<Key>& row, std::int64_t wanted) const;
     void Tighten(RowState<Key>& row) const;
 
     const Kernels<Key>& kernels_;

@@ -10,6 +10,7 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "select/cpu/kernels.h"
@@ -58,6 +59,11 @@ void GatherTile(const std::byte* bytes, std::int64_t along, std::int64_t across,
     auto* tile = reinterpret_cast<Item*>(tileBytes);
     const std::int64_t squareRows = across == 1 ? rows / kSide * kSide : 0;
 
+    if (along == 1) {
+        for (std::int64_t r = 0; r < rows; ++r)
+            std::memcpy(tile + r * pitch, items + r * across, count * sizeof(Item));
+        return;
+    }
     for (std::int64_t begin = 0; begin < count; begin += kStrip) {
         const std::int64_t end = std::min(count, begin + kStrip);
         const std::int64_t squareEnd = end / kSide * kSide;

@@ -17,6 +17,7 @@ struct CpuPlan {
     int threads = 1;
     std::size_t scratchBytes = 0;
 
+    bool inLanes = false;        // each vector lane takes a whole row
     std::int64_t pieces = 1;     // that each row is split into, to be merged afterwards
     std::int64_t capacity = 0;   // of a row's list of candidates
     std::int64_t groups = 0;     // the most group maxima held at once; 0 if groups are not used

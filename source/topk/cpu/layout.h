@@ -12,13 +12,24 @@
 namespace kbest::topk {
 
 constexpr std::int64_t kMaxTileRows = 64;
+// A row in a lane costs n * k steps, and nothing for being a row.
+constexpr std::int64_t kMaxLaneItems = 128;
+constexpr std::int64_t kMaxLaneSteps = 512;
+constexpr std::int64_t kMinLaneRows = 8;
+
+inline bool SuitsLanes(const Problem& problem) {
+    return problem.n <= kMaxLaneItems && problem.n * problem.k <= kMaxLaneSteps &&
+           problem.lengths == nullptr && std::max(problem.outer, problem.inner) >= kMinLaneRows;
+}
 
 constexpr std::int64_t DivideUp(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
-// The same problem, with `inner` as the axis along which rows lie closest together.
-inline Problem WithNearRowsInner(Problem problem) {
+// The same problem, with `inner` as the axis that tiles run along: that where rows lie closest together,
+// unless it is too short to fill the lanes.
+inline Problem Oriented(Problem problem) {
     const bool outerIsNearer = std::abs(problem.inputStrides.outer) < std::abs(problem.inputStrides.inner);
-    if (problem.inner == 1 || (problem.outer > 1 && outerIsNearer)) {
+    const std::int64_t enough = SuitsLanes(problem) ? kMinLaneRows : 2;
+    if (problem.inner < enough || (problem.outer >= enough && outerIsNearer)) {
         std::swap(problem.outer, problem.inner);
         for (Strides* strides :
              {&problem.inputStrides, &problem.valueStrides, &problem.indexStrides, &problem.lengthStrides}) {
@@ -49,7 +60,7 @@ struct ScratchLayout {
         // Rows that are copied whole, or read in place, take turns with one list.
         const bool interleaved = plan.tileItems > 0 && plan.tileItems < DivideUp(problem.n, plan.pieces);
         lists = interleaved ? plan.tileRows : 1;
-        listArray = ArrayBytes(plan.capacity, keySize);
+        listArray = ArrayBytes(plan.capacity * (plan.inLanes ? plan.tileRows : 1), keySize);
         groupArray = ArrayBytes(plan.groups, keySize);
         mergeArray = ArrayBytes(merged, keySize);
         tilePitch = plan.tileItems > 0 ? ArrayBytes(plan.tileItems, itemSize) : 0;

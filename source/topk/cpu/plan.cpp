@@ -67,7 +67,19 @@ std::int64_t Pieces(const Problem& problem, std::int64_t tiles, std::int64_t thr
     return best;
 }
 
+CpuPlan PlanLanes(const Problem& problem, int threads) {
+    CpuPlan plan{.algorithm = TopKAlgorithm::Heap,
+                 .threads = threads,
+                 .inLanes = true,
+                 .capacity = problem.k,
+                 .tileRows = select::cpu::kLaneRows,
+                 .tileItems = problem.n};
+    plan.scratchBytes = ScratchLayout(problem, plan).totalBytes;
+    return plan;
+}
+
 CpuPlan PlanFor(const Problem& problem, TopKAlgorithm family, int threads, std::int64_t tileRows) {
+    if (family == TopKAlgorithm::Heap && SuitsLanes(problem)) return PlanLanes(problem, threads);
     const int itemSize = UnitSize(problem.dataType);
     const std::int64_t tiles = problem.outer * DivideUp(problem.inner, tileRows);
     CpuPlan plan{.algorithm = family, .tileRows = tileRows};
@@ -89,7 +101,10 @@ CpuPlan PlanFor(const Problem& problem, TopKAlgorithm family, int threads, std::
 }
 
 void Describe(CpuPlan& plan, bool forced) {
-    if (plan.algorithm == TopKAlgorithm::Sort) {
+    if (plan.inLanes) {
+        plan.kernel = "row per lane";
+        plan.reason = "rows are tiny, so each vector lane keeps the best k of its own";
+    } else if (plan.algorithm == TopKAlgorithm::Sort) {
         plan.kernel = "vector sort";
         plan.reason = "k is the whole row, so all that is left is to sort it";
     } else if (plan.algorithm == TopKAlgorithm::Radix) {
@@ -107,10 +122,10 @@ void Describe(CpuPlan& plan, bool forced) {
 }  // namespace
 
 CpuPlan PlanCpu(const Problem& anyProblem, TopKAlgorithm algorithm, int maxThreads) {
-    const Problem problem = WithNearRowsInner(anyProblem);
+    const Problem problem = Oriented(anyProblem);
     const bool forced = algorithm != TopKAlgorithm::Auto;
-    if (!forced)
-        algorithm = problem.k == problem.n && problem.sorted ? TopKAlgorithm::Sort : TopKAlgorithm::Heap;
+    const bool onlySorts = problem.k == problem.n && problem.sorted && !SuitsLanes(problem);
+    if (!forced) algorithm = onlySorts ? TopKAlgorithm::Sort : TopKAlgorithm::Heap;
 
     int threads = UsefulThreads(problem, maxThreads);
     std::int64_t tileRows = TileRows(problem, algorithm, threads);

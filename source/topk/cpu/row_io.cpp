@@ -8,44 +8,51 @@
 namespace kbest::topk {
 namespace {
 
-using select::cpu::Candidates;
 using select::cpu::KeyFor;
 
-template <class Index, class Key>
-void WriteIndex(const Problem& problem, RowID row, const Candidates<Key> winners) {
-    Index* index = static_cast<Index*>(problem.index) + RowOffset(problem.indexStrides, row);
-    const std::int64_t step = problem.indexStrides.along;
-    const std::int64_t k = problem.k;
-    for (std::int64_t i = 0; i < winners.count; ++i)
-        index[i * step] = static_cast<Index>(winners.positions[i]);
-    for (std::int64_t i = winners.count; i < k; ++i) index[i * step] = -1;
+// Stores make(row, entry) in each winner's slot, and the filler in the others.
+template <class Word, class Key, class Make>
+void WriteSlots(void* data, const Strides strides, RowID first, std::int64_t k, const Winners<Key> winners,
+                Word filler, Make make) {
+    Word* slots = static_cast<Word*>(data) + RowOffset(strides, first);
+    for (std::int64_t r = 0; r < winners.rows; ++r) {
+        Word* row = slots + r * strides.inner;
+        for (std::int64_t i = 0; i < winners.list.count; ++i) {
+            const Word word = make(r, i * winners.pitch + r);
+            std::memcpy(row + i * strides.along, &word, sizeof word);
+        }
+        for (std::int64_t i = winners.list.count; i < k; ++i)
+            std::memcpy(row + i * strides.along, &filler, sizeof filler);
+    }
 }
 
 template <class T>
-void WriteRow(const Problem& problem, RowID row, const Candidates<KeyFor<T>>& list) {
-    const Candidates<KeyFor<T>> winners = list;
-    const T* input = static_cast<const T*>(problem.input) + RowOffset(problem.inputStrides, row);
-    T* values = static_cast<T*>(problem.values) + RowOffset(problem.valueStrides, row);
-    const std::int64_t step = problem.valueStrides.along;
+void WriteRows(const Problem& problem, RowID first, const Winners<KeyFor<T>>& winners) {
     const bool largest = problem.largest;
-    for (std::int64_t i = 0; i < winners.count; ++i) {
+    const KeyFor<T>* keys = winners.list.keys;
+    const KeyFor<T>* positions = winners.list.positions;
+    const auto value = [=, &problem](std::int64_t r, std::int64_t entry) {
         // Most values come from their keys, which saves a scattered read of the input.
-        const auto key = select::cpu::ToOrderKey<T>(winners.keys[i]);
-        select::Bits<T> bits = select::FromKey<T>(key, largest);
-        if (select::IsAmbiguous<T>(key, largest)) {
-            std::memcpy(&bits, input + winners.positions[i] * problem.inputStrides.along, sizeof(T));
-        }
-        std::memcpy(values + i * step, &bits, sizeof(T));
-    }
-    const select::Bits<T> filler = select::WorstValue<T>(largest);
-    for (std::int64_t i = winners.count; i < problem.k; ++i)
-        std::memcpy(values + i * step, &filler, sizeof(T));
+        const auto key = select::cpu::ToOrderKey<T>(keys[entry]);
+        if (!select::IsAmbiguous<T>(key, largest)) [[likely]]
+            return select::FromKey<T>(key, largest);
+        const std::int64_t at = RowOffset(problem.inputStrides, {first.outer, first.inner + r}) +
+                                positions[entry] * problem.inputStrides.along;
+        select::Bits<T> bits = 0;
+        std::memcpy(&bits, static_cast<const T*>(problem.input) + at, sizeof bits);
+        return bits;
+    };
+    WriteSlots(problem.values, problem.valueStrides, first, problem.k, winners,
+               select::WorstValue<T>(largest), value);
 
     if (problem.index == nullptr) return;
+    const auto position = [=](std::int64_t /*r*/, std::int64_t entry) { return positions[entry]; };
     if (problem.indexIs64) {
-        WriteIndex<std::int64_t>(problem, row, winners);
+        WriteSlots<std::int64_t>(problem.index, problem.indexStrides, first, problem.k, winners, -1,
+                                 position);
     } else {
-        WriteIndex<std::int32_t>(problem, row, winners);
+        WriteSlots<std::int32_t>(problem.index, problem.indexStrides, first, problem.k, winners, -1,
+                                 position);
     }
 }
 
@@ -66,7 +73,7 @@ std::int64_t RowLength(const Problem& problem, RowID row) {
 template <class Key>
 RowWriter<Key> ChooseRowWriter(TENSOR_DATA_TYPE type) {
     return select::cpu::VisitType(type, []<class T>(T) -> RowWriter<Key> {
-        if constexpr (std::is_same_v<KeyFor<T>, Key>) return WriteRow<T>;
+        if constexpr (std::is_same_v<KeyFor<T>, Key>) return WriteRows<T>;
         return nullptr;
     });
 }

@@ -21,9 +21,17 @@ constexpr std::int64_t RowOffset(const Strides& strides, RowID row) {
 // Clamps a bad length, and raises the problem's fault flag for it.
 std::int64_t RowLength(const Problem& problem, RowID row);
 
-// Writes all k slots of a row: the winners, then the filler.
+// The winners of a run of rows along the inner axis. Winner i of row r is entry i * pitch + r.
 template <class Key>
-using RowWriter = void (*)(const Problem& problem, RowID row, const select::cpu::Candidates<Key>& winners);
+struct Winners {
+    select::cpu::Candidates<Key> list;  // its count is that of one row
+    std::int64_t rows = 1;
+    std::int64_t pitch = 1;
+};
+
+// Writes all k slots of each row: the winners, then the filler.
+template <class Key>
+using RowWriter = void (*)(const Problem& problem, RowID first, const Winners<Key>& winners);
 
 template <class Key>
 RowWriter<Key> ChooseRowWriter(TENSOR_DATA_TYPE type);

@@ -37,7 +37,7 @@ public:
           selector_(kernels, plan.algorithm, {problem.k, plan.capacity, plan.groups},
                     ListAt<Key>(own_ + layout_.groupList, layout_.groupArray), own_ + layout_.maxima,
                     reinterpret_cast<Key*>(own_ + layout_.work)),
-          writeRow_(ChooseRowWriter<Key>(problem.dataType)),
+          writeRows_(ChooseRowWriter<Key>(problem.dataType)),
           pieceItems_(DivideUp(problem.n, plan.pieces)),
           thread_(thread),
           threads_(threads) {}
@@ -50,7 +50,9 @@ public:
         RowID row{task / plan_.pieces / tilesAcross, task / plan_.pieces % tilesAcross * plan_.tileRows};
         // Counts rather than divides: a division costs as much as a short row.
         for (const std::int64_t end = ShareStart(tasks, thread_ + 1); task < end; ++task) {
-            if (plan_.tileItems == 0) {
+            if (plan_.inLanes) {
+                SelectInLanes(row);
+            } else if (plan_.tileItems == 0) {
                 SelectInPlace(row, piece);
             } else {
                 SelectTile(row, piece);
@@ -70,7 +72,7 @@ public:
             Candidates<Key> list = MergeList(row);
             const std::int64_t length = RowLength(problem_, row);
             list.count = length / pieceItems_ * problem_.k + std::min(length % pieceItems_, problem_.k);
-            writeRow_(problem_, row, selector_.Finish(list, problem_.sorted));
+            writeRows_(problem_, row, {selector_.Finish(list, problem_.sorted)});
         }
     }
 
@@ -100,7 +102,7 @@ private:
 
     void Deliver(RowID row, std::int64_t piece, const Candidates<Key>& list) const {
         if (plan_.pieces == 1) {
-            writeRow_(problem_, row, selector_.Finish(list, problem_.sorted));
+            writeRows_(problem_, row, {selector_.Finish(list, problem_.sorted)});
             return;
         }
         const Candidates<Key> best = selector_.Finish(list, false);
@@ -115,6 +117,19 @@ private:
         RowState<Key> state = NewRow(0);
         if (begin < end) selector_.Feed(state, ItemAt(row, begin), end - begin, begin);
         Deliver(row, piece, state.list);
+    }
+
+    void SelectInLanes(RowID first) const {
+        using select::cpu::kLaneRows;
+        const std::int64_t rows = std::min(kLaneRows, problem_.inner - first.inner);
+        std::byte* tile = own_ + layout_.tile;
+        // With the axes exchanged, the tile's lines are the rows' items.
+        kernels_.gatherTile(ItemAt(first, 0), problem_.inputStrides.inner, problem_.inputStrides.along, rows,
+                            problem_.n, tile, kLaneRows);
+        Candidates<Key> list = NewRow(0).list;
+        list.count = problem_.k;
+        kernels_.selectInLanes(kernels_.format, tile, rows, problem_.n, problem_.k, list);
+        writeRows_(problem_, first, {list, rows, kLaneRows});
     }
 
     void SelectTile(RowID first, std::int64_t piece) const {
@@ -153,7 +168,7 @@ private:
     std::byte* own_;
     std::byte* mergeLists_;
     select::cpu::Selector<Key> selector_;
-    RowWriter<Key> writeRow_;
+    RowWriter<Key> writeRows_;
     std::int64_t pieceItems_;
     std::int64_t thread_;
     std::int64_t threads_;
@@ -188,7 +203,7 @@ int CpuThreads() {
 
 void RunCpu(const Problem& problem, const CpuPlan& plan, void* scratch) {
     const auto run = KeySize(problem.dataType) == 8 ? Run<std::int64_t> : Run<std::int32_t>;
-    run(WithNearRowsInner(problem), plan, static_cast<std::byte*>(scratch));
+    run(Oriented(problem), plan, static_cast<std::byte*>(scratch));
 }
 
 }  // namespace kbest::topk

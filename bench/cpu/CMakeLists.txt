@@ -1,0 +1,24 @@
+# The native half of the CPU benchmark: kbest's CPU backend and a vectorised maximum, in one module that
+# run.py loads. It is a project of its own, so that it needs neither CUDA nor the rest of the library.
+cmake_minimum_required(VERSION 3.25)
+project(kbest_cpu_bench LANGUAGES CXX)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+find_package(hwy 1.0.3 CONFIG REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+cmake_path(SET root NORMALIZE "${CMAKE_CURRENT_SOURCE_DIR}/../..")
+include("${root}/source/topk/cpu/sources.cmake")
+list(TRANSFORM KBEST_TOPK_CPU_SOURCES PREPEND "${root}/source/")
+
+add_library(kbest_cpu_bench MODULE entry.cpp maximum.cpp ${KBEST_TOPK_CPU_SOURCES})
+target_compile_features(kbest_cpu_bench PRIVATE cxx_std_20)
+target_compile_options(kbest_cpu_bench PRIVATE -Wall -Wextra -Wshadow)
+target_include_directories(kbest_cpu_bench PRIVATE . "${root}/source" "${root}/source/include"
+  "${root}/tensor/include" "${root}/device/include")
+target_link_libraries(kbest_cpu_bench PRIVATE ${KBEST_TOPK_CPU_LINK})
+# A module finds copies of its libraries beside itself, and so runs on a machine that lacks them.
+set_target_properties(kbest_cpu_bench PROPERTIES
+  CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON BUILD_RPATH "$ORIGIN")

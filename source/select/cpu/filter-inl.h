@@ -1,0 +1,131 @@
+// The kernels that turn items into candidates. Compiled once for each Highway target.
+#if defined(KBEST_SELECT_CPU_FILTER_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef KBEST_SELECT_CPU_FILTER_INL_H
+#undef KBEST_SELECT_CPU_FILTER_INL_H
+#else
+#define KBEST_SELECT_CPU_FILTER_INL_H
+#endif
+
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <limits>
+
+#include "select/cpu/append-inl.h"
+#include "select/cpu/kernels.h"
+#include "select/cpu/keys-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace kbest::select::cpu::HWY_NAMESPACE {
+
+template <class Item, bool kIsFloat>
+void Filter(const ItemFormat& format, const std::byte* bytes, std::int64_t begin, std::int64_t end,
+            std::int64_t origin, KeyFor<Item> bound, Candidates<KeyFor<Item>>& out) {
+    using Key = KeyFor<Item>;
+    using D = hn::ScalableTag<Key>;
+    const D d;
+    const KeyMaker<Item, kIsFloat, D> makeKeys(format);
+    const auto* items = reinterpret_cast<const Item*>(bytes);
+    const auto bounds = hn::Set(d, bound);
+    const auto step = hn::Set(d, kLanes<D>);
+    auto positions = hn::Add(hn::Iota(d, 0), hn::Set(d, static_cast<Key>(origin + begin)));
+    Candidates<Key> list = out;  // a local, which the stores cannot alias
+
+    std::int64_t i = begin;
+    if (bound == std::numeric_limits<Key>::min()) {
+        for (; i + kLanes<D> <= end; i += kLanes<D>, positions = hn::Add(positions, step)) {
+            hn::StoreU(makeKeys.Load(items + i), d, list.keys + list.count);
+            hn::StoreU(positions, d, list.positions + list.count);
+            list.count += kLanes<D>;
+        }
+    }
+    for (; i + kLanes<D> <= end; i += kLanes<D>, positions = hn::Add(positions, step)) {
+        const auto keys = makeKeys.Load(items + i);
+        Append(d, hn::Not(hn::Lt(keys, bounds)), keys, positions, list);
+    }
+    if (i < end && end >= kLanes<D>) {
+        // The last vector overlaps items that were seen before.
+        const std::int64_t seen = kLanes<D> - (end - i);
+        const auto keys = makeKeys.Load(items + i - seen);
+        Append(d, hn::Not(hn::Or(hn::Lt(keys, bounds), hn::FirstN(d, seen))), keys,
+               hn::Sub(positions, hn::Set(d, static_cast<Key>(seen))), list);
+    } else if (i < end) {
+        std::array<Item, kLanes<D>> padded{};
+        std::memcpy(padded.data(), items + i, (end - i) * sizeof(Item));
+        const auto keys = makeKeys.Load(padded.data());
+        Append(d, hn::AndNot(hn::Lt(keys, bounds), hn::FirstN(d, end - i)), keys, positions, list);
+    }
+    out.count = list.count;
+}
+
+// A mask such that `bits ^ mask >= bound - 1` for every number whose key is at least `bound`, and for few
+// others. It orders the floats of the bound's sign, and puts the rest wholly above or below them.
+template <class Item, bool kIsFloat>
+constexpr Item ScreenMask(bool largest, KeyFor<Item> bound) {
+    if (kIsFloat && largest && bound <= 0) return std::numeric_limits<Item>::max();
+    if (kIsFloat && !largest && bound >= 0) return std::numeric_limits<Item>::min();
+    return largest ? 0 : -1;
+}
+
+// A group mostly holds one winner. So a cheap screen first lists the vectors that may hold one, and only
+// those get keys. Neither loop branches on the data.
+template <class Item, bool kIsFloat>
+std::int64_t FilterGroups(const ItemFormat& format, const Groups& groups,
+                          const Candidates<KeyFor<Item>>& chosen, KeyFor<Item> bound, std::int64_t room,
+                          Candidates<KeyFor<Item>>& out) {
+    using Key = KeyFor<Item>;
+    using Limits = std::numeric_limits<Item>;
+    using DI = hn::ScalableTag<Item>;
+    using D = hn::ScalableTag<Key>;
+    constexpr std::int64_t kMaxHits = 2 * kMaxGroupItems;
+    constexpr std::int64_t kGroupsAhead = 8;
+    const auto* items = reinterpret_cast<const Item*>(groups.items);
+    const std::int64_t groupItems = groups.groupItems;
+
+    const auto mask = hn::Set(DI{}, ScreenMask<Item, kIsFloat>(format.largest, bound));
+    const auto limit = static_cast<Item>(std::clamp<Key>(bound, Limits::min() + 1, Limits::max()) - 1);
+    const std::int64_t lastStart = std::min(kMaxHits, room / kLanes<DI>) - groupItems / kLanes<DI>;
+    std::array<std::int32_t, kMaxHits> hits;
+    std::int64_t hitCount = 0;
+    std::int64_t done = 0;
+    for (; done < chosen.count && hitCount <= lastStart; ++done) {
+        if (chosen.keys[done] < bound) continue;
+        // The screen would miss negative NaNs, which are best only in a group whose maximum is NaN.
+        const auto limits =
+            hn::Set(DI{}, kIsFloat && chosen.keys[done] == Limits::max() ? Limits::min() : limit);
+        const std::int64_t begin = chosen.positions[done] * groupItems;
+        const std::int64_t ahead =
+            chosen.positions[std::min(done + kGroupsAhead, chosen.count - 1)] * groupItems - begin;
+        for (std::int64_t line = begin; line < begin + groupItems; line += kVectorBytes / sizeof(Item)) {
+            hwy::Prefetch(items + line + ahead);
+            for (std::int64_t i = 0; i < kVectorBytes / std::int64_t{sizeof(Item)}; i += kLanes<DI>) {
+                const auto below = hn::Lt(hn::Xor(hn::LoadU(DI{}, items + line + i), mask), limits);
+                hits[hitCount] = static_cast<std::int32_t>(line + i);
+                hitCount += static_cast<int>(!hn::AllTrue(DI{}, below));
+            }
+        }
+    }
+
+    const D d;
+    const KeyMaker<Item, kIsFloat, D> makeKeys(format);
+    const auto bounds = hn::Set(d, bound);
+    const auto lanePositions = hn::Add(hn::Iota(d, 0), hn::Set(d, static_cast<Key>(groups.origin)));
+    Candidates<Key> list = out;
+    for (std::int64_t hit = 0; hit < hitCount; ++hit) {
+        for (std::int32_t i = 0; i < kLanes<DI>; i += kLanes<D>) {
+            const auto keys = makeKeys.Load(items + hits[hit] + i);
+            Append(d, hn::Not(hn::Lt(keys, bounds)), keys, hn::Add(lanePositions, hn::Set(d, hits[hit] + i)),
+                   list);
+        }
+    }
+    out.count = list.count;
+    return done;
+}
+
+}  // namespace kbest::select::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,215 @@
+// The maxima of groups: the one pass over a long row. Compiled once for each Highway target.
+#if defined(KBEST_SELECT_CPU_MAXIMA_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef KBEST_SELECT_CPU_MAXIMA_INL_H
+#undef KBEST_SELECT_CPU_MAXIMA_INL_H
+#else
+#define KBEST_SELECT_CPU_MAXIMA_INL_H
+#endif
+
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "select/cpu/kernels.h"
+#include "select/cpu/keys-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace kbest::select::cpu::HWY_NAMESPACE {
+
+// What a pass takes from each group: an extreme of the raw bits, or the greatest key.
+enum class Extreme { SignedMax, SignedMin, UnsignedMax, UnsignedMin, Key };
+
+template <Extreme kExtreme, class D>
+HWY_INLINE hn::Vec<D> Pick(D d, hn::Vec<D> a, hn::Vec<D> b) {
+    const hn::RebindToUnsigned<D> du;
+    if constexpr (kExtreme == Extreme::UnsignedMax) {
+        return hn::BitCast(d, hn::Max(hn::BitCast(du, a), hn::BitCast(du, b)));
+    } else if constexpr (kExtreme == Extreme::UnsignedMin) {
+        return hn::BitCast(d, hn::Min(hn::BitCast(du, a), hn::BitCast(du, b)));
+    } else if constexpr (kExtreme == Extreme::SignedMin) {
+        return hn::Min(a, b);
+    } else {
+        return hn::Max(a, b);
+    }
+}
+
+// Reduces kCount vectors together: lane j of the result, modulo kCount, comes from vector j.
+template <Extreme kExtreme, int kCount, class D>
+HWY_INLINE hn::Vec<D> Fold([[maybe_unused]] D d, const hn::Vec<D>* vectors) {
+#if HWY_TARGET != HWY_SCALAR
+    if constexpr (kCount > 1) {
+        const hn::Repartition<hwy::UnsignedFromSize<sizeof(hn::TFromD<D>) * kCount / 2>, D> runs;
+        const auto a = hn::BitCast(runs, Fold<kExtreme, kCount / 2>(d, vectors));
+        const auto b = hn::BitCast(runs, Fold<kExtreme, kCount / 2>(d, vectors + kCount / 2));
+        return Pick<kExtreme>(d, hn::BitCast(d, hn::InterleaveLower(runs, a, b)),
+                              hn::BitCast(d, hn::InterleaveUpper(runs, a, b)));
+    }
+#endif
+    return vectors[0];
+}
+
+// Reduces a vector's 16-byte blocks to one, and stores that.
+template <Extreme kExtreme, class D>
+HWY_INLINE void StoreFolded(D d, hn::Vec<D> v, hn::TFromD<D>* to) {
+    if constexpr (kLanes<D> * sizeof(*to) <= 16) {
+        hn::StoreU(v, d, to);
+    } else {
+#if HWY_TARGET != HWY_SCALAR
+        const hn::Half<D> half;
+        StoreFolded<kExtreme>(half, Pick<kExtreme>(half, hn::LowerHalf(half, v), hn::UpperHalf(half, v)), to);
+#endif
+    }
+}
+
+// Notices negative NaNs, whose bits are the greatest of all as unsigned integers.
+template <class D>
+class NanWatch {
+public:
+    HWY_INLINE explicit NanWatch(const ItemFormat& format)
+        : infinity_(hn::Set(D{}, static_cast<hn::TFromD<D>>(format.infinity))), seen_(hn::Zero(D{})) {}
+
+    HWY_INLINE void See(hn::Vec<D> a, hn::Vec<D> b) {
+        if constexpr (kHasMax) {
+            seen_ = Pick<Extreme::UnsignedMax>(D{}, seen_, Pick<Extreme::UnsignedMax>(D{}, a, b));
+        } else {
+            seen_ = hn::Or(seen_, hn::VecFromMask(D{}, hn::Or(IsNan(a), IsNan(b))));
+        }
+    }
+    HWY_INLINE bool SawOne() const { return !hn::AllFalse(D{}, IsNan(seen_)); }
+
+private:
+    static constexpr bool kHasMax = sizeof(hn::TFromD<D>) < 8 || HWY_TARGET <= HWY_AVX3;
+
+    HWY_INLINE hn::Mask<D> IsNan(hn::Vec<D> bits) const {
+        return hn::Gt(hn::Xor(bits, hn::Set(D{}, std::numeric_limits<hn::TFromD<D>>::min())), infinity_);
+    }
+
+    hn::Vec<D> infinity_;
+    hn::Vec<D> seen_;
+};
+
+// Writes each group's extreme. Returns false if the items are floats and one is a negative NaN.
+template <class Item, bool kIsFloat, Extreme kExtreme>
+HWY_NOINLINE bool GroupExtremes(const ItemFormat& format, const Item* items, std::int64_t groups,
+                                std::int64_t groupItems, Item* out) {
+    using D = hn::ScalableTag<Item>;
+    const D d;
+    // So many groups are read side by side, and their extremes make 16 bytes.
+    constexpr int kBatch = std::min<int>(kLanes<D>, 16 / sizeof(Item));
+    constexpr std::int64_t kAheadBytes = 4096;
+    const KeyMaker<Item, kIsFloat, D> makeKeys(format);
+    NanWatch<D> watch(format);
+
+    for (std::int64_t group = 0; group < groups; group += kBatch) {
+        const std::int64_t first = std::min(group, groups - kBatch);
+        const Item* at = items + first * groupItems;
+        // A hardware prefetcher would lose track of the side-by-side reads.
+        auto ahead = reinterpret_cast<std::uintptr_t>(at) + kAheadBytes;
+        std::array<hn::Vec<D>, kBatch> best;
+        std::array<hn::Vec<D>, kBatch> next;
+        const auto load = [&](auto& vectors) HWY_ATTR {
+#pragma GCC unroll 16
+            for (int g = 0; g < kBatch; ++g) {
+                if (g * kLanes<D> * sizeof(Item) % kVectorBytes == 0) {
+                    hwy::Prefetch(reinterpret_cast<const char*>(ahead + g * kLanes<D> * sizeof(Item)));
+                }
+                vectors[g] = hn::LoadU(d, at + g * groupItems);
+                if constexpr (kExtreme == Extreme::Key) {
+                    vectors[g] = makeKeys(vectors[g]);
+                } else if (kIsFloat && (g % 2 == 1 || kBatch == 1)) {
+                    watch.See(vectors[g / 2 * 2], vectors[g]);
+                }
+            }
+            at += kLanes<D>;
+            ahead += kBatch * kLanes<D> * sizeof(Item);
+        };
+        const Item* end = at + groupItems;
+        load(best);
+        while (at < end) {
+            load(next);
+#pragma GCC unroll 16
+            for (int g = 0; g < kBatch; ++g) best[g] = Pick<kExtreme>(d, best[g], next[g]);
+        }
+        StoreFolded<kExtreme>(d, Fold<kExtreme, kBatch>(d, best.data()), out + first);
+    }
+    return !watch.SawOne();
+}
+
+template <class Item>
+void IntegerMaxima(const ItemFormat& format, const Groups& groups, std::int64_t count, std::byte* bytes) {
+    const auto* items = reinterpret_cast<const Item*>(groups.items);
+    auto* maxima = reinterpret_cast<Item*>(bytes);
+    if (format.largest) {
+        GroupExtremes<Item, false, Extreme::SignedMax>(format, items, count, groups.groupItems, maxima);
+        return;
+    }
+    GroupExtremes<Item, false, Extreme::SignedMin>(format, items, count, groups.groupItems, maxima);
+    using D = hn::ScalableTag<Item>;
+    for (std::int64_t i = 0; i < count; i += kLanes<D>) {
+        hn::StoreU(hn::Not(hn::LoadU(D{}, maxima + i)), D{}, maxima + i);
+    }
+}
+
+// A float's key takes seven operations, and an extreme of its bits one. In a group with no negative NaN, the
+// largest float is the signed maximum if that is positive, and else the unsigned minimum, which is then
+// negative. The smallest is the unsigned maximum if that is negative, and else the signed minimum. So one
+// pass mostly settles a block, and where the signs say otherwise a second follows while the block is in L1.
+template <class Item>
+void FloatMaxima(const ItemFormat& format, const Groups& groups, std::int64_t count, std::byte* bytes) {
+    using D = hn::ScalableTag<Item>;
+    const D d;
+    constexpr std::int64_t kBlockBytes = 16384;
+    const std::int64_t groupItems = groups.groupItems;
+    const std::int64_t blockGroups = kBlockBytes / static_cast<std::int64_t>(groupItems * sizeof(Item));
+    const KeyMaker<Item, true, D> makeKeys(format);
+    // Pass 0 is right for the groups whose extreme is positive, and pass 1 for those whose extreme is
+    // negative.
+    const std::array passes = {format.largest ? GroupExtremes<Item, true, Extreme::SignedMax>
+                                              : GroupExtremes<Item, true, Extreme::SignedMin>,
+                               format.largest ? GroupExtremes<Item, true, Extreme::UnsignedMin>
+                                              : GroupExtremes<Item, true, Extreme::UnsignedMax>};
+    std::array<Item, kBlockBytes / kVectorBytes> others;
+    int pass = 0;
+
+    for (std::int64_t group = 0; group < count; group += blockGroups) {
+        const std::int64_t first = std::min(group, count - MinGroups(sizeof(Item)));
+        const std::int64_t size = std::min(blockGroups, count - first);
+        const Item* items = reinterpret_cast<const Item*>(groups.items) + first * groupItems;
+        Item* maxima = reinterpret_cast<Item*>(bytes) + first;
+        if (!passes[pass](format, items, size, groupItems, maxima)) {
+            GroupExtremes<Item, true, Extreme::Key>(format, items, size, groupItems, maxima);
+            continue;
+        }
+        const auto expectedSign = hn::Set(d, static_cast<Item>(-pass));
+        std::int64_t wrong = 0;
+        for (std::int64_t i = 0; i < size; i += kLanes<D>) {
+            const auto bits = hn::LoadU(d, maxima + i);
+            wrong += hn::CountTrue(d, hn::And(hn::Lt(hn::Xor(bits, expectedSign), hn::Zero(d)),
+                                              hn::FirstN(d, std::min(size - i, kLanes<D>))));
+            hn::StoreU(makeKeys(bits), d, maxima + i);
+        }
+        if (wrong == 0) continue;
+        passes[1 - pass](format, items, size, groupItems, others.data());
+        for (std::int64_t i = 0; i < size; i += kLanes<D>) {
+            hn::StoreU(hn::Max(hn::LoadU(d, maxima + i), makeKeys.Load(others.data() + i)), d, maxima + i);
+        }
+        if (2 * wrong > size) pass = 1 - pass;
+    }
+}
+
+template <class Item, bool kIsFloat>
+void GroupMaxima(const ItemFormat& format, const Groups& groups, std::int64_t count, std::byte* maxima) {
+    if constexpr (kIsFloat) {
+        FloatMaxima<Item>(format, groups, count, maxima);
+    } else {
+        IntegerMaxima<Item>(format, groups, count, maxima);
+    }
+}
+
+}  // namespace kbest::select::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
