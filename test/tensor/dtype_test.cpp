@@ -1,0 +1,64 @@
+#include <kbest/dtype_traits.h>
+#include <kbest/float16.h>
+
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "helpers.h"
+#include "support/encoding.h"
+
+namespace kbest::test {
+namespace {
+
+TEST(DataType, DispatchAndTraitAgree) {
+    std::vector<std::string> names;
+    for (const TENSOR_DATA_TYPE type : kAllDataTypes) {
+        DispatchDataType(type, [&]<class T>(std::type_identity<T>) {
+            EXPECT_EQ(DataTypeOf<T>(), type);
+            EXPECT_EQ(static_cast<int>(sizeof(T)), UnitSize(type));
+            EXPECT_EQ(std::is_integral_v<T>, IsInteger(type));
+        });
+        names.emplace_back(DataTypeName(type));
+    }
+    EXPECT_THAT(names, ElementsAre("int32", "int8", "float32", "float16", "float64", "bfloat16", "int64"));
+    EXPECT_EQ(DataTypeOf<long long>(), X_INT64);
+    EXPECT_REFUSED(DispatchDataType(static_cast<TENSOR_DATA_TYPE>(7), [](auto) {}), "the data type is 7");
+}
+
+// Every value, and both sides of every midpoint between two of them.
+template <class Half>
+void CheckEveryValue(Half (*narrow)(double)) {
+    constexpr TENSOR_DATA_TYPE kType = DataTypeOf<Half>();
+    constexpr auto kInfinity = static_cast<unsigned>(GreatestBits(kType));
+    for (unsigned bits = 0; bits <= 0xFFFF; ++bits) {
+        const float wide = ToFloat(Half{static_cast<std::uint16_t>(bits)});
+        const double value = DecodeFloat(kType, bits);
+        if (std::isnan(value)) {
+            ASSERT_TRUE(std::isnan(wide) && std::isnan(ToFloat(narrow(wide)))) << bits;
+            continue;
+        }
+        ASSERT_EQ(std::bit_cast<std::uint64_t>(double{wide}), std::bit_cast<std::uint64_t>(value)) << bits;
+        ASSERT_EQ(narrow(value).bits, bits);
+        if ((bits & 0x7FFF) == kInfinity) continue;
+
+        const bool isGreatest = (bits & 0x7FFF) + 1 == kInfinity;
+        const double gap =
+            isGreatest ? value - DecodeFloat(kType, bits - 1) : DecodeFloat(kType, bits + 1) - value;
+        const double middle = value + gap / 2;
+        ASSERT_EQ(narrow(middle).bits, bits + bits % 2);
+        ASSERT_EQ(narrow(std::nextafter(middle, 0)).bits, bits);
+        ASSERT_EQ(narrow(std::nextafter(middle, 2 * middle)).bits, bits + 1);
+    }
+    EXPECT_EQ(narrow(1e300).bits, kInfinity);
+    EXPECT_EQ(narrow(-1e-300).bits, 0x8000);
+    EXPECT_EQ(narrow(std::numeric_limits<double>::denorm_min()).bits, 0);
+    EXPECT_TRUE(std::isnan(ToFloat(narrow(std::bit_cast<double>(0x7FF0000000000001)))));
+}
+
+TEST(DataType, Float16RoundsToNearestEven) { CheckEveryValue(ToFloat16); }
+
+TEST(DataType, BFloat16RoundsToNearestEven) { CheckEveryValue(ToBFloat16); }
+
+}  // namespace
+}  // namespace kbest::test
