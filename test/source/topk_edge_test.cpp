@@ -7,6 +7,7 @@
 #include "support/devices.h"
 #include "support/encoding.h"
 #include "support/reference.h"
+#include "support/tensors.h"
 #include "support/topk_case.h"
 
 namespace kbest::test {
@@ -121,6 +122,19 @@ TEST_P(TopKEdgeTest, MoreRowsThanAGridHasInYOrZ) {
     ExpectEveryFamilyMatches(devID, {.outer = 70001, .n = 5, .k = 2});
     ExpectEveryFamilyMatches(devID, {.n = 5, .inner = 70001, .k = 2});
     ExpectEveryFamilyMatches(devID, {.outer = 70001, .n = 3, .inner = 2, .k = 2});
+}
+
+TEST(TopKCheck, RejectsWhatIsOnlyNearlyRight) {
+    const Selection expected = ReferenceTopK(RowOf(X_FLOAT, {-0.0, 7, 7}), 3, true);
+    const auto holds = [&](const Rows& values, const Rows& index, bool sorted) -> bool {
+        const XTensor indexTensor = ToTensor(index, -1);
+        return HoldsSelection(expected, ToTensor(values, -1), &indexTensor, 1, sorted);
+    };
+    EXPECT_TRUE(holds(RowOf(X_FLOAT, {7, 7, -0.0}), RowOf(X_INT, {1, 2, 0}), true));
+    EXPECT_FALSE(holds(RowOf(X_FLOAT, {7, 7, 0.0}), RowOf(X_INT, {1, 2, 0}), true));
+    EXPECT_FALSE(holds(RowOf(X_FLOAT, {7, 7, -0.0}), RowOf(X_INT, {2, 1, 0}), true));
+    EXPECT_TRUE(holds(RowOf(X_FLOAT, {7, 7, -0.0}), RowOf(X_INT, {2, 1, 0}), false));
+    EXPECT_FALSE(holds(RowOf(X_FLOAT, {7, 7, -0.0}), RowOf(X_INT, {1, 1, 0}), false));
 }
 
 }  // namespace
