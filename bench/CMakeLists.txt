@@ -1,7 +1,5 @@
 # The GPU benchmark's libraries (see docs/benchmarks.md), the CPU benchmark and the tuning tools.
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cpu/CMakeLists.txt)
-  add_subdirectory(cpu)
-endif()
+add_subdirectory(cpu)
 
 if(KBEST_CUDA)
   include(native/Contender.cmake)
@@ -16,9 +14,7 @@ if(KBEST_CUDA)
     add_dependencies(bench_gpu ${target})
   endforeach()
 
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/tune/CMakeLists.txt)
-    add_subdirectory(tune)
-  endif()
+  add_subdirectory(tune)
 endif()
 
 find_package(Python3 3.10 COMPONENTS Interpreter)

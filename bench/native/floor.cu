@@ -26,6 +26,7 @@ Vectors Cover(void* data, std::int64_t bytes) {
 __device__ void WriteShare(Vectors output, uint4 value) {
     const std::int64_t begin = blockIdx.x * output.perBlock;
     const std::int64_t end = min(begin + output.perBlock, output.count);
+#pragma unroll 1
     for (std::int64_t i = begin + threadIdx.x; i < end; i += kThreads) output.data[i] = value;
 }
 
