@@ -9,8 +9,9 @@
 
 namespace kbest::select::cpu {
 
-// The most candidates that are sorted by comparing all pairs, rather than by VQSort.
-constexpr std::int64_t kMaxRanked = 256;
+// The most candidates that are sorted by comparing all pairs, rather than by VQSort. On Zen 3 with AVX2,
+// 192 take 1.8 and 2.1 us, and 256 take 3.0 and 2.5 us.
+constexpr std::int64_t kMaxRanked = 192;
 
 template <class Key>
 class Chooser {

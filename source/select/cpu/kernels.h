@@ -1,6 +1,7 @@
 // The vector kernels of CPU selection, as tables of functions for the best instruction set at hand.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -17,7 +18,7 @@ constexpr std::int64_t kMaxGroupItems = 256;
 constexpr std::int64_t kLaneRows = 64;
 
 // The fewest groups whose maxima can be taken.
-constexpr std::int64_t MinGroups(std::int64_t itemSize) { return 16 / itemSize; }
+constexpr std::int64_t MinGroups(std::int64_t itemSize) { return std::max<std::int64_t>(4, 16 / itemSize); }
 
 // Contiguous items, cut into groups of equal length.
 struct Groups {

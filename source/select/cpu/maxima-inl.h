@@ -68,27 +68,36 @@ HWY_INLINE void StoreFolded(D d, hn::Vec<D> v, hn::TFromD<D>* to) {
 template <class D>
 class NanWatch {
 public:
+    using Item = hn::TFromD<D>;
+
     HWY_INLINE explicit NanWatch(const ItemFormat& format)
-        : infinity_(hn::Set(D{}, static_cast<hn::TFromD<D>>(format.infinity))), seen_(hn::Zero(D{})) {}
+        : infinity_(hn::Set(D{}, static_cast<Item>(format.infinity))), ceiling_(hn::Zero(Words{})) {}
 
     HWY_INLINE void See(hn::Vec<D> a, hn::Vec<D> b) {
-        if constexpr (kHasMax) {
-            seen_ = Pick<Extreme::UnsignedMax>(D{}, seen_, Pick<Extreme::UnsignedMax>(D{}, a, b));
-        } else {
-            seen_ = hn::Or(seen_, hn::VecFromMask(D{}, hn::Or(IsNan(a), IsNan(b))));
-        }
+        ceiling_ = hn::Max(ceiling_, hn::Max(hn::BitCast(Words{}, a), hn::BitCast(Words{}, b)));
     }
-    HWY_INLINE bool SawOne() const { return !hn::AllFalse(D{}, IsNan(seen_)); }
+
+    // Whether there is one among `items`, all of which it has seen.
+    HWY_INLINE bool FoundOne(const Item* items, std::int64_t count) const {
+        if (hn::AllFalse(D{}, IsNan(hn::BitCast(D{}, ceiling_)))) return false;
+        if (!kInHalves) return true;
+        auto found = hn::FirstN(D{}, 0);
+        for (std::int64_t i = 0; i < count; i += kLanes<D>)
+            found = hn::Or(found, IsNan(hn::LoadU(D{}, items + i)));
+        return !hn::AllFalse(D{}, found);
+    }
 
 private:
-    static constexpr bool kHasMax = sizeof(hn::TFromD<D>) < 8 || HWY_TARGET <= HWY_AVX3;
+    // Few targets have a 64-bit maximum. That of each half is an upper bound, which -inf can push too high.
+    static constexpr bool kInHalves = sizeof(Item) == 8 && kLanes<D> > 1 && HWY_TARGET > HWY_AVX3;
+    using Words = hn::Repartition<hwy::UnsignedFromSize<kInHalves ? 4 : sizeof(Item)>, D>;
 
     HWY_INLINE hn::Mask<D> IsNan(hn::Vec<D> bits) const {
-        return hn::Gt(hn::Xor(bits, hn::Set(D{}, std::numeric_limits<hn::TFromD<D>>::min())), infinity_);
+        return hn::Gt(hn::Xor(bits, hn::Set(D{}, std::numeric_limits<Item>::min())), infinity_);
     }
 
     hn::Vec<D> infinity_;
-    hn::Vec<D> seen_;
+    hn::Vec<Words> ceiling_;
 };
 
 // Writes each group's extreme. Returns false if the items are floats and one is a negative NaN.
@@ -97,9 +106,9 @@ HWY_NOINLINE bool GroupExtremes(const ItemFormat& format, const Item* items, std
                                 std::int64_t groupItems, Item* out) {
     using D = hn::ScalableTag<Item>;
     const D d;
-    // So many groups are read side by side, and their extremes make 16 bytes.
-    constexpr int kBatch = std::min<int>(kLanes<D>, 16 / sizeof(Item));
-    constexpr std::int64_t kAheadBytes = 4096;
+    constexpr int kBatch = MinGroups(sizeof(Item));  // groups that are read side by side
+    constexpr int kFolded = std::min<int>(kLanes<D>, 16 / sizeof(Item));
+    constexpr std::int64_t kAheadBytes = 8192;
     const KeyMaker<Item, kIsFloat, D> makeKeys(format);
     NanWatch<D> watch(format);
 
@@ -119,8 +128,8 @@ HWY_NOINLINE bool GroupExtremes(const ItemFormat& format, const Item* items, std
                 vectors[g] = hn::LoadU(d, at + g * groupItems);
                 if constexpr (kExtreme == Extreme::Key) {
                     vectors[g] = makeKeys(vectors[g]);
-                } else if (kIsFloat && (g % 2 == 1 || kBatch == 1)) {
-                    watch.See(vectors[g / 2 * 2], vectors[g]);
+                } else if (kIsFloat && g % 2 == 1) {
+                    watch.See(vectors[g - 1], vectors[g]);
                 }
             }
             at += kLanes<D>;
@@ -133,9 +142,13 @@ HWY_NOINLINE bool GroupExtremes(const ItemFormat& format, const Item* items, std
 #pragma GCC unroll 16
             for (int g = 0; g < kBatch; ++g) best[g] = Pick<kExtreme>(d, best[g], next[g]);
         }
-        StoreFolded<kExtreme>(d, Fold<kExtreme, kBatch>(d, best.data()), out + first);
+
+#pragma GCC unroll 2
+        for (int g = 0; g < kBatch; g += kFolded) {
+            StoreFolded<kExtreme>(d, Fold<kExtreme, kFolded>(d, best.data() + g), out + first + g);
+        }
     }
-    return !watch.SawOne();
+    return !watch.FoundOne(items, groups * groupItems);
 }
 
 template <class Item>
