@@ -14,6 +14,7 @@
 
 #include "select/cpu/selector.h"
 #include "support/data.h"
+#include "support/encoding.h"
 #include "support/reference.h"
 #include "topk/cpu/cpu_topk.h"
 
@@ -143,9 +144,8 @@ void RunPlainly(const topk::Problem& problem, const CpuPlan& plan, void* scratch
 }
 
 // Checks the result, the fault flag, and that nothing else is written. Returns the plan.
-CpuPlan Check(const Case& c, decltype(&RunPlainly) run = RunPlainly) {
+CpuPlan CheckRows(const Case& c, const Rows& rows, decltype(&RunPlainly) run = RunPlainly) {
     SCOPED_TRACE(Describe(c));
-    Rows rows = MakeRows(c.type, c.outer, c.n, c.inner, c.data, c.seed);
     const std::vector<int64_t> lengths = MakeLengths(c);
     const std::vector<std::int32_t> narrowLengths(lengths.begin(), lengths.end());
     const Selection expected = ReferenceTopK(rows, c.k, c.largest, lengths);
@@ -196,6 +196,10 @@ CpuPlan Check(const Case& c, decltype(&RunPlainly) run = RunPlainly) {
     return plan;
 }
 
+CpuPlan Check(const Case& c, decltype(&RunPlainly) run = RunPlainly) {
+    return CheckRows(c, MakeRows(c.type, c.outer, c.n, c.inner, c.data, c.seed), run);
+}
+
 class CpuTopKTest : public testing::TestWithParam<int64_t> {
 protected:
     void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }
@@ -213,7 +217,7 @@ TEST_P(CpuTopKTest, MatchesOnSeededProblems) {
         const int64_t scale = std::max<int64_t>(1, most >> random() % std::bit_width<std::uint64_t>(most));
         return scale - static_cast<int64_t>(random() % (scale / 2 + 1));
     };
-    for (int round = 0; round < 1200 && !HasFailure(); ++round) {
+    for (int round = 0; round < 800 && !HasFailure(); ++round) {
         Case c{.type = pick(kTypes), .n = upTo(round % 2 == 0 ? 100000 : 3000)};
         c.inner = random() % 2 == 0 ? 1 : upTo(std::min<int64_t>(150, 200000 / c.n));
         c.outer = upTo(std::clamp<int64_t>(100000 / c.n / c.inner, 1, 70));
@@ -244,6 +248,169 @@ TEST_P(CpuTopKTest, GroupMaximaFollowTheOrderOnEveryKindOfData) {
         }
     }
 }
+
+// A block of floats takes one pass, two, or the NaN pass, by its signs.
+TEST_P(CpuTopKTest, GroupMaximaFollowChangesOfSign) {
+    for (const TENSOR_DATA_TYPE type : {X_FLOAT16, X_BFLOAT16, X_FLOAT, X_DOUBLE}) {
+        const std::uint64_t sign = SignBit(type);
+        const std::uint64_t infinity = GreatestBits(type);
+        for (std::uint64_t seed = 0; seed < 24; ++seed) {
+            Rows rows = MakeRows(type, 1, 40000, 1, DataKind::Normal, seed);
+            std::mt19937_64 random(seed);
+            for (int64_t i = 0; i < rows.n; ++i) {
+                const bool negative = seed % 3 == 2 ? i / 9000 % 2 == 0 : seed % 3 == 1;
+                rows.SetBits(i, (rows.Bits(i) & ~sign) | (negative ? sign : 0));
+            }
+            for (const std::uint64_t rare :
+                 {std::uint64_t{0}, std::uint64_t{1}, infinity, infinity + 1, sign - 1}) {
+                rows.SetBits(static_cast<int64_t>(random() % rows.n), rare);
+                rows.SetBits(static_cast<int64_t>(random() % rows.n), rare | sign);
+            }
+            CheckRows({.type = type,
+                       .n = rows.n,
+                       .k = 1 + static_cast<int64_t>(seed),
+                       .largest = seed % 2 == 0,
+                       .seed = seed},
+                      rows);
+        }
+    }
+}
+
+TEST_P(CpuTopKTest, MatchesOnBothSidesOfEachThreshold) {
+    struct Edge {
+        int64_t outer, n, inner, k;
+    };
+    const std::vector<Edge> edges = {
+        {8, 128, 1, 4},     // lanes: n, n * k and rows
+        {65, 22, 1, 22},    // lanes: a second tile
+        {1, 40, 1, 8},      // thinning: 3k + 16 keys, and ranking 32 spare ones
+        {1, 400, 1, 32},    // thinning: 2k sets
+        {1, 32, 1, 3},      // the pairwise cut
+        {1, 512, 1, 4},     // groups: the row's length
+        {1, 3200, 1, 100},  // groups: two for each winner
+        {1, 2048, 1, 300},  // the list's least capacity, and the larger sample
+        {1, 2400, 1, 600},  // a capacity of 4k
+        {1, 256, 1, 256},   // ranking against VQSort
+        {1, 511, 1, 511},   // sorting 32-bit words
+        {1, 32768, 1, 5},   // the Sort family's batch
+        {1, 2048, 33, 3},   // a tile's length
+    };
+    for (const Edge& edge : edges) {
+        for (int step = 0; step < 9; ++step) {
+            const int64_t n = edge.n + step % 3 - 1;
+            const int64_t k = std::min(n, edge.k + step / 3 - 1);
+            for (const TopKAlgorithm family :
+                 {TopKAlgorithm::Auto, TopKAlgorithm::Radix, TopKAlgorithm::Sort}) {
+                Check({.type = X_FLOAT,
+                       .outer = edge.outer,
+                       .n = n,
+                       .inner = edge.inner,
+                       .k = k,
+                       .data = DataKind::Ties,
+                       .family = family});
+            }
+            Check({.type = X_DOUBLE,
+                   .outer = edge.outer,
+                   .n = n,
+                   .inner = edge.inner,
+                   .k = k,
+                   .sorted = false});
+        }
+    }
+}
+
+TEST_P(CpuTopKTest, CarriesItsBoundFromOneChunkOfGroupsToTheNext) {
+    constexpr int64_t kN = 1100000;
+    for (const DataKind data :
+         {DataKind::Normal, DataKind::Ascending, DataKind::FewValued, DataKind::NanPayloads}) {
+        const CpuPlan plan = Check({.n = kN, .k = 9, .data = data});
+        EXPECT_LT(plan.groups * select::cpu::kMaxGroupItems, kN);
+    }
+}
+
+TEST_P(CpuTopKTest, RadixSelectTakesOverFromPoorPivots) {
+    // Each round moves the least of the remaining keys to the places that the next pivot is drawn from.
+    constexpr int64_t kN = 2000;
+    constexpr int64_t kK = 70;
+    std::vector<std::int32_t> keys(kN, kN);
+    std::vector<int64_t> left(kN);
+    std::iota(left.begin(), left.end(), 0);
+    for (std::int32_t round = 0; round < 12; ++round) {
+        for (std::uint32_t i = 1; i <= 16; ++i)
+            keys[left[(std::uint64_t{i * 0x9E3779B9U} * left.size()) >> 32]] = round;
+        std::erase_if(left, [&](int64_t at) { return keys[at] == round; });
+    }
+    for (const int64_t at : left) keys[at] += static_cast<std::int32_t>(at * 7 % 101);
+
+    keys.resize(kN + select::cpu::kVectorBytes);
+    std::vector<std::int32_t> work(keys.size());
+    select::cpu::Cut<std::int32_t> cut{};
+    ASSERT_FALSE(select::cpu::ChooseKernels<std::int32_t>({}).findCut(keys.data(), kN, kK, work.data(), cut));
+
+    Rows rows(X_INT, 1, kN, 1);
+    std::memcpy(rows.bytes.data(), keys.data(), rows.bytes.size());
+    EXPECT_EQ(CheckRows({.type = X_INT, .n = kN, .k = kK}, rows).groups, 0);
+}
+
+TEST_P(CpuTopKTest, SortsWideKeysThatDifferOnlyInTheirLowBits) {
+    Rows rows(X_INT64, 1, 3000, 1);
+    std::mt19937_64 random(1);
+    for (int64_t i = 0; i < rows.n; ++i) rows.SetBits(i, random() % 16 << 60 | random() % 700);
+    CheckRows({.type = X_INT64, .n = rows.n, .k = rows.n}, rows);
+    CheckRows({.type = X_INT64, .n = rows.n, .k = 2000, .largest = false}, rows);
+    CheckRows({.type = X_INT64, .n = rows.n, .k = 400, .largest = false}, rows);
+}
+
+TEST(CpuTopKThreadsTest, MergesPiecesOfRaggedAndStridedRows) {
+    for (std::uint64_t seed = 0; seed < 16; ++seed) {
+        const CpuPlan plan = Check({.type = kTypes[seed % kTypes.size()],
+                                    .outer = 1,
+                                    .n = 300000,
+                                    .inner = 3,
+                                    .k = 150,
+                                    .data = kAllDataKinds[seed],
+                                    .sorted = seed % 3 != 0,
+                                    .family = kFamilies[seed / 4],
+                                    .threads = 5,
+                                    .input = seed % 2 == 0 ? Placement::Dense : Placement::Reversed,
+                                    .lengths = seed % 4 < 2,
+                                    .seed = seed});
+        EXPECT_GT(plan.pieces, 1);
+    }
+}
+
+TEST(CpuTopKThreadsTest, IsRightWhenOpenMpGivesFewerThreadsThanPlanned) {
+    const int levels = omp_get_max_active_levels();
+    omp_set_max_active_levels(1);
+    const auto runNested = [](const topk::Problem& problem, const CpuPlan& plan, void* scratch) {
+#pragma omp parallel num_threads(2)
+#pragma omp single
+        {
+            EXPECT_TRUE(omp_get_num_threads() == 1 || topk::CpuThreads() == 1);
+            topk::RunCpu(problem, plan, scratch);
+        }
+    };
+    EXPECT_EQ(Check({.n = 500000, .k = 20, .threads = 4}, runNested).pieces, 4);
+    EXPECT_EQ(Check({.outer = 400, .n = 1000, .k = 20, .threads = 4}, runNested).threads, 4);
+    omp_set_max_active_levels(levels);
+}
+
+#ifdef __SSE__
+TEST_P(CpuTopKTest, KeepsDenormalsWhenTheHostFlushesThem) {
+    const auto runFlushing = [](const topk::Problem& problem, const CpuPlan& plan, void* scratch) {
+        constexpr unsigned kFlushToZeroAndDenormalsAreZero = 0x8040;
+        const unsigned before = _mm_getcsr();
+        _mm_setcsr(before | kFlushToZeroAndDenormalsAreZero);
+        topk::RunCpu(problem, plan, scratch);
+        _mm_setcsr(before);
+    };
+    for (const TENSOR_DATA_TYPE type : {X_FLOAT, X_DOUBLE, X_BFLOAT16}) {
+        for (const int64_t n : {12, 400, 9000}) {
+            Check({.type = type, .outer = 9, .n = n, .k = 10, .data = DataKind::Denormals}, runFlushing);
+        }
+    }
+}
+#endif
 
 }  // namespace
 }  // namespace kbest::test

@@ -1,11 +1,11 @@
 #include "select/cpu/candidates.h"
 
-#include <hwy/contrib/sort/vqsort.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <type_traits>
+
+#include "select/cpu/packed_sort.h"
 
 namespace kbest::select::cpu {
 namespace {
@@ -44,35 +44,6 @@ Cut<Key> RadixCut(const Key* keys, std::int64_t count, std::int64_t k, Key* work
     }
 }
 
-// Sorts words of twice a key's width: the key above, and the complement of the position below.
-template <class Key>
-void SortPacked(const Candidates<Key>& list, Key* work, bool hasVectors) {
-    // Highway before 1.0.5 gives each Sorter a small buffer, so a thread keeps its own.
-    static thread_local const hwy::Sorter sorter;
-    using Unsigned = std::make_unsigned_t<Key>;
-    using Packed = std::conditional_t<sizeof(Key) == 4, std::uint64_t, hwy::uint128_t>;
-    constexpr Unsigned kSign = Unsigned{1} << (8 * sizeof(Key) - 1);
-    constexpr int kHigh = std::endian::native == std::endian::little || sizeof(Key) == 8 ? 1 : 0;
-
-    auto* halves = reinterpret_cast<Unsigned*>(work);
-    const std::int64_t count = list.count;
-    for (std::int64_t i = 0; i < count; ++i) {
-        halves[2 * i + kHigh] = static_cast<Unsigned>(list.keys[i]) ^ kSign;
-        halves[2 * i + 1 - kHigh] = ~static_cast<Unsigned>(list.positions[i]);
-    }
-    auto* packed = reinterpret_cast<Packed*>(work);
-    if (hasVectors) {
-        sorter(packed, count, hwy::SortDescending());
-    } else {
-        // Without vectors, VQSort aborts on 128-bit words.
-        std::sort(packed, packed + count, [](const Packed& a, const Packed& b) { return b < a; });
-    }
-    for (std::int64_t i = 0; i < count; ++i) {
-        list.keys[i] = static_cast<Key>(halves[2 * i + kHigh] ^ kSign);
-        list.positions[i] = static_cast<Key>(~halves[2 * i + 1 - kHigh]);
-    }
-}
-
 }  // namespace
 
 template <class Key>
@@ -96,7 +67,7 @@ Key Chooser<Key>::CutDown(Candidates<Key>& list) const {
 template <class Key>
 Key Chooser<Key>::Shrink(Candidates<Key>& list) const {
     if (family_ == TopKAlgorithm::Sort) {
-        SortPacked(list, work_, kernels_.hasVectors);
+        PackedSort(list, work_);
         list.count = k_;
         return list.keys[k_ - 1];
     }
@@ -106,6 +77,7 @@ Key Chooser<Key>::Shrink(Candidates<Key>& list) const {
 
 template <class Key>
 Candidates<Key> Chooser<Key>::Finish(Candidates<Key> list, bool sorted) const {
+    if (list.count <= 1) return list;
     Thin(list);
     // Ranking a few too many costs less than cutting them off first.
     const bool fewSpare = list.count <= std::min(kMaxRanked, k_ + 32) && (sorted || list.count <= 32);
@@ -118,7 +90,7 @@ Candidates<Key> Chooser<Key>::Finish(Candidates<Key> list, bool sorted) const {
         kernels_.rank(list, ranked);
         list = ranked;
     } else {
-        SortPacked(list, work_, kernels_.hasVectors);
+        PackedSort(list, work_);
     }
     list.count = std::min(list.count, k_);
     return list;

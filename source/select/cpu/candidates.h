@@ -9,14 +9,14 @@
 
 namespace kbest::select::cpu {
 
-// The most candidates that are sorted by comparing all pairs, rather than by VQSort. On Zen 3 with AVX2,
-// 192 take 1.8 and 2.1 us, and 256 take 3.0 and 2.5 us.
-constexpr std::int64_t kMaxRanked = 192;
+// The most candidates that are sorted by comparing all pairs, rather than by VQSort. On Zen 3 with AVX2, all
+// pairs of 256 take 3 us and of 384 take 7 us, and packing and sorting either takes about 5 us.
+constexpr std::int64_t kMaxRanked = 256;
 
 template <class Key>
 class Chooser {
 public:
-    // `work` is aligned to 16, and holds two arrays of keys as long as the longest list, with their padding.
+    // `work` is aligned to 8, and holds two arrays of keys as long as the longest list, with their padding.
     Chooser(const Kernels<Key>& kernels, TopKAlgorithm family, std::int64_t k, Key* work)
         : kernels_(kernels), family_(family), k_(k), work_(work) {}
 

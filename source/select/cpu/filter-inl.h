@@ -21,44 +21,81 @@
 HWY_BEFORE_NAMESPACE();
 namespace kbest::select::cpu::HWY_NAMESPACE {
 
+// Calls visit(keys, positions, clip) for [begin, end) in order. clip(mask) clears the lanes that do not
+// count.
+template <class Item, bool kIsFloat, class Visitor>
+HWY_INLINE void VisitKeys(const ItemFormat& format, const std::byte* bytes, std::int64_t begin,
+                          std::int64_t end, std::int64_t origin, const Visitor& visit) {
+    using Key = KeyFor<Item>;
+    using D = hn::ScalableTag<Key>;
+    const D d;
+    const KeyMaker<Item, kIsFloat, D> makeKeys(format);
+    const auto* items = reinterpret_cast<const Item*>(bytes);
+    auto positions = hn::Add(hn::Iota(d, 0), hn::Set(d, static_cast<Key>(origin + begin)));
+    std::int64_t i = begin;
+    for (; i + kLanes<D> <= end; i += kLanes<D>) {
+        visit(makeKeys.Load(items + i), positions, [](auto mask) HWY_ATTR { return mask; });
+        positions = hn::Add(positions, hn::Set(d, kLanes<D>));
+    }
+    if (i == end) return;
+    if (end >= kLanes<D>) {
+        // The last vector overlaps items that were seen before.
+        const std::int64_t seen = kLanes<D> - (end - i);
+        visit(makeKeys.Load(items + i - seen), hn::Sub(positions, hn::Set(d, static_cast<Key>(seen))),
+              [&](auto mask) HWY_ATTR { return hn::AndNot(hn::FirstN(d, seen), mask); });
+    } else {
+        std::array<Item, kLanes<D>> padded{};
+        std::memcpy(padded.data(), items + i, (end - i) * sizeof(Item));
+        visit(makeKeys.Load(padded.data()), positions,
+              [&](auto mask) HWY_ATTR { return hn::And(hn::FirstN(d, end - i), mask); });
+    }
+}
+
 template <class Item, bool kIsFloat>
 void Filter(const ItemFormat& format, const std::byte* bytes, std::int64_t begin, std::int64_t end,
             std::int64_t origin, KeyFor<Item> bound, Candidates<KeyFor<Item>>& out) {
     using Key = KeyFor<Item>;
     using D = hn::ScalableTag<Key>;
     const D d;
-    const KeyMaker<Item, kIsFloat, D> makeKeys(format);
-    const auto* items = reinterpret_cast<const Item*>(bytes);
-    const auto bounds = hn::Set(d, bound);
-    const auto step = hn::Set(d, kLanes<D>);
-    auto positions = hn::Add(hn::Iota(d, 0), hn::Set(d, static_cast<Key>(origin + begin)));
     Candidates<Key> list = out;  // a local, which the stores cannot alias
-
-    std::int64_t i = begin;
     if (bound == std::numeric_limits<Key>::min()) {
-        for (; i + kLanes<D> <= end; i += kLanes<D>, positions = hn::Add(positions, step)) {
-            hn::StoreU(makeKeys.Load(items + i), d, list.keys + list.count);
-            hn::StoreU(positions, d, list.positions + list.count);
-            list.count += kLanes<D>;
-        }
+        // With no bound, whole vectors need no packing.
+        const std::int64_t stop = end - (end - begin) % kLanes<D>;
+        VisitKeys<Item, kIsFloat>(format, bytes, begin, stop, origin,
+                                  [&](auto keys, auto positions, auto) HWY_ATTR {
+                                      hn::StoreU(keys, d, list.keys + list.count);
+                                      hn::StoreU(positions, d, list.positions + list.count);
+                                      list.count += kLanes<D>;
+                                  });
+        begin = stop;
     }
-    for (; i + kLanes<D> <= end; i += kLanes<D>, positions = hn::Add(positions, step)) {
-        const auto keys = makeKeys.Load(items + i);
-        Append(d, hn::Not(hn::Lt(keys, bounds)), keys, positions, list);
-    }
-    if (i < end && end >= kLanes<D>) {
-        // The last vector overlaps items that were seen before.
-        const std::int64_t seen = kLanes<D> - (end - i);
-        const auto keys = makeKeys.Load(items + i - seen);
-        Append(d, hn::Not(hn::Or(hn::Lt(keys, bounds), hn::FirstN(d, seen))), keys,
-               hn::Sub(positions, hn::Set(d, static_cast<Key>(seen))), list);
-    } else if (i < end) {
-        std::array<Item, kLanes<D>> padded{};
-        std::memcpy(padded.data(), items + i, (end - i) * sizeof(Item));
-        const auto keys = makeKeys.Load(padded.data());
-        Append(d, hn::AndNot(hn::Lt(keys, bounds), hn::FirstN(d, end - i)), keys, positions, list);
-    }
+    const auto bounds = hn::Set(d, bound);
+    VisitKeys<Item, kIsFloat>(format, bytes, begin, end, origin,
+                              [&](auto keys, auto positions, auto clip) HWY_ATTR {
+                                  Append(d, clip(hn::Not(hn::Lt(keys, bounds))), keys, positions, list);
+                              });
     out.count = list.count;
+}
+
+template <class Item, bool kIsFloat>
+void FilterBest(const ItemFormat& format, const std::byte* bytes, std::int64_t begin, std::int64_t end,
+                std::int64_t origin, KeyFor<Item> bound, Candidates<KeyFor<Item>>& out) {
+    using Key = KeyFor<Item>;
+    const hn::ScalableTag<Key> d;
+    // If no key is above the least, the first item is the best.
+    auto best = hn::Set(d, std::numeric_limits<Key>::min());
+    auto where = hn::Set(d, static_cast<Key>(origin + begin));
+    VisitKeys<Item, kIsFloat>(format, bytes, begin, end, origin,
+                              [&](auto keys, auto positions, auto clip) HWY_ATTR {
+                                  const auto better = clip(hn::Gt(keys, best));
+                                  best = hn::IfThenElse(better, keys, best);
+                                  where = hn::IfThenElse(better, positions, where);
+                              });
+    const auto top = hn::MaxOfLanes(d, best);
+    where = hn::IfThenElse(hn::Eq(best, top), where, hn::Set(d, std::numeric_limits<Key>::max()));
+    out.keys[out.count] = hn::GetLane(top);
+    out.positions[out.count] = hn::GetLane(hn::MinOfLanes(d, where));
+    out.count += static_cast<int>(hn::GetLane(top) >= bound);
 }
 
 // A mask such that `bits ^ mask >= bound - 1` for every number whose key is at least `bound`, and for few

@@ -21,8 +21,9 @@ template <class Item, bool kIsFloat>
 Kernels<KeyFor<Item>> KernelsFor(const ItemFormat& format) {
     using Key = KeyFor<Item>;
     return {.format = format,
-            .hasVectors = HWY_TARGET != HWY_SCALAR,
+
             .filter = Filter<Item, kIsFloat>,
+            .filterBest = FilterBest<Item, kIsFloat>,
             .filterMaxima = Filter<Item, false>,
             .groupMaxima = GroupMaxima<Item, kIsFloat>,
             .filterGroups = FilterGroups<Item, kIsFloat>,

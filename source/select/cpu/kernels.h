@@ -50,8 +50,9 @@ struct Kernels {
                             std::int64_t end, std::int64_t origin, Key bound, Candidates<Key>& out);
 
     ItemFormat format;
-    bool hasVectors;
+
     Filter filter;
+    Filter filterBest;    // appends only the best of them
     Filter filterMaxima;  // reads what groupMaxima wrote
     // Writes each group's greatest key as an integer of the items' width.
     void (*groupMaxima)(const ItemFormat& format, const Groups& groups, std::int64_t count,

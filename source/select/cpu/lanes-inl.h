@@ -24,10 +24,13 @@ void SelectInLanes(const ItemFormat& format, const std::byte* tile, std::int64_t
     using D = hn::ScalableTag<Key>;
     const D d;
     const KeyMaker<Item, kIsFloat, D> makeKeys(format);
-    for (std::int64_t row = 0; row < rows; row += kLanes<D>) {
-        Key* const keys = out.keys + row;
-        Key* const positions = out.positions + row;
-        for (std::int64_t i = 0; i < n; ++i) {
+    const Candidates<Key> lists = out;
+    // Rows are the inner loop, since each step on a list waits for the one before.
+    for (std::int64_t i = 0; i < n; ++i) {
+        for (std::int64_t row = 0; row < rows; row += kLanes<D>) {
+            Key* const keys = lists.keys + row;
+            Key* const positions = lists.positions + row;
+
             const auto key = makeKeys.Load(reinterpret_cast<const Item*>(tile) + i * kLaneRows + row);
             auto carriedKey = key;
             auto carriedPosition = hn::Set(d, static_cast<Key>(i));

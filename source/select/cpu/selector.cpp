@@ -72,7 +72,7 @@ inline void Selector<Key>::FeedRange(RowState<Key>& row, const std::byte* items,
                                      std::int64_t end, std::int64_t origin) const {
     while (begin < end && !row.closed) {
         const std::int64_t stop = std::min(end, begin + MakeRoom(row, end - begin));
-        kernels_.filter(kernels_.format, items, begin, stop, origin, row.bound, row.list);
+        filter_(kernels_.format, items, begin, stop, origin, row.bound, row.list);
         begin = stop;
     }
 }

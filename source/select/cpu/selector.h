@@ -38,6 +38,7 @@ public:
         : kernels_(kernels),
           chooser_(kernels, family, sizes.k, work),
           sizes_(sizes),
+          filter_(family == TopKAlgorithm::Heap && sizes.k == 1 ? kernels.filterBest : kernels.filter),
           usesBound_(family != TopKAlgorithm::Sort),
           groupList_(groupList),
           maxima_(maxima) {}
@@ -58,6 +59,7 @@ private:
     const Kernels<Key>& kernels_;
     Chooser<Key> chooser_;
     SelectorSizes sizes_;
+    typename Kernels<Key>::Filter filter_;
     bool usesBound_;
     Candidates<Key> groupList_;
     std::byte* maxima_;

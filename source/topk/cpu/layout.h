@@ -48,7 +48,7 @@ constexpr std::int64_t ArrayBytes(std::int64_t count, std::int64_t size) {
     return ((DivideUp(count * size, kVectorBytes) + 1) | 1) * kVectorBytes;
 }
 
-// Byte offsets. Each thread has a part of its own, and the pieces' results follow the last of these.
+// Byte offsets. Each thread has a part of its own, and the pieces' results and counts follow the last.
 // A list of candidates is an array of keys and then one of positions.
 struct ScratchLayout {
     ScratchLayout(const Problem& problem, const CpuPlan& plan) {
@@ -71,12 +71,13 @@ struct ScratchLayout {
         tile = work + 2 * std::max({listArray, groupArray, mergeArray});
         threadBytes = tile + plan.tileRows * tilePitch;
         mergeLists = plan.threads * threadBytes;
-        totalBytes = mergeLists + rows * 2 * mergeArray;
+        arrivals = mergeLists + rows * 2 * mergeArray;
+        totalBytes = arrivals + rows * std::int64_t{sizeof(int)};
     }
 
     std::int64_t lists, listArray, groupArray, mergeArray, tilePitch;
     std::int64_t groupList, maxima, work, tile, threadBytes;
-    std::int64_t mergeLists, totalBytes;
+    std::int64_t mergeLists, arrivals, totalBytes;
 };
 
 }  // namespace kbest::topk

@@ -56,12 +56,15 @@ std::int64_t TileRows(const Problem& problem, TopKAlgorithm family, int threads)
     return std::min(rows, problem.inner);
 }
 
-// The fewest pieces that keep the threads busy for 7/8 of the time, or else the best that the row allows.
+// Rows stay whole if that keeps the threads busy for 7/8 of the time. Otherwise they get the fewest pieces
+// that make it 31/32, or the best number that their length allows.
 std::int64_t Pieces(const Problem& problem, std::int64_t tiles, std::int64_t threads) {
     const std::int64_t most = std::min(threads, problem.n / (kMinPieceItemsPerWinner * problem.k));
     const auto rounds = [&](std::int64_t pieces) { return DivideUp(tiles * pieces, threads); };
+    if (8 * tiles >= 7 * rounds(1) * threads) return 1;
     std::int64_t best = 1;
-    for (std::int64_t pieces = 2; pieces <= most && 8 * tiles * best < 7 * rounds(best) * threads; ++pieces) {
+    for (std::int64_t pieces = 2; pieces <= most && 32 * tiles * best < 31 * rounds(best) * threads;
+         ++pieces) {
         if (rounds(pieces) * best < rounds(best) * pieces) best = pieces;
     }
     return best;

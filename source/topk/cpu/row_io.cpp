@@ -15,14 +15,20 @@ template <class Word, class Key, class Make>
 void WriteSlots(void* data, const Strides strides, RowID first, std::int64_t k, const Winners<Key> winners,
                 Word filler, Make make) {
     Word* slots = static_cast<Word*>(data) + RowOffset(strides, first);
-    for (std::int64_t r = 0; r < winners.rows; ++r) {
-        Word* row = slots + r * strides.inner;
-        for (std::int64_t i = 0; i < winners.list.count; ++i) {
-            const Word word = make(r, i * winners.pitch + r);
-            std::memcpy(row + i * strides.along, &word, sizeof word);
+    const auto store = [=](std::int64_t r, std::int64_t i, Word word) {
+        std::memcpy(slots + r * strides.inner + i * strides.along, &word, sizeof word);
+    };
+    // The longer loop goes inside.
+    const std::int64_t count = winners.list.count;
+    if (winners.rows > 1) {
+        for (std::int64_t i = 0; i < count; ++i) {
+            for (std::int64_t r = 0; r < winners.rows; ++r) store(r, i, make(r, i * winners.pitch + r));
         }
-        for (std::int64_t i = winners.list.count; i < k; ++i)
-            std::memcpy(row + i * strides.along, &filler, sizeof filler);
+    } else {
+        for (std::int64_t i = 0; i < count; ++i) store(0, i, make(0, i * winners.pitch));
+    }
+    for (std::int64_t i = count; i < k; ++i) {
+        for (std::int64_t r = 0; r < winners.rows; ++r) store(r, i, filler);
     }
 }
 

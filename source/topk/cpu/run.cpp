@@ -3,7 +3,7 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
+#include <atomic>
 
 #include "select/cpu/selector.h"
 #include "topk/cpu/cpu_topk.h"
@@ -22,34 +22,36 @@ Candidates<Key> ListAt(std::byte* at, std::int64_t arrayBytes) {
     return {reinterpret_cast<Key*>(at), reinterpret_cast<Key*>(at + arrayBytes)};
 }
 
-// One of `threads` threads, with its part of the scratch. OpenMP may give fewer than the plan asked for.
+// One thread, with its part of the scratch.
 template <class Key>
 class Worker {
 public:
-    Worker(const Problem& problem, const CpuPlan& plan, const Kernels<Key>& kernels, std::byte* scratch,
-           int thread, int threads)
+    Worker(const Problem& problem, const CpuPlan& plan, const Kernels<Key>& kernels,
+           const ScratchLayout& layout, std::byte* scratch, int thread)
         : problem_(problem),
           plan_(plan),
           kernels_(kernels),
-          layout_(problem, plan),
+          layout_(layout),
+          scratch_(scratch),
           own_(scratch + thread * layout_.threadBytes),
-          mergeLists_(scratch + layout_.mergeLists),
+
           selector_(kernels, plan.algorithm, {problem.k, plan.capacity, plan.groups},
                     ListAt<Key>(own_ + layout_.groupList, layout_.groupArray), own_ + layout_.maxima,
                     reinterpret_cast<Key*>(own_ + layout_.work)),
           writeRows_(ChooseRowWriter<Key>(problem.dataType)),
-          pieceItems_(DivideUp(problem.n, plan.pieces)),
-          thread_(thread),
-          threads_(threads) {}
+          pieceItems_(DivideUp(problem.n, plan.pieces)) {}
 
-    void SelectShare() const {
+    void DoShare(std::int64_t thread, std::int64_t threads) {
         const std::int64_t tilesAcross = DivideUp(problem_.inner, plan_.tileRows);
         const std::int64_t tasks = problem_.outer * tilesAcross * plan_.pieces;
-        std::int64_t task = ShareStart(tasks, thread_);
+        const auto shareStart = [&](std::int64_t t) {
+            return tasks / threads * t + std::min(t, tasks % threads);
+        };
+        std::int64_t task = shareStart(thread);
         std::int64_t piece = task % plan_.pieces;
         RowID row{task / plan_.pieces / tilesAcross, task / plan_.pieces % tilesAcross * plan_.tileRows};
         // Counts rather than divides: a division costs as much as a short row.
-        for (const std::int64_t end = ShareStart(tasks, thread_ + 1); task < end; ++task) {
+        for (const std::int64_t end = shareStart(thread + 1); task < end; ++task) {
             if (plan_.inLanes) {
                 SelectInLanes(row);
             } else if (plan_.tileItems == 0) {
@@ -64,23 +66,7 @@ public:
         }
     }
 
-    void MergeShare() const {
-        const std::int64_t rows = problem_.outer * problem_.inner;
-        for (std::int64_t i = ShareStart(rows, thread_); i < ShareStart(rows, thread_ + 1); ++i) {
-            const RowID row{i / problem_.inner, i % problem_.inner};
-            // Only the piece in which a row ends has fewer than k, and none follows it: the list has no gaps.
-            Candidates<Key> list = MergeList(row);
-            const std::int64_t length = RowLength(problem_, row);
-            list.count = length / pieceItems_ * problem_.k + std::min(length % pieceItems_, problem_.k);
-            writeRows_(problem_, row, {selector_.Finish(list, problem_.sorted)});
-        }
-    }
-
 private:
-    std::int64_t ShareStart(std::int64_t total, std::int64_t thread) const {
-        return total / threads_ * thread + std::min(thread, total % threads_);
-    }
-
     const std::byte* ItemAt(RowID row, std::int64_t i) const {
         return static_cast<const std::byte*>(problem_.input) +
                (RowOffset(problem_.inputStrides, row) + i * problem_.inputStrides.along) *
@@ -91,24 +77,31 @@ private:
         return {ListAt<Key>(own_ + list * 2 * layout_.listArray, layout_.listArray)};
     }
 
-    Candidates<Key> MergeList(RowID row) const {
-        const std::int64_t i = row.outer * problem_.inner + row.inner;
-        return ListAt<Key>(mergeLists_ + i * 2 * layout_.mergeArray, layout_.mergeArray);
-    }
-
     std::int64_t PieceEnd(RowID row, std::int64_t piece) const {
         return std::min(RowLength(problem_, row), (piece + 1) * pieceItems_);
     }
 
-    void Deliver(RowID row, std::int64_t piece, const Candidates<Key>& list) const {
-        if (plan_.pieces == 1) {
+    void Deliver(RowID row, std::int64_t piece, Candidates<Key> list) const {
+        if (plan_.pieces == 1 || Merge(row, piece, list)) {
             writeRows_(problem_, row, {selector_.Finish(list, problem_.sorted)});
-            return;
         }
+    }
+
+    // Adds a piece's best to its row's. The last piece to arrive gets them all in `list`, so no thread waits.
+    bool Merge(RowID row, std::int64_t piece, Candidates<Key>& list) const {
+        const std::int64_t number = row.outer * problem_.inner + row.inner;
         const Candidates<Key> best = selector_.Finish(list, false);
-        const Candidates<Key> merged = MergeList(row);
-        std::copy_n(best.keys, best.count, merged.keys + piece * problem_.k);
-        std::copy_n(best.positions, best.count, merged.positions + piece * problem_.k);
+        list =
+            ListAt<Key>(scratch_ + layout_.mergeLists + number * 2 * layout_.mergeArray, layout_.mergeArray);
+        std::copy_n(best.keys, best.count, list.keys + piece * problem_.k);
+        std::copy_n(best.positions, best.count, list.positions + piece * problem_.k);
+
+        const std::atomic_ref<int> arrivals(reinterpret_cast<int*>(scratch_ + layout_.arrivals)[number]);
+        if (arrivals.fetch_add(1, std::memory_order_acq_rel) + 1 < plan_.pieces) return false;
+        // Only the piece in which a row ends has fewer than k, and none follows it: the list has no gaps.
+        const std::int64_t length = RowLength(problem_, row);
+        list.count = length / pieceItems_ * problem_.k + std::min(length % pieceItems_, problem_.k);
+        return true;
     }
 
     void SelectInPlace(RowID row, std::int64_t piece) const {
@@ -132,13 +125,13 @@ private:
         writeRows_(problem_, first, {list, rows, kLaneRows});
     }
 
-    void SelectTile(RowID first, std::int64_t piece) const {
+    void SelectTile(RowID first, std::int64_t piece) {
         const std::int64_t rows = std::min(plan_.tileRows, problem_.inner - first.inner);
-        std::array<RowState<Key>, kMaxTileRows> states;
+
         std::array<std::int64_t, kMaxTileRows> ends;
         std::int64_t end = 0;
         for (std::int64_t r = 0; r < rows; ++r) {
-            states[r] = NewRow(layout_.lists > 1 ? r : 0);
+            states_[r] = NewRow(layout_.lists > 1 ? r : 0);
             ends[r] = PieceEnd({first.outer, first.inner + r}, piece);
             end = std::max(end, ends[r]);
         }
@@ -154,8 +147,8 @@ private:
             }
             for (std::int64_t r = 0; r < rows; ++r) {
                 const std::int64_t count = std::min(stop, ends[r]) - begin;
-                if (count > 0) selector_.Feed(states[r], tile + r * layout_.tilePitch, count, begin);
-                if (stop == end) Deliver({first.outer, first.inner + r}, piece, states[r].list);
+                if (count > 0) selector_.Feed(states_[r], tile + r * layout_.tilePitch, count, begin);
+                if (stop == end) Deliver({first.outer, first.inner + r}, piece, states_[r].list);
             }
             begin = stop;
         } while (begin < end);
@@ -164,33 +157,30 @@ private:
     const Problem& problem_;
     const CpuPlan& plan_;
     const Kernels<Key>& kernels_;
-    ScratchLayout layout_;
+    const ScratchLayout& layout_;
+    std::byte* scratch_;
     std::byte* own_;
-    std::byte* mergeLists_;
     select::cpu::Selector<Key> selector_;
     RowWriter<Key> writeRows_;
     std::int64_t pieceItems_;
-    std::int64_t thread_;
-    std::int64_t threads_;
+    std::array<RowState<Key>, kMaxTileRows> states_;  // of the rows of a tile
 };
 
 template <class Key>
 void Run(const Problem& problem, const CpuPlan& plan, std::byte* scratch) {
     const auto kernels =
         select::cpu::ChooseKernels<Key>(select::cpu::FormatOf(problem.dataType, problem.largest));
+    const ScratchLayout layout(problem, plan);
+    std::fill(scratch + layout.arrivals, scratch + layout.totalBytes, std::byte{0});
     if (plan.threads == 1) {
-        Worker<Key>(problem, plan, kernels, scratch, 0, 1).SelectShare();
+        Worker<Key>(problem, plan, kernels, layout, scratch, 0).DoShare(0, 1);
         return;
     }
 #pragma omp parallel num_threads(plan.threads)
     {
-        const Worker<Key> worker(problem, plan, kernels, scratch, omp_get_thread_num(),
-                                 omp_get_num_threads());
-        worker.SelectShare();
-        if (plan.pieces > 1) {
-#pragma omp barrier
-            worker.MergeShare();
-        }
+        // OpenMP may give fewer threads than the plan asked for.
+        const int thread = omp_get_thread_num();
+        Worker<Key>(problem, plan, kernels, layout, scratch, thread).DoShare(thread, omp_get_num_threads());
     }
 }
 

@@ -3,6 +3,7 @@
 set(KBEST_TOPK_CPU_SOURCES
   select/cpu/candidates.cpp
   select/cpu/kernels.cpp
+  select/cpu/packed_sort.cpp
   select/cpu/selector.cpp
   topk/cpu/plan.cpp
   topk/cpu/row_io.cpp

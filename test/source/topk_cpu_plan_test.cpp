@@ -1,0 +1,134 @@
+// The CPU planner: its choices on both sides of each threshold, and the promises that every plan keeps.
+#include <gtest/gtest.h>
+
+#include <array>
+#include <string>
+
+#include "select/cpu/selector.h"
+#include "topk/cpu/cpu_topk.h"
+
+namespace kbest::topk {
+namespace {
+
+using std::int64_t;
+
+Problem Dense(int64_t outer, int64_t n, int64_t inner, int64_t k, TENSOR_DATA_TYPE type = X_FLOAT) {
+    Problem problem;
+    problem.dataType = type;
+    problem.outer = outer;
+    problem.n = n;
+    problem.inner = inner;
+    problem.k = k;
+    problem.inputStrides = {n * inner, inner, 1};
+    return problem;
+}
+
+CpuPlan AutoPlan(const Problem& problem, int threads = 1) {
+    return PlanCpu(problem, TopKAlgorithm::Auto, threads);
+}
+
+TEST(CpuPlanTest, TinyRowsGoOneToALane) {
+    EXPECT_STREQ(AutoPlan(Dense(8, 128, 1, 4)).kernel, "row per lane");
+    EXPECT_TRUE(AutoPlan(Dense(1, 64, 8, 8)).inLanes);
+    EXPECT_FALSE(AutoPlan(Dense(8, 129, 1, 1)).inLanes);
+    EXPECT_FALSE(AutoPlan(Dense(8, 57, 1, 9)).inLanes);
+    EXPECT_FALSE(AutoPlan(Dense(7, 16, 7, 2)).inLanes);
+
+    Problem ragged = Dense(8, 16, 1, 2);
+    ragged.lengths = &ragged;
+    EXPECT_FALSE(AutoPlan(ragged).inLanes);
+}
+
+TEST(CpuPlanTest, GroupsNeedALongRowAndTwoGroupsForEachWinner) {
+    EXPECT_STREQ(AutoPlan(Dense(1, 512, 1, 4)).kernel, "group maxima");
+    EXPECT_STREQ(AutoPlan(Dense(1, 511, 1, 4)).kernel, "running bound");
+    EXPECT_GT(AutoPlan(Dense(1, 3200, 1, 100)).groups, 0);
+    EXPECT_EQ(AutoPlan(Dense(1, 3199, 1, 100)).groups, 0);
+    EXPECT_GT(AutoPlan(Dense(1, 12800, 1, 100, X_INT8)).groups, 0);
+    EXPECT_EQ(AutoPlan(Dense(1, 12799, 1, 100, X_INT8)).groups, 0);
+}
+
+TEST(CpuPlanTest, GroupsGrowWithTheItemsForEachWinner) {
+    using select::cpu::GroupItems;
+    EXPECT_EQ(GroupItems(127 * 64, 64, 4), 16);
+    EXPECT_EQ(GroupItems(128 * 64, 64, 4), 32);
+    EXPECT_EQ(GroupItems(8191, 1, 4), 128);
+    EXPECT_EQ(GroupItems(8192, 1, 4), 256);
+    EXPECT_EQ(GroupItems(1 << 30, 1, 4), select::cpu::kMaxGroupItems);
+}
+
+TEST(CpuPlanTest, AWholeRowIsSorted) {
+    Problem whole = Dense(4, 1000, 1, 1000);
+    EXPECT_EQ(AutoPlan(whole).algorithm, TopKAlgorithm::Sort);
+    EXPECT_EQ(AutoPlan(Dense(4, 1000, 1, 999)).algorithm, TopKAlgorithm::Heap);
+    whole.sorted = false;
+    EXPECT_EQ(AutoPlan(whole).algorithm, TopKAlgorithm::Heap);
+}
+
+TEST(CpuPlanTest, AForcedFamilyIsKeptAndSaidSo) {
+    for (const auto family : {TopKAlgorithm::Heap, TopKAlgorithm::Radix, TopKAlgorithm::Sort}) {
+        for (const Problem& problem :
+             {Dense(100, 8, 1, 2), Dense(1, 1 << 20, 3, 8), Dense(1, 5000, 1, 5000)}) {
+            const CpuPlan plan = PlanCpu(problem, family, 4);
+            EXPECT_EQ(plan.algorithm, family);
+            EXPECT_NE(std::string(plan.reason).find("forced"), std::string::npos);
+            EXPECT_TRUE(family == TopKAlgorithm::Heap || (plan.groups == 0 && !plan.inLanes));
+        }
+    }
+}
+
+TEST(CpuPlanTest, ThreadsAreWokenOnlyForEnoughWork) {
+    EXPECT_EQ(AutoPlan(Dense(1, 130000, 1, 4), 16).threads, 1);
+    EXPECT_EQ(AutoPlan(Dense(1, 131072, 1, 4), 16).threads, 2);
+    EXPECT_EQ(AutoPlan(Dense(256, 128000, 1, 8), 16).threads, 16);
+    EXPECT_EQ(AutoPlan(Dense(256, 128000, 1, 8), 0).threads, 1);
+}
+
+TEST(CpuPlanTest, RowsAreSplitOnlyWhereThreadsWouldIdle) {
+    EXPECT_EQ(AutoPlan(Dense(1, 1 << 24, 1, 100), 16).pieces, 16);
+    EXPECT_EQ(AutoPlan(Dense(8, 1 << 20, 1, 100), 16).pieces, 2);
+    EXPECT_GT(AutoPlan(Dense(13, 1 << 20, 1, 100), 16).pieces, 1);
+    EXPECT_EQ(AutoPlan(Dense(14, 1 << 20, 1, 100), 16).pieces, 1);
+    EXPECT_GT(AutoPlan(Dense(17, 1 << 20, 1, 100), 16).pieces, 1);
+    EXPECT_EQ(AutoPlan(Dense(256, 1 << 20, 1, 100), 16).pieces, 1);
+}
+
+TEST(CpuPlanTest, APieceIsMuchLongerThanK) {
+    EXPECT_EQ(AutoPlan(Dense(1, 1 << 20, 1, 1 << 15), 16).pieces, 2);
+    EXPECT_EQ(AutoPlan(Dense(1, (1 << 20) - 1, 1, 1 << 15), 16).pieces, 1);
+}
+
+TEST(CpuPlanTest, OnlyStridedRowsAreCopied) {
+    EXPECT_EQ(AutoPlan(Dense(64, 32000, 1, 8)).tileItems, 0);
+    EXPECT_EQ(AutoPlan(Dense(64, 32000, 64, 8)).tileRows, 32);
+    EXPECT_EQ(AutoPlan(Dense(64, 32000, 3, 8)).tileRows, 3);
+
+    Problem transposed = Dense(64, 32000, 1, 8);
+    transposed.inputStrides = {1, 64, 0};
+    EXPECT_EQ(AutoPlan(transposed).tileRows, 32);
+}
+
+TEST(CpuPlanTest, ScratchStaysWithinAnEighthOfTheInputAndFourMiB) {
+    constexpr std::array<int64_t, 5> kCounts = {1, 3, 17, 64, 1000};
+    for (const auto family : {TopKAlgorithm::Auto, TopKAlgorithm::Radix, TopKAlgorithm::Sort}) {
+        for (const auto type : {X_INT8, X_FLOAT16, X_FLOAT, X_DOUBLE}) {
+            for (int64_t n = 1; n < int64_t{1} << 31; n = 3 * n + 1) {
+                for (const int64_t k : {1, 9, 128, 600, 2048}) {
+                    for (std::size_t shape = 0; k <= n && shape < kCounts.size() * kCounts.size(); ++shape) {
+                        const int64_t outer = kCounts[shape % kCounts.size()];
+                        const int64_t inner = kCounts[shape / kCounts.size()];
+                        for (const int threads : {1, 2, 16, 192}) {
+                            const CpuPlan plan = PlanCpu(Dense(outer, n, inner, k, type), family, threads);
+                            ASSERT_LE(plan.scratchBytes, outer * n * inner * UnitSize(type) / 8 + (4 << 20))
+                                << outer << " x " << n << " x " << inner << ", k " << k << ", type " << type;
+                            ASSERT_TRUE(plan.threads >= 1 && plan.threads <= threads);
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+}  // namespace
+}  // namespace kbest::topk
