@@ -31,6 +31,8 @@ TEST(CpuPlanTest, TinyRowsGoOneToALane) {
     EXPECT_STREQ(AutoPlan(Dense(8, 128, 1, 4)).kernel, "row per lane");
     EXPECT_TRUE(AutoPlan(Dense(1, 64, 8, 8)).inLanes);
     EXPECT_FALSE(AutoPlan(Dense(8, 129, 1, 1)).inLanes);
+    EXPECT_TRUE(AutoPlan(Dense(8, 64, 1, 1, X_DOUBLE)).inLanes);
+    EXPECT_FALSE(AutoPlan(Dense(8, 65, 1, 1, X_DOUBLE)).inLanes);
     EXPECT_FALSE(AutoPlan(Dense(8, 57, 1, 9)).inLanes);
     EXPECT_FALSE(AutoPlan(Dense(7, 16, 7, 2)).inLanes);
 

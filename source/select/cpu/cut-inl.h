@@ -28,6 +28,25 @@ HWY_INLINE hn::Vec<D> CountIf(D d, hn::Mask<D> mask, hn::Vec<D> counts) {
 #endif
 }
 
+// For each lane, how many of the keys are above its own, or with kBelow below it.
+template <bool kBelow, class D>
+HWY_INLINE hn::Vec<D> CountBeyond(D d, hn::Vec<D> own, const hn::TFromD<D>* keys, std::int64_t count) {
+    const auto add = [&](std::int64_t i, hn::Vec<D> counts) HWY_ATTR {
+        const auto other = hn::Set(d, keys[i]);
+        return CountIf(d, kBelow ? hn::Lt(other, own) : hn::Gt(other, own), counts);
+    };
+    // With one sum, each step would wait for the last.
+    auto even = hn::Zero(d);
+    auto odd = hn::Zero(d);
+    std::int64_t i = 0;
+    for (; i + 4 <= count; i += 4) {
+        even = add(i + 2, add(i, even));
+        odd = add(i + 3, add(i + 1, odd));
+    }
+    for (; i < count; ++i) even = add(i, even);
+    return hn::Add(even, odd);
+}
+
 // The k-th greatest of a few keys: the least of those that fewer than k exceed.
 template <class Key>
 Key PairwiseKth(const Key* keys, std::int64_t count, std::int64_t k) {
@@ -36,9 +55,7 @@ Key PairwiseKth(const Key* keys, std::int64_t count, std::int64_t k) {
     auto kth = hn::Set(d, std::numeric_limits<Key>::max());
     for (std::int64_t i = 0; i < count; i += kLanes<D>) {
         const auto own = hn::LoadU(d, keys + i);
-        auto above = hn::Zero(d);
-#pragma GCC unroll 4
-        for (std::int64_t j = 0; j < count; ++j) above = CountIf(d, hn::Gt(hn::Set(d, keys[j]), own), above);
+        const auto above = CountBeyond<false>(d, own, keys, count);
         const auto wins = hn::And(hn::Lt(above, hn::Set(d, static_cast<Key>(k))), hn::FirstN(d, count - i));
         kth = hn::IfThenElse(wins, hn::Min(kth, own), kth);
     }
@@ -199,22 +216,16 @@ void Rank(const Candidates<Key>& list, Candidates<Key>& out) {
     for (std::int64_t begin = 0; begin < all.count; begin += kLanes<D>) {
         const std::int64_t end = std::min(all.count, begin + kLanes<D>);
         const auto own = hn::LoadU(d, all.keys + begin);
-        auto beaten = hn::Zero(d);  // earlier candidates that rank behind
-#pragma GCC unroll 4
-        for (std::int64_t j = 0; j < begin; ++j)
-            beaten = CountIf(d, hn::Gt(own, hn::Set(d, all.keys[j])), beaten);
-        auto ahead = hn::Set(d, static_cast<Key>(begin));
+        auto ahead = hn::Sub(hn::Set(d, static_cast<Key>(begin)), CountBeyond<true>(d, own, all.keys, begin));
         auto distance = hn::Iota(d, 0);  // from candidate j to each lane's own
         for (std::int64_t j = begin; j < end; ++j, distance = hn::Sub(distance, hn::Set(d, 1))) {
             const auto other = hn::Set(d, all.keys[j]);
             const auto tiesEarlier = hn::And(hn::Eq(other, own), hn::Gt(distance, hn::Zero(d)));
             ahead = CountIf(d, hn::Or(hn::Gt(other, own), tiesEarlier), ahead);
         }
-#pragma GCC unroll 4
-        for (std::int64_t j = end; j < all.count; ++j)
-            ahead = CountIf(d, hn::Gt(hn::Set(d, all.keys[j]), own), ahead);
+        ahead = hn::Add(ahead, CountBeyond<false>(d, own, all.keys + end, all.count - end));
         std::array<Key, kLanes<D>> ranks;
-        hn::StoreU(hn::Sub(ahead, beaten), d, ranks.data());
+        hn::StoreU(ahead, d, ranks.data());
         for (std::int64_t j = begin; j < end; ++j) {
             sorted.keys[ranks[j - begin]] = all.keys[j];
             sorted.positions[ranks[j - begin]] = all.positions[j];

@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <utility>
 
 #include "select/cpu/kernels.h"
 #include "select/cpu/keys-inl.h"
@@ -73,8 +74,11 @@ public:
     HWY_INLINE explicit NanWatch(const ItemFormat& format)
         : infinity_(hn::Set(D{}, static_cast<Item>(format.infinity))), ceiling_(hn::Zero(Words{})) {}
 
-    HWY_INLINE void See(hn::Vec<D> a, hn::Vec<D> b) {
+    // In pairs, which halves the chain of maxima that wait for each other.
+    template <class... Rest>
+    HWY_INLINE void See(hn::Vec<D> a, hn::Vec<D> b, Rest... rest) {
         ceiling_ = hn::Max(ceiling_, hn::Max(hn::BitCast(Words{}, a), hn::BitCast(Words{}, b)));
+        if constexpr (sizeof...(rest) > 0) See(rest...);
     }
 
     // Whether there is one among `items`, all of which it has seen.
@@ -100,55 +104,57 @@ private:
     hn::Vec<Words> ceiling_;
 };
 
-// Writes each group's extreme. Returns false if the items are floats and one is a negative NaN.
-template <class Item, bool kIsFloat, Extreme kExtreme>
-HWY_NOINLINE bool GroupExtremes(const ItemFormat& format, const Item* items, std::int64_t groups,
-                                std::int64_t groupItems, Item* out) {
+// Writes each group's extreme. Returns false if the items are floats and one is a negative NaN. The groups
+// kSlots of a batch are read side by side; a pack unrolls that where a pragma makes GCC unroll far more.
+template <class Item, bool kIsFloat, Extreme kExtreme, int... kSlots>
+HWY_INLINE bool ReadBatches(const ItemFormat& format, const Item* items, std::int64_t groups,
+                            std::int64_t groupItems, Item* out,
+                            std::integer_sequence<int, kSlots...> /*slots*/) {
     using D = hn::ScalableTag<Item>;
     const D d;
-    constexpr int kBatch = MinGroups(sizeof(Item));  // groups that are read side by side
+    constexpr int kBatch = sizeof...(kSlots);
     constexpr int kFolded = std::min<int>(kLanes<D>, 16 / sizeof(Item));
+    constexpr std::int64_t kStepBytes = kBatch * kLanes<D> * sizeof(Item);
     constexpr std::int64_t kAheadBytes = 8192;
     const KeyMaker<Item, kIsFloat, D> makeKeys(format);
     NanWatch<D> watch(format);
+    // A hardware prefetcher would lose track of the side-by-side reads. `ahead` may lie past the row.
+    const auto load = [&](const Item* at, std::uintptr_t ahead) HWY_ATTR {
+        ((kSlots * kVectorBytes < kStepBytes
+              ? hwy::Prefetch(reinterpret_cast<const char*>(ahead + kSlots * kVectorBytes))
+              : void()),
+         ...);
+        std::array<hn::Vec<D>, kBatch> next = {hn::LoadU(d, at + kSlots * groupItems)...};
+        if constexpr (kExtreme == Extreme::Key) {
+            next = {makeKeys(next[kSlots])...};
+        } else if constexpr (kIsFloat) {
+            watch.See(next[kSlots]...);
+        }
+        return next;
+    };
 
     for (std::int64_t group = 0; group < groups; group += kBatch) {
         const std::int64_t first = std::min(group, groups - kBatch);
         const Item* at = items + first * groupItems;
-        // A hardware prefetcher would lose track of the side-by-side reads.
-        auto ahead = reinterpret_cast<std::uintptr_t>(at) + kAheadBytes;
-        std::array<hn::Vec<D>, kBatch> best;
-        std::array<hn::Vec<D>, kBatch> next;
-        const auto load = [&](auto& vectors) HWY_ATTR {
-#pragma GCC unroll 16
-            for (int g = 0; g < kBatch; ++g) {
-                if (g * kLanes<D> * sizeof(Item) % kVectorBytes == 0) {
-                    hwy::Prefetch(reinterpret_cast<const char*>(ahead + g * kLanes<D> * sizeof(Item)));
-                }
-                vectors[g] = hn::LoadU(d, at + g * groupItems);
-                if constexpr (kExtreme == Extreme::Key) {
-                    vectors[g] = makeKeys(vectors[g]);
-                } else if (kIsFloat && g % 2 == 1) {
-                    watch.See(vectors[g - 1], vectors[g]);
-                }
-            }
-            at += kLanes<D>;
-            ahead += kBatch * kLanes<D> * sizeof(Item);
-        };
         const Item* end = at + groupItems;
-        load(best);
-        while (at < end) {
-            load(next);
-#pragma GCC unroll 16
-            for (int g = 0; g < kBatch; ++g) best[g] = Pick<kExtreme>(d, best[g], next[g]);
+        auto ahead = reinterpret_cast<std::uintptr_t>(at) + kAheadBytes;
+        auto best = load(at, ahead);
+        for (at += kLanes<D>; at < end; at += kLanes<D>) {
+            const auto next = load(at, ahead += kStepBytes);
+            best = {Pick<kExtreme>(d, best[kSlots], next[kSlots])...};
         }
-
-#pragma GCC unroll 2
-        for (int g = 0; g < kBatch; g += kFolded) {
-            StoreFolded<kExtreme>(d, Fold<kExtreme, kFolded>(d, best.data() + g), out + first + g);
+        for (int slot = 0; slot < kBatch; slot += kFolded) {
+            StoreFolded<kExtreme>(d, Fold<kExtreme, kFolded>(d, best.data() + slot), out + first + slot);
         }
     }
     return !watch.FoundOne(items, groups * groupItems);
+}
+
+template <class Item, bool kIsFloat, Extreme kExtreme>
+HWY_NOINLINE HWY_FLATTEN bool GroupExtremes(const ItemFormat& format, const Item* items, std::int64_t groups,
+                                            std::int64_t groupItems, Item* out) {
+    return ReadBatches<Item, kIsFloat, kExtreme>(format, items, groups, groupItems, out,
+                                                 std::make_integer_sequence<int, MinGroups(sizeof(Item))>());
 }
 
 template <class Item>
@@ -185,7 +191,11 @@ void FloatMaxima(const ItemFormat& format, const Groups& groups, std::int64_t co
                                format.largest ? GroupExtremes<Item, true, Extreme::UnsignedMin>
                                               : GroupExtremes<Item, true, Extreme::UnsignedMax>};
     std::array<Item, kBlockBytes / kVectorBytes> others;
-    int pass = 0;
+    // The first items tell which pass to try first: the winners' sign, if any of them has it.
+    const auto winningSign = hn::Set(d, format.largest ? Item{0} : Item{-1});
+    const auto firstItems = hn::LoadU(d, reinterpret_cast<const Item*>(groups.items));
+    const bool allLose = hn::AllTrue(d, hn::Lt(hn::Xor(firstItems, winningSign), hn::Zero(d)));
+    int pass = static_cast<int>(allLose == format.largest);
 
     for (std::int64_t group = 0; group < count; group += blockGroups) {
         const std::int64_t first = std::min(group, count - MinGroups(sizeof(Item)));

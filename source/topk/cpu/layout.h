@@ -11,18 +11,21 @@
 
 namespace kbest::topk {
 
+constexpr std::int64_t DivideUp(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+
+constexpr std::int64_t KeySize(TENSOR_DATA_TYPE type) { return std::max(4, UnitSize(type)); }
+
 constexpr std::int64_t kMaxTileRows = 64;
-// A row in a lane costs n * k steps, and nothing for being a row.
-constexpr std::int64_t kMaxLaneItems = 128;
+// A row in a lane costs n * k steps, and nothing for being a row. A tile of such rows fits in 32 KiB of L1.
+constexpr std::int64_t kMaxLaneRowBytes = 512;
 constexpr std::int64_t kMaxLaneSteps = 512;
 constexpr std::int64_t kMinLaneRows = 8;
 
 inline bool SuitsLanes(const Problem& problem) {
-    return problem.n <= kMaxLaneItems && problem.n * problem.k <= kMaxLaneSteps &&
-           problem.lengths == nullptr && std::max(problem.outer, problem.inner) >= kMinLaneRows;
+    return problem.n * KeySize(problem.dataType) <= kMaxLaneRowBytes &&
+           problem.n * problem.k <= kMaxLaneSteps && problem.lengths == nullptr &&
+           std::max(problem.outer, problem.inner) >= kMinLaneRows;
 }
-
-constexpr std::int64_t DivideUp(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
 // The same problem, with `inner` as the axis that tiles run along: that where rows lie closest together,
 // unless it is too short to fill the lanes.
@@ -38,8 +41,6 @@ inline Problem Oriented(Problem problem) {
     }
     return problem;
 }
-
-constexpr std::int64_t KeySize(TENSOR_DATA_TYPE type) { return std::max(4, UnitSize(type)); }
 
 // The room for an array, with the padding that kernels need. An odd number of cache lines keeps a run of
 // such arrays out of each other's cache sets.
@@ -57,9 +58,8 @@ struct ScratchLayout {
         const bool split = plan.pieces > 1;
         const std::int64_t merged = split ? plan.pieces * problem.k : 0;
         const std::int64_t rows = split ? problem.outer * problem.inner : 0;
-        // Rows that are copied whole, or read in place, take turns with one list.
-        const bool interleaved = plan.tileItems > 0 && plan.tileItems < DivideUp(problem.n, plan.pieces);
-        lists = interleaved ? plan.tileRows : 1;
+        // Rows in lanes share one list; the rows of any other tile have one each.
+        const std::int64_t lists = plan.inLanes ? 1 : plan.tileRows;
         listArray = ArrayBytes(plan.capacity * (plan.inLanes ? plan.tileRows : 1), keySize);
         groupArray = ArrayBytes(plan.groups, keySize);
         mergeArray = ArrayBytes(merged, keySize);
@@ -75,7 +75,7 @@ struct ScratchLayout {
         totalBytes = arrivals + rows * std::int64_t{sizeof(int)};
     }
 
-    std::int64_t lists, listArray, groupArray, mergeArray, tilePitch;
+    std::int64_t listArray, groupArray, mergeArray, tilePitch;
     std::int64_t groupList, maxima, work, tile, threadBytes;
     std::int64_t mergeLists, arrivals, totalBytes;
 };

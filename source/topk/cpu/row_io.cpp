@@ -18,11 +18,12 @@ void WriteSlots(void* data, const Strides strides, RowID first, std::int64_t k, 
     const auto store = [=](std::int64_t r, std::int64_t i, Word word) {
         std::memcpy(slots + r * strides.inner + i * strides.along, &word, sizeof word);
     };
-    // The longer loop goes inside.
+    // Rows that come together are neighbours in the output, so they make the inner loop.
     const std::int64_t count = winners.list.count;
     if (winners.rows > 1) {
         for (std::int64_t i = 0; i < count; ++i) {
-            for (std::int64_t r = 0; r < winners.rows; ++r) store(r, i, make(r, i * winners.pitch + r));
+            for (std::int64_t r = 0; r < winners.rows; ++r)
+                store(r, i, make(r, i * winners.pitch + r * winners.rowPitch));
         }
     } else {
         for (std::int64_t i = 0; i < count; ++i) store(0, i, make(0, i * winners.pitch));

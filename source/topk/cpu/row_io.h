@@ -21,12 +21,13 @@ constexpr std::int64_t RowOffset(const Strides& strides, RowID row) {
 // Clamps a bad length, and raises the problem's fault flag for it.
 std::int64_t RowLength(const Problem& problem, RowID row);
 
-// The winners of a run of rows along the inner axis. Winner i of row r is entry i * pitch + r.
+// The winners of a run of rows along the inner axis. Winner i of row r is entry i * pitch + r * rowPitch.
 template <class Key>
 struct Winners {
     select::cpu::Candidates<Key> list;  // its count is that of one row
     std::int64_t rows = 1;
     std::int64_t pitch = 1;
+    std::int64_t rowPitch = 1;
 };
 
 // Writes all k slots of each row: the winners, then the filler.

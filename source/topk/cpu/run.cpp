@@ -131,27 +131,41 @@ private:
         std::array<std::int64_t, kMaxTileRows> ends;
         std::int64_t end = 0;
         for (std::int64_t r = 0; r < rows; ++r) {
-            states_[r] = NewRow(layout_.lists > 1 ? r : 0);
+            states_[r] = NewRow(r);
             ends[r] = PieceEnd({first.outer, first.inner + r}, piece);
             end = std::max(end, ends[r]);
         }
 
         std::byte* tile = own_ + layout_.tile;
-        std::int64_t begin = piece * pieceItems_;
-        do {
+        for (std::int64_t begin = piece * pieceItems_; begin < end; begin += plan_.tileItems) {
             const std::int64_t stop = std::min(end, begin + plan_.tileItems);
-            if (begin < stop) {
-                kernels_.gatherTile(ItemAt(first, begin), problem_.inputStrides.along,
-                                    problem_.inputStrides.inner, stop - begin, rows, tile,
-                                    layout_.tilePitch / kernels_.format.size);
-            }
+            kernels_.gatherTile(ItemAt(first, begin), problem_.inputStrides.along,
+                                problem_.inputStrides.inner, stop - begin, rows, tile,
+                                layout_.tilePitch / kernels_.format.size);
             for (std::int64_t r = 0; r < rows; ++r) {
                 const std::int64_t count = std::min(stop, ends[r]) - begin;
                 if (count > 0) selector_.Feed(states_[r], tile + r * layout_.tilePitch, count, begin);
-                if (stop == end) Deliver({first.outer, first.inner + r}, piece, states_[r].list);
             }
-            begin = stop;
-        } while (begin < end);
+        }
+        DeliverTile(first, piece, rows);
+    }
+
+    void DeliverTile(RowID first, std::int64_t piece, std::int64_t rows) const {
+        if (plan_.pieces > 1 || problem_.lengths != nullptr || problem_.valueStrides.along == 1) {
+            for (std::int64_t r = 0; r < rows; ++r)
+                Deliver({first.outer, first.inner + r}, piece, states_[r].list);
+            return;
+        }
+        // Written row by row, a strided output would cost a cache miss for each slot.
+        for (std::int64_t r = 0; r < rows; ++r) {
+            const Candidates<Key>& list = states_[r].list;
+            const Candidates<Key> best = selector_.Finish(list, problem_.sorted);
+            if (best.keys == list.keys) continue;
+            std::copy_n(best.keys, best.count, list.keys);
+            std::copy_n(best.positions, best.count, list.positions);
+        }
+        const Candidates<Key> lists{states_[0].list.keys, states_[0].list.positions, problem_.k};
+        writeRows_(problem_, first, {lists, rows, 1, 2 * layout_.listArray / std::int64_t{sizeof(Key)}});
     }
 
     const Problem& problem_;
