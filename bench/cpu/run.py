@@ -96,8 +96,9 @@ def _summarise(results: Sequence[Result]) -> None:
     print()
     for (vectors, threads, target), verdicts in sorted(by_target.items()):
         ratios = [v.ratio for v in verdicts]
+        met = sum(v.met for v in verdicts)
         print(
-            f"{vectors:6} {threads:2} threads  {target:25} {sum(v.met for v in verdicts):2} of {len(verdicts):2} pass;"
+            f"{vectors:6} {threads:2} threads  {target:25} {met:2} of {len(verdicts):2} pass;"
             f" least {min(ratios):.2f}, median {np.median(ratios):.2f}, most {max(ratios):.2f}"
         )
     if ratios := [r.maximum_us / r.numpy_max_us for r in results if r.numpy_max_us]:

@@ -85,20 +85,23 @@ HWY_INLINE Sides CountSides(const Key* keys, std::int64_t count, Key pivot) {
             hn::GetLane(hn::SumOfLanes(d, CountIf(d, hn::Lt(v, pivots), below)))};
 }
 
-// Copies the keys on one side of the pivot. `to` may be `keys`.
+// Copies the keys on one side of the pivot, and returns their number. `to` may be `keys`.
 template <class Key>
-HWY_INLINE void KeepSide(const Key* keys, std::int64_t count, Key pivot, bool above, Key* to) {
+HWY_INLINE std::int64_t KeepSide(const Key* keys, std::int64_t count, Key pivot, bool above, Key* to) {
     using D = hn::ScalableTag<Key>;
     const D d;
     const auto flip = hn::Set(d, above ? Key{0} : Key{-1});
     const auto pivots = hn::Xor(hn::Set(d, pivot), flip);
-    // Lanes past the end land behind the real ones, where the caller's count ignores them.
-    for (std::int64_t i = 0; i < count; i += kLanes<D>) {
-        const auto v = hn::LoadU(d, keys + i);
+    std::int64_t kept = 0;
+    const auto keep = [&](hn::Vec<D> v) HWY_ATTR {
         const Packer<D> packer(hn::Gt(hn::Xor(v, flip), pivots));
-        packer.Store(v, to);
-        to += packer.Count();
-    }
+        packer.Store(v, to + kept);
+        kept += packer.Count();
+    };
+    std::int64_t i = 0;
+    for (; i + kLanes<D> <= count; i += kLanes<D>) keep(hn::LoadU(d, keys + i));
+    keep(hn::IfThenElse(hn::FirstN(d, count - i), hn::LoadU(d, keys + i), hn::Set(d, pivot)));
+    return kept;
 }
 
 // A key near the k-th, and probably just past it as seen from the nearer end, so that the side kept is small.
@@ -119,19 +122,28 @@ HWY_INLINE Key ChoosePivot(const Key* keys, std::int64_t count, std::int64_t k) 
 
 template <class Key>
 bool FindCut(const Key* keys, std::int64_t count, std::int64_t k, Key* work, Cut<Key>& cut) {
+    constexpr std::int64_t kMaxExactPivot = 32;
     // Fair pivots read the keys two or three times in all.
     for (std::int64_t budget = 8 * count; budget > 0; budget -= count) {
-        const Key pivot = count <= 32 ? PairwiseKth(keys, count, k) : ChoosePivot(keys, count, k);
+        const Key pivot = count <= kMaxExactPivot ? PairwiseKth(keys, count, k) : ChoosePivot(keys, count, k);
+        // The first round can guess the side without counting, since a wrong guess destroys nothing.
+        if (keys != work && 2 * k < count && count > kMaxExactPivot) {
+            const std::int64_t kept = KeepSide(keys, count, pivot, true, work);
+            if (kept >= k) {
+                keys = work;
+                count = kept;
+                continue;
+            }
+        }
         const Sides sides = CountSides(keys, count, pivot);
         const bool above = k <= sides.above;
         if (!above && k <= count - sides.below) {
-            cut = {pivot, k - sides.above};
+            cut = {pivot, k == count - sides.below ? kAllTies : k - sides.above};
             return true;
         }
-        KeepSide(keys, count, pivot, above, work);
-        keys = work;
         if (!above) k -= count - sides.below;
-        count = above ? sides.above : sides.below;
+        count = KeepSide(keys, count, pivot, above, work);
+        keys = work;
     }
     return false;
 }
@@ -161,6 +173,11 @@ void ApplyCut(Candidates<Key>& list, Cut<Key> cut) {
     const Candidates<Key> all = list;
     const auto limits = hn::Set(d, cut.key);
     Candidates<Key> kept{all.keys, all.positions, 0};
+    if (cut.ties == kAllTies) {
+        KeepAbove<true>(all, 0, cut.key, kept);
+        list.count = kept.count;
+        return;
+    }
     // Up to the vector with the last tie that wins, ties are kept; after it, none is.
     std::int64_t i = 0;
     for (;; i += kLanes<D>) {

@@ -35,7 +35,9 @@ struct Candidates {
     std::int64_t count = 0;
 };
 
-// The best k are the keys above `key`, and the first `ties` that equal it.
+constexpr std::int64_t kAllTies = -1;
+
+// The best k are the keys above `key`, and the first `ties` that equal it, which may be kAllTies.
 template <class Key>
 struct Cut {
     Key key;

@@ -10,7 +10,7 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
-#include <array>
+
 #include <cstring>
 
 #include "select/cpu/kernels.h"
@@ -31,12 +31,16 @@ HWY_INLINE void TransposeSquare(const Item* from, std::int64_t fromPitch, Item* 
     }
 #else
     const hn::Full128<Item> d;
-    std::array<hn::Vec<decltype(d)>, kSide> lines;
+    // Not std::array, whose constructor is not compiled for the target and so cannot inline a NEON vector's.
+    hn::Vec<decltype(d)> lines[kSide];
+    hn::Vec<decltype(d)> before[kSide];
 #pragma GCC unroll 16
     for (int i = 0; i < kSide; ++i) lines[i] = hn::LoadU(d, from + i * fromPitch);
 #pragma GCC unroll 4
     for (int round = 1; round < kSide; round *= 2) {
-        const auto before = lines;
+
+#pragma GCC unroll 16
+        for (int i = 0; i < kSide; ++i) before[i] = lines[i];
 #pragma GCC unroll 8
         for (int i = 0; i < kSide / 2; ++i) {
             lines[2 * i] = hn::InterleaveLower(d, before[i], before[i + kSide / 2]);
