@@ -1,4 +1,4 @@
-// The CPU planner. docs/cpu.md gives the measurements behind its thresholds.
+// The CPU planner. docs/cpu.md explains its choices.
 #include <algorithm>
 #include <bit>
 
