@@ -1,0 +1,143 @@
+// Every launch shape must give the right answer, not only those that the planner chooses today.
+#include <gtest/gtest.h>
+#include <kbest/context.h>
+#include <kbest/devices.h>
+#include <kbest/tensor_view.h>
+
+#include <random>
+
+#include "support/devices.h"
+#include "support/tensors.h"
+#include "support/topk_case.h"
+#include "topk/cuda/cuda_topk.h"
+#include "topk/cuda/planner.h"
+#include "topk/cuda/shapes.h"
+
+namespace kbest::test {
+namespace {
+
+using std::int64_t;
+
+class TopKCudaShapes : public testing::Test {
+protected:
+    void SetUp() override { KBEST_NEED_GPU(); }
+
+    int Between(int least, int most) { return least + static_cast<int>(random_() % (most - least + 1)); }
+
+    // Small sizes are as likely as large ones.
+    int64_t SizeUpTo(int64_t most) {
+        const int bits = Between(0, static_cast<int>(std::bit_width(static_cast<std::uint64_t>(most))));
+        return std::min<int64_t>(most, 1 + static_cast<int64_t>(random_() % (std::uint64_t{1} << bits)));
+    }
+
+    TopKCase DrawCase(int64_t mostN, int64_t mostK) {
+        TopKCase c;
+        c.dataType = kAllDataTypes[random_() % std::size(kAllDataTypes)];
+        c.n = std::max(SizeUpTo(mostN), SizeUpTo(mostN));
+        c.k = std::max(SizeUpTo(std::min(c.n, mostK)), SizeUpTo(std::min(c.n, mostK)));
+        const int64_t rows = std::clamp<int64_t>(200000 / c.n, 2, 300);
+        c.inner = Between(0, 2) == 0 ? SizeUpTo(rows) : 1;
+        c.outer = SizeUpTo(rows / c.inner);
+        c.largest = Between(0, 1) == 0;
+        c.sorted = Between(0, 1) == 0;
+        c.data = kAllDataKinds[random_() % kAllDataKinds.size()];
+        c.seed = random_();
+        c.misalignment = Between(0, 1) * Between(1, 15);
+        c.lengths = Between(0, 3) == 0 ? IntKind::Int64 : IntKind::None;
+        return c;
+    }
+
+    // Runs `count` random cases, each with a shape from `drawShape` that fits it.
+    template <class DrawShape>
+    void ExpectShapesMatch(int count, int64_t mostN, int64_t mostK, const DrawShape& drawShape) {
+        while (count > 0 && !HasFailure()) {
+            const TopKCase c = DrawCase(mostN, mostK);
+            const topk::Problem problem{.dataType = c.dataType,
+                                        .outer = c.outer,
+                                        .n = c.n,
+                                        .inner = c.inner,
+                                        .k = c.k,
+                                        .largest = c.largest,
+                                        .sorted = c.sorted,
+                                        .inputStrides = {c.n * c.inner, c.inner, 1},
+                                        .valueStrides = {c.k * c.inner, c.inner, 1},
+                                        .indexStrides = {c.k * c.inner, c.inner, 1},
+                                        .lengthStrides = {c.inner, 0, 1},
+                                        .lengthsAre64 = true};
+            std::optional<topk::CudaPlan> plan = topk::PlanFor(problem, drawShape(), GDevs.GetGPU(0).limits);
+            if (!plan) continue;
+            // Smaller batches fit the same scratch.
+            if (Between(0, 3) == 0) plan->batchRows = (plan->batchRows + 2) / 3;
+            ExpectPlanMatches(c, problem, *plan);
+            --count;
+        }
+    }
+
+private:
+    void ExpectPlanMatches(const TopKCase& c, topk::Problem problem, const topk::CudaPlan& plan) {
+        SCOPED_TRACE(testing::Message() << c << "\n" << topk::Describe(plan));
+        const Rows rows = MakeRows(c.dataType, c.outer, c.n, c.inner, c.data, c.seed);
+        const std::size_t unit = UnitSize(c.dataType);
+        const GuardedMemory input(0, rows.bytes.size(), c.misalignment * unit);
+        WrapTensor(input.Data(), {c.outer, c.n, c.inner}, c.dataType, 0)
+            .SetData(rows.bytes.data(), rows.Count() * c.n);
+        const GuardedMemory values(0, rows.Count() * c.k * unit);
+        const GuardedMemory index(0, rows.Count() * c.k * sizeof(int));
+        const GuardedMemory scratch(0, plan.scratchBytes);
+        const GuardedMemory deviceLengths(0, rows.Count() * sizeof(int64_t));
+        std::vector<int64_t> lengths;
+        if (c.lengths != IntKind::None) {
+            for (int64_t row = 0; row < rows.Count(); ++row) lengths.push_back(c.n - SizeUpTo(c.n + 1) + 1);
+            lengths[0] = SizeUpTo(c.n + 1) - 1;
+            WrapTensor(deviceLengths.Data(), {rows.Count()}, X_INT64, 0)
+                .SetData(lengths.data(), rows.Count());
+            problem.lengths = deviceLengths.Data();
+        }
+        problem.input = input.Data();
+        problem.values = values.Data();
+        problem.index = index.Data();
+
+        topk::RunCuda(problem, plan, scratch.Data(), nullptr);
+
+        const XTensor indexTensor = WrapTensor(index.Data(), {c.outer, c.k, c.inner}, X_INT, 0);
+        EXPECT_TRUE(HoldsSelection(ReferenceTopK(rows, c.k, c.largest, lengths),
+                                   WrapTensor(values.Data(), {c.outer, c.k, c.inner}, c.dataType, 0),
+                                   &indexTensor, 1, c.sorted));
+        EXPECT_TRUE(values.GuardsAreIntact() && index.GuardsAreIntact() && scratch.GuardsAreIntact());
+    }
+
+    std::mt19937_64 random_{2024};
+};
+
+TEST_F(TopKCudaShapes, Networks) {
+    ExpectShapesMatch(300, topk::NetworkPlan::kMaxLength, topk::NetworkPlan::kMaxKept,
+                      [&] { return topk::NetworkShape{Between(0, 5)}; });
+}
+
+TEST_F(TopKCudaShapes, Heaps) {
+    ExpectShapesMatch(300, 30000, 200, [&] {
+        const int threadShift = Between(5, 9);
+        const int rowShift = Between(0, threadShift);
+        return topk::HeapShape{1 << threadShift, rowShift, rowShift < threadShift && Between(0, 1) == 0};
+    });
+}
+
+TEST_F(TopKCudaShapes, BlockRadix) {
+    ExpectShapesMatch(800, 300000, 12000, [&] {
+        const int summitShift = Between(topk::kNoGroups, 5);
+        return topk::BlockRadixShape{.threads = 1 << Between(5, 10),
+                                     .clusterSize = summitShift == topk::kNoGroups ? 1 : 1 << Between(0, 4),
+                                     .summitShift = summitShift,
+                                     .levels = Between(0, 1) * Between(1, topk::Pyramid::kMaxLevels),
+                                     .groupShifts = {Between(0, 5), Between(0, 5), Between(0, 5)}};
+    });
+}
+
+TEST_F(TopKCudaShapes, SegmentedSort) {
+    ExpectShapesMatch(300, 300000, 300000, [&] {
+        return topk::SegmentedSortShape{Between(0, 1) == 0 ? topk::kNoGroups : Between(0, 5)};
+    });
+}
+
+}  // namespace
+}  // namespace kbest::test
