@@ -75,7 +75,9 @@ def _run(options: argparse.Namespace) -> Iterator[Result]:
     torch.set_num_threads(max(options.threads))
     for threads in options.threads:
         for case in _quick_cases(cases, threads) if options.quick else cases:
-            yield from measure(native, case, vectors, threads, seconds=0.01 if options.quick else 0.1)
+            # A neighbour on the core slows cases that fit in L2 the most, so they sample for longer.
+            quick_seconds = 0.03 if case.input_bytes < 2**21 and threads == 1 else 0.01
+            yield from measure(native, case, vectors, threads, quick_seconds if options.quick else 0.1)
 
 
 def _processor() -> str:

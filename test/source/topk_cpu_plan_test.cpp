@@ -41,19 +41,19 @@ TEST(CpuPlanTest, TinyRowsGoOneToALane) {
     EXPECT_FALSE(AutoPlan(ragged).inLanes);
 }
 
-TEST(CpuPlanTest, GroupsNeedALongRowAndTwoGroupsForEachWinner) {
+TEST(CpuPlanTest, GroupsNeedALongRowAndThreeGroupsForTwoWinners) {
     EXPECT_STREQ(AutoPlan(Dense(1, 512, 1, 4)).kernel, "group maxima");
     EXPECT_STREQ(AutoPlan(Dense(1, 511, 1, 4)).kernel, "running bound");
-    EXPECT_GT(AutoPlan(Dense(1, 3200, 1, 100)).groups, 0);
-    EXPECT_EQ(AutoPlan(Dense(1, 3199, 1, 100)).groups, 0);
-    EXPECT_GT(AutoPlan(Dense(1, 12800, 1, 100, X_INT8)).groups, 0);
-    EXPECT_EQ(AutoPlan(Dense(1, 12799, 1, 100, X_INT8)).groups, 0);
+    EXPECT_GT(AutoPlan(Dense(1, 4800, 1, 100)).groups, 0);
+    EXPECT_EQ(AutoPlan(Dense(1, 4799, 1, 100)).groups, 0);
+    EXPECT_GT(AutoPlan(Dense(1, 19200, 1, 100, X_INT8)).groups, 0);
+    EXPECT_EQ(AutoPlan(Dense(1, 19199, 1, 100, X_INT8)).groups, 0);
 }
 
 TEST(CpuPlanTest, GroupsGrowWithTheItemsForEachWinner) {
     using select::cpu::GroupItems;
-    EXPECT_EQ(GroupItems(127 * 64, 64, 4), 16);
-    EXPECT_EQ(GroupItems(128 * 64, 64, 4), 32);
+    EXPECT_EQ(GroupItems(127 * 64, 64, 8), 16);
+    EXPECT_EQ(GroupItems(128 * 64, 64, 8), 32);
     EXPECT_EQ(GroupItems(8191, 1, 4), 128);
     EXPECT_EQ(GroupItems(8192, 1, 4), 256);
     EXPECT_EQ(GroupItems(1 << 30, 1, 4), select::cpu::kMaxGroupItems);
@@ -82,8 +82,8 @@ TEST(CpuPlanTest, AForcedFamilyIsKeptAndSaidSo) {
 TEST(CpuPlanTest, ThreadsAreWokenOnlyForEnoughWork) {
     EXPECT_EQ(AutoPlan(Dense(1, 130000, 1, 4), 16).threads, 1);
     EXPECT_EQ(AutoPlan(Dense(1, 131072, 1, 4), 16).threads, 2);
-    EXPECT_EQ(AutoPlan(Dense(256, 128000, 1, 8), 16).threads, 16);
-    EXPECT_EQ(AutoPlan(Dense(256, 128000, 1, 8), 0).threads, 1);
+    EXPECT_EQ(AutoPlan(Dense(256, 192000, 1, 8), 16).threads, 16);
+    EXPECT_EQ(AutoPlan(Dense(256, 192000, 1, 8), 0).threads, 1);
 }
 
 TEST(CpuPlanTest, RowsAreSplitOnlyWhereThreadsWouldIdle) {
@@ -101,11 +101,11 @@ TEST(CpuPlanTest, APieceIsMuchLongerThanK) {
 }
 
 TEST(CpuPlanTest, OnlyStridedRowsAreCopied) {
-    EXPECT_EQ(AutoPlan(Dense(64, 32000, 1, 8)).tileItems, 0);
-    EXPECT_EQ(AutoPlan(Dense(64, 32000, 64, 8)).tileRows, 32);
-    EXPECT_EQ(AutoPlan(Dense(64, 32000, 3, 8)).tileRows, 3);
+    EXPECT_EQ(AutoPlan(Dense(64, 48000, 1, 8)).tileItems, 0);
+    EXPECT_EQ(AutoPlan(Dense(64, 48000, 64, 8)).tileRows, 32);
+    EXPECT_EQ(AutoPlan(Dense(64, 48000, 3, 8)).tileRows, 3);
 
-    Problem transposed = Dense(64, 32000, 1, 8);
+    Problem transposed = Dense(64, 48000, 1, 8);
     transposed.inputStrides = {1, 64, 0};
     EXPECT_EQ(AutoPlan(transposed).tileRows, 32);
 }

@@ -287,9 +287,11 @@ TEST_P(CpuTopKTest, MatchesOnBothSidesOfEachThreshold) {
         {1, 400, 1, 32},    // thinning: 2k sets
         {1, 32, 1, 3},      // the pairwise cut
         {1, 512, 1, 4},     // groups: the row's length
-        {1, 3200, 1, 100},  // groups: two for each winner
+        {1, 4800, 1, 100},  // groups: three for two winners
         {1, 2048, 1, 300},  // the list's least capacity, and the larger sample
         {1, 2400, 1, 600},  // a capacity of 4k
+        {1, 64, 1, 64},     // ranking in buckets
+        {1, 128, 1, 128},   // the same with 16 lanes
         {1, 256, 1, 256},   // ranking against VQSort
         {1, 511, 1, 511},   // sorting 32-bit words
         {1, 32768, 1, 5},   // the Sort family's batch

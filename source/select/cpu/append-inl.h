@@ -18,6 +18,14 @@
 HWY_BEFORE_NAMESPACE();
 namespace kbest::select::cpu::HWY_NAMESPACE {
 
+// Bit i is lane i.
+template <class D>
+HWY_INLINE std::uint64_t MaskBits(D d, hn::Mask<D> mask) {
+    std::array<std::uint8_t, 8> bytes{};
+    hn::StoreMaskBits(d, mask, bytes.data());
+    return kLanes<D> <= 8 ? bytes[0] : std::bit_cast<std::uint64_t>(bytes);
+}
+
 // Moves the lanes of a mask to the front of any number of vectors.
 template <class D>
 class Packer {
@@ -26,11 +34,7 @@ public:
 
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_SSE4
     // With GCC, Highway 1.0.3's Compress copies its table to the stack on every call.
-    HWY_INLINE explicit Packer(hn::Mask<D> mask) {
-        std::array<std::uint8_t, 8> bits{};
-        hn::StoreMaskBits(D{}, mask, bits.data());
-        bits_ = bits[0];
-    }
+    HWY_INLINE explicit Packer(hn::Mask<D> mask) : bits_(MaskBits(D{}, mask)) {}
     HWY_INLINE std::int64_t Count() const { return std::popcount(bits_); }
     HWY_INLINE void Store(hn::Vec<D> v, Lane* to) const {
         const hn::Repartition<std::int32_t, D> words;
@@ -50,12 +54,21 @@ private:
         }
         return orders;
     }();
-    unsigned bits_;
+    std::uint64_t bits_;
 #else
     HWY_INLINE explicit Packer(hn::Mask<D> mask) : mask_(mask) {}
     HWY_INLINE std::int64_t Count() const { return static_cast<std::int64_t>(hn::CountTrue(D{}, mask_)); }
     // Not CompressStore, which is microcoded on Zen 4.
-    HWY_INLINE void Store(hn::Vec<D> v, Lane* to) const { hn::StoreU(hn::Compress(v, mask_), D{}, to); }
+    HWY_INLINE void Store(hn::Vec<D> v, Lane* to) const {
+#if HWY_TARGET == HWY_AVX3
+        // For 8-byte lanes, Highway uses a table here too.
+        if constexpr (sizeof(Lane) == 8) {
+            _mm512_storeu_si512(to, _mm512_maskz_compress_epi64(mask_.raw, v.raw));
+            return;
+        }
+#endif
+        hn::StoreU(hn::Compress(v, mask_), D{}, to);
+    }
 
 private:
     hn::Mask<D> mask_;

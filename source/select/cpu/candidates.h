@@ -9,10 +9,6 @@
 
 namespace kbest::select::cpu {
 
-// The most candidates that are sorted by comparing all pairs, rather than by VQSort. On Zen 3 with AVX2, all
-// pairs of 256 take 3 us and of 384 take 7 us, and packing and sorting either takes about 5 us.
-constexpr std::int64_t kMaxRanked = 256;
-
 template <class Key>
 class Chooser {
 public:

@@ -104,18 +104,23 @@ HWY_INLINE std::int64_t KeepSide(const Key* keys, std::int64_t count, Key pivot,
     return kept;
 }
 
+// Steps of the golden ratio fall in with no period of the data.
+template <class Key>
+HWY_INLINE void Sample(const Key* keys, std::int64_t count, Key* sample, std::int64_t samples) {
+    std::uint32_t fraction = 0;
+    for (std::int64_t i = 0; i < samples; ++i) {
+        fraction += 0x9E3779B9U;
+        sample[i] = keys[(fraction * count) >> 32];
+    }
+}
+
 // A key near the k-th, and probably just past it as seen from the nearer end, so that the side kept is small.
 template <class Key>
 HWY_INLINE Key ChoosePivot(const Key* keys, std::int64_t count, std::int64_t k) {
     const std::int64_t samples = count < 2048 ? 16 : kMaxPairwiseCut;
     const std::int64_t margin = count < 2048 ? 1 : 3;
     std::array<Key, kMaxPairwiseCut> sample;
-    // Steps of the golden ratio fall in with no period of the data.
-    std::uint32_t fraction = 0;
-    for (std::int64_t i = 0; i < samples; ++i) {
-        fraction += 0x9E3779B9U;
-        sample[i] = keys[(fraction * count) >> 32];
-    }
+    Sample(keys, count, sample.data(), samples);
     const std::int64_t rank = k * samples / count + (2 * k < count ? 1 + margin : -margin);
     return PairwiseKth(sample.data(), samples, std::clamp<std::int64_t>(rank, 1, samples));
 }
@@ -225,7 +230,7 @@ void Thin(Candidates<Key>& list, std::int64_t k) {
 
 // A candidate's rank is the number of greater keys, plus that of equal keys before it.
 template <class Key>
-void Rank(const Candidates<Key>& list, Candidates<Key>& out) {
+HWY_NOINLINE void RankPairs(const Candidates<Key>& list, const Candidates<Key>& out) {
     using D = hn::ScalableTag<Key>;
     const D d;
     const Candidates<Key> all = list;
@@ -248,7 +253,48 @@ void Rank(const Candidates<Key>& list, Candidates<Key>& out) {
             sorted.positions[ranks[j - begin]] = all.positions[j];
         }
     }
+}
+
+// Sampled pivots first cut a longer list into buckets, which leaves far fewer pairs.
+template <class Key>
+void Rank(const Candidates<Key>& list, Candidates<Key>& out) {
+    using D = hn::ScalableTag<Key>;
+    const D d;
+    constexpr std::int64_t kBucketKeys = 32;
+    constexpr std::int64_t kSamplesPerBucket = 4;
+    const Candidates<Key> all = list;
+    const std::int64_t buckets = all.count / kBucketKeys;
     out.count = all.count;
+    if (all.count <= 8 * kLanes<D> || buckets < 2) {
+        RankPairs(all, out);
+        return;
+    }
+    std::array<Key, kMaxRanked + kLanes<D>> keys;
+    std::array<Key, kMaxRanked + kLanes<D>> positions;
+    std::array<Key, kMaxRanked / kBucketKeys * kSamplesPerBucket> pivots;
+    const std::int64_t samples = buckets * kSamplesPerBucket;
+    Sample(all.keys, all.count, keys.data(), samples);
+    RankPairs<Key>({keys.data(), keys.data(), samples}, {pivots.data(), positions.data()});
+
+    Candidates<Key> rest = out;
+    auto highest = hn::Set(d, std::numeric_limits<Key>::max());
+    for (std::int64_t b = 1; b <= buckets; ++b) {
+        // The last bucket has no lower limit.
+        const auto takesAll = hn::FirstN(d, b == buckets ? kLanes<D> : 0);
+        const auto pivot = hn::Set(d, pivots[b * kSamplesPerBucket - 1]);
+        Candidates<Key> bucket{keys.data(), positions.data()};
+        const auto take = [&](std::int64_t i, hn::Mask<D> wanted) HWY_ATTR {
+            const auto v = hn::LoadU(d, all.keys + i);
+            Append(d, hn::And(wanted, hn::AndNot(hn::Gt(v, highest), hn::Or(takesAll, hn::Gt(v, pivot)))), v,
+                   hn::LoadU(d, all.positions + i), bucket);
+        };
+        std::int64_t i = 0;
+        for (; i + kLanes<D> <= all.count; i += kLanes<D>) take(i, hn::FirstN(d, kLanes<D>));
+        take(i, hn::FirstN(d, all.count - i));
+        RankPairs<Key>({bucket}, rest);
+        rest = {rest.keys + bucket.count, rest.positions + bucket.count};
+        highest = pivot;
+    }
 }
 
 }  // namespace kbest::select::cpu::HWY_NAMESPACE

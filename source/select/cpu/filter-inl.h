@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 #include <limits>
 
@@ -107,58 +108,58 @@ constexpr Item ScreenMask(bool largest, KeyFor<Item> bound) {
     return largest ? 0 : -1;
 }
 
-// A group mostly holds one winner. So a cheap screen first lists the vectors that may hold one, and only
-// those get keys. Neither loop branches on the data.
+// A group mostly holds one winner, which is then its maximum, and all that is missing is its position. A
+// cheap screen finds that, and only a group with several items that may reach the bound is filtered in full.
 template <class Item, bool kIsFloat>
 std::int64_t FilterGroups(const ItemFormat& format, const Groups& groups,
                           const Candidates<KeyFor<Item>>& chosen, KeyFor<Item> bound, std::int64_t room,
                           Candidates<KeyFor<Item>>& out) {
     using Key = KeyFor<Item>;
     using Limits = std::numeric_limits<Item>;
-    using DI = hn::ScalableTag<Item>;
-    using D = hn::ScalableTag<Key>;
-    constexpr std::int64_t kMaxHits = 2 * kMaxGroupItems;
+    using D = hn::ScalableTag<Item>;
+    const D d;
+    constexpr std::int64_t kWordItems = std::min<std::int64_t>(64, kMinGroupBytes / sizeof(Item));
     constexpr std::int64_t kGroupsAhead = 8;
     const auto* items = reinterpret_cast<const Item*>(groups.items);
     const std::int64_t groupItems = groups.groupItems;
+    const Candidates<Key> best = chosen;
+    const std::int64_t lastCount = out.count + room - groupItems;
 
-    const auto mask = hn::Set(DI{}, ScreenMask<Item, kIsFloat>(format.largest, bound));
-    const auto limit = static_cast<Item>(std::clamp<Key>(bound, Limits::min() + 1, Limits::max()) - 1);
-    const std::int64_t lastStart = std::min(kMaxHits, room / kLanes<DI>) - groupItems / kLanes<DI>;
-    std::array<std::int32_t, kMaxHits> hits;
-    std::int64_t hitCount = 0;
+    const auto mask = hn::Set(d, ScreenMask<Item, kIsFloat>(format.largest, bound));
+    // No limit lies below the worst items, so a bound that they reach rules the screen out.
+    const bool screens = bound > Limits::min() + 1;
+    const auto limit =
+        hn::Set(d, static_cast<Item>(std::clamp<Key>(bound, Limits::min() + 2, Limits::max()) - 2));
     std::int64_t done = 0;
-    for (; done < chosen.count && hitCount <= lastStart; ++done) {
-        if (chosen.keys[done] < bound) continue;
-        // The screen would miss negative NaNs, which are best only in a group whose maximum is NaN.
-        const auto limits =
-            hn::Set(DI{}, kIsFloat && chosen.keys[done] == Limits::max() ? Limits::min() : limit);
-        const std::int64_t begin = chosen.positions[done] * groupItems;
-        const std::int64_t ahead =
-            chosen.positions[std::min(done + kGroupsAhead, chosen.count - 1)] * groupItems - begin;
-        for (std::int64_t line = begin; line < begin + groupItems; line += kVectorBytes / sizeof(Item)) {
-            hwy::Prefetch(items + line + ahead);
-            for (std::int64_t i = 0; i < kVectorBytes / std::int64_t{sizeof(Item)}; i += kLanes<DI>) {
-                const auto below = hn::Lt(hn::Xor(hn::LoadU(DI{}, items + line + i), mask), limits);
-                hits[hitCount] = static_cast<std::int32_t>(line + i);
-                hitCount += static_cast<int>(!hn::AllTrue(DI{}, below));
+    for (; done < best.count && out.count <= lastCount; ++done) {
+        const Key maximum = best.keys[done];
+        if (maximum < bound) continue;
+        const std::int64_t begin = best.positions[done] * groupItems;
+        const Item* ahead =
+            items + best.positions[std::min(done + kGroupsAhead, best.count - 1)] * groupItems;
+        std::int64_t hits = 0;
+        std::int64_t place = 0;
+        for (std::int64_t word = 0; word < groupItems; word += kWordItems) {
+            hwy::Prefetch(ahead + word);
+            hwy::Prefetch(ahead + word + kWordItems / 2);
+            std::uint64_t bits = 0;
+            for (std::int64_t i = 0; i < kWordItems; i += kLanes<D>) {
+                bits |= MaskBits(d, hn::Gt(hn::Xor(hn::LoadU(d, items + begin + word + i), mask), limit))
+                        << i;
             }
+            const std::int64_t found = std::popcount(bits);
+            hits += found;
+            place += found * (word + std::countr_zero(bits));
+        }
+        // The screen would also miss negative NaNs, which are best only in a group whose maximum is NaN.
+        if (hits == 1 && screens && !(kIsFloat && maximum == Limits::max())) [[likely]] {
+            out.keys[out.count] = maximum;
+            out.positions[out.count++] = static_cast<Key>(groups.origin + begin + place);
+        } else {
+            Filter<Item, kIsFloat>(format, groups.items, begin, begin + groupItems, groups.origin, bound,
+                                   out);
         }
     }
-
-    const D d;
-    const KeyMaker<Item, kIsFloat, D> makeKeys(format);
-    const auto bounds = hn::Set(d, bound);
-    const auto lanePositions = hn::Add(hn::Iota(d, 0), hn::Set(d, static_cast<Key>(groups.origin)));
-    Candidates<Key> list = out;
-    for (std::int64_t hit = 0; hit < hitCount; ++hit) {
-        for (std::int32_t i = 0; i < kLanes<DI>; i += kLanes<D>) {
-            const auto keys = makeKeys.Load(items + hits[hit] + i);
-            Append(d, hn::Not(hn::Lt(keys, bounds)), keys, hn::Add(lanePositions, hn::Set(d, hits[hit] + i)),
-                   list);
-        }
-    }
-    out.count = list.count;
     return done;
 }
 

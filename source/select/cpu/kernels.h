@@ -1,7 +1,6 @@
 // The vector kernels of CPU selection, as tables of functions for the best instruction set at hand.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -13,17 +12,20 @@ namespace kbest::select::cpu {
 constexpr std::int64_t kVectorBytes = 64;
 // The most keys whose k-th is found by comparing all pairs.
 constexpr std::int64_t kMaxPairwiseCut = 64;
+// The most candidates that `rank` takes; VQSort sorts more.
+constexpr std::int64_t kMaxRanked = 256;
+constexpr std::int64_t kMinGroupBytes = 2 * kVectorBytes;
 constexpr std::int64_t kMaxGroupItems = 256;
 // The rows in a tile of tiny rows.
 constexpr std::int64_t kLaneRows = 64;
 
 // The fewest groups whose maxima can be taken.
-constexpr std::int64_t MinGroups(std::int64_t itemSize) { return std::max<std::int64_t>(4, 16 / itemSize); }
+constexpr std::int64_t MinGroups(std::int64_t itemSize) { return 16 / itemSize; }
 
 // Contiguous items, cut into groups of equal length.
 struct Groups {
     const std::byte* items;
-    std::int64_t groupItems;  // a power of two, and a whole number of kVectorBytes
+    std::int64_t groupItems;  // a power of two, from kMinGroupBytes to kMaxGroupItems
     std::int64_t origin;      // the first item's position
 };
 
@@ -76,7 +78,7 @@ struct Kernels {
     void (*applyCut)(Candidates<Key>& list, Cut<Key> cut);
     // Drops most of the keys that are not among the best k. Needs 2k <= kMaxPairwiseCut, and 3k + 16 keys.
     void (*thin)(Candidates<Key>& list, std::int64_t k);
-    // Sorts into `out`, best first, by comparing all pairs.
+    // Sorts into `out`, best first, by counting the keys that come before each.
     void (*rank)(const Candidates<Key>& list, Candidates<Key>& out);
 };
 

@@ -6,13 +6,11 @@
 #define KBEST_SELECT_CPU_MAXIMA_INL_H
 #endif
 
-#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 #include <algorithm>
 #include <array>
 #include <limits>
-#include <utility>
 
 #include "select/cpu/kernels.h"
 #include "select/cpu/keys-inl.h"
@@ -35,21 +33,6 @@ HWY_INLINE hn::Vec<D> Pick(D d, hn::Vec<D> a, hn::Vec<D> b) {
     } else {
         return hn::Max(a, b);
     }
-}
-
-// Reduces kCount vectors together: lane j of the result, modulo kCount, comes from vector j.
-template <Extreme kExtreme, int kCount, class D>
-HWY_INLINE hn::Vec<D> Fold([[maybe_unused]] D d, const hn::Vec<D>* vectors) {
-#if HWY_TARGET != HWY_SCALAR
-    if constexpr (kCount > 1) {
-        const hn::Repartition<hwy::UnsignedFromSize<sizeof(hn::TFromD<D>) * kCount / 2>, D> runs;
-        const auto a = hn::BitCast(runs, Fold<kExtreme, kCount / 2>(d, vectors));
-        const auto b = hn::BitCast(runs, Fold<kExtreme, kCount / 2>(d, vectors + kCount / 2));
-        return Pick<kExtreme>(d, hn::BitCast(d, hn::InterleaveLower(runs, a, b)),
-                              hn::BitCast(d, hn::InterleaveUpper(runs, a, b)));
-    }
-#endif
-    return vectors[0];
 }
 
 // Reduces a vector's 16-byte blocks to one, and stores that.
@@ -75,10 +58,8 @@ public:
         : infinity_(hn::Set(D{}, static_cast<Item>(format.infinity))), ceiling_(hn::Zero(Words{})) {}
 
     // In pairs, which halves the chain of maxima that wait for each other.
-    template <class... Rest>
-    HWY_INLINE void See(hn::Vec<D> a, hn::Vec<D> b, Rest... rest) {
+    HWY_INLINE void See(hn::Vec<D> a, hn::Vec<D> b) {
         ceiling_ = hn::Max(ceiling_, hn::Max(hn::BitCast(Words{}, a), hn::BitCast(Words{}, b)));
-        if constexpr (sizeof...(rest) > 0) See(rest...);
     }
 
     // Whether there is one among `items`, all of which it has seen.
@@ -104,57 +85,79 @@ private:
     hn::Vec<Words> ceiling_;
 };
 
-// Writes each group's extreme. Returns false if the items are floats and one is a negative NaN. The groups
-// kSlots of a batch are read side by side; a pack unrolls that where a pragma makes GCC unroll far more.
-template <class Item, bool kIsFloat, Extreme kExtreme, int... kSlots>
-HWY_INLINE bool ReadBatches(const ItemFormat& format, const Item* items, std::int64_t groups,
-                            std::int64_t groupItems, Item* out,
-                            std::integer_sequence<int, kSlots...> /*slots*/) {
+// Reads groups from first to last, as a plain maximum would, so that hardware prefetchers keep up. The pass
+// is bound by its instruction count when a row lies in L2, so the templates unroll it without index
+// arithmetic.
+template <class Item, bool kIsFloat, Extreme kExtreme>
+class GroupReader {
+public:
     using D = hn::ScalableTag<Item>;
-    const D d;
-    constexpr int kBatch = sizeof...(kSlots);
-    constexpr int kFolded = std::min<int>(kLanes<D>, 16 / sizeof(Item));
-    constexpr std::int64_t kStepBytes = kBatch * kLanes<D> * sizeof(Item);
-    constexpr std::int64_t kAheadBytes = 8192;
-    const KeyMaker<Item, kIsFloat, D> makeKeys(format);
-    NanWatch<D> watch(format);
-    // A hardware prefetcher would lose track of the side-by-side reads. `ahead` may lie past the row.
-    const auto load = [&](const Item* at, std::uintptr_t ahead) HWY_ATTR {
-        ((kSlots * kVectorBytes < kStepBytes
-              ? hwy::Prefetch(reinterpret_cast<const char*>(ahead + kSlots * kVectorBytes))
-              : void()),
-         ...);
-        std::array<hn::Vec<D>, kBatch> next = {hn::LoadU(d, at + kSlots * groupItems)...};
-        if constexpr (kExtreme == Extreme::Key) {
-            next = {makeKeys(next[kSlots])...};
-        } else if constexpr (kIsFloat) {
-            watch.See(next[kSlots]...);
-        }
-        return next;
-    };
 
-    for (std::int64_t group = 0; group < groups; group += kBatch) {
-        const std::int64_t first = std::min(group, groups - kBatch);
-        const Item* at = items + first * groupItems;
-        const Item* end = at + groupItems;
-        auto ahead = reinterpret_cast<std::uintptr_t>(at) + kAheadBytes;
-        auto best = load(at, ahead);
-        for (at += kLanes<D>; at < end; at += kLanes<D>) {
-            const auto next = load(at, ahead += kStepBytes);
-            best = {Pick<kExtreme>(d, best[kSlots], next[kSlots])...};
+    HWY_INLINE GroupReader(const ItemFormat& format, std::int64_t groupItems)
+        : watch(format), makeKeys_(format), groupItems_(groupItems) {}
+
+    // Reads kCount groups, and advances `at`. Lane j of the result, modulo kCount, comes from group j.
+    template <int kCount>
+    HWY_INLINE hn::Vec<D> ReadGroups(const Item*& at) {
+        const D d;
+#if HWY_TARGET != HWY_SCALAR
+        if constexpr (kCount > 1) {
+            const hn::Repartition<hwy::UnsignedFromSize<sizeof(Item) * kCount / 2>, D> runs;
+            const auto a = hn::BitCast(runs, ReadGroups<kCount / 2>(at));
+            const auto b = hn::BitCast(runs, ReadGroups<kCount / 2>(at));
+            return Pick<kExtreme>(d, hn::BitCast(d, hn::InterleaveLower(runs, a, b)),
+                                  hn::BitCast(d, hn::InterleaveUpper(runs, a, b)));
         }
-        for (int slot = 0; slot < kBatch; slot += kFolded) {
-            StoreFolded<kExtreme>(d, Fold<kExtreme, kFolded>(d, best.data() + slot), out + first + slot);
+#endif
+        const Item* end = at + groupItems_;
+        auto best = ReadItems<kStepItems>(at);
+        for (at += kStepItems; at != end; at += kStepItems)
+            best = Pick<kExtreme>(d, best, ReadItems<kStepItems>(at));
+        return best;
+    }
+
+    NanWatch<D> watch;
+
+private:
+    static constexpr std::int64_t kStepItems =
+        std::min<std::int64_t>(kMinGroupBytes / sizeof(Item), 4 * kLanes<D>);
+
+    template <std::int64_t kItems>
+    HWY_INLINE hn::Vec<D> ReadItems(const Item* at) {
+        const D d;
+        if constexpr (kItems > 2 * kLanes<D>) {
+            const auto first = ReadItems<kItems / 2>(at);
+            return Pick<kExtreme>(d, first, ReadItems<kItems / 2>(at + kItems / 2));
+        } else {
+            const auto a = hn::LoadU(d, at);
+            const auto b = hn::LoadU(d, at + kLanes<D>);
+            if constexpr (kExtreme == Extreme::Key) return hn::Max(makeKeys_(a), makeKeys_(b));
+            if constexpr (kIsFloat) watch.See(a, b);
+            return Pick<kExtreme>(d, a, b);
         }
     }
-    return !watch.FoundOne(items, groups * groupItems);
-}
 
+    KeyMaker<Item, kIsFloat, D> makeKeys_;
+    std::int64_t groupItems_;
+};
+
+// Writes each group's extreme. Returns false if the items are floats and one is a negative NaN.
 template <class Item, bool kIsFloat, Extreme kExtreme>
-HWY_NOINLINE HWY_FLATTEN bool GroupExtremes(const ItemFormat& format, const Item* items, std::int64_t groups,
-                                            std::int64_t groupItems, Item* out) {
-    return ReadBatches<Item, kIsFloat, kExtreme>(format, items, groups, groupItems, out,
-                                                 std::make_integer_sequence<int, MinGroups(sizeof(Item))>());
+HWY_NOINLINE bool GroupExtremes(const ItemFormat& format, const Item* items, std::int64_t groups,
+                                std::int64_t groupItems, Item* out) {
+    using D = hn::ScalableTag<Item>;
+    constexpr int kBatch = std::min(kLanes<D>, MinGroups(sizeof(Item)));
+    GroupReader<Item, kIsFloat, kExtreme> reader(format, groupItems);
+    const Item* at = items;
+    for (std::int64_t group = 0; group < groups; group += kBatch) {
+        // The last batch overlaps the one before.
+        if (group > groups - kBatch) [[unlikely]] {
+            group = groups - kBatch;
+            at = items + group * groupItems;
+        }
+        StoreFolded<kExtreme>(D{}, reader.template ReadGroups<kBatch>(at), out + group);
+    }
+    return !reader.watch.FoundOne(items, groups * groupItems);
 }
 
 template <class Item>
@@ -190,7 +193,7 @@ void FloatMaxima(const ItemFormat& format, const Groups& groups, std::int64_t co
                                               : GroupExtremes<Item, true, Extreme::SignedMin>,
                                format.largest ? GroupExtremes<Item, true, Extreme::UnsignedMin>
                                               : GroupExtremes<Item, true, Extreme::UnsignedMax>};
-    std::array<Item, kBlockBytes / kVectorBytes> others;
+    std::array<Item, kBlockBytes / kMinGroupBytes> others;
     // The first items tell which pass to try first: the winners' sign, if any of them has it.
     const auto winningSign = hn::Set(d, format.largest ? Item{0} : Item{-1});
     const auto firstItems = hn::LoadU(d, reinterpret_cast<const Item*>(groups.items));
@@ -207,11 +210,11 @@ void FloatMaxima(const ItemFormat& format, const Groups& groups, std::int64_t co
             continue;
         }
         const auto expectedSign = hn::Set(d, static_cast<Item>(-pass));
+        hn::StoreU(expectedSign, d, maxima + size);  // so that no lane past the end counts as wrong
         std::int64_t wrong = 0;
         for (std::int64_t i = 0; i < size; i += kLanes<D>) {
             const auto bits = hn::LoadU(d, maxima + i);
-            wrong += hn::CountTrue(d, hn::And(hn::Lt(hn::Xor(bits, expectedSign), hn::Zero(d)),
-                                              hn::FirstN(d, std::min(size - i, kLanes<D>))));
+            wrong += hn::CountTrue(d, hn::Lt(hn::Xor(bits, expectedSign), hn::Zero(d)));
             hn::StoreU(makeKeys(bits), d, maxima + i);
         }
         if (wrong == 0) continue;

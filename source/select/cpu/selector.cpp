@@ -7,7 +7,6 @@ namespace kbest::select::cpu {
 namespace {
 
 constexpr std::int64_t kMinGroupedItems = 512;
-constexpr std::int64_t kMinGroupsPerWinner = 2;
 
 }  // namespace
 
@@ -17,8 +16,10 @@ std::int64_t GroupItems(std::int64_t count, std::int64_t k, int itemSize) {
     // The optimum is flat: on Zen 3, groups of 32, 64 and 128 all take 12.2 us for 128 of 128,000 floats.
     const int log2Ratio = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count / k)));
     const std::int64_t items =
-        std::clamp(std::int64_t{2} << (log2Ratio / 2), kVectorBytes / itemSize, kMaxGroupItems);
-    return count >= kMinGroupsPerWinner * k * items ? items : 0;
+        std::clamp(std::int64_t{2} << (log2Ratio / 2), kMinGroupBytes / itemSize, kMaxGroupItems);
+    // A third of the groups, at least, must be left out.
+    const std::int64_t groups = count / items;
+    return groups > MinGroups(itemSize) && 2 * groups >= 3 * k ? items : 0;
 }
 
 template <class Key>
