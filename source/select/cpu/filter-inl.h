@@ -108,6 +108,28 @@ constexpr Item ScreenMask(bool largest, KeyFor<Item> bound) {
     return largest ? 0 : -1;
 }
 
+// The place of a group's only item with (bits ^ mask) > limit, or -1 if it has several. Prefetches another
+// group.
+template <class D, class Item = hn::TFromD<D>>
+HWY_INLINE std::int64_t LoneHit(D d, const Item* group, std::int64_t groupItems, hn::Vec<D> mask,
+                                hn::Vec<D> limit, const Item* later) {
+    constexpr std::int64_t kWordItems = std::min<std::int64_t>(64, kMinGroupBytes / sizeof(Item));
+    std::int64_t hits = 0;
+    std::int64_t place = 0;
+    for (std::int64_t word = 0; word < groupItems; word += kWordItems) {
+        hwy::Prefetch(later + word);
+        hwy::Prefetch(later + word + kWordItems / 2);
+        std::uint64_t bits = 0;
+        for (std::int64_t i = 0; i < kWordItems; i += kLanes<D>) {
+            bits |= MaskBits(d, hn::Gt(hn::Xor(hn::LoadU(d, group + word + i), mask), limit)) << i;
+        }
+        const std::int64_t found = std::popcount(bits);
+        hits += found;
+        place += found * (word + std::countr_zero(bits));
+    }
+    return hits == 1 ? place : -1;
+}
+
 // A group mostly holds one winner, which is then its maximum, and all that is missing is its position. A
 // cheap screen finds that, and only a group with several items that may reach the bound is filtered in full.
 template <class Item, bool kIsFloat>
@@ -116,9 +138,7 @@ std::int64_t FilterGroups(const ItemFormat& format, const Groups& groups,
                           Candidates<KeyFor<Item>>& out) {
     using Key = KeyFor<Item>;
     using Limits = std::numeric_limits<Item>;
-    using D = hn::ScalableTag<Item>;
-    const D d;
-    constexpr std::int64_t kWordItems = std::min<std::int64_t>(64, kMinGroupBytes / sizeof(Item));
+    const hn::ScalableTag<Item> d;
     constexpr std::int64_t kGroupsAhead = 8;
     const auto* items = reinterpret_cast<const Item*>(groups.items);
     const std::int64_t groupItems = groups.groupItems;
@@ -126,39 +146,31 @@ std::int64_t FilterGroups(const ItemFormat& format, const Groups& groups,
     const std::int64_t lastCount = out.count + room - groupItems;
 
     const auto mask = hn::Set(d, ScreenMask<Item, kIsFloat>(format.largest, bound));
-    // No limit lies below the worst items, so a bound that they reach rules the screen out.
-    const bool screens = bound > Limits::min() + 1;
     const auto limit =
         hn::Set(d, static_cast<Item>(std::clamp<Key>(bound, Limits::min() + 2, Limits::max()) - 2));
+    // No limit lies below the worst items, so a bound that they reach rules the screen out.
+    const bool canScreen = bound > Limits::min() + 1;
+    bool screens = canScreen;
     std::int64_t done = 0;
     for (; done < best.count && out.count <= lastCount; ++done) {
         const Key maximum = best.keys[done];
         if (maximum < bound) continue;
         const std::int64_t begin = best.positions[done] * groupItems;
-        const Item* ahead =
-            items + best.positions[std::min(done + kGroupsAhead, best.count - 1)] * groupItems;
-        std::int64_t hits = 0;
-        std::int64_t place = 0;
-        for (std::int64_t word = 0; word < groupItems; word += kWordItems) {
-            hwy::Prefetch(ahead + word);
-            hwy::Prefetch(ahead + word + kWordItems / 2);
-            std::uint64_t bits = 0;
-            for (std::int64_t i = 0; i < kWordItems; i += kLanes<D>) {
-                bits |= MaskBits(d, hn::Gt(hn::Xor(hn::LoadU(d, items + begin + word + i), mask), limit))
-                        << i;
-            }
-            const std::int64_t found = std::popcount(bits);
-            hits += found;
-            place += found * (word + std::countr_zero(bits));
-        }
         // The screen would also miss negative NaNs, which are best only in a group whose maximum is NaN.
-        if (hits == 1 && screens && !(kIsFloat && maximum == Limits::max())) [[likely]] {
-            out.keys[out.count] = maximum;
-            out.positions[out.count++] = static_cast<Key>(groups.origin + begin + place);
-        } else {
-            Filter<Item, kIsFloat>(format, groups.items, begin, begin + groupItems, groups.origin, bound,
-                                   out);
+        if (screens && !(kIsFloat && maximum == Limits::max())) [[likely]] {
+            const Item* later =
+                items + best.positions[std::min(done + kGroupsAhead, best.count - 1)] * groupItems;
+            if (const std::int64_t place = LoneHit(d, items + begin, groupItems, mask, limit, later);
+                place >= 0) {
+                out.keys[out.count] = maximum;
+                out.positions[out.count++] = static_cast<Key>(groups.origin + begin + place);
+                continue;
+            }
         }
+        const std::int64_t before = out.count;
+        Filter<Item, kIsFloat>(format, groups.items, begin, begin + groupItems, groups.origin, bound, out);
+        // Crowded groups come in runs, as in a sorted row.
+        screens = canScreen && out.count - before <= 2;
     }
     return done;
 }
