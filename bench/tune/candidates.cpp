@@ -52,8 +52,10 @@ private:
                 const bool followsMemory =
                     problem_.inner == 1 ? rowShift <= 4 : 1 << rowShift <= 8 * problem_.inner;
                 if (!followsMemory || problem_.n / stripes > kMostPerThread || stripes > problem_.n) continue;
-                Add(HeapShape{threads, rowShift, false});
-                if (stripes > 1) Add(HeapShape{threads, rowShift, true});
+                Add(HeapShape{threads, rowShift, 0});
+                for (int sampleStride = 4; sampleStride <= 16 && stripes > 1; sampleStride *= 2) {
+                    Add(HeapShape{threads, rowShift, sampleStride});
+                }
             }
         }
     }
@@ -107,12 +109,12 @@ struct Name {
         return MakeMessage("network l", 1 << plan.laneShift);
     }
     std::string operator()(const HeapPlan& plan) const {
-        return MakeMessage("heap t", plan.threads, " r", 1 << plan.rowShift,
-                           plan.seedMaxima > 0 ? " seeded" : "");
+        return MakeMessage("heap t", plan.threads, " r", 1 << plan.rowShift, " e", plan.sampleStride);
     }
     std::string operator()(const BlockRadixPlan& plan) const {
-        return MakeMessage("radix ", Shifts(plan.pyramid), " s", plan.summitShift, " t", plan.threads, " c",
-                           plan.clusterSize);
+        return MakeMessage("radix ", Shifts(plan.pyramid), " s",
+                           plan.hasSummit ? plan.pyramid.maxima[plan.pyramid.levels].groupShift : kNoGroups,
+                           " t", plan.threads, " c", plan.clusterSize);
     }
     std::string operator()(const SegmentedSortPlan& plan) const { return "sort " + Shifts(plan.pyramid); }
 };

@@ -118,7 +118,8 @@ TEST_F(TopKCudaShapes, Heaps) {
     ExpectShapesMatch(300, 30000, 200, [&] {
         const int threadShift = Between(5, 9);
         const int rowShift = Between(0, threadShift);
-        return topk::HeapShape{1 << threadShift, rowShift, rowShift < threadShift && Between(0, 1) == 0};
+        return topk::HeapShape{1 << threadShift, rowShift,
+                               rowShift < threadShift ? Between(0, 1) * Between(1, 16) : 0};
     });
 }
 

@@ -3,10 +3,10 @@
 // Every thread of the block, which has whole warps, calls each phase with the same arguments.
 #pragma once
 
-#include <kbest/block/reduce.cuh>
 #include <kbest/block/scan.cuh>
 
-#include "select/cuda/source.cuh"
+#include "select/cuda/block_sort.cuh"
+#include "select/cuda/bound.cuh"
 #include "select/cuda/window.cuh"
 
 namespace kbest::select {
@@ -14,60 +14,74 @@ namespace kbest::select {
 template <class K>
 class BlockSelector {
 public:
+    // So few items are quicker to rank than to narrow again.
+    static constexpr unsigned kFewItems = kBoundParts / 2;
+
     struct State {
-        Window<K> window;
-        unsigned collected;
+        union {
+            K parts[kBoundParts];
+            Item<K> undecided[kFewItems];
+        };
         union {
             K keys[BlockReduceStorage(1024)];
             unsigned counts[BlockExclusiveScanStorage(1024)];
         };
+        Window<K> window;
+        unsigned collected;
+        unsigned undecidedCount;
     };
-    static_assert(sizeof(State) <= kSelectorStateBytes);
+    static_assert(sizeof(State) <= SelectorStateBytes(sizeof(K)));
 
-    // `histogram` has kBinsPerThread bins a thread. A barrier must follow before the first phase but Bound.
-    __device__ BlockSelector(State* state, unsigned* histogram) : state_(state), histogram_(histogram) {
+    // `histogram` has HistogramSize(blockDim.x) counters.
+    __device__ BlockSelector(State* state, unsigned* histogram) : state_(state), histogram_(histogram) {}
+
+    // Comes first, and a barrier after it.
+    __device__ void Clear() const {
 #pragma unroll
-        for (int i = 0; i < kBinsPerThread; ++i) histogram[threadIdx.x * kBinsPerThread + i] = 0;
-        if (threadIdx.x == 0) state->collected = 0;
+        for (int i = 0; i < kBinsPerThread; ++i) histogram_[threadIdx.x * kBinsPerThread + i] = 0;
+#pragma unroll 1
+        for (unsigned part = threadIdx.x; part < kBoundParts; part += blockDim.x) state_->parts[part] = 0;
+        if (threadIdx.x == 0) state_->collected = 0;
     }
 
     __device__ static unsigned Bins() { return blockDim.x * kBinsPerThread; }
 
-    // A first window for a whole row. The least of k or more maxima of disjoint parts is a proven bound; the
-    // parts are the threads' shares if there are enough of those, or else the vectors.
+    // Whether Bound admits little more than k items of a row without ties.
+    __device__ static bool HasTightBound(unsigned k) { return k <= kBoundParts / 2; }
+
+    // The first window over a whole row. It may be called once.
     template <class T>
     __device__ Window<K> Bound(const RowSource<T>& source, unsigned k) const {
-        K best = 0;
-        K worst = kGreatestKey<T>;
-        source.ForEachVector([&](const Vector<T>& vector, unsigned, bool isReal) {
-            const K key = BestKey(vector, source.largest);
-            best = isReal ? max(best, key) : best;
-            worst = isReal ? min(worst, key) : worst;
-        });
-        const unsigned vectors = source.row.Vectors();
-        if (k <= blockDim.x && threadIdx.x < vectors) worst = best;
-        if (k > vectors) worst = 0;
-        return Window<K>::Over(BlockReduce(best, MaxOp{}, state_->keys),
-                               BlockReduce(worst, MinOp{}, state_->keys), source.row.length);
+        if (HasTightBound(k)) {
+            TakePartMaxima(source, state_->parts);
+            __syncthreads();
+            if (WarpId() == 0) {
+                const KeyRange<K> range = BisectParts(state_->parts, k);
+                if (LaneId() == 0)
+                    state_->window = Window<K>::Over(range.best, range.worst, source.row.length);
+            }
+            __syncthreads();
+            return state_->window;
+        }
+        KeyRange<K> range{kGreatestKey<T>, 0};
+        if (k <= source.row.Vectors()) range = RangeOfVectors(source, state_->keys);
+        return Window<K>::Over(range.best, range.worst, source.row.length);
     }
 
     // Adds the items inside the window to the histogram.
     template <class Source>
     __device__ void Count(const Source& source, const Window<K>& window) const {
         const Binning<K> binning(window, Bins());
-        source.ForEach([&](const typename Source::Batch& batch) {
+        source.ForEach([&](const auto& candidates) {
+            if (!candidates.IsReal()) return;
             if (window.IsOverKeys()) {
 #pragma unroll
-                for (int i = 0; i < batch.kSize; ++i) {
-                    const K distance = window.bestKey - batch.key[i];
-                    if (binning.Covers(distance) && batch.IsReal(i)) CountIn(binning.BinOf(distance));
-                }
+                for (const K key : candidates.key) CountAt(binning, window.bestKey - key);
             } else {
 #pragma unroll
-                for (int i = 0; i < batch.kSize; ++i) {
-                    const K distance = batch.Index(i) - window.firstIndex;
-                    if (binning.Covers(distance) && batch.key[i] == window.worstKey)
-                        CountIn(binning.BinOf(distance));
+                for (int i = 0; i < candidates.kSize; ++i) {
+                    if (candidates.key[i] == window.worstKey)
+                        CountAt(binning, candidates[i].Index() - window.firstIndex);
                 }
             }
         });
@@ -104,25 +118,13 @@ public:
     }
 
     // Writes the admitted items to `out` in no set order, and returns how many there are. If that is more
-    // than `capacity`, some are missing and the caller must narrow the window and try again.
+    // than `capacity`, some are missing and the caller must not use them.
     template <class Source>
     __device__ unsigned Collect(const Source& source, const Window<K>& window, Item<K>* out,
                                 unsigned capacity) {
         const Item<K> worst = window.WorstAdmitted();
-        source.ForEach([&](const typename Source::Batch& batch) {
-            bool admits[batch.kSize];
-            unsigned mine = 0;
-#pragma unroll
-            for (int i = 0; i < batch.kSize; ++i) {
-                admits[i] = batch.IsReal(i) && !worst.Beats(Item<K>::Of(batch.key[i], batch.Index(i)));
-                mine += admits[i] ? 1 : 0;
-            }
-            unsigned slot = Reserve<batch.kSize>(mine);
-            if (slot + mine > capacity) return;
-#pragma unroll
-            for (int i = 0; i < batch.kSize; ++i) {
-                if (admits[i]) out[slot++] = Item<K>::Of(batch.key[i], batch.Index(i));
-            }
+        source.ForEach([&](const auto& candidates) {
+            Append(candidates, out, capacity, [&](const Item<K>& item) { return !worst.Beats(item); });
         });
         __syncthreads();
         const unsigned count = state_->collected - collectedBefore_;
@@ -131,23 +133,73 @@ public:
         return count;
     }
 
-private:
-    __device__ void CountIn(unsigned bin) const { atomicAdd(&histogram_[bin], 1U); }
+    // Writes exactly the best k to `out`, in no set order, whatever the data. `window` must admit k or more.
+    template <class Source>
+    __device__ void SelectExactly(const Source& source, Window<K>& window, unsigned k, unsigned length,
+                                  Item<K>* out) {
+        if (threadIdx.x == 0) state_->undecidedCount = 0;
+        do {
+            Count(source, window);
+            window = Narrow(window, k, length);
+        } while (window.admitted - window.better > kFewItems);
 
-    // The first of `mine` <= kMost output slots, with one atomic a warp. Votes on the bits of `mine` do not
-    // wait for each other as the steps of a shuffle scan do.
-    template <int kMost>
-    __device__ unsigned Reserve(unsigned mine) const {
-        const unsigned lowerLanes = (1U << LaneId()) - 1;
-        unsigned before = 0;
+        // What is better than the window has won, and the few inside it are ranked for the places left.
+        const Item<K> best = window.BestInside();
+        const Item<K> worst = window.WorstAdmitted();
+        source.ForEach([&](const auto& candidates) {
+            Append(candidates, out, k, [&](const Item<K>& item) { return item.Beats(best); });
+            bool hasUndecided = false;
 #pragma unroll
-        for (unsigned bit = 1; bit <= kMost; bit *= 2) {
-            before += bit * __popc(__ballot_sync(kFullWarp, (mine & bit) != 0) & lowerLanes);
+            for (const K key : candidates.key) hasUndecided |= best.key - key <= best.key - worst.key;
+            if (!hasUndecided || !candidates.IsReal()) return;
+#pragma unroll
+            for (int i = 0; i < candidates.kSize; ++i) {
+                if (candidates[i].Beats(best) || worst.Beats(candidates[i])) continue;
+                state_->undecided[atomicAdd(&state_->undecidedCount, 1U)] = candidates[i];
+            }
+        });
+        __syncthreads();
+        collectedBefore_ += window.better;
+        RankByCounting(state_->undecided, state_->undecidedCount, [&](unsigned rank, const Item<K>& item) {
+            if (window.better + rank < k) out[window.better + rank] = item;
+        });
+        __syncthreads();
+    }
+
+private:
+    __device__ void CountAt(const Binning<K>& binning, K distance) const {
+        atomicAdd(&histogram_[binning.BinOf(distance)], 1U);
+    }
+
+    // Adds a warp's wanted candidates to `out` with one atomic.
+    template <int kCount, class Wants>
+    __device__ void Append(const Candidates<K, kCount>& candidates, Item<K>* out, unsigned capacity,
+                           Wants wants) const {
+        bool isWanted[kCount];
+        unsigned mine = 0;
+#pragma unroll
+        for (int i = 0; i < kCount; ++i) {
+            isWanted[i] = candidates.IsReal() && wants(candidates[i]);
+            mine += isWanted[i] ? 1 : 0;
+        }
+        if (!__any_sync(kFullWarp, mine != 0)) return;
+
+        // Votes on the bits of `mine` do not wait for each other, as the steps of a shuffle scan would.
+        const unsigned lowerLanes = (1U << LaneId()) - 1;
+        unsigned slot = 0;
+#pragma unroll
+        for (unsigned bit = 1; bit <= kCount; bit *= 2) {
+            slot += bit * __popc(__ballot_sync(kFullWarp, (mine & bit) != 0) & lowerLanes);
         }
         unsigned base = 0;
-        if (LaneId() == kWarpSize - 1 && before + mine > 0)
-            base = atomicAdd(&state_->collected, before + mine);
-        return __shfl_sync(kFullWarp, base, kWarpSize - 1) - collectedBefore_ + before;
+        // threadIdx.y is 0. It stops the compiler from wrapping this lone lane's atomic in a warp-wide sum.
+        if (LaneId() == kWarpSize - 1) base = atomicAdd(&state_->collected + threadIdx.y, slot + mine);
+        slot += __shfl_sync(kFullWarp, base, kWarpSize - 1) - collectedBefore_;
+        if (slot + mine > capacity) return;
+#pragma unroll
+        for (int i = 0; i < kCount; ++i) {
+            if (isWanted[i]) out[slot++] = candidates[i];
+        }
     }
 
     State* state_;

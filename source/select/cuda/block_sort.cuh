@@ -1,54 +1,101 @@
-// A merge sort of distinct items in shared memory, best first. Each item finds its own place, so any count
-// and any block size will do.
+// Ordering distinct items in shared memory, best first, for any count and any block of whole warps.
 #pragma once
 
-#include "select/cuda/item.cuh"
+#include <kbest/block/warp.cuh>
+
+#include "select/cuda/network.cuh"
+#include "select/cuda/sizes.h"
 
 namespace kbest::select {
 
-// How many of a sorted run's items beat `item`. `width` is a power of two, no less than `count`.
-template <class K>
-__device__ unsigned CountBetter(const Item<K>* run, unsigned count, unsigned width, const Item<K>& item) {
-    unsigned better = 0;
-    for (unsigned step = width; step > 0; step /= 2) {
-        const unsigned next = better + step;
-        if (next <= count && run[next - 1].Beats(item)) better = next;
+// Calls emit(rank, item) for each of a few items, whose ranks it finds by counting.
+template <class K, class Emit>
+__device__ void RankByCounting(const Item<K>* items, unsigned count, Emit emit) {
+    // Spare threads share an item's comparisons.
+    const int shift =
+        min(max(__clz(static_cast<int>(count - 1)) - __clz(static_cast<int>(blockDim.x - 1)), 0), 3);
+    const unsigned lanes = 1U << shift;
+    for (unsigned task = threadIdx.x; task - LaneId() < count << shift; task += blockDim.x) {
+        const Item<K> item = items[min(task >> shift, count - 1)];
+        unsigned rank = 0;
+#pragma unroll 4
+        for (unsigned other = task & (lanes - 1); other < count; other += lanes) {
+            if (items[other].Beats(item)) ++rank;
+        }
+#pragma unroll 1
+        for (unsigned distance = 1; distance < lanes; distance *= 2)
+            rank += __shfl_xor_sync(kFullWarp, rank, distance);
+        if ((task & (lanes - 1)) == 0 && task >> shift < count) emit(rank, item);
     }
-    return better;
 }
 
-// Sorts items[0, count), which a barrier has made visible, and returns whichever buffer holds the result.
+// One thread writes to[first, first + kSortGrain) of the merge of from[begin, middle) and from[middle, end).
+template <class K>
+__device__ void MergeGrain(const Item<K>* from, unsigned begin, unsigned middle, unsigned end, unsigned first,
+                           Item<K>* to) {
+    // Find how far into each run the earlier outputs reach; the two positions add up to `sum`.
+    const unsigned sum = first + middle;
+    unsigned a = max(sum, begin + end) - end;
+    for (unsigned high = min(first, middle); a < high;) {
+        const unsigned probe = (a + high) / 2;
+        if (from[probe].Beats(from[sum - 1 - probe])) {
+            a = probe + 1;
+        } else {
+            high = probe;
+        }
+    }
+
+    unsigned b = sum - a;
+    Item<K> nextA = a < middle ? from[a] : Item<K>{};
+    Item<K> nextB = b < end ? from[b] : Item<K>{};
+#pragma unroll
+    for (int i = 0; i < kSortGrain; ++i) {
+        const bool takesA = nextA.Beats(nextB);
+        if (first + i < end) to[first + i] = takesA ? nextA : nextB;
+        const unsigned position = (takesA ? a : b) + 1;
+        const Item<K> following = position < (takesA ? middle : end) ? from[position] : Item<K>{};
+        a = takesA ? position : a;
+        b = takesA ? b : position;
+        nextA = takesA ? following : nextA;
+        nextB = takesA ? nextB : following;
+    }
+}
+
+// One thread sorts items[first, first + kSortGrain) in its registers.
+template <class K>
+__device__ void SortGrain(Item<K>* items, unsigned first, unsigned count) {
+    Item<K> mine[kSortGrain];
+#pragma unroll
+    for (int i = 0; i < kSortGrain; ++i) mine[i] = first + i < count ? items[first + i] : Item<K>{};
+    SortNetwork<0, kSortGrain - 1>(mine);
+#pragma unroll
+    for (int i = kSortGrain - 1; i > 0; --i) PutBetterFirst(mine[i - 1], mine[i]);
+#pragma unroll
+    for (int i = 0; i < kSortGrain; ++i) {
+        if (first + i < count) items[first + i] = mine[i];
+    }
+}
+
+// A merge sort of items[0, count), which a barrier has made visible. Returns the buffer that holds the
+// result.
 template <class K>
 __device__ Item<K>* BlockSort(Item<K>* items, Item<K>* spare, unsigned count) {
-    constexpr unsigned kFirstRun = 32;
-
-    // Rank within short runs by counting: a warp reads the same item at once, which costs one access.
-    for (unsigned i = threadIdx.x; i < count; i += blockDim.x) {
-        const unsigned run = i - i % kFirstRun;
-        const unsigned end = min(run + kFirstRun, count);
-        const Item<K> item = items[i];
-        unsigned place = run;
-#pragma unroll 8
-        for (unsigned other = run; other < end; ++other) place += items[other].Beats(item) ? 1 : 0;
-        spare[place] = item;
-    }
+    const unsigned grains = CeilDiv<unsigned>(count, kSortGrain);
+    for (unsigned grain = threadIdx.x; grain < grains; grain += blockDim.x)
+        SortGrain(items, grain * kSortGrain, count);
     __syncthreads();
-
-    // Merge runs in pairs.
-    Item<K>* from = spare;
-    Item<K>* to = items;
-    for (unsigned width = kFirstRun; width < count; width *= 2) {
-        for (unsigned i = threadIdx.x; i < count; i += blockDim.x) {
-            const unsigned partner = min((i ^ width) & ~(width - 1), count);
-            const Item<K> item = from[i];
-            to[(i & ~width) + CountBetter(from + partner, min(width, count - partner), width, item)] = item;
+    for (unsigned run = 1; run < grains; run *= 2) {
+        for (unsigned grain = threadIdx.x; grain < grains; grain += blockDim.x) {
+            const unsigned begin = (grain & ~(2 * run - 1)) * kSortGrain;
+            MergeGrain(items, begin, min(begin + run * kSortGrain, count),
+                       min(begin + 2 * run * kSortGrain, count), grain * kSortGrain, spare);
         }
         __syncthreads();
-        Item<K>* const merged = to;
-        to = from;
-        from = merged;
+        Item<K>* const merged = spare;
+        spare = items;
+        items = merged;
     }
-    return from;
+    return items;
 }
 
 }  // namespace kbest::select

@@ -9,6 +9,13 @@ struct Cluster {
     __device__ static unsigned Size() { return __clusterSizeInBlocks(); }
     __device__ static unsigned Rank() { return __clusterRelativeBlockRank(); }
 
+    // Returns when every block of the cluster runs. It orders no memory, which would cost a fence.
+    __device__ static void AwaitStart() {
+        if (Size() == 1) return;
+        __cluster_barrier_arrive_relaxed();
+        __cluster_barrier_wait();
+    }
+
     __device__ static void Sync() {
         if (Size() == 1) return __syncthreads();
         __cluster_barrier_arrive();
@@ -24,6 +31,7 @@ struct Cluster {
     __device__ static unsigned Id() { return blockIdx.x; }
     __device__ static unsigned Size() { return 1; }
     __device__ static unsigned Rank() { return 0; }
+    __device__ static void AwaitStart() {}
     __device__ static void Sync() { __syncthreads(); }
 
     template <class T>

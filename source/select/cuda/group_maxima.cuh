@@ -19,33 +19,52 @@ struct GroupMaxima {
     bool largest;
     Bits<T>* maxima;
 
-    // Writes the maxima of the vectors first + i * step, for i < kMaximaLoads. A warp's lanes pass 32
-    // neighbouring vectors, starting at a multiple of 32.
-    __device__ void WriteTile(unsigned first, unsigned step) const {
+    static constexpr unsigned kTileVectors = kWarpSize * kMaximaLoads;
+
+    // A warp writes the maxima of one tile of the row.
+    __device__ void WriteTile(unsigned tile) const {
+        const unsigned first = tile * kTileVectors + LaneId();
+        const Vector<T>* const address = row.Address(first);
         Vector<T> loaded[kMaximaLoads];
 #pragma unroll
         for (int i = 0; i < kMaximaLoads; ++i) {
-            if (row.IsWhole(first + i * step)) loaded[i] = row.LoadWhole(first + i * step);
+            if (row.IsWhole(first + i * kWarpSize)) loaded[i] = Vector<T>::Load(address + i * kWarpSize);
         }
         Key<T> keys[kMaximaLoads];
-        bool hasPartial = false;
-#pragma unroll
-        for (int i = 0; i < kMaximaLoads; ++i) {
-            const unsigned vector = first + i * step;
-            keys[i] = row.IsWhole(vector) ? BestKey(loaded[i], largest) : 0;
-            hasPartial |= !row.IsWhole(vector) && vector < row.Vectors();
+        if (largest) {
+            TakeWholeVectors(keys, loaded, first, true);
+        } else {
+            TakeWholeVectors(keys, loaded, first, false);
         }
-        if (hasPartial) TakePartialVectors(keys, first, step);
-        Fold<kMaximaLoads, 1>(keys, first, step);
+        if (HasPartialVector(tile)) TakePartialVectors(keys, first);
+        Fold<kMaximaLoads, 1>(keys, first);
     }
 
 private:
-    __device__ void TakePartialVectors(Key<T> (&keys)[kMaximaLoads], unsigned first, unsigned step) const {
-#pragma unroll 1
-        for (int partial = 0; partial < kMaximaLoads; ++partial) {
-            const unsigned vector = first + partial * step;
-            if (row.IsWhole(vector) || vector >= row.Vectors()) continue;
-            const Key<T> key = BestKey(row.LoadPartial(vector), largest);
+    __device__ void TakeWholeVectors(Key<T> (&keys)[kMaximaLoads], const Vector<T> (&loaded)[kMaximaLoads],
+                                     unsigned first, bool isLargest) const {
+#pragma unroll
+        for (int i = 0; i < kMaximaLoads; ++i) {
+            keys[i] = row.IsWhole(first + i * kWarpSize) ? BestKey(loaded[i], isLargest) : 0;
+        }
+    }
+
+    __device__ bool HasPartialVector(unsigned tile) const {
+        const unsigned end = row.head + row.length;
+        return row.stride != 1 || (tile == 0 && row.head > 0) ||
+               (end % row.kWidth != 0 && tile == end / row.kWidth / kTileVectors);
+    }
+
+    __device__ void TakePartialVectors(Key<T> (&keys)[kMaximaLoads], unsigned first) const {
+        unsigned partials = 0;
+#pragma unroll
+        for (int i = 0; i < kMaximaLoads; ++i) {
+            const unsigned vector = first + i * kWarpSize;
+            if (!row.IsWhole(vector) && vector < row.Vectors()) partials |= 1U << i;
+        }
+        for (; partials != 0; partials &= partials - 1) {
+            const int partial = __ffs(static_cast<int>(partials)) - 1;
+            const Key<T> key = BestKey(row.Gather(row.FirstIndex(first + partial * kWarpSize)), largest);
 #pragma unroll
             for (int i = 0; i < kMaximaLoads; ++i) keys[i] = i == partial ? key : keys[i];
         }
@@ -54,12 +73,12 @@ private:
     // Each key covers kLanes neighbouring lanes' vectors. Two lanes that join their keys split the work: each
     // keeps half of the loads, so a whole tile costs 9 shuffles instead of 40.
     template <int kKeys, int kLanes>
-    __device__ void Fold(const Key<T> (&keys)[kKeys], unsigned first, unsigned step) const {
+    __device__ void Fold(const Key<T> (&keys)[kKeys], unsigned first) const {
         if (kLanes == 1 << groupShift) {
-            Store<kKeys, kLanes>(keys, first, step);
+            Store<kKeys, kLanes>(keys, first);
         } else if constexpr (kLanes < kWarpSize && kKeys == 1) {
             const Key<T> joined[1] = {max(keys[0], __shfl_xor_sync(kFullWarp, keys[0], kLanes))};
-            Fold<1, 2 * kLanes>(joined, first, step);
+            Fold<1, 2 * kLanes>(joined, first);
         } else if constexpr (kLanes < kWarpSize) {
             constexpr int kHalf = kKeys / 2;
             const bool upper = (LaneId() & kLanes) != 0;
@@ -70,17 +89,17 @@ private:
                 const Key<T> given = upper ? keys[i] : keys[kHalf + i];
                 joined[i] = max(kept, __shfl_xor_sync(kFullWarp, given, kLanes));
             }
-            Fold<kHalf, 2 * kLanes>(joined, upper ? first + kHalf * step : first, step);
+            Fold<kHalf, 2 * kLanes>(joined, upper ? first + kHalf * kWarpSize : first);
         }
     }
 
     template <int kKeys, int kLanes>
-    __device__ void Store(const Key<T> (&keys)[kKeys], unsigned first, unsigned step) const {
+    __device__ void Store(const Key<T> (&keys)[kKeys], unsigned first) const {
         if (LaneId() % kLanes >= kMaximaLoads) return;  // these lanes hold copies
         const unsigned groups = row.Groups(groupShift);
 #pragma unroll
         for (int i = 0; i < kKeys; ++i) {
-            const unsigned group = (first + i * step) / kLanes;
+            const unsigned group = (first + i * kWarpSize) / kLanes;
             if (group < groups) maxima[group] = FromKey<T>(static_cast<Bits<T>>(keys[i]), largest);
         }
     }

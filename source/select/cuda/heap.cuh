@@ -9,10 +9,10 @@ namespace kbest::select {
 template <class K>
 class ThreadHeap {
 public:
+    // The heap starts as `size` empty items, which it writes with Clear.
     __device__ ThreadHeap(Item<K>* storage, unsigned thread, unsigned size)
-        : slots_(storage + thread), size_(size) {}
+        : slots_(storage + thread), size_(size), empty_(size) {}
 
-    // Fills the heap with empty items. It is then always full, and every insertion takes the same path.
     __device__ void Clear() {
         for (unsigned slot = 0; slot < size_; ++slot) (*this)[slot] = Item<K>{};
     }
@@ -20,21 +20,25 @@ public:
     __device__ Item<K>& operator[](unsigned slot) const { return slots_[slot * blockDim.x]; }
     __device__ Item<K> Worst() const { return slots_[0]; }
 
+    // The empty items are the first slots. Filling those from the last builds the heap bottom-up, where most
+    // items have little way to sink.
     __device__ void Offer(const Item<K>& item) {
-        if (item.Beats(Worst())) ReplaceWorst(item);
+        if (!item.Beats(Worst())) return;
+        if (empty_ > 0) --empty_;
+        Sink(empty_, item);
     }
 
+    // No Offer may follow.
     __device__ Item<K> PopWorst() {
         const Item<K> worst = Worst();
         --size_;
-        ReplaceWorst((*this)[size_]);
+        Sink(0, (*this)[size_]);
         return worst;
     }
 
 private:
-    __device__ void ReplaceWorst(Item<K> item) {
-        unsigned slot = 0;
-        for (unsigned child = 1; child < size_; child = 2 * slot + 1) {
+    __device__ void Sink(unsigned slot, Item<K> item) {
+        for (unsigned child = 2 * slot + 1; child < size_; child = 2 * slot + 1) {
             const unsigned sibling = min(child + 1, size_ - 1);
             const Item<K> left = (*this)[child];
             const Item<K> right = (*this)[sibling];
@@ -49,6 +53,7 @@ private:
 
     Item<K>* slots_;
     unsigned size_;
+    unsigned empty_;
 };
 
 }  // namespace kbest::select

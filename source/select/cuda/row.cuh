@@ -28,17 +28,16 @@ struct Row {
     }
     __device__ unsigned FirstIndex(unsigned vector) const { return vector * kWidth - head; }
 
-    __device__ bool IsWhole(unsigned vector) const {
-        const unsigned first = head > 0 ? 1 : 0;
-        const unsigned end = stride == 1 ? max((head + length) / kWidth, first) : first;
-        return vector - first < end - first;
-    }
+    // The whole vectors are FirstWhole() and the WholeVectors() - 1 after it. HeadItems() elements precede
+    // them.
+    __device__ unsigned FirstWhole() const { return head > 0 ? 1 : 0; }
+    __device__ unsigned HeadItems() const { return min((kWidth - head) % kWidth, length); }
+    __device__ unsigned WholeVectors() const { return stride == 1 ? (length - HeadItems()) / kWidth : 0; }
+    __device__ bool IsWhole(unsigned vector) const { return vector - FirstWhole() < WholeVectors(); }
 
-    __device__ Vector<T> LoadWhole(unsigned vector) const {
-        return Vector<T>::Load(data - head + std::size_t{vector} * kWidth);
+    __device__ const Vector<T>* Address(unsigned vector) const {
+        return reinterpret_cast<const Vector<T>*>(data - head) + vector;
     }
-
-    __device__ Vector<T> LoadPartial(unsigned vector) const { return Gather(FirstIndex(vector)); }
 
     // Elements [first, first + kWidth), one by one; `first` may have wrapped below zero. Those outside the
     // row repeat the nearest one inside, which leaves the vector's best unchanged.

@@ -20,14 +20,25 @@ inline constexpr int kMaximaLoads = 8;
 // Histogram bins a thread scans. Odd, so that a warp's reads fall in different banks.
 inline constexpr int kBinsPerThread = 5;
 
-// Shared memory that a BlockSelector needs beside its histogram.
-inline constexpr std::size_t kSelectorStateBytes = 320;
+// The counters of a block's histogram: its bins, and one that nothing reads for the items outside them.
+KBEST_HOST_DEVICE constexpr std::size_t HistogramSize(int threads) {
+    return static_cast<std::size_t>(threads) * kBinsPerThread + 1;
+}
+
+// A first bound for a k up to half of this comes from so many maxima, with no histogram.
+inline constexpr int kBoundParts = 256;
+
+// Items that a thread sorts or merges at once. Odd against bank conflicts, and just over a power of two so
+// that a power of two of items needs no extra round.
+inline constexpr int kSortGrain = 9;
 
 // Bytes of an Item, which is a key and an index, for elements of `unitSize` bytes.
 KBEST_HOST_DEVICE constexpr int ItemBytes(int unitSize) { return unitSize == 8 ? 16 : 8; }
 
-// How many candidates for the best k are few enough to stop narrowing.
-KBEST_HOST_DEVICE constexpr std::uint32_t LooseCount(std::uint32_t k) { return k + k / 8 + 8; }
+// Shared memory that a BlockSelector needs beside its histogram.
+KBEST_HOST_DEVICE constexpr std::size_t SelectorStateBytes(int unitSize) {
+    return 320 + static_cast<std::size_t>(kBoundParts) * ItemBytes(unitSize) / 2;
+}
 
 template <class Integer>
 KBEST_HOST_DEVICE constexpr Integer CeilDiv(Integer a, Integer b) {

@@ -8,25 +8,43 @@
 
 namespace kbest::select {
 
-// Candidates with neighbouring indices. Those whose index is not below `end` are padding.
+inline constexpr unsigned kPaddingIndex = 0x80000000U;
+
+// Candidates with neighbouring indices, or padding that keeps a lane in step with its warp.
 template <class K, int kCount>
 struct Candidates {
     static constexpr int kSize = kCount;
-    static constexpr unsigned kNoIndex = 0x80000000U;
 
     K key[kCount];
     unsigned firstIndex;
-    unsigned end;
 
-    __device__ unsigned Index(int i) const { return firstIndex + i; }
-    __device__ bool IsReal(int i) const { return Index(i) < end; }
+    __device__ bool IsReal() const { return firstIndex < kPaddingIndex; }
+
+    __device__ Item<K> operator[](int i) const { return Item<K>::Of(key[i], firstIndex + i); }
 };
 
-// A row, or only the listed groups of it. Its vectors are numbered as "slots", and a block may take a range.
+// Deals [first, end) out to the block's threads. Each fetches one step ahead, past `end` too.
+template <class Fetch, class Visit>
+__device__ void ForEachFetched(unsigned first, unsigned end, Fetch fetch, Visit visit) {
+    unsigned position = first + threadIdx.x;
+    if (position - LaneId() >= end) return;
+    auto next = fetch(position);
+#pragma unroll 1
+    do {
+        const auto current = next;
+        position += blockDim.x;
+        next = fetch(position);
+        visit(current);
+    } while (position - LaneId() < end);
+}
+
+// A row, or the listed groups of it. Its vectors are numbered as "slots", and a block may take a range of
+// them. The few elements at the ends of an unaligned row always go with slot 0, listed or not: spare
+// candidates do no harm, and the loop over vectors then has no special case.
 template <class T>
 struct RowSource {
-    using Batch = Candidates<Key<T>, Vector<T>::kWidth>;
-    static constexpr int kLoads = 4;
+    static constexpr unsigned kWidth = Vector<T>::kWidth;
+    static constexpr unsigned kMostEndItems = 2 * (kWidth - 1);
 
     Row<T> row;
     bool largest;
@@ -44,68 +62,85 @@ struct RowSource {
         return {row, largest, groups, groupShift, 0, count << groupShift};
     }
 
-    // Calls visit(vector, number, isReal).
     template <class Visit>
-    __device__ void ForEachVector(Visit visit) const {
-        const unsigned vectors = row.Vectors();
-        for (unsigned tile = firstSlot + WarpId() * kWarpSize; tile < endSlot; tile += kLoads * blockDim.x) {
-            unsigned number[kLoads];
-            Vector<T> loaded[kLoads] = {};
-#pragma unroll
-            for (int i = 0; i < kLoads; ++i) {
-                const unsigned slot = tile + i * blockDim.x + LaneId();
-                number[i] = slot < endSlot ? VectorAt(slot) : vectors;
-                if (row.IsWhole(number[i])) loaded[i] = row.LoadWhole(number[i]);
-            }
-            // The loads overlap, but the visitor's code stands once: the vectors rotate through place 0.
-            const unsigned end = min(endSlot, tile + kLoads * blockDim.x);
-#pragma unroll 1
-            for (unsigned slot = tile; slot < end; slot += blockDim.x) {
-                const bool isReal = number[0] < vectors;
-                if (isReal && !row.IsWhole(number[0])) loaded[0] = row.LoadPartial(number[0]);
-                visit(loaded[0], number[0], isReal);
-#pragma unroll
-                for (int i = 1; i < kLoads; ++i) {
-                    number[i - 1] = number[i];
-                    loaded[i - 1] = loaded[i];
-                }
-            }
+    __device__ void ForEach(Visit visit) const {
+        if (row.stride == 1) ForEachWholeVector(visit);
+        ForEachLoneElement(visit);
+    }
+
+    // Starts bringing the slots into L2, since ForEach alone has too few loads in flight to hide memory.
+    __device__ void Prefetch() const {
+        if (row.stride != 1 || endSlot - firstSlot <= 2 * blockDim.x) return;
+        const int shift = groups == nullptr ? 2 : min(groupShift, 2);
+        for (unsigned slot = firstSlot + (threadIdx.x << shift); slot < endSlot;
+             slot += blockDim.x << shift) {
+            const unsigned vector = VectorAt(slot);
+            if (row.IsWhole(vector)) asm volatile("prefetch.L2 [%0];" ::"l"(row.Address(vector)));
         }
     }
 
-    template <class Visit>
-    __device__ void ForEach(Visit visit) const {
-        ForEachVector([&](const Vector<T>& vector, unsigned number, bool isReal) {
-            Batch batch;
-#pragma unroll
-            for (int i = 0; i < Batch::kSize; ++i) batch.key[i] = KeyOf<T>(vector[i], largest);
-            batch.firstIndex = isReal ? row.FirstIndex(number) : Batch::kNoIndex;
-            batch.end = row.length;
-            visit(batch);
-        });
-    }
-
 private:
+    template <class Payload>
+    struct Fetched {
+        Payload payload = {};
+        unsigned index = kPaddingIndex;
+    };
+
     __device__ unsigned VectorAt(unsigned slot) const {
         if (groups == nullptr) return slot;
         return (groups[slot >> groupShift].Index() << groupShift) + (slot & ((1U << groupShift) - 1));
+    }
+
+    template <class Visit>
+    __device__ void ForEachWholeVector(Visit visit) const {
+        const auto fetch = [&](unsigned slot) {
+            Fetched<Vector<T>> fetched{};
+            if (slot >= endSlot) return fetched;
+            const unsigned vector = VectorAt(slot);
+            if (row.IsWhole(vector)) fetched = {Vector<T>::Load(row.Address(vector)), row.FirstIndex(vector)};
+            return fetched;
+        };
+        ForEachFetched(firstSlot, endSlot, fetch, [&](const Fetched<Vector<T>>& fetched) {
+            Candidates<Key<T>, kWidth> candidates{{}, fetched.index};
+#pragma unroll
+            for (int i = 0; i < candidates.kSize; ++i)
+                candidates.key[i] = KeyOf<T>(fetched.payload[i], largest);
+            visit(candidates);
+        });
+    }
+
+    // The ends of a contiguous row, or all of a strided one.
+    template <class Visit>
+    __device__ void ForEachLoneElement(Visit visit) const {
+        const unsigned skipped = row.WholeVectors() * kWidth;
+        const unsigned ends = firstSlot == 0 ? row.length - skipped : 0;
+        const unsigned count = row.stride == 1 ? ends : (endSlot - firstSlot) * kWidth;
+        const auto fetch = [&](unsigned i) {
+            Fetched<Bits<T>> fetched{};
+            if (i >= count) return fetched;
+            const unsigned end = i < row.HeadItems() ? i : i + skipped;
+            const unsigned index =
+                row.stride == 1 ? end : VectorAt(firstSlot + i / kWidth) * kWidth + i % kWidth;
+            if (index < row.length) fetched = {row.data[index * row.stride], index};
+            return fetched;
+        };
+        ForEachFetched(0, count, fetch, [&](const Fetched<Bits<T>>& fetched) {
+            visit(Candidates<Key<T>, 1>{{KeyOf<T>(fetched.payload, largest)}, fetched.index});
+        });
     }
 };
 
 // Items that were collected earlier.
 template <class K>
 struct ItemSource {
-    using Batch = Candidates<K, 1>;
-
     const Item<K>* items;
     unsigned count;
 
     template <class Visit>
     __device__ void ForEach(Visit visit) const {
-        for (unsigned tile = WarpId() * kWarpSize; tile < count; tile += blockDim.x) {
-            const unsigned i = tile + LaneId();
-            const Item<K> item = i < count ? items[i] : Item<K>{};
-            visit(Batch{{item.key}, item.Index(), Batch::kNoIndex});
+        for (unsigned i = threadIdx.x; i - LaneId() < count; i += blockDim.x) {
+            const Item<K> item = items[min(i, count - 1)];
+            visit(Candidates<K, 1>{{item.key}, i < count ? item.Index() : kPaddingIndex});
         }
     }
 };

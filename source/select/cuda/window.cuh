@@ -22,6 +22,7 @@ struct Window {
     }
 
     __device__ bool IsOverKeys() const { return bestKey != worstKey; }
+    __device__ Item<K> BestInside() const { return Item<K>::Of(bestKey, firstIndex); }
     __device__ Item<K> WorstAdmitted() const { return Item<K>::Of(worstKey, lastIndex); }
 
     // This window over a row of group maxima, carried to the row below. A group is 2^groupBits elements, the
@@ -46,11 +47,12 @@ public:
         if (span_ >> shift_ >= bins - 2) ++shift_;
     }
 
-    __device__ bool Covers(K distance) const { return distance <= span_; }
-
+    // A distance outside the window gives the bin after the last. That spares the caller a branch.
     __device__ unsigned BinOf(K distance) const {
-        if (distance == span_) return lastBin_;
-        return distance == 0 ? 0 : 1 + static_cast<unsigned>((distance - 1) >> shift_);
+        unsigned bin = 1 + static_cast<unsigned>((distance - 1) >> shift_);
+        bin = distance == 0 ? 0 : bin;
+        bin = distance == span_ ? lastBin_ : bin;
+        return distance > span_ ? lastBin_ + 1 : bin;
     }
 
     // The part of `window` that is in `bin`, which holds `count` items and follows `before` others.

@@ -3,7 +3,6 @@
 #include <kbest/dtype_traits.h>
 
 #include "select/cuda/block_selector.cuh"
-#include "select/cuda/block_sort.cuh"
 #include "select/cuda/cluster.cuh"
 #include "select/cuda/group_maxima.cuh"
 #include "select/cuda/launch.cuh"
@@ -14,111 +13,100 @@ namespace {
 
 using namespace select;
 
-// Up to here, sorting the candidates is quicker than narrowing them to exactly k.
-constexpr unsigned kFewCandidates = 128;
-
-// Level `level` of this cluster's row: the input, maxima in scratch, or the summit.
-template <class T>
-__device__ Row<T> LevelOf(const Batch& batch, const BlockRadixPlan& plan, int level) {
-    const RowAccess<T> access(batch, Cluster::Id());
-    const Row<T> stored = access.Level(access.Input(), plan.pyramid, min(level, plan.pyramid.levels));
-    if (level <= plan.pyramid.levels) return stored;
-    return {plan.secondBuffer.Data<Bits<T>>(), 1, stored.Groups(plan.summitShift), 0};
-}
-
-// The cluster's blocks write the last level of maxima into the leader's shared memory.
-template <class T>
-__device__ void BuildSummit(const Batch& batch, const BlockRadixPlan& plan) {
-    const GroupMaxima<T> maxima{LevelOf<T>(batch, plan, plan.pyramid.levels), plan.summitShift,
-                                batch.problem.largest, Cluster::InLeader(plan.secondBuffer.Data<Bits<T>>())};
-    const unsigned threads = Cluster::Size() * blockDim.x;
-    const unsigned vectors = maxima.row.Vectors();
-    for (unsigned tile = Cluster::Rank() * blockDim.x + WarpId() * kWarpSize; tile < vectors;
-         tile += threads * kMaximaLoads) {
-        maxima.WriteTile(tile + LaneId(), threads);
-    }
-    Cluster::Sync();
-}
-
 template <class T>
 class RowSelection {
 public:
     __device__ RowSelection(const Batch& batch, const BlockRadixPlan& plan)
         : batch_(batch),
           plan_(plan),
-          k_(min(static_cast<unsigned>(batch.problem.k), LevelOf<T>(batch, plan, 0).length)),
           selector_(plan.state.Data<typename Selector::State>(), plan.histogram.Data()),
           items_(plan.secondBuffer.Data<Item>()),
-          spare_(plan.firstBuffer.Data<Item>()) {}
+          spare_(plan.firstBuffer.Data<Item>()) {
+        selector_.Clear();
+    }
+
+    // The cluster's blocks write the last level of maxima, if there is one, into the leader's shared memory.
+    __device__ void BuildSummit(const Row<T>& input) const {
+        if (!plan_.hasSummit) return __syncthreads();
+        const int below = plan_.pyramid.levels;
+        const GroupMaxima<T> maxima{Level(input, below), plan_.pyramid.maxima[below].groupShift,
+                                    batch_.problem.largest,
+                                    Cluster::InLeader(plan_.secondBuffer.Data<Bits<T>>())};
+        const unsigned tiles = CeilDiv(maxima.row.Vectors(), maxima.kTileVectors);
+        const unsigned warps = Cluster::Size() * (blockDim.x / kWarpSize);
+        for (unsigned tile = WarpId() * Cluster::Size() + Cluster::Rank(); tile < tiles; tile += warps)
+            maxima.WriteTile(tile);
+        Cluster::Sync();
+    }
 
     // Walks from the top level to the input. The candidates of each level are the groups to read in the next.
-    __device__ void Descend() {
-        int level = plan_.pyramid.levels + (plan_.summitShift == BlockRadixPlan::kNoSummit ? 0 : 1);
-        RowSource<T> source = RowSource<T>::Whole(LevelOf<T>(batch_, plan_, level), batch_.problem.largest);
-        window_ = selector_.Bound(source, k_);
+    __device__ void Descend(const Row<T>& input, unsigned k) {
+        int level = plan_.pyramid.levels + (plan_.hasSummit ? 1 : 0);
+        RowSource<T> source = RowSource<T>::Whole(Level(input, level), batch_.problem.largest);
+        if (level == 0) source.Prefetch();
+        window_ = selector_.Bound(source, k);
         const Key<T> bestKey = window_.bestKey;
-        // The top's first window is loose. Below it the bound from above is tight, and one pass is the rule.
-        bool mayFit = window_.admitted <= LooseCount(k_);
+        bool mayFit = Selector::HasTightBound(k) || source.row.length <= k;
         while (true) {
-            if (!mayFit) NarrowTo(LooseCount(k_), source, source.row.length);
-            mayFit = Collect(source);
-            if (!mayFit) continue;
+            // A tight bound makes one pass enough, unless the winners crowd together or tie.
+            if (mayFit) count_ = selector_.Collect(source, window_, spare_, plan_.capacity);
+            if (!mayFit || count_ > plan_.capacity) {
+                selector_.SelectExactly(source, window_, k, source.row.length, spare_);
+                count_ = k;
+            }
+            SwapBuffers();
             if (level == 0) return;
 
-            --level;
-            const int shift =
-                level == plan_.pyramid.levels ? plan_.summitShift : plan_.pyramid.maxima[level].groupShift;
-            source = RowSource<T>::Listed(LevelOf<T>(batch_, plan_, level), batch_.problem.largest, items_,
-                                          count_, shift);
+            const int shift = plan_.pyramid.maxima[--level].groupShift;
+            source = RowSource<T>::Listed(Level(input, level), batch_.problem.largest, items_, count_, shift);
+            source.Prefetch();
             window_ = window_.Below(bestKey, GroupBits<T>(shift), source.row.head, source.row.length);
+            mayFit = true;
         }
     }
 
-    // Puts the best k candidates first.
-    __device__ void Order() {
-        const bool sorted = batch_.problem.sorted;
-        if (!sorted && count_ == k_) return;
-        if (sorted || count_ <= kFewCandidates) {
+    // Writes the best k of the candidates.
+    __device__ void Finish(unsigned k, unsigned length) {
+        const RowOutput<T> output = RowAccess<T>(batch_, Cluster::Id()).Output();
+        const auto slots = static_cast<unsigned>(batch_.problem.k);
+        const bool isDone = !batch_.problem.sorted && count_ == k;
+        if (!isDone && IsQuickToRank()) {
+            RankByCounting(items_, count_, [&](unsigned rank, const Item& item) {
+                if (rank < k) output.Write(rank, item);
+            });
+            output.WriteAll(nullptr, 0, k, slots);
+            return;
+        }
+        if (batch_.problem.sorted) {
             items_ = BlockSort(items_, spare_, count_);
-        } else {
-            const ItemSource<Key<T>> source{items_, count_};
-            NarrowTo(k_, source, LevelOf<T>(batch_, plan_, 0).length);
-            Collect(source);
+        } else if (!isDone) {
+            selector_.SelectExactly(ItemSource<Key<T>>{items_, count_}, window_, k, length, spare_);
+            SwapBuffers();
         }
-    }
-
-    __device__ void Write() const {
-        RowAccess<T>(batch_, Cluster::Id()).WriteAll(items_, k_, 0, static_cast<unsigned>(batch_.problem.k));
+        output.WriteAll(items_, k, 0, slots);
     }
 
 private:
     using Item = ItemOf<T>;
     using Selector = BlockSelector<Key<T>>;
 
-    // More than `limit` >= k items must be admitted so far.
-    template <class Source>
-    __device__ void NarrowTo(unsigned limit, const Source& source, unsigned length) {
-        do {
-            selector_.Count(source, window_);
-            window_ = selector_.Narrow(window_, k_, length);
-        } while (window_.admitted > limit);
+    __device__ Row<T> Level(const Row<T>& input, int level) const {
+        Row<T> row = LevelOf(batch_, plan_.pyramid, Cluster::Id(), input, level);
+        if (level > plan_.pyramid.levels) row.data = plan_.secondBuffer.Data<Bits<T>>();
+        return row;
     }
 
-    // Makes the admitted items the candidates, unless there are too many.
-    template <class Source>
-    __device__ bool Collect(const Source& source) {
-        const unsigned count = selector_.Collect(source, window_, spare_, plan_.capacity);
-        if (count > static_cast<unsigned>(plan_.capacity)) return false;
-        Item* const collected = spare_;
+    // Counting is quadratic, but shorter than a merge sort while each thread has up to this many comparisons.
+    __device__ bool IsQuickToRank() const { return count_ * count_ <= 128 * blockDim.x; }
+
+    __device__ void SwapBuffers() {
+        Item* const filled = spare_;
         spare_ = items_;
-        items_ = collected;
-        count_ = count;
-        return true;
+        items_ = filled;
     }
 
     const Batch& batch_;
     const BlockRadixPlan& plan_;
-    unsigned k_;
     Selector selector_;
     Window<Key<T>> window_{};
     Item* items_;
@@ -129,15 +117,16 @@ private:
 template <class T>
 __global__ void __launch_bounds__(1024)
     BlockRadixKernel(const __grid_constant__ Batch batch, const __grid_constant__ BlockRadixPlan plan) {
-    if (Cluster::Size() > 1) Cluster::Sync();  // the leader has started, so its shared memory may be written
-    AwaitEarlierKernels();
-    if (plan.summitShift != BlockRadixPlan::kNoSummit) BuildSummit<T>(batch, plan);
-    if (Cluster::Rank() != 0) return;
-    AdmitNextKernel();
     RowSelection<T> selection(batch, plan);
-    selection.Descend();
-    selection.Order();
-    selection.Write();
+    Cluster::AwaitStart();
+    AwaitEarlierKernels();
+    AdmitNextKernel();
+    const Row<T> input = RowAccess<T>(batch, Cluster::Id()).Input();
+    selection.BuildSummit(input);
+    if (Cluster::Rank() != 0) return;
+    const unsigned k = Winners(batch, input);
+    selection.Descend(input, k);
+    selection.Finish(k, input.length);
 }
 
 }  // namespace

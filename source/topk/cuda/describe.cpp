@@ -42,7 +42,7 @@ struct Launches {
         std::string text =
             Levels(plan.pyramid) + Grid(rows * plan.clusterSize, plan.threads, plan.sharedBytes);
         if (plan.clusterSize > 1) text += MakeMessage(", cluster ", plan.clusterSize);
-        if (plan.summitShift != BlockRadixPlan::kNoSummit) text += ", " + Groups(plan.summitShift);
+        if (plan.hasSummit) text += ", " + Groups(plan.pyramid.maxima[plan.pyramid.levels].groupShift);
         return text;
     }
 

@@ -13,6 +13,12 @@ namespace {
 using namespace select;
 using Plan = SegmentedSortPlan;
 
+#if __CUDA_ARCH__ == 750
+constexpr int kCountBlocks = 1024 / Plan::kThreads;  // all that this card can hold
+#else
+constexpr int kCountBlocks = Plan::kCountBlocksPerMultiprocessor;
+#endif
+
 constexpr unsigned kBins = Plan::kThreads * kBinsPerThread;
 static_assert(kBins - 2 >= 1U << Plan::kDigitBits);
 
@@ -47,8 +53,8 @@ struct Share {
           piece(blockIdx.x % static_cast<unsigned>(blocksPerRow)),
           access(batch, rowNumber),
           row(access.Input()),
-          k(access.Winners(row)) {
-        row = access.Level(row, plan.pyramid, level);
+          k(Winners(batch, row)) {
+        row = LevelOf(batch, plan.pyramid, rowNumber, row, level);
     }
 
     __device__ RowState<T>& State() const {
@@ -64,13 +70,14 @@ struct Share {
     }
     __device__ Selector MakeSelector() const {
         Selector selector(plan.state.Data<typename Selector::State>(), plan.histogram.Data());
+        selector.Clear();
         __syncthreads();
         return selector;
     }
 
     // Groups may be a few too many, but the results must be exactly k.
     __device__ bool IsNarrowEnough(const Window<Key<T>>& window) const {
-        return window.admitted <= (level == 0 ? k : LooseCount(k));
+        return window.admitted <= (level == 0 ? k : Plan::MostGroups(k));
     }
 
     __device__ RowSource<T> Source() const {
@@ -126,7 +133,7 @@ __device__ bool JoinCounts(const Share<T>& share, unsigned blocks) {
 }
 
 template <class T>
-__global__ void __launch_bounds__(Plan::kThreads)
+__global__ void __launch_bounds__(Plan::kThreads, kCountBlocks)
     CountKernel(const __grid_constant__ Batch batch, const __grid_constant__ Plan plan, int level) {
     AwaitEarlierKernels();
     AdmitNextKernel();
@@ -148,7 +155,7 @@ __global__ void __launch_bounds__(Plan::kThreads)
 
 // A block gathers its piece in shared memory first, so that it needs one global atomic and writes in order.
 template <class T>
-__global__ void __launch_bounds__(Plan::kThreads)
+__global__ void __launch_bounds__(Plan::kThreads, kCountBlocks)
     CollectKernel(const __grid_constant__ Batch batch, const __grid_constant__ Plan plan, int level) {
     constexpr unsigned kCapacity = Plan::kCollectBytes / sizeof(ItemOf<T>);
     AwaitEarlierKernels();
@@ -156,8 +163,9 @@ __global__ void __launch_bounds__(Plan::kThreads)
     const Share<T> share(batch, plan, level, plan.levels[level].collectBlocks);
     auto selector = share.MakeSelector();
     ItemOf<T>* const found = plan.buffer.Data<ItemOf<T>>();
-    const unsigned count = selector.Collect(share.Piece(share.Source(), kCapacity / Row<T>::kWidth),
-                                            share.State().window, found, kCapacity);
+    const unsigned count =
+        selector.Collect(share.Piece(share.Source(), kCapacity / Row<T>::kWidth), share.State().window, found,
+                         kCapacity + RowSource<T>::kMostEndItems);
 
     unsigned* const first = plan.histogram.Data();  // idle here
     if (threadIdx.x == 0 && count > 0) *first = atomicAdd(&share.State().collected, count);
@@ -166,9 +174,9 @@ __global__ void __launch_bounds__(Plan::kThreads)
         ItemOf<T>* const out = share.Items(level) + *first;
         for (unsigned i = threadIdx.x; i < count; i += blockDim.x) out[i] = found[i];
     } else {
-        share.access.WriteAll(found, count, *first, *first + count);
-        if (share.piece == 0)
-            share.access.WriteAll(nullptr, 0, share.k, static_cast<unsigned>(batch.problem.k));
+        const RowOutput<T> output = share.access.Output();
+        output.WriteAll(found, count, *first, *first + count);
+        if (share.piece == 0) output.WriteAll(nullptr, 0, share.k, static_cast<unsigned>(batch.problem.k));
     }
 }
 

@@ -23,6 +23,22 @@ struct Stripe {
     bool largest;
 
     __device__ Bits<T> Load(unsigned step) const { return data[step * stride]; }
+
+    // Those of the steps from `first` on that the stripe has.
+    template <int kCount>
+    __device__ void LoadSteps(unsigned first, Bits<T> (&loaded)[kCount]) const {
+        const Bits<T>* next = data + first * stride;
+        if (first + kCount <= steps) {
+#pragma unroll
+            for (int i = 0; i < kCount; ++i, next += stride) loaded[i] = *next;
+        } else {
+#pragma unroll
+            for (int i = 0; i < kCount; ++i, next += stride) {
+                if (first + i < steps) loaded[i] = *next;
+            }
+        }
+    }
+
     __device__ unsigned Index(unsigned step) const { return stripe + step * stripes; }
 };
 
@@ -51,8 +67,8 @@ __device__ Key<T> Seed(const Stripe<T>& stripe, const HeapPlan& plan, unsigned k
     for (unsigned sample = 0; sample < mine; ++sample) {
         Key<T> best = 0;
 #pragma unroll 8
-        for (unsigned step = sample * HeapPlan::kSampleStride; step < stripe.steps;
-             step += mine * HeapPlan::kSampleStride) {
+        for (unsigned step = sample * plan.sampleStride; step < stripe.steps;
+             step += mine * plan.sampleStride) {
             best = max(best, KeyOf<T>(stripe.Load(step), stripe.largest));
         }
         maxima[sample * blockDim.x + threadIdx.x] = best;
@@ -79,14 +95,10 @@ __device__ Key<T> Seed(const Stripe<T>& stripe, const HeapPlan& plan, unsigned k
 template <class T>
 __device__ void Scan(const Stripe<T>& stripe, Key<T> bound, ThreadHeap<Key<T>>& heap) {
     constexpr int kLoads = sizeof(T) == 8 ? 8 : 16;
+    Bits<T> loaded[kLoads] = {};
+    stripe.LoadSteps(0, loaded);
     for (unsigned first = 0; first < stripe.steps; first += kLoads) {
         const unsigned count = min(stripe.steps - first, unsigned{kLoads});
-        Bits<T> loaded[kLoads] = {};
-        const Bits<T>* next = stripe.data + first * stripe.stride;
-#pragma unroll
-        for (unsigned i = 0; i < kLoads; ++i, next += stripe.stride) {
-            if (i < count) loaded[i] = *next;
-        }
         Key<T> keys[kLoads];
         unsigned survivors = 0;
 #pragma unroll
@@ -94,6 +106,8 @@ __device__ void Scan(const Stripe<T>& stripe, Key<T> bound, ThreadHeap<Key<T>>& 
             keys[i] = KeyOf<T>(loaded[i], stripe.largest);
             if (keys[i] >= bound) survivors |= 1U << i;
         }
+        stripe.LoadSteps(first + kLoads, loaded);  // these arrive while the heap is at work
+
         // Lanes insert together however their survivors are spread over the loads.
         for (survivors &= (1U << count) - 1; survivors != 0; survivors &= survivors - 1) {
             const unsigned i = __ffs(static_cast<int>(survivors)) - 1;
@@ -140,7 +154,8 @@ __global__ void __launch_bounds__(kMaxThreads, 2)
     AdmitNextKernel();
     MergeStripes(heap, plan, k);
     if (first != 0 || !hasRow) return;
-    for (unsigned slot = k; slot-- > 0;) access.Write(slot, heap.PopWorst());
+    const RowOutput<T> output = access.Output();
+    for (unsigned slot = k; slot-- > 0;) output.Write(slot, heap.PopWorst());
 }
 
 }  // namespace

@@ -90,7 +90,7 @@ __global__ void __launch_bounds__(NetworkPlan::kThreads)
         const unsigned slot =
             slotsAreNeighbours ? i % kKept : i << plan.laneShift >> __popc(NetworkPlan::kThreads - 1);
         if (slot < batch.problem.k && firstRow + row < batch.rows) {
-            RowAccess<T>(batch, firstRow + row).Write(slot, results[row * kPitch + slot]);
+            RowAccess<T>(batch, firstRow + row).Output().Write(slot, results[row * kPitch + slot]);
         }
     }
 }

@@ -25,11 +25,10 @@ struct NetworkPlan {
 
 // A heap a thread. Neighbouring threads take neighbouring rows, and each row is dealt out in stripes.
 struct HeapPlan {
-    static constexpr int kSampleStride = 16;
-
     int threads = 0;
     int rowShift = 0;    // 2^rowShift rows a block, each in threads >> rowShift stripes
     int seedMaxima = 0;  // sample maxima a thread; 0 for no seed
+    int sampleStride = 0;
     SharedArray<std::byte> heaps;
     SharedArray<std::byte> seeds;
     std::size_t sharedBytes = 0;
@@ -41,23 +40,22 @@ struct Pyramid {
     static constexpr int kThreads = 256;
 
     struct Maxima {
-        int groupShift = 0;      // one maximum for 2^groupShift vectors of the level below
-        std::int64_t pitch = 0;  // elements from row to row
-        std::size_t offset = 0;  // in scratch
+        int groupShift = 0;       // one maximum for 2^groupShift vectors of the level below
+        int inputBits = 0;        // which stands for 2^inputBits elements of the input
+        std::uint32_t pitch = 0;  // elements from row to row
+        std::size_t offset = 0;   // in scratch
     };
     int levels = 0;
-    Maxima maxima[kMaxLevels];
+    Maxima maxima[kMaxLevels + 1];  // the spare one describes a summit
 };
 
 // One block selects and sorts a row's best k in shared memory, walking down a pyramid of maxima.
 struct BlockRadixPlan {
-    static constexpr int kNoSummit = -1;
-
     Pyramid pyramid;
-    int summitShift = kNoSummit;  // a last level of maxima, which the kernel takes itself into shared memory
+    bool hasSummit = false;  // one more level of maxima, which the kernel takes itself into shared memory
     int threads = 0;
-    int clusterSize = 1;  // blocks that share the reading for the summit
-    int capacity = 0;     // items in each buffer
+    int clusterSize = 1;         // blocks that share the reading for the summit
+    std::uint32_t capacity = 0;  // items in each buffer
     SharedArray<std::byte> state;
     SharedArray<unsigned> histogram;
     SharedArray<std::byte> firstBuffer;
@@ -68,10 +66,14 @@ struct BlockRadixPlan {
 // Many blocks a row select the best k into scratch, and a segmented merge sort orders them.
 struct SegmentedSortPlan {
     static constexpr int kThreads = 512;
-    static constexpr int kDigitBits = 11;        // a count pass narrows the range by at least this much
-    static constexpr int kCollectBytes = 32768;  // of items that a block gathers at once
-    static constexpr int kSortTile = 1024;
+    static constexpr int kDigitBits = 11;            // a count pass narrows the range by at least this much
+    static constexpr int kCollectBytes = 32768;      // of items that a block gathers at once
+    static constexpr int kSortBytesPerGrain = 2048;  // a sorting block has one thread for each item of this
+    static constexpr int kCountBlocksPerMultiprocessor = 3;
     static constexpr std::size_t kRowStateBytes = 64;
+
+    // Groups need not be narrowed to exactly k.
+    KBEST_HOST_DEVICE static constexpr std::uint32_t MostGroups(std::uint32_t k) { return k + k / 8 + 8; }
 
     struct Level {
         int countPasses = 0;

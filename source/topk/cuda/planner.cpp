@@ -27,8 +27,8 @@ CudaPlan PlanHeap(const Problem& p, const DeviceLimits& limits) {
                        PlanFor(p, NetworkShape{std::clamp(Log2(p.n) - 5, 0, 5)}, limits));
     for (int threads = 256; threads >= 32; threads /= 2) {
         const int rowShift = std::min(Log2(p.inner), 5);
-        if (auto plan =
-                PlanFor(p, HeapShape{threads, rowShift, threads >> rowShift > 1 && p.n >= 64 * p.k}, limits))
+        if (auto plan = PlanFor(
+                p, HeapShape{threads, rowShift, threads >> rowShift > 1 && p.n >= 64 * p.k ? 8 : 0}, limits))
             return Because("heaps", plan);
     }
     return Because("heaps", PlanFor(p, HeapShape{}, limits));

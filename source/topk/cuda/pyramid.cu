@@ -12,20 +12,22 @@ namespace {
 
 using namespace select;
 
-constexpr unsigned kTileVectors = Pyramid::kThreads * kMaximaLoads;
+constexpr unsigned kWarps = Pyramid::kThreads / kWarpSize;
 
-// For rows whose items are neighbours in memory: a block takes one tile of one row.
+// For rows whose items are neighbours in memory: each warp takes one tile.
 template <class T>
 __global__ void __launch_bounds__(Pyramid::kThreads)
     RowMaximaKernel(const __grid_constant__ Batch batch, const __grid_constant__ Pyramid pyramid, int level,
                     unsigned tilesPerRow) {
     AwaitEarlierKernels();
     AdmitNextKernel();
-    const RowAccess<T> access(batch, blockIdx.x / tilesPerRow);
+    const unsigned task = blockIdx.x * kWarps + WarpId();
+    const unsigned row = task / tilesPerRow;
+    if (row >= batch.rows) return;
     const Pyramid::Maxima& target = pyramid.maxima[level];
-    const GroupMaxima<T> maxima{access.Level(access.Input(), pyramid, level), target.groupShift,
-                                batch.problem.largest, access.MaximaData(target)};
-    maxima.WriteTile(blockIdx.x % tilesPerRow * kTileVectors + threadIdx.x, Pyramid::kThreads);
+    const GroupMaxima<T> maxima{LevelOf(batch, pyramid, row, RowAccess<T>(batch, row).Input(), level),
+                                target.groupShift, batch.problem.largest, MaximaOf<T>(batch, target, row)};
+    maxima.WriteTile(task % tilesPerRow);
 }
 
 // For strided rows: a thread takes one group, and its neighbours take that group of the next `lanes` rows.
@@ -40,8 +42,7 @@ __global__ void __launch_bounds__(Pyramid::kThreads)
     const auto group = static_cast<unsigned>(task % target.pitch);
     const std::uint64_t rowNumber = task / target.pitch * lanes + thread % lanes;
     if (rowNumber >= static_cast<std::uint64_t>(batch.rows)) return;
-    const RowAccess<T> access(batch, static_cast<unsigned>(rowNumber));
-    const Row<T> row = access.Input();
+    const Row<T> row = RowAccess<T>(batch, static_cast<unsigned>(rowNumber)).Input();
     if (group >= row.Groups(target.groupShift)) return;
 
     const int groupBits = GroupBits<T>(target.groupShift);
@@ -54,7 +55,8 @@ __global__ void __launch_bounds__(Pyramid::kThreads)
 #pragma unroll
         for (const Bits<T> bits : loaded) best = max(best, KeyOf<T>(bits, batch.problem.largest));
     }
-    access.MaximaData(target)[group] = FromKey<T>(static_cast<Bits<T>>(best), batch.problem.largest);
+    MaximaOf<T>(batch, target, static_cast<unsigned>(rowNumber))[group] =
+        FromKey<T>(static_cast<Bits<T>>(best), batch.problem.largest);
 }
 
 template <class T>
@@ -68,9 +70,11 @@ void LaunchLevel(const Batch& batch, const Pyramid& pyramid, int level, cudaStre
                                       {CeilDiv<std::int64_t>(threads, Pyramid::kThreads), Pyramid::kThreads},
                                       stream, batch, target, static_cast<unsigned>(lanes));
     } else {
-        const auto tiles = CeilDiv<std::int64_t>(target.pitch << target.groupShift, kTileVectors);
-        Launch<RowMaximaKernel<T>>("TopK: row maxima", {batch.rows * tiles, Pyramid::kThreads}, stream, batch,
-                                   pyramid, level, static_cast<unsigned>(tiles));
+        const auto tiles = CeilDiv<std::int64_t>(std::int64_t{target.pitch} << target.groupShift,
+                                                 GroupMaxima<T>::kTileVectors);
+        Launch<RowMaximaKernel<T>>("TopK: row maxima",
+                                   {CeilDiv<std::int64_t>(batch.rows * tiles, kWarps), Pyramid::kThreads},
+                                   stream, batch, pyramid, level, static_cast<unsigned>(tiles));
     }
 }
 

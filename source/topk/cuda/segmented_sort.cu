@@ -15,15 +15,17 @@ namespace {
 using namespace select;
 using Plan = SegmentedSortPlan;
 
-constexpr unsigned kTile = Plan::kSortTile;
-constexpr int kThreads = 256;
+template <class K>
+constexpr unsigned kThreads = Plan::kSortBytesPerGrain / sizeof(Item<K>);
+template <class K>
+constexpr unsigned kTile = kThreads<K>* kSortGrain;
 
 struct Pass {
     std::size_t fromOffset;
     std::size_t toOffset;
     std::int64_t pitch;
     unsigned tilesPerRow;
-    unsigned runLength;  // of the sorted runs that it merges; 0 to sort tiles
+    unsigned runTiles;  // the length of the sorted runs that it merges; 0 to sort tiles
     bool isLast;
 };
 
@@ -45,12 +47,28 @@ __device__ unsigned SplitOfMerge(const Item<K>* a, unsigned aCount, const Item<K
     return low;
 }
 
-// Items [first, first + count) of the merge of the two runs that hold them, from `row` into `merged`.
+// Fills staged[0, count) from address(i), with all of a thread's loads in flight at once.
+template <class K, class Address>
+__device__ void LoadTile(unsigned count, Item<K>* staged, Address address) {
+    Item<K> loaded[kSortGrain] = {};
+#pragma unroll
+    for (int step = 0; step < kSortGrain; ++step) {
+        const unsigned i = step * kThreads<K> + threadIdx.x;
+        if (i < count) loaded[step] = *address(i);
+    }
+#pragma unroll
+    for (int step = 0; step < kSortGrain; ++step) staged[step * kThreads<K> + threadIdx.x] = loaded[step];
+    __syncthreads();
+}
+
+// Tile `tile`, of `count` items, of the merge of the two runs that hold it, from `row` into `merged`.
 template <class K>
-__device__ void MergeTile(const Item<K>* row, unsigned rowCount, unsigned runLength, unsigned first,
+__device__ void MergeTile(const Item<K>* row, unsigned rowCount, unsigned runTiles, unsigned tile,
                           unsigned count, Item<K>* staged, Item<K>* merged) {
     __shared__ unsigned splits[2];
-    const unsigned pair = first & ~(2 * runLength - 1);
+    const unsigned first = tile * kTile<K>;
+    const unsigned runLength = runTiles * kTile<K>;
+    const unsigned pair = (tile & ~(2 * runTiles - 1)) * kTile<K>;
     const unsigned aCount = min(runLength, rowCount - pair);
     const unsigned bCount = min(runLength, rowCount - pair - aCount);
     const Item<K>* const a = row + pair;
@@ -62,67 +80,65 @@ __device__ void MergeTile(const Item<K>* row, unsigned rowCount, unsigned runLen
     __syncthreads();
 
     const unsigned fromA = splits[1] - splits[0];
-    for (unsigned i = threadIdx.x; i < count; i += blockDim.x) {
-        staged[i] = i < fromA ? a[splits[0] + i] : b[first - pair - splits[0] + i - fromA];
-    }
-    __syncthreads();
-
-    for (unsigned i = threadIdx.x; i < count; i += blockDim.x) {
-        const bool isA = i < fromA;
-        const Item<K> item = staged[i];
-        const unsigned better =
-            CountBetter(isA ? staged + fromA : staged, isA ? count - fromA : fromA, kTile, item);
-        merged[(isA ? i : i - fromA) + better] = item;
-    }
+    const unsigned firstB = first - pair - splits[0];
+    LoadTile(count, staged,
+             [&](unsigned i) { return i < fromA ? a + splits[0] + i : b + firstB + (i - fromA); });
+    if (threadIdx.x * kSortGrain < count)
+        MergeGrain(staged, 0, fromA, count, threadIdx.x * kSortGrain, merged);
     __syncthreads();
 }
 
 template <class T>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads<Key<T>>)
     SortPassKernel(const __grid_constant__ Batch batch, const Pass pass) {
-    __shared__ ItemOf<T> buffers[2][kTile];
+    constexpr unsigned kItems = kTile<Key<T>>;
+    __shared__ ItemOf<T> buffers[2][kItems];
     AwaitEarlierKernels();
     AdmitNextKernel();
     const unsigned rowNumber = blockIdx.x / pass.tilesPerRow;
     const RowAccess<T> access(batch, rowNumber);
-    const unsigned rowCount = access.Winners(access.Input());
-    const unsigned first = blockIdx.x % pass.tilesPerRow * kTile;
-    const unsigned count = min(kTile, rowCount - min(first, rowCount));
+    const unsigned rowCount = Winners(batch, access.Input());
+    const unsigned tile = blockIdx.x % pass.tilesPerRow;
+    const unsigned first = tile * kItems;
+    const unsigned count = min(kItems, rowCount - min(first, rowCount));
     const auto* const from =
         reinterpret_cast<const ItemOf<T>*>(batch.scratch + pass.fromOffset) + rowNumber * pass.pitch;
 
     const ItemOf<T>* sorted = buffers[1];
-    if (pass.runLength == 0) {
-        for (unsigned i = threadIdx.x; i < count; i += blockDim.x) buffers[0][i] = from[first + i];
-        __syncthreads();
+    if (pass.runTiles == 0) {
+        LoadTile(count, buffers[0], [&](unsigned i) { return from + first + i; });
         sorted = BlockSort(buffers[0], buffers[1], count);
     } else if (count > 0) {
-        MergeTile(from, rowCount, pass.runLength, first, count, buffers[0], buffers[1]);
+        MergeTile(from, rowCount, pass.runTiles, tile, count, buffers[0], buffers[1]);
     }
 
     if (pass.isLast) {
-        access.WriteAll(sorted, count, first, min(first + kTile, static_cast<unsigned>(batch.problem.k)));
+        access.Output().WriteAll(sorted, count, first,
+                                 min(first + kItems, static_cast<unsigned>(batch.problem.k)));
     } else {
         auto* const to = reinterpret_cast<ItemOf<T>*>(batch.scratch + pass.toOffset) + rowNumber * pass.pitch;
         for (unsigned i = threadIdx.x; i < count; i += blockDim.x) to[first + i] = sorted[i];
     }
 }
 
+template <class T>
+void LaunchPasses(const Batch& batch, const Plan& plan, cudaStream_t stream) {
+    const auto tiles = static_cast<unsigned>(CeilDiv<std::int64_t>(batch.problem.k, kTile<Key<T>>));
+    Pass pass{plan.itemsOffset[0], plan.itemsOffset[1], plan.itemPitch, tiles, 0, false};
+    for (unsigned sortedTiles = 1; !pass.isLast; sortedTiles *= 2) {
+        pass.isLast = sortedTiles >= tiles;
+        Launch<SortPassKernel<T>>("TopK: segmented sort", {batch.rows * tiles, kThreads<Key<T>>}, stream,
+                                  batch, pass);
+        std::swap(pass.fromOffset, pass.toOffset);
+        pass.runTiles = sortedTiles;
+    }
+}
+
 }  // namespace
 
 void LaunchSegmentedSort(const Batch& batch, const SegmentedSortPlan& plan, CUstream_st* stream) {
-    const auto tiles = CeilDiv<std::int64_t>(batch.problem.k, kTile);
-    Pass pass{
-        plan.itemsOffset[0], plan.itemsOffset[1], plan.itemPitch, static_cast<unsigned>(tiles), 0, false};
-    for (std::int64_t sortedLength = kTile; !pass.isLast; sortedLength *= 2) {
-        pass.isLast = sortedLength >= batch.problem.k;
-        DispatchDataType(batch.problem.dataType, [&]<class T>(std::type_identity<T>) {
-            Launch<SortPassKernel<T>>("TopK: segmented sort", {batch.rows * tiles, kThreads}, stream, batch,
-                                      pass);
-        });
-        std::swap(pass.fromOffset, pass.toOffset);
-        pass.runLength = static_cast<unsigned>(sortedLength);
-    }
+    DispatchDataType(batch.problem.dataType,
+                     [&]<class T>(std::type_identity<T>) { LaunchPasses<T>(batch, plan, stream); });
 }
 
 }  // namespace kbest::topk

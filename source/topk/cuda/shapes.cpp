@@ -41,7 +41,10 @@ private:
 
 int64_t Rows(const Problem& problem) { return problem.outer * problem.inner; }
 size_t ItemBytes(TENSOR_DATA_TYPE dataType) { return select::ItemBytes(UnitSize(dataType)); }
-int64_t LooseCount(int64_t k) { return select::LooseCount(static_cast<std::uint32_t>(k)); }
+
+int GroupBits(const Problem& problem, int groupShift) {
+    return std::countr_zero(static_cast<unsigned>(VectorWidth(problem))) + groupShift;
+}
 
 // Equal batches, as few as the grid and the scratch cap allow.
 int64_t BatchRows(const Problem& problem, int64_t blocksPerRow, size_t scratchPerRow = 0) {
@@ -59,11 +62,19 @@ int64_t BatchRows(const Problem& problem, int64_t blocksPerRow, size_t scratchPe
     return Rows(problem) <= most ? Rows(problem) : CeilDiv(Rows(problem), CeilDiv(Rows(problem), most));
 }
 
-// Adds a level to the pyramid, and returns its length.
-int64_t AddLevel(const Problem& problem, int64_t lengthBelow, int groupShift, Pyramid& pyramid) {
+// Describes the level above those that the pyramid has, and returns its length.
+int64_t DescribeNextLevel(const Problem& problem, int64_t lengthBelow, int groupShift, Pyramid& pyramid) {
     const int64_t length = GroupCount(problem, lengthBelow, groupShift);
     const int64_t width = VectorWidth(problem);
-    pyramid.maxima[pyramid.levels++] = {groupShift, (length + width - 1) & -width, 0};
+    const int bitsBelow = pyramid.levels == 0 ? 0 : pyramid.maxima[pyramid.levels - 1].inputBits;
+    pyramid.maxima[pyramid.levels] = {groupShift, bitsBelow + GroupBits(problem, groupShift),
+                                      static_cast<std::uint32_t>((length + width - 1) & -width), 0};
+    return length;
+}
+
+int64_t AddLevel(const Problem& problem, int64_t lengthBelow, int groupShift, Pyramid& pyramid) {
+    const int64_t length = DescribeNextLevel(problem, lengthBelow, groupShift, pyramid);
+    ++pyramid.levels;
     return length;
 }
 
@@ -85,7 +96,8 @@ void PlacePyramid(const Problem& problem, Pyramid& pyramid, ScratchLayout& scrat
 // No fewer than any kernel has for one row.
 int64_t MostBlocksPerRow(const Problem& problem) { return problem.n / 256 + 16; }
 
-size_t HistogramBins(int threads) { return static_cast<size_t>(threads) * select::kBinsPerThread; }
+// Room for what a tight bound admits from random data, so that one pass is nearly always enough.
+int64_t RoomyCapacity(int64_t k) { return k + k / 2 + 40; }
 
 // Count passes that bring `bits` of key or index down to one value.
 int PassesOver(int bits) { return CeilDiv(bits, SegmentedSortPlan::kDigitBits); }
@@ -101,7 +113,8 @@ SegmentedSortPlan::Level PlanLevel(const Problem& problem, int64_t length, int64
 
     // Each block adds a whole histogram to the row's, so it should count many more items than that.
     const int64_t resident =
-        int64_t{limits.multiprocessors} * std::min(limits.threadsPerMultiprocessor / Plan::kThreads, 3);
+        int64_t{limits.multiprocessors} *
+        std::min(limits.threadsPerMultiprocessor / Plan::kThreads, Plan::kCountBlocksPerMultiprocessor);
     level.countBlocks =
         std::max<int64_t>(std::min(resident / batchRows, slots / (2 * int64_t{Plan::kThreads})), 1);
     if (wanted < length) {
@@ -117,9 +130,7 @@ SegmentedSortPlan::Level PlanLevel(const Problem& problem, int64_t length, int64
 int VectorWidth(const Problem& problem) { return select::kVectorBytes / UnitSize(problem.dataType); }
 
 int64_t GroupCount(const Problem& problem, int64_t length, int groupShift) {
-    const int64_t width = VectorWidth(problem);
-    const int groupBits = std::countr_zero(static_cast<unsigned>(width)) + groupShift;
-    return ((length + width - 2) >> groupBits) + 1;
+    return ((length + VectorWidth(problem) - 2) >> GroupBits(problem, groupShift)) + 1;
 }
 
 int64_t MaxHeapK(TENSOR_DATA_TYPE dataType, const DeviceLimits& limits) {
@@ -127,11 +138,12 @@ int64_t MaxHeapK(TENSOR_DATA_TYPE dataType, const DeviceLimits& limits) {
 }
 
 int64_t MaxBlockRadixK(TENSOR_DATA_TYPE dataType, const DeviceLimits& limits) {
-    const size_t fixed = select::kSelectorStateBytes + HistogramBins(1024) * sizeof(unsigned);
+    const size_t fixed =
+        select::SelectorStateBytes(UnitSize(dataType)) + select::HistogramSize(1024) * sizeof(unsigned);
     const size_t forBuffers = limits.sharedBytesPerBlock - std::min(fixed, limits.sharedBytesPerBlock);
-    // The inverse of LooseCount, for buffers whose sizes are rounded up to 16 bytes.
-    const auto capacity = static_cast<int64_t>(forBuffers / 2 / ItemBytes(dataType)) - 1;
-    return std::max<int64_t>((capacity - LooseCount(0)) * 8 / 9, 0);
+    const auto most =
+        static_cast<int64_t>(forBuffers / 2 / kSharedAlignment * kSharedAlignment / ItemBytes(dataType));
+    return most >= RoomyCapacity(select::kBoundParts / 2) ? most : 0;
 }
 
 std::optional<CudaPlan> PlanFor(const Problem& problem, const NetworkShape& shape,
@@ -155,7 +167,8 @@ std::optional<CudaPlan> PlanFor(const Problem& problem, const HeapShape& shape, 
     SharedLayout shared;
     plan.heaps =
         shared.AddBytes(static_cast<size_t>(problem.k) * shape.threads * ItemBytes(problem.dataType));
-    if (shape.seeded) {
+    if (shape.sampleStride > 0) {
+        plan.sampleStride = shape.sampleStride;
         // The k-th best of 2k maxima lets through 1.4 times as much as the k-th best of the sample itself.
         plan.seedMaxima = static_cast<int>(CeilDiv<int64_t>(2 * problem.k, shape.threads >> shape.rowShift));
         plan.seeds = shared.AddBytes(sizeof(std::uint64_t) << shape.rowShift);
@@ -176,24 +189,23 @@ std::optional<CudaPlan> PlanFor(const Problem& problem, const BlockRadixShape& s
         length = AddLevel(problem, length, shape.groupShifts[i], plan.pyramid);
     size_t summitBytes = 0;
     if (shape.summitShift != kNoGroups) {
-        plan.summitShift = shape.summitShift;
+        plan.hasSummit = true;
         summitBytes =
-            static_cast<size_t>(GroupCount(problem, length, shape.summitShift)) * UnitSize(problem.dataType);
+            static_cast<size_t>(DescribeNextLevel(problem, length, shape.summitShift, plan.pyramid)) *
+            UnitSize(problem.dataType);
     }
 
-    // Below the top level the buffers have room for more than a loose count, so that one pass is usually
-    // enough.
-    const bool hasGroups = shape.levels > 0 || shape.summitShift != kNoGroups;
-    const int64_t capacity = LooseCount(problem.k) + (hasGroups ? problem.k / 4 + 32 : 0);
+    const bool hasTightBound = shape.levels > 0 || plan.hasSummit || problem.k <= select::kBoundParts / 2;
+    const int64_t capacity = hasTightBound ? RoomyCapacity(problem.k) : problem.k;
     const size_t bufferBytes = static_cast<size_t>(capacity) * ItemBytes(problem.dataType);
     SharedLayout shared;
-    plan.state = shared.AddBytes(select::kSelectorStateBytes);
-    plan.histogram = shared.Add<unsigned>(HistogramBins(shape.threads));
+    plan.state = shared.AddBytes(select::SelectorStateBytes(UnitSize(problem.dataType)));
+    plan.histogram = shared.Add<unsigned>(select::HistogramSize(shape.threads));
     plan.firstBuffer = shared.AddBytes(bufferBytes);
     plan.secondBuffer = shared.AddBytes(std::max(bufferBytes, summitBytes));
     plan.sharedBytes = shared.Bytes();
     if (plan.sharedBytes > limits.sharedBytesPerBlock) return std::nullopt;
-    plan.capacity = static_cast<int>(capacity);
+    plan.capacity = static_cast<std::uint32_t>(capacity);
 
     const int64_t batchRows =
         BatchRows(problem, MostBlocksPerRow(problem), PyramidBytes(problem, plan.pyramid));
@@ -207,19 +219,23 @@ std::optional<CudaPlan> PlanFor(const Problem& problem, const SegmentedSortShape
     using Plan = SegmentedSortPlan;
     Plan plan;
     SharedLayout shared;
-    plan.state = shared.AddBytes(select::kSelectorStateBytes);
-    plan.histogram = shared.Add<unsigned>(HistogramBins(Plan::kThreads));
-    plan.buffer = shared.AddBytes(Plan::kCollectBytes);
+    plan.state = shared.AddBytes(select::SelectorStateBytes(UnitSize(problem.dataType)));
+    plan.histogram = shared.Add<unsigned>(select::HistogramSize(Plan::kThreads));
+    // The piece that holds the ends of an unaligned row has up to two vectors more.
+    plan.buffer =
+        shared.AddBytes(Plan::kCollectBytes + 2 * ItemBytes(problem.dataType) * VectorWidth(problem));
     plan.sharedBytes = shared.Bytes();
 
     // The first item buffer takes the winners. The second takes the list of groups, and later serves the
     // merges.
     const bool hasGroups = shape.groupShift != kNoGroups;
     const int64_t groups = hasGroups ? AddLevel(problem, problem.n, shape.groupShift, plan.pyramid) : 0;
-    plan.itemPitch = hasGroups ? LooseCount(problem.k) : problem.k;
+    plan.itemPitch = hasGroups ? Plan::MostGroups(static_cast<std::uint32_t>(problem.k)) : problem.k;
     const size_t itemBytes = static_cast<size_t>(plan.itemPitch) * ItemBytes(problem.dataType);
+    const size_t sortTile = Plan::kSortBytesPerGrain / ItemBytes(problem.dataType) * select::kSortGrain;
     const size_t firstBytes = problem.sorted ? itemBytes : 0;
-    const size_t secondBytes = hasGroups || (problem.sorted && problem.k > Plan::kSortTile) ? itemBytes : 0;
+    const size_t secondBytes =
+        hasGroups || (problem.sorted && static_cast<size_t>(problem.k) > sortTile) ? itemBytes : 0;
     const size_t histogramBytes = plan.histogram.count * sizeof(unsigned);
     const int64_t vectors = GroupCount(problem, problem.n, 0);
     // Only rows that several blocks count need a histogram in scratch.

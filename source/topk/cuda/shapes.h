@@ -23,7 +23,7 @@ struct NetworkShape {
 struct HeapShape {
     int threads = 32;
     int rowShift = 0;
-    bool seeded = false;  // needs two stripes or more
+    int sampleStride = 0;  // a seed reads one item in so many, and needs two stripes or more; 0 for none
 };
 
 struct BlockRadixShape {

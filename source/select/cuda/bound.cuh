@@ -1,0 +1,87 @@
+// Proven lower bounds for a row's k-th best key. The k-th best of the maxima of disjoint parts of a row is
+// one, since each of k parts then holds an item that reaches it.
+#pragma once
+
+#include <kbest/block/reduce.cuh>
+
+#include "select/cuda/source.cuh"
+
+namespace kbest::select {
+
+template <class K>
+struct KeyRange {
+    K best;
+    K worst;
+};
+
+// Raises kBoundParts zeroed maxima to those of the row's parts. Neighbours go to different parts, so that a
+// sorted row is bounded as tightly as a random one.
+template <class T>
+__device__ void TakePartMaxima(const RowSource<T>& source, Key<T>* parts) {
+    constexpr unsigned kWidth = Vector<T>::kWidth;
+    source.ForEach([&](const auto& candidates) {
+        if (!candidates.IsReal()) return;
+        const unsigned position = candidates.firstIndex + source.row.head;
+        Key<T>* const column = parts + position / kWidth % (kBoundParts / kWidth);
+#pragma unroll
+        for (int i = 0; i < candidates.kSize; ++i) {
+            const unsigned element = candidates.kSize == 1 ? position % kWidth : i;
+            atomicMax(column + element * (kBoundParts / kWidth), candidates.key[i]);
+        }
+    });
+}
+
+// One warp bisects for a key that k of the parts reach, and hardly more.
+template <class K>
+__device__ KeyRange<K> BisectParts(const K* parts, unsigned k) {
+    constexpr int kPerLane = kBoundParts / kWarpSize;
+    constexpr int kMostSteps = 12;  // more are needed only among ties, which no key can separate
+    K keys[kPerLane];
+    K best = 0;
+#pragma unroll
+    for (int i = 0; i < kPerLane; ++i) {
+        keys[i] = parts[i * kWarpSize + LaneId()];
+        best = max(best, keys[i]);
+    }
+    const auto leastFrom = [&](K floor) {
+        K above = ~K{0};  // keys under the floor wrap around to great distances
+#pragma unroll
+        for (const K key : keys) above = min(above, key - floor);
+        return floor + WarpReduce(above, MinOp{});
+    };
+
+    KeyRange<K> range{WarpReduce(best, MaxOp{}), 0};
+    K highest = range.best;
+    K probe = leastFrom(1);  // a short row leaves parts at zero
+    for (int step = 0; range.worst < highest; ++step) {
+        if (step == kMostSteps) return {range.best, range.worst == 0 ? 0 : leastFrom(range.worst)};
+        unsigned reach = 0;
+#pragma unroll
+        for (const K key : keys) reach += key >= probe ? 1 : 0;
+        reach = WarpReduce(reach, SumOp{});
+        if (reach < k) {
+            highest = probe - 1;
+        } else {
+            range.worst = probe;
+            if (reach <= k + k / 16 + 1) break;
+        }
+        probe = highest - (highest - range.worst) / 2;
+    }
+    return range;
+}
+
+// A loose bound for any k: the least maximum of the row's vectors, of which there must be k or more.
+template <class T>
+__device__ KeyRange<Key<T>> RangeOfVectors(const RowSource<T>& source, Key<T>* storage) {
+    KeyRange<Key<T>> range{0, kGreatestKey<T>};
+    source.ForEach([&](const auto& candidates) {
+        if (!candidates.IsReal()) return;
+        Key<T> best = 0;
+#pragma unroll
+        for (const Key<T> key : candidates.key) best = max(best, key);
+        range = {max(range.best, best), min(range.worst, best)};
+    });
+    return {BlockReduce(range.best, MaxOp{}, storage), BlockReduce(range.worst, MinOp{}, storage)};
+}
+
+}  // namespace kbest::select
