@@ -21,6 +21,7 @@ template <class Item, bool kIsFloat>
 Kernels<KeyFor<Item>> KernelsFor(const ItemFormat& format) {
     using Key = KeyFor<Item>;
     return {.format = format,
+            .vectorBytes = kLanes<hn::ScalableTag<std::int8_t>>,
 
             .filter = Filter<Item, kIsFloat>,
             .filterBest = FilterBest<Item, kIsFloat>,

@@ -54,7 +54,7 @@ struct Kernels {
                             std::int64_t end, std::int64_t origin, Key bound, Candidates<Key>& out);
 
     ItemFormat format;
-
+    std::int64_t vectorBytes;
     Filter filter;
     Filter filterBest;    // appends only the best of them
     Filter filterMaxima;  // reads what groupMaxima wrote

@@ -49,6 +49,41 @@ HWY_INLINE void StoreFolded(D d, hn::Vec<D> v, hn::TFromD<D>* to) {
 }
 
 // Notices negative NaNs, whose bits are the greatest of all as unsigned integers.
+#if HWY_TARGET == HWY_AVX3
+// Intel cores have one port for 512-bit maxima, which the extremes fill, and another for comparisons.
+template <class D>
+class NanWatch {
+public:
+    using Item = hn::TFromD<D>;
+
+    HWY_INLINE explicit NanWatch(const ItemFormat& format)
+        : limit_(hn::Set(D{}, static_cast<Item>(std::numeric_limits<Item>::min() + format.infinity))) {}
+
+    HWY_INLINE void See(hn::Vec<D> a, hn::Vec<D> b) {
+        Narrow(even_, a);
+        Narrow(odd_, b);
+    }
+
+    HWY_INLINE bool FoundOne(const Item* /*items*/, std::int64_t /*count*/) const {
+        return !hn::AllTrue(D{}, hn::And(even_, odd_));
+    }
+
+private:
+    // One masked comparison, which Highway's And of two masks does not become.
+    HWY_INLINE void Narrow(hn::Mask<D>& clear, hn::Vec<D> bits) const {
+        if constexpr (sizeof(Item) == 2)
+            clear.raw = _mm512_mask_cmple_epu16_mask(clear.raw, bits.raw, limit_.raw);
+        if constexpr (sizeof(Item) == 4)
+            clear.raw = _mm512_mask_cmple_epu32_mask(clear.raw, bits.raw, limit_.raw);
+        if constexpr (sizeof(Item) == 8)
+            clear.raw = _mm512_mask_cmple_epu64_mask(clear.raw, bits.raw, limit_.raw);
+    }
+
+    hn::Vec<D> limit_;  // -inf
+    hn::Mask<D> even_ = hn::FirstN(D{}, kLanes<D>);
+    hn::Mask<D> odd_ = even_;
+};
+#else
 template <class D>
 class NanWatch {
 public:
@@ -73,8 +108,9 @@ public:
     }
 
 private:
-    // Few targets have a 64-bit maximum. That of each half is an upper bound, which -inf can push too high.
-    static constexpr bool kInHalves = sizeof(Item) == 8 && kLanes<D> > 1 && HWY_TARGET > HWY_AVX3;
+    // These targets have no 64-bit maximum. That of each half is an upper bound, which -inf can push too
+    // high.
+    static constexpr bool kInHalves = sizeof(Item) == 8 && kLanes<D> > 1;
     using Words = hn::Repartition<hwy::UnsignedFromSize<kInHalves ? 4 : sizeof(Item)>, D>;
 
     HWY_INLINE hn::Mask<D> IsNan(hn::Vec<D> bits) const {
@@ -84,6 +120,7 @@ private:
     hn::Vec<D> infinity_;
     hn::Vec<Words> ceiling_;
 };
+#endif
 
 // Reads groups from first to last, as a plain maximum would, so that hardware prefetchers keep up. The pass
 // is bound by its instruction count when a row lies in L2, so the templates unroll it without index

@@ -13,7 +13,7 @@ constexpr std::int64_t kMinGroupedItems = 512;
 std::int64_t GroupItems(std::int64_t count, std::int64_t k, int itemSize) {
     if (count < kMinGroupedItems) return 0;
     // Ranking the groups costs count / items, and reading the best again k * items: balance the two.
-    // The optimum is flat: on Zen 3, groups of 32, 64 and 128 all take 12.2 us for 128 of 128,000 floats.
+    // The optimum is flat: on Zen 3, groups of 32, 64 and 128 all take about 12 us for 128 of 128,000 floats.
     const int log2Ratio = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count / k)));
     const std::int64_t items =
         std::clamp(std::int64_t{2} << (log2Ratio / 2), kMinGroupBytes / itemSize, kMaxGroupItems);
@@ -26,11 +26,15 @@ template <class Key>
 void Selector<Key>::Feed(RowState<Key>& row, const std::byte* items, std::int64_t count,
                          std::int64_t origin) const {
     const int size = kernels_.format.size;
-    const std::int64_t groupItems = sizes_.groups > 0 ? GroupItems(count, sizes_.k, size) : 0;
+    std::int64_t groupItems = sizes_.groups > 0 ? GroupItems(count, sizes_.k, size) : 0;
     if (groupItems == 0) {
         FeedRange(row, items, 0, count, origin);
         return;
     }
+    // The widest vectors halve the cost of a second read but not that of a group, so groups double if many
+    // remain.
+    const bool manyGroups = count / groupItems >= std::max(8 * sizes_.k, 4 * MinGroups(size));
+    if (kernels_.vectorBytes == kVectorBytes && manyGroups && groupItems < kMaxGroupItems) groupItems *= 2;
     const std::int64_t chunk = sizes_.groups * groupItems;
     for (std::int64_t begin = 0; begin < count && !row.closed; begin += chunk) {
         if (row.list.count > sizes_.k) Tighten(row);
