@@ -53,7 +53,7 @@ private:
                     problem_.inner == 1 ? rowShift <= 4 : 1 << rowShift <= 8 * problem_.inner;
                 if (!followsMemory || problem_.n / stripes > kMostPerThread || stripes > problem_.n) continue;
                 Add(HeapShape{threads, rowShift, 0});
-                for (int sampleStride = 4; sampleStride <= 16 && stripes > 1; sampleStride *= 2) {
+                for (int sampleStride = 16; sampleStride <= 64 && stripes > 1; sampleStride *= 2) {
                     Add(HeapShape{threads, rowShift, sampleStride});
                 }
             }

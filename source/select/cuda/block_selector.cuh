@@ -35,12 +35,16 @@ public:
     // `histogram` has HistogramSize(blockDim.x) counters.
     __device__ BlockSelector(State* state, unsigned* histogram) : state_(state), histogram_(histogram) {}
 
-    // Comes first, and a barrier after it.
+    // Comes first, and a barrier after it. Collect alone needs only ClearCount.
     __device__ void Clear() const {
 #pragma unroll
         for (int i = 0; i < kBinsPerThread; ++i) histogram_[threadIdx.x * kBinsPerThread + i] = 0;
 #pragma unroll 1
         for (unsigned part = threadIdx.x; part < kBoundParts; part += blockDim.x) state_->parts[part] = 0;
+        ClearCount();
+    }
+
+    __device__ void ClearCount() const {
         if (threadIdx.x == 0) state_->collected = 0;
     }
 
@@ -74,16 +78,19 @@ public:
         const Binning<K> binning(window, Bins());
         source.ForEach([&](const auto& candidates) {
             if (!candidates.IsReal()) return;
-            if (window.IsOverKeys()) {
+            K distances[candidates.kSize];
 #pragma unroll
-                for (const K key : candidates.key) CountAt(binning, window.bestKey - key);
-            } else {
+            for (int i = 0; i < candidates.kSize; ++i) distances[i] = window.bestKey - candidates.key[i];
+            if (!window.IsOverKeys()) {
 #pragma unroll
-                for (int i = 0; i < candidates.kSize; ++i) {
-                    if (candidates.key[i] == window.worstKey)
-                        CountAt(binning, candidates[i].Index() - window.firstIndex);
-                }
+                for (int i = 0; i < candidates.kSize; ++i) distances[i] = window.DistanceOf(candidates[i]);
             }
+            K nearest = distances[0];
+#pragma unroll
+            for (const K distance : distances) nearest = min(nearest, distance);
+            if (!binning.Covers(nearest)) return;
+#pragma unroll
+            for (const K distance : distances) atomicAdd(&histogram_[binning.BinOf(distance)], 1U);
         });
         __syncthreads();
     }
@@ -91,14 +98,7 @@ public:
     // The bin of the histogram that holds the k-th best item, as a window. Leaves the histogram empty.
     __device__ Window<K> Narrow(const Window<K>& window, unsigned k, unsigned length) const {
         unsigned counts[kBinsPerThread];
-        unsigned sum = 0;
-#pragma unroll
-        for (int i = 0; i < kBinsPerThread; ++i) {
-            unsigned& bin = histogram_[threadIdx.x * kBinsPerThread + i];
-            counts[i] = bin;
-            sum += bin;
-            bin = 0;
-        }
+        const unsigned sum = TakeBins(counts);
         unsigned before = BlockExclusiveScan(sum, SumOp{}, 0U, state_->counts).before;
         const unsigned wanted = k - window.better;
         if (before < wanted && wanted <= before + sum) {
@@ -124,7 +124,13 @@ public:
                                 unsigned capacity) {
         const Item<K> worst = window.WorstAdmitted();
         source.ForEach([&](const auto& candidates) {
-            Append(candidates, out, capacity, [&](const Item<K>& item) { return !worst.Beats(item); });
+            if (!candidates.IsReal()) return;
+#pragma unroll
+            for (int i = 0; i < candidates.kSize; ++i) {
+                if (worst.Beats(candidates[i])) continue;
+                const unsigned slot = atomicAdd(&state_->collected, 1U) - collectedBefore_;
+                if (slot < capacity) out[slot] = candidates[i];
+            }
         });
         __syncthreads();
         const unsigned count = state_->collected - collectedBefore_;
@@ -147,7 +153,7 @@ public:
         const Item<K> best = window.BestInside();
         const Item<K> worst = window.WorstAdmitted();
         source.ForEach([&](const auto& candidates) {
-            Append(candidates, out, k, [&](const Item<K>& item) { return item.Beats(best); });
+            AppendBetter(candidates, best, out);
             bool hasUndecided = false;
 #pragma unroll
             for (const K key : candidates.key) hasUndecided |= best.key - key <= best.key - worst.key;
@@ -160,26 +166,82 @@ public:
         });
         __syncthreads();
         collectedBefore_ += window.better;
-        RankByCounting(state_->undecided, state_->undecidedCount, [&](unsigned rank, const Item<K>& item) {
-            if (window.better + rank < k) out[window.better + rank] = item;
-        });
+        RankByCounting(state_->undecided, state_->undecidedCount, k - window.better,
+                       [&](unsigned rank, const Item<K>& item) { out[window.better + rank] = item; });
         __syncthreads();
     }
 
-private:
-    __device__ void CountAt(const Binning<K>& binning, K distance) const {
-        atomicAdd(&histogram_[binning.BinOf(distance)], 1U);
+    // Calls emit(rank, item) for each of the best k items, all of which are inside `window`: one pass deals
+    // them into bins in `spare`, and each then finds its rank among the few of its bin. Without `ordered` the
+    // ranks are only distinct and below k. Returns false, having done nothing, if a bin is crowded. No phase
+    // may follow a success.
+    template <class Emit>
+    __device__ bool RankByBins(const ItemSource<K>& source, const Window<K>& window, unsigned k, bool ordered,
+                               Item<K>* spare, Emit emit) const {
+        Count(source, window);
+        unsigned counts[kBinsPerThread];
+        const unsigned sum = TakeBins(counts);
+        bool isCrowded = false;
+#pragma unroll
+        for (const unsigned count : counts) isCrowded |= count > kFewItems;
+        if (__syncthreads_or(isCrowded) != 0) return false;
+        unsigned start = BlockExclusiveScan(sum, SumOp{}, 0U, state_->counts).before;
+#pragma unroll
+        for (int i = 0; i < kBinsPerThread; ++i) {
+            histogram_[threadIdx.x * kBinsPerThread + i] = start;
+            start += counts[i];
+        }
+        __syncthreads();
+
+        // Dealing the items moves each bin's counter from its start to its end.
+        const Binning<K> binning(window, Bins());
+#pragma unroll 1
+        for (unsigned i = threadIdx.x; i < source.count; i += blockDim.x) {
+            const Item<K> item = source.items[i];
+            spare[atomicAdd(&histogram_[binning.BinOf(window.DistanceOf(item))], 1U)] = item;
+        }
+        __syncthreads();
+
+#pragma unroll 1
+        for (unsigned i = threadIdx.x; i < source.count; i += blockDim.x) {
+            const Item<K> item = spare[i];
+            const unsigned bin = binning.BinOf(window.DistanceOf(item));
+            const unsigned first = bin == 0 ? 0 : histogram_[bin - 1];
+            const unsigned end = histogram_[bin];
+            unsigned rank = i;
+            if (first < k && (ordered || end > k)) {
+                rank = first;
+#pragma unroll 1
+                for (unsigned other = first; other < end; ++other) rank += spare[other].Beats(item) ? 1 : 0;
+            }
+            if (rank < k) emit(rank, item);
+        }
+        return true;
     }
 
-    // Adds a warp's wanted candidates to `out` with one atomic.
-    template <int kCount, class Wants>
-    __device__ void Append(const Candidates<K, kCount>& candidates, Item<K>* out, unsigned capacity,
-                           Wants wants) const {
+private:
+    // Moves this thread's bins to `counts`, and returns their sum.
+    __device__ unsigned TakeBins(unsigned (&counts)[kBinsPerThread]) const {
+        unsigned sum = 0;
+#pragma unroll
+        for (int i = 0; i < kBinsPerThread; ++i) {
+            unsigned& bin = histogram_[threadIdx.x * kBinsPerThread + i];
+            counts[i] = bin;
+            sum += bin;
+            bin = 0;
+        }
+        return sum;
+    }
+
+    // Adds a warp's candidates that beat `bar` to `out` with one atomic, which pays where many do.
+    template <int kCount>
+    __device__ void AppendBetter(const Candidates<K, kCount>& candidates, const Item<K>& bar,
+                                 Item<K>* out) const {
         bool isWanted[kCount];
         unsigned mine = 0;
 #pragma unroll
         for (int i = 0; i < kCount; ++i) {
-            isWanted[i] = candidates.IsReal() && wants(candidates[i]);
+            isWanted[i] = candidates.IsReal() & candidates[i].Beats(bar);
             mine += isWanted[i] ? 1 : 0;
         }
         if (!__any_sync(kFullWarp, mine != 0)) return;
@@ -195,7 +257,7 @@ private:
         // threadIdx.y is 0. It stops the compiler from wrapping this lone lane's atomic in a warp-wide sum.
         if (LaneId() == kWarpSize - 1) base = atomicAdd(&state_->collected + threadIdx.y, slot + mine);
         slot += __shfl_sync(kFullWarp, base, kWarpSize - 1) - collectedBefore_;
-        if (slot + mine > capacity) return;
+
 #pragma unroll
         for (int i = 0; i < kCount; ++i) {
             if (isWanted[i]) out[slot++] = candidates[i];

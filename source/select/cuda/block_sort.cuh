@@ -8,9 +8,9 @@
 
 namespace kbest::select {
 
-// Calls emit(rank, item) for each of a few items, whose ranks it finds by counting.
+// Calls emit(rank, item) for the best k of a few items, whose ranks it finds by counting.
 template <class K, class Emit>
-__device__ void RankByCounting(const Item<K>* items, unsigned count, Emit emit) {
+__device__ void RankByCounting(const Item<K>* items, unsigned count, unsigned k, Emit emit) {
     // Spare threads share an item's comparisons.
     const int shift =
         min(max(__clz(static_cast<int>(count - 1)) - __clz(static_cast<int>(blockDim.x - 1)), 0), 3);
@@ -18,14 +18,14 @@ __device__ void RankByCounting(const Item<K>* items, unsigned count, Emit emit) 
     for (unsigned task = threadIdx.x; task - LaneId() < count << shift; task += blockDim.x) {
         const Item<K> item = items[min(task >> shift, count - 1)];
         unsigned rank = 0;
+        const Item<K>* const others = items + (task & (lanes - 1));
+        const unsigned steps = (count + lanes - 1 - (task & (lanes - 1))) >> shift;
 #pragma unroll 4
-        for (unsigned other = task & (lanes - 1); other < count; other += lanes) {
-            if (items[other].Beats(item)) ++rank;
-        }
+        for (unsigned step = 0; step < steps; ++step) rank += others[step << shift].Beats(item) ? 1 : 0;
 #pragma unroll 1
         for (unsigned distance = 1; distance < lanes; distance *= 2)
             rank += __shfl_xor_sync(kFullWarp, rank, distance);
-        if ((task & (lanes - 1)) == 0 && task >> shift < count) emit(rank, item);
+        if ((task & (lanes - 1)) == 0 && task >> shift < count && rank < k) emit(rank, item);
     }
 }
 

@@ -57,13 +57,12 @@ __device__ KeyRange<K> BisectParts(const K* parts, unsigned k) {
         if (step == kMostSteps) return {range.best, range.worst == 0 ? 0 : leastFrom(range.worst)};
         unsigned reach = 0;
 #pragma unroll
-        for (const K key : keys) reach += key >= probe ? 1 : 0;
-        reach = WarpReduce(reach, SumOp{});
+        for (const K key : keys) reach += __popc(__ballot_sync(kFullWarp, key >= probe));
         if (reach < k) {
             highest = probe - 1;
         } else {
             range.worst = probe;
-            if (reach <= k + k / 16 + 1) break;
+            if (reach <= k + k / 8 + 2) break;
         }
         probe = highest - (highest - range.worst) / 2;
     }

@@ -1,11 +1,11 @@
-// A block's cluster. Before sm_90 every block is a cluster of one.
+// A block's cluster, whose size is a power of two. Before sm_90 every block is a cluster of one.
 #pragma once
 
 namespace kbest::select {
 
 struct Cluster {
 #if __CUDA_ARCH__ >= 900
-    __device__ static unsigned Id() { return __clusterIdx().x; }
+    __device__ static unsigned Id() { return blockIdx.x >> __popc(Size() - 1); }
     __device__ static unsigned Size() { return __clusterSizeInBlocks(); }
     __device__ static unsigned Rank() { return __clusterRelativeBlockRank(); }
 

@@ -22,13 +22,16 @@ struct GroupMaxima {
     static constexpr unsigned kTileVectors = kWarpSize * kMaximaLoads;
 
     // A warp writes the maxima of one tile of the row.
+    template <bool kReadsOnce = false>
     __device__ void WriteTile(unsigned tile) const {
         const unsigned first = tile * kTileVectors + LaneId();
         const Vector<T>* const address = row.Address(first);
-        Vector<T> loaded[kMaximaLoads];
+        Vector<T> loaded[kMaximaLoads] = {};
 #pragma unroll
         for (int i = 0; i < kMaximaLoads; ++i) {
-            if (row.IsWhole(first + i * kWarpSize)) loaded[i] = Vector<T>::Load(address + i * kWarpSize);
+            if (!row.IsWhole(first + i * kWarpSize)) continue;
+            loaded[i] = kReadsOnce ? Vector<T>::LoadOnce(address + i * kWarpSize)
+                                   : Vector<T>::Load(address + i * kWarpSize);
         }
         Key<T> keys[kMaximaLoads];
         if (largest) {

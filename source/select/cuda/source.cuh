@@ -52,6 +52,7 @@ struct RowSource {
     int groupShift;
     unsigned firstSlot;
     unsigned endSlot;
+    bool hasLoneElements = row.stride != 1 || (row.head | row.length % kWidth) != 0;
 
     __device__ static RowSource Whole(const Row<T>& row, bool largest) {
         return {row, largest, nullptr, 0, 0, row.Vectors()};
@@ -65,7 +66,7 @@ struct RowSource {
     template <class Visit>
     __device__ void ForEach(Visit visit) const {
         if (row.stride == 1) ForEachWholeVector(visit);
-        ForEachLoneElement(visit);
+        if (hasLoneElements) ForEachLoneElement(visit);
     }
 
     // Starts bringing the slots into L2, since ForEach alone has too few loads in flight to hide memory.
@@ -102,9 +103,7 @@ private:
         };
         ForEachFetched(firstSlot, endSlot, fetch, [&](const Fetched<Vector<T>>& fetched) {
             Candidates<Key<T>, kWidth> candidates{{}, fetched.index};
-#pragma unroll
-            for (int i = 0; i < candidates.kSize; ++i)
-                candidates.key[i] = KeyOf<T>(fetched.payload[i], largest);
+            KeysOf(fetched.payload, largest, candidates.key);
             visit(candidates);
         });
     }

@@ -16,6 +16,19 @@ struct alignas(kVectorBytes) Vector {
         return {{raw.x, raw.y, raw.z, raw.w}};
     }
 
+    // For global memory that is too large to stay cached anyway, so that it evicts nothing useful.
+    __device__ static Vector LoadOnce(const void* aligned) {
+#if __CUDA_ARCH__ >= 800
+        Vector v;
+        asm volatile("ld.global.L1::no_allocate.L2::256B.v4.u32 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(v.word[0]), "=r"(v.word[1]), "=r"(v.word[2]), "=r"(v.word[3])
+                     : "l"(aligned));
+        return v;
+#else
+        return Load(aligned);
+#endif
+    }
+
     __device__ static Vector Of(const Bits<T> (&elements)[kWidth]) {
         Vector result;
         memcpy(result.word, elements, kVectorBytes);
@@ -61,7 +74,36 @@ __device__ Bits<T> BestFloat(const Vector<T>& v, bool largest) {
     if constexpr (sizeof(T) == 2) best = BetterWord<T>(best, best >> 16, largest);
     return static_cast<Bits<T>>(best);
 }
+
+// The keys of two 16-bit floats at once, by the steps of KeyOf<float>.
+template <class T>
+__device__ unsigned KeyPair(unsigned word, bool largest) {
+    unsigned plain = 0;
+    if constexpr (std::is_same_v<T, Float16>) {
+        asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(plain) : "r"(word), "r"(0x3C003C00U), "r"(0U));
+    } else {
+        asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(plain) : "r"(word), "r"(0x3F803F80U), "r"(0U));
+    }
+    unsigned negative = 0;  // all ones in a negative half
+    asm("prmt.b32 %0, %1, 0, 0xBB99;" : "=r"(negative) : "r"(plain));
+    return ((plain ^ (negative | 0x80008000U)) + (negative & 0x00010001U)) ^ (largest ? 0U : ~0U);
+}
 #endif
+
+template <class T>
+__device__ void KeysOf(const Vector<T>& v, bool largest, Key<T> (&keys)[Vector<T>::kWidth]) {
+#pragma unroll
+    for (int i = 0; i < Vector<T>::kWidth; ++i) {
+#if __CUDA_ARCH__ >= 800
+        if constexpr (sizeof(T) == 2) {
+            keys[i] = KeyPair<T>(v.word[i / 2], largest) >> (i % 2 * 16) & 0xFFFFU;
+        } else
+#endif
+        {
+            keys[i] = KeyOf<T>(v[i], largest);
+        }
+    }
+}
 
 template <class T>
 __device__ Key<T> BestKey(const Vector<T>& v, bool largest) {

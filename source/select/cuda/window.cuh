@@ -25,6 +25,12 @@ struct Window {
     __device__ Item<K> BestInside() const { return Item<K>::Of(bestKey, firstIndex); }
     __device__ Item<K> WorstAdmitted() const { return Item<K>::Of(worstKey, lastIndex); }
 
+    // How far an item is from the best end. Among indices, an item of another key is as far as can be.
+    __device__ K DistanceOf(const Item<K>& item) const {
+        if (IsOverKeys()) return bestKey - item.key;
+        return item.key == worstKey ? item.Index() - firstIndex : ~K{0};
+    }
+
     // This window over a row of group maxima, carried to the row below. A group is 2^groupBits elements, the
     // first of which lacks `head`.
     __device__ Window Below(K rowBestKey, int groupBits, unsigned head, unsigned length) const {
@@ -46,6 +52,8 @@ public:
           shift_(max(BitLength(span_) - BitLength(K{bins - 2}), 0)) {
         if (span_ >> shift_ >= bins - 2) ++shift_;
     }
+
+    __device__ bool Covers(K distance) const { return distance <= span_; }
 
     // A distance outside the window gives the bin after the last. That spares the caller a branch.
     __device__ unsigned BinOf(K distance) const {

@@ -16,13 +16,18 @@ using namespace select;
 template <class T>
 class RowSelection {
 public:
-    __device__ RowSelection(const Batch& batch, const BlockRadixPlan& plan)
+    __device__ RowSelection(const Batch& batch, const BlockRadixPlan& plan, unsigned row)
         : batch_(batch),
           plan_(plan),
+          row_(row),
           selector_(plan.state.Data<typename Selector::State>(), plan.histogram.Data()),
           items_(plan.secondBuffer.Data<Item>()),
           spare_(plan.firstBuffer.Data<Item>()) {
         selector_.Clear();
+        // This overlaps the kernel before, and takes a long calculation off the end.
+        static_assert(sizeof(OutputPlaces<T>) <= BlockRadixPlan::kPlacesBytes);
+        const OutputPlaces<T> places = RowAccess<T>(batch, row_).Output().places;
+        if (threadIdx.x == 0) *plan.places.Data<OutputPlaces<T>>() = places;
     }
 
     // The cluster's blocks write the last level of maxima, if there is one, into the leader's shared memory.
@@ -45,7 +50,7 @@ public:
         RowSource<T> source = RowSource<T>::Whole(Level(input, level), batch_.problem.largest);
         if (level == 0) source.Prefetch();
         window_ = selector_.Bound(source, k);
-        const Key<T> bestKey = window_.bestKey;
+        bestKey_ = window_.bestKey;
         bool mayFit = Selector::HasTightBound(k) || source.row.length <= k;
         while (true) {
             // A tight bound makes one pass enough, unless the winners crowd together or tie.
@@ -60,30 +65,31 @@ public:
             const int shift = plan_.pyramid.maxima[--level].groupShift;
             source = RowSource<T>::Listed(Level(input, level), batch_.problem.largest, items_, count_, shift);
             source.Prefetch();
-            window_ = window_.Below(bestKey, GroupBits<T>(shift), source.row.head, source.row.length);
+            window_ = window_.Below(bestKey_, GroupBits<T>(shift), source.row.head, source.row.length);
             mayFit = true;
         }
     }
 
     // Writes the best k of the candidates.
     __device__ void Finish(unsigned k, unsigned length) {
-        const RowOutput<T> output = RowAccess<T>(batch_, Cluster::Id()).Output();
-        const auto slots = static_cast<unsigned>(batch_.problem.k);
-        const bool isDone = !batch_.problem.sorted && count_ == k;
-        if (!isDone && IsQuickToRank()) {
-            RankByCounting(items_, count_, [&](unsigned rank, const Item& item) {
-                if (rank < k) output.Write(rank, item);
-            });
-            output.WriteAll(nullptr, 0, k, slots);
-            return;
+        const RowOutput<T> output{batch_.problem, *plan_.places.Data<OutputPlaces<T>>()};
+        const auto write = [&](unsigned rank, const Item& item) { output.Write(rank, item); };
+        const bool sorted = batch_.problem.sorted;
+        unsigned written = 0;
+        if (sorted || count_ > k) {
+            Window<Key<T>> all = Window<Key<T>>::Over(bestKey_, window_.worstKey, length);
+            all.lastIndex = window_.lastIndex;
+            const ItemSource<Key<T>> source{items_, count_};
+            if (IsQuickToCount()) {
+                RankByCounting(items_, count_, k, write);
+                written = k;
+            } else if (selector_.RankByBins(source, all, k, sorted, spare_, write)) {
+                written = k;
+            } else {
+                items_ = BlockSort(items_, spare_, count_);
+            }
         }
-        if (batch_.problem.sorted) {
-            items_ = BlockSort(items_, spare_, count_);
-        } else if (!isDone) {
-            selector_.SelectExactly(ItemSource<Key<T>>{items_, count_}, window_, k, length, spare_);
-            SwapBuffers();
-        }
-        output.WriteAll(items_, k, 0, slots);
+        output.WriteAll(items_, k - written, written, static_cast<unsigned>(batch_.problem.k));
     }
 
 private:
@@ -91,13 +97,13 @@ private:
     using Selector = BlockSelector<Key<T>>;
 
     __device__ Row<T> Level(const Row<T>& input, int level) const {
-        Row<T> row = LevelOf(batch_, plan_.pyramid, Cluster::Id(), input, level);
+        Row<T> row = LevelOf(batch_, plan_.pyramid, row_, input, level);
         if (level > plan_.pyramid.levels) row.data = plan_.secondBuffer.Data<Bits<T>>();
         return row;
     }
 
-    // Counting is quadratic, but shorter than a merge sort while each thread has up to this many comparisons.
-    __device__ bool IsQuickToRank() const { return count_ * count_ <= 128 * blockDim.x; }
+    // Counting is quadratic, but has no barrier: it wins while each thread has up to this many comparisons.
+    __device__ bool IsQuickToCount() const { return count_ * count_ <= 20 * blockDim.x; }
 
     __device__ void SwapBuffers() {
         Item* const filled = spare_;
@@ -107,7 +113,9 @@ private:
 
     const Batch& batch_;
     const BlockRadixPlan& plan_;
+    unsigned row_;
     Selector selector_;
+    Key<T> bestKey_ = 0;
     Window<Key<T>> window_{};
     Item* items_;
     Item* spare_;
@@ -117,11 +125,12 @@ private:
 template <class T>
 __global__ void __launch_bounds__(1024)
     BlockRadixKernel(const __grid_constant__ Batch batch, const __grid_constant__ BlockRadixPlan plan) {
-    RowSelection<T> selection(batch, plan);
+    const unsigned row = Cluster::Id();
+    RowSelection<T> selection(batch, plan, row);
     Cluster::AwaitStart();
     AwaitEarlierKernels();
     AdmitNextKernel();
-    const Row<T> input = RowAccess<T>(batch, Cluster::Id()).Input();
+    const Row<T> input = RowAccess<T>(batch, row).Input();
     selection.BuildSummit(input);
     if (Cluster::Rank() != 0) return;
     const unsigned k = Winners(batch, input);

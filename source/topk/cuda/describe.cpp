@@ -35,7 +35,7 @@ struct Launches {
     std::string operator()(const HeapPlan& plan) const {
         return MakeMessage(
             Grid(CeilDiv(rows, std::int64_t{1} << plan.rowShift), plan.threads, plan.sharedBytes),
-            ", heaps a row ", plan.threads >> plan.rowShift, plan.seedMaxima > 0 ? ", seeded" : "");
+            ", heaps a row ", plan.threads >> plan.rowShift, plan.parts > 0 ? ", seeded" : "");
     }
 
     std::string operator()(const BlockRadixPlan& plan) const {
@@ -48,9 +48,10 @@ struct Launches {
 
     std::string operator()(const SegmentedSortPlan& plan) const {
         const SegmentedSortPlan::Level& level = plan.levels[0];
-        return MakeMessage(Levels(plan.pyramid), "count passes ", level.countPasses, " of grid ",
-                           rows * level.countBlocks, "; collection with ",
-                           Grid(rows * level.collectBlocks, SegmentedSortPlan::kThreads, plan.sharedBytes));
+        return MakeMessage(
+            Levels(plan.pyramid), "count passes ", level.countPasses, " of grid ", rows * level.countBlocks,
+            "; collection with ",
+            Grid(rows * level.collectBlocks, SegmentedSortPlan::kCollectThreads, plan.sharedBytes));
     }
 };
 

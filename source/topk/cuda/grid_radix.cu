@@ -69,10 +69,7 @@ struct Share {
                rowNumber * plan.itemPitch;
     }
     __device__ Selector MakeSelector() const {
-        Selector selector(plan.state.Data<typename Selector::State>(), plan.histogram.Data());
-        selector.Clear();
-        __syncthreads();
-        return selector;
+        return {plan.state.Data<typename Selector::State>(), plan.histogram.Data()};
     }
 
     // Groups may be a few too many, but the results must be exactly k.
@@ -143,6 +140,8 @@ __global__ void __launch_bounds__(Plan::kThreads, kCountBlocks)
     if (share.IsNarrowEnough(window)) return;
 
     const auto selector = share.MakeSelector();
+    selector.Clear();
+    __syncthreads();
     const RowSource<T> whole = share.Source();
     const RowSource<T> source = share.Piece(whole, CeilDiv(whole.endSlot, blocks * kWarpSize) * kWarpSize);
     do {
@@ -155,17 +154,20 @@ __global__ void __launch_bounds__(Plan::kThreads, kCountBlocks)
 
 // A block gathers its piece in shared memory first, so that it needs one global atomic and writes in order.
 template <class T>
-__global__ void __launch_bounds__(Plan::kThreads, kCountBlocks)
+__global__ void __launch_bounds__(Plan::kCollectThreads)
     CollectKernel(const __grid_constant__ Batch batch, const __grid_constant__ Plan plan, int level) {
     constexpr unsigned kCapacity = Plan::kCollectBytes / sizeof(ItemOf<T>);
     AwaitEarlierKernels();
     AdmitNextKernel();
     const Share<T> share(batch, plan, level, plan.levels[level].collectBlocks);
+    const RowSource<T> source = share.Piece(share.Source(), kCapacity / Row<T>::kWidth);
+    source.Prefetch();
     auto selector = share.MakeSelector();
+    selector.ClearCount();
+    __syncthreads();
     ItemOf<T>* const found = plan.buffer.Data<ItemOf<T>>();
     const unsigned count =
-        selector.Collect(share.Piece(share.Source(), kCapacity / Row<T>::kWidth), share.State().window, found,
-                         kCapacity + RowSource<T>::kMostEndItems);
+        selector.Collect(source, share.State().window, found, kCapacity + RowSource<T>::kMostEndItems);
 
     unsigned* const first = plan.histogram.Data();  // idle here
     if (threadIdx.x == 0 && count > 0) *first = atomicAdd(&share.State().collected, count);
@@ -191,8 +193,8 @@ void LaunchLevel(const Batch& batch, const Plan& plan, int level, cudaStream_t s
                                batch, plan, level);
     }
     Launch<CollectKernel<T>>("TopK: radix collect",
-                             {batch.rows * shape.collectBlocks, Plan::kThreads, plan.sharedBytes}, stream,
-                             batch, plan, level);
+                             {batch.rows * shape.collectBlocks, Plan::kCollectThreads, plan.sharedBytes},
+                             stream, batch, plan, level);
 }
 
 }  // namespace

@@ -54,81 +54,138 @@ __device__ K Pick(const K* keys, unsigned i) {
     }
 }
 
-// A proven bound for the row: the k-th best of the maxima of disjoint samples. The samples interleave along
-// the whole row, so the bound is as good on sorted rows as on random ones.
+// A row's bound: the k-th best of the maxima of disjoint parts, of which each of its stripes has a few.
+template <class K>
+class RowBound {
+public:
+    __device__ RowBound(const HeapPlan& plan, unsigned k) : plan_(plan), k_(k) {
+        if (Exists() && threadIdx.x >> plan.rowShift == 0) Bound() = 0;
+    }
+
+    __device__ bool Exists() const { return plan_.parts > 0; }
+    __device__ K& Maximum(unsigned part) const {
+        return plan_.maxima.Data<K>()[part * blockDim.x + threadIdx.x];
+    }
+
+    // The whole block calls it. The bound never falls.
+    __device__ K Raise() const {
+        constexpr int kAtOnce = 4;
+        const auto parts = static_cast<unsigned>(plan_.parts);
+        const K* const maxima = plan_.maxima.Data<K>() + RowInBlock();
+        __syncthreads();
+        for (unsigned first = 0; first < parts; first += kAtOnce) {
+            K mine[kAtOnce];
+            unsigned reach[kAtOnce] = {};
+#pragma unroll
+            for (int i = 0; i < kAtOnce; ++i) mine[i] = Maximum(min(first + i, parts - 1));
+#pragma unroll 4
+            for (unsigned other = 0; other < parts * (blockDim.x >> plan_.rowShift); ++other) {
+                const K maximum = maxima[other << plan_.rowShift];
+#pragma unroll
+                for (int i = 0; i < kAtOnce; ++i) reach[i] += maximum >= mine[i] ? 1 : 0;
+            }
+#pragma unroll
+            for (int i = 0; i < kAtOnce; ++i) {
+                if (reach[i] >= k_) atomicMax(&Bound(), mine[i]);
+            }
+        }
+        __syncthreads();
+        return Bound();
+    }
+
+private:
+    __device__ unsigned RowInBlock() const { return threadIdx.x & ((1U << plan_.rowShift) - 1); }
+    __device__ K& Bound() const { return plan_.bounds.Data<K>()[RowInBlock()]; }
+
+    const HeapPlan& plan_;
+    unsigned k_;
+};
+
+// The first bound, from a sample whose parts interleave along the whole row: it is as good on sorted rows as
+// on random ones. The scan meets the same items again, so it starts from empty parts.
 template <class T>
-__device__ Key<T> Seed(const Stripe<T>& stripe, const HeapPlan& plan, unsigned k) {
-    const unsigned rows = 1U << plan.rowShift;
-    const unsigned rowInBlock = threadIdx.x % rows;
-    const auto mine = static_cast<unsigned>(plan.seedMaxima);
-    Key<T>* const maxima = plan.heaps.Data<Key<T>>();
-    Key<T>* const seeds = plan.seeds.Data<Key<T>>();
-    if (threadIdx.x < rows) seeds[threadIdx.x] = 0;
-    for (unsigned sample = 0; sample < mine; ++sample) {
+__device__ Key<T> Seed(const Stripe<T>& stripe, const HeapPlan& plan, const RowBound<Key<T>>& rowBound) {
+    for (int part = 0; part < plan.parts; ++part) {
         Key<T> best = 0;
 #pragma unroll 8
-        for (unsigned step = sample * plan.sampleStride; step < stripe.steps;
-             step += mine * plan.sampleStride) {
+        for (unsigned step = part * plan.sampleStride; step < stripe.steps;
+             step += plan.parts * plan.sampleStride) {
             best = max(best, KeyOf<T>(stripe.Load(step), stripe.largest));
         }
-        maxima[sample * blockDim.x + threadIdx.x] = best;
+        rowBound.Maximum(part) = best;
     }
-    __syncthreads();
-
-    Key<T> seed = 0;
-    for (unsigned sample = 0; sample < mine; ++sample) {
-        const Key<T> candidate = maxima[sample * blockDim.x + threadIdx.x];
-        unsigned noWorse = 0;
-#pragma unroll 8
-        for (unsigned other = rowInBlock; other < mine * blockDim.x; other += rows) {
-            noWorse += maxima[other] >= candidate ? 1 : 0;
-        }
-        if (noWorse >= k) seed = max(seed, candidate);
-    }
-    atomicMax(&seeds[rowInBlock], seed);
-    __syncthreads();
-    return seeds[rowInBlock];
+    const Key<T> seed = rowBound.Raise();
+    for (int part = 0; part < plan.parts; ++part) rowBound.Maximum(part) = 0;
+    return seed;
 }
 
-// Offers the heap every item that reaches the bound. A stripe is read in index order, so an item that only
-// ties with a full heap's worst has lost.
+// Offers the heap those of `count` keys, from step `first` on, that reach the bound.
+template <class T, int kCount>
+__device__ void OfferSurvivors(const Stripe<T>& stripe, const Key<T> (&keys)[kCount], unsigned first,
+                               unsigned count, Key<T> bound, ThreadHeap<Key<T>>& heap) {
+    unsigned survivors = 0;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+        if (keys[i] >= bound) survivors |= 1U << i;
+    }
+    // Lanes insert together however their survivors are spread over the loads.
+    for (survivors &= (1U << count) - 1; survivors != 0; survivors &= survivors - 1) {
+        const unsigned i = __ffs(static_cast<int>(survivors)) - 1;
+        heap.Offer(ItemOf<T>::Of(Pick<kCount>(keys, i), stripe.Index(first + i)));
+    }
+}
+
+// Reads the stripe once. The row's bound is raised each time the steps read have doubled, so that few items
+// survive between two raises. `blockSteps` is no less than any stripe's steps.
 template <class T>
-__device__ void Scan(const Stripe<T>& stripe, Key<T> bound, ThreadHeap<Key<T>>& heap) {
-    constexpr int kLoads = sizeof(T) == 8 ? 8 : 16;
+__device__ void Scan(Stripe<T> stripe, unsigned blockSteps, const HeapPlan& plan,
+                     const RowBound<Key<T>>& rowBound, ThreadHeap<Key<T>>& heap) {
+    constexpr unsigned kLoads = sizeof(T) == 8 ? 8 : 16;
+    Key<T> bound = rowBound.Exists() ? Seed(stripe, plan, rowBound) : 0;
+    unsigned nextRaise = rowBound.Exists() ? max(blockSteps / 8, plan.parts * kLoads) : blockSteps;
+    int part = 0;
     Bits<T> loaded[kLoads] = {};
     stripe.LoadSteps(0, loaded);
-    for (unsigned first = 0; first < stripe.steps; first += kLoads) {
-        const unsigned count = min(stripe.steps - first, unsigned{kLoads});
+    for (unsigned first = 0; first < blockSteps; first += kLoads) {
+        if (first >= nextRaise) {
+            bound = max(bound, rowBound.Raise());
+            nextRaise = 2 * first;
+        }
+        if (first >= stripe.steps) continue;
         Key<T> keys[kLoads];
-        unsigned survivors = 0;
+        Key<T> best = 0;
 #pragma unroll
         for (int i = 0; i < kLoads; ++i) {
             keys[i] = KeyOf<T>(loaded[i], stripe.largest);
-            if (keys[i] >= bound) survivors |= 1U << i;
+            best = max(best, keys[i]);
         }
         stripe.LoadSteps(first + kLoads, loaded);  // these arrive while the heap is at work
+        const unsigned count = min(stripe.steps - first, kLoads);
+        if (rowBound.Exists() && count == kLoads) rowBound.Maximum(part) = max(rowBound.Maximum(part), best);
+        part = part + 1 < plan.parts ? part + 1 : 0;
+        if (best < bound) continue;
+        OfferSurvivors(stripe, keys, first, count, bound, heap);
 
-        // Lanes insert together however their survivors are spread over the loads.
-        for (survivors &= (1U << count) - 1; survivors != 0; survivors &= survivors - 1) {
-            const unsigned i = __ffs(static_cast<int>(survivors)) - 1;
-            heap.Offer(ItemOf<T>::Of(Pick<kLoads>(keys, i), stripe.Index(first + i)));
-        }
+        // A stripe is read in index order, so an item that only ties with a full heap's worst has lost.
         const ItemOf<T> worst = heap.Worst();
         if (worst.IsEmpty()) continue;
-        if (worst.key == kGreatestKey<T>) return;
-        bound = worst.key + 1;
+        if (worst.key == kGreatestKey<T>) stripe.steps = 0;
+        bound = max(bound, worst.key + 1);
     }
 }
 
-// Folds the heaps of a row's stripes into that of its first.
+// Folds the heaps of a row's stripes into that of its first. Items under `bound` cannot win.
 template <class K>
-__device__ void MergeStripes(ThreadHeap<K>& heap, const HeapPlan& plan, unsigned k) {
+__device__ void MergeStripes(ThreadHeap<K>& heap, K bound, const HeapPlan& plan, unsigned k) {
     for (unsigned distance = blockDim.x / 2; distance >> plan.rowShift > 0; distance /= 2) {
         __syncthreads();
         if (threadIdx.x >= distance) continue;
         const ThreadHeap<K> other(plan.heaps.Data<Item<K>>(), threadIdx.x + distance, k);
-        // Leaves first: they are the better items, and raise the bar for the rest.
-        for (unsigned slot = k; slot-- > 0;) heap.Offer(other[slot]);
+        // Leaves first, since they are the better items. Lanes skip ahead apart, and insert together.
+        for (unsigned left = k; left > 0;) {
+            while (left > 1 && other[left - 1].key < bound) --left;
+            heap.Offer(other[--left]);
+        }
     }
 }
 
@@ -147,12 +204,12 @@ __global__ void __launch_bounds__(kMaxThreads, 2)
     const Stripe<T> stripe{row.data + first * row.stride, row.stride * stripes, first, stripes, steps,
                            batch.problem.largest};
 
-    const Key<T> bound = plan.seedMaxima > 0 ? Seed(stripe, plan, k) : 0;
+    const RowBound<Key<T>> rowBound(plan, k);
     ThreadHeap<Key<T>> heap(plan.heaps.Data<ItemOf<T>>(), threadIdx.x, k);
     heap.Clear();
-    Scan(stripe, bound, heap);
+    Scan(stripe, CeilDiv(static_cast<unsigned>(batch.problem.n), stripes), plan, rowBound, heap);
     AdmitNextKernel();
-    MergeStripes(heap, plan, k);
+    MergeStripes(heap, rowBound.Exists() ? rowBound.Raise() : 0, plan, k);
     if (first != 0 || !hasRow) return;
     const RowOutput<T> output = access.Output();
     for (unsigned slot = k; slot-- > 0;) output.Write(slot, heap.PopWorst());

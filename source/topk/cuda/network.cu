@@ -29,6 +29,9 @@ __device__ void SelectInLane(const Row<T>& row, unsigned lane, unsigned lanes, b
             const unsigned index = first + i * step;
             loaded[i] = index < wholeEnd ? Vector<T>::Load(row.data + index) : row.Gather(index);
         }
+        Key<T> keys[kLoads][kWidth];
+#pragma unroll
+        for (int i = 0; i < kLoads; ++i) KeysOf(loaded[i], largest, keys[i]);
 #pragma unroll
         for (int part = 0; part < kLoads * kWidth; part += kKept) {
             NetworkItem<T> items[kKept];
@@ -37,9 +40,8 @@ __device__ void SelectInLane(const Row<T>& row, unsigned lane, unsigned lanes, b
                 const int load = (part + i) / kWidth;
                 const int element = (part + i) % kWidth;
                 const unsigned index = first + load * step + element;
-                items[i] = index < row.length
-                               ? NetworkItem<T>::Of(KeyOf<T>(loaded[load][element], largest), index)
-                               : NetworkItem<T>{};
+                items[i] =
+                    index < row.length ? NetworkItem<T>::Of(keys[load][element], index) : NetworkItem<T>{};
             }
             SortNetwork<0, kKept>(items);
             KeepBetterHalf(best, items);

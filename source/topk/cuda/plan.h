@@ -26,11 +26,12 @@ struct NetworkPlan {
 // A heap a thread. Neighbouring threads take neighbouring rows, and each row is dealt out in stripes.
 struct HeapPlan {
     int threads = 0;
-    int rowShift = 0;    // 2^rowShift rows a block, each in threads >> rowShift stripes
-    int seedMaxima = 0;  // sample maxima a thread; 0 for no seed
+    int rowShift = 0;  // 2^rowShift rows a block, each in threads >> rowShift stripes
+    int parts = 0;     // of a stripe, whose maxima give the row a bound; 0 for no bound
     int sampleStride = 0;
     SharedArray<std::byte> heaps;
-    SharedArray<std::byte> seeds;
+    SharedArray<std::byte> maxima;
+    SharedArray<std::byte> bounds;
     std::size_t sharedBytes = 0;
 };
 
@@ -46,11 +47,14 @@ struct Pyramid {
         std::size_t offset = 0;   // in scratch
     };
     int levels = 0;
+    bool bypassesCache = false;     // the input is too large for L2, which had better keep the maxima
     Maxima maxima[kMaxLevels + 1];  // the spare one describes a summit
 };
 
 // One block selects and sorts a row's best k in shared memory, walking down a pyramid of maxima.
 struct BlockRadixPlan {
+    static constexpr std::size_t kPlacesBytes = 32;
+
     Pyramid pyramid;
     bool hasSummit = false;  // one more level of maxima, which the kernel takes itself into shared memory
     int threads = 0;
@@ -58,6 +62,7 @@ struct BlockRadixPlan {
     std::uint32_t capacity = 0;  // items in each buffer
     SharedArray<std::byte> state;
     SharedArray<unsigned> histogram;
+    SharedArray<std::byte> places;  // the row's OutputPlaces
     SharedArray<std::byte> firstBuffer;
     SharedArray<std::byte> secondBuffer;  // holds the summit until that has been read
     std::size_t sharedBytes = 0;
@@ -66,6 +71,7 @@ struct BlockRadixPlan {
 // Many blocks a row select the best k into scratch, and a segmented merge sort orders them.
 struct SegmentedSortPlan {
     static constexpr int kThreads = 512;
+    static constexpr int kCollectThreads = 256;
     static constexpr int kDigitBits = 11;            // a count pass narrows the range by at least this much
     static constexpr int kCollectBytes = 32768;      // of items that a block gathers at once
     static constexpr int kSortBytesPerGrain = 2048;  // a sorting block has one thread for each item of this

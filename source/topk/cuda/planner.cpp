@@ -1,66 +1,76 @@
+// The choice among the kernels. tuning.h says where its thresholds come from.
 #include "topk/cuda/planner.h"
 
-#include <algorithm>
-#include <bit>
 #include <limits>
 
-#include "select/cuda/sizes.h"
-#include "topk/cuda/shapes.h"
+#include "topk/cuda/tuning.h"
 
 namespace kbest::topk {
 namespace {
 
 using std::int64_t;
 
-int Log2(int64_t x) {
-    return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(std::max<int64_t>(x, 1)))) - 1;
+CudaPlan Because(const char* reason, CudaPlan plan) {
+    plan.reason = reason;
+    return plan;
 }
 
-CudaPlan Because(const char* reason, std::optional<CudaPlan> plan) {
-    plan->reason = reason;
-    return *plan;
+bool IsStrided(const Problem& problem) { return problem.inputStrides.along != 1; }
+
+// Networks cost more an element than the radix kernel, the more so for a larger k, but nothing a row.
+bool SuitsNetworks(const Problem& problem) {
+    if (problem.k > NetworkPlan::kMaxKept) return false;
+    if (IsStrided(problem))
+        return problem.n <= 1024 && (problem.k > 4 || problem.n <= 32 || Rows(problem) < 4096);
+    const bool isPacked = UnitSize(problem.dataType) <= 2;
+    return problem.n <= (problem.k <= 8 ? 1024 : 512) * (isPacked && Rows(problem) >= 512 ? 2 : 1);
 }
 
-CudaPlan PlanHeap(const Problem& p, const DeviceLimits& limits) {
-    if (p.k <= 16 && p.n <= 512)
-        return Because("short rows and a small k fit in registers",
-                       PlanFor(p, NetworkShape{std::clamp(Log2(p.n) - 5, 0, 5)}, limits));
-    for (int threads = 256; threads >= 32; threads /= 2) {
-        const int rowShift = std::min(Log2(p.inner), 5);
-        if (auto plan = PlanFor(
-                p, HeapShape{threads, rowShift, threads >> rowShift > 1 && p.n >= 64 * p.k ? 8 : 0}, limits))
-            return Because("heaps", plan);
+// Along a strided axis the radix kernel fetches a sector for every element that it reads again. Heaps read
+// once, but need many rows to fill the card and slow down as k grows.
+bool SuitsHeaps(const Problem& problem, const DeviceLimits& limits) {
+    if (!IsStrided(problem) || problem.k > MaxHeapK(problem.dataType, limits)) return false;
+    if (problem.n <= 1024 && problem.inner >= 8 && problem.k <= 64) return Rows(problem) >= 8192;
+    if (problem.k > 16) return false;
+    return Rows(problem) >= 256 * std::max<int64_t>(problem.k, 4);
+}
+
+// One block a row leaves the card idle when rows are few and each has much to visit.
+bool SuitsBlockRadix(const Problem& problem, const CudaPlan& plan, const DeviceLimits& limits) {
+    const auto& radix = std::get<BlockRadixPlan>(plan.kernel);
+    const bool hasGroups = radix.hasSummit || radix.pyramid.levels > 0;
+    if (hasGroups) return problem.k < 6000 || 8 * Rows(problem) > limits.multiprocessors;
+    return problem.n <= 40000 ||
+           (3 * Rows(problem) > 2 * int64_t{limits.multiprocessors} && problem.n < 128 * problem.k);
+}
+
+CudaPlan PlanHeapFamily(const Problem& problem, const DeviceLimits& limits) {
+    if (SuitsNetworks(problem)) {
+        return Because("short rows and a small k fit in registers", TunedNetwork(problem, limits).value());
     }
-    return Because("heaps", PlanFor(p, HeapShape{}, limits));
+    return Because("heaps read the rows in place, once, and k of them fit shared memory",
+                   TunedHeap(problem, limits));
 }
 
-CudaPlan PlanRadix(const Problem& p, const DeviceLimits& limits) {
-    const int widthBits = Log2(VectorWidth(p));
-    const int64_t rows = p.outer * p.inner;
-    BlockRadixShape shape;
-    int64_t length = p.n;
-    const bool strided = p.inputStrides.along != 1;
-    while (shape.levels < 3 && length >= 64 * p.k &&
-           (length > (rows > 100 ? 1 << 19 : 1 << 18) || (strided && shape.levels == 0))) {
-        const int shift = std::clamp(Log2(length / p.k) / 2 - widthBits, std::max(4 - widthBits, 0), 5);
-        shape.groupShifts[shape.levels++] = shift;
-        length = GroupCount(p, length, shift);
-    }
-    shape.threads =
-        std::clamp(1 << (Log2(length) - 5 > 0 ? Log2(length) - 5 : 0), 32, p.k > 512 ? 1024 : 512);
-    if (length >= 4 * p.k * VectorWidth(p)) {
-        shape.summitShift = std::clamp(Log2(length / p.k) / 2 - widthBits + 1, 0, 5);
-        while (rows * shape.clusterSize < limits.multiprocessors &&
-               shape.clusterSize < limits.maxClusterSize && length / shape.clusterSize > 8192)
-            shape.clusterSize *= 2;
-    }
-    if (auto plan = PlanFor(p, shape, limits)) return Because("radix", plan);
-    return Because("radix", PlanFor(p, BlockRadixShape{1024}, limits));
+CudaPlan PlanRadixFamily(const Problem& problem, const DeviceLimits& limits) {
+    const CudaPlan plan = TunedBlockRadix(problem, limits);
+    const auto& radix = std::get<BlockRadixPlan>(plan.kernel);
+    return Because(
+        radix.hasSummit || radix.pyramid.levels > 0
+            ? "k is well under n, so only the best groups of each row are read again"
+            : "a block holds a row's k candidates in shared memory, and groups would not save a read",
+        plan);
 }
 
-CudaPlan PlanSort(const Problem& p, const DeviceLimits& limits) {
-    const int shift = std::clamp(Log2(p.n / p.k) / 2 - Log2(VectorWidth(p)), 3, 5);
-    return Because("sort", PlanFor(p, SegmentedSortShape{p.n / p.k >= 256 ? shift : kNoGroups}, limits));
+CudaPlan PlanAuto(const Problem& problem, const DeviceLimits& limits) {
+    if (SuitsNetworks(problem) || SuitsHeaps(problem, limits)) return PlanHeapFamily(problem, limits);
+    if (problem.k > MaxBlockRadixK(problem.dataType, limits)) {
+        return Because("k candidates exceed a block's shared memory", TunedSegmentedSort(problem, limits));
+    }
+    const CudaPlan plan = PlanRadixFamily(problem, limits);
+    if (SuitsBlockRadix(problem, plan, limits)) return plan;
+    return Because("k is large and the rows are too long for one block each",
+                   TunedSegmentedSort(problem, limits));
 }
 
 }  // namespace
@@ -71,14 +81,19 @@ int64_t MaxK(TopKAlgorithm algorithm, TENSOR_DATA_TYPE dataType, const DeviceLim
     return std::numeric_limits<std::int32_t>::max();
 }
 
-std::optional<CudaPlan> PlanCuda(const Problem& p, TopKAlgorithm algorithm, const DeviceLimits& limits) {
-    if (p.k > MaxK(algorithm, p.dataType, limits)) return std::nullopt;
-    if (algorithm == TopKAlgorithm::Auto) {
-        algorithm = p.k > MaxBlockRadixK(p.dataType, limits) ? TopKAlgorithm::Sort : TopKAlgorithm::Radix;
-        if (p.k <= 16 && (p.n <= 512 || p.inner > 1)) algorithm = TopKAlgorithm::Heap;
+std::optional<CudaPlan> PlanCuda(const Problem& problem, TopKAlgorithm algorithm,
+                                 const DeviceLimits& limits) {
+    if (problem.k > MaxK(algorithm, problem.dataType, limits)) return std::nullopt;
+    switch (algorithm) {
+        case TopKAlgorithm::Heap:
+            return PlanHeapFamily(problem, limits);
+        case TopKAlgorithm::Radix:
+            return PlanRadixFamily(problem, limits);
+        case TopKAlgorithm::Sort:
+            return Because("the sort family was asked for", TunedSegmentedSort(problem, limits));
+        default:
+            return PlanAuto(problem, limits);
     }
-    if (algorithm == TopKAlgorithm::Heap) return PlanHeap(p, limits);
-    return algorithm == TopKAlgorithm::Radix ? PlanRadix(p, limits) : PlanSort(p, limits);
 }
 
 }  // namespace kbest::topk

@@ -27,7 +27,11 @@ __global__ void __launch_bounds__(Pyramid::kThreads)
     const Pyramid::Maxima& target = pyramid.maxima[level];
     const GroupMaxima<T> maxima{LevelOf(batch, pyramid, row, RowAccess<T>(batch, row).Input(), level),
                                 target.groupShift, batch.problem.largest, MaximaOf<T>(batch, target, row)};
-    maxima.WriteTile(task % tilesPerRow);
+    if (level == 0 && pyramid.bypassesCache) {
+        maxima.template WriteTile<true>(task % tilesPerRow);
+    } else {
+        maxima.WriteTile(task % tilesPerRow);
+    }
 }
 
 // For strided rows: a thread takes one group, and its neighbours take that group of the next `lanes` rows.
@@ -37,12 +41,13 @@ __global__ void __launch_bounds__(Pyramid::kThreads)
     constexpr int kLoads = 16;
     AwaitEarlierKernels();
     AdmitNextKernel();
-    const std::uint64_t thread = std::uint64_t{blockIdx.x} * blockDim.x + threadIdx.x;
-    const std::uint64_t task = thread / lanes;
-    const auto group = static_cast<unsigned>(task % target.pitch);
-    const std::uint64_t rowNumber = task / target.pitch * lanes + thread % lanes;
-    if (rowNumber >= static_cast<std::uint64_t>(batch.rows)) return;
-    const Row<T> row = RowAccess<T>(batch, static_cast<unsigned>(rowNumber)).Input();
+    // The limit on scratch keeps a batch's maxima, and so these numbers, within 32 bits.
+    const unsigned thread = blockIdx.x * blockDim.x + threadIdx.x;
+    const unsigned task = thread / lanes;
+    const unsigned group = task % target.pitch;
+    const unsigned rowNumber = task / target.pitch * lanes + thread % lanes;
+    if (rowNumber >= batch.rows) return;
+    const Row<T> row = RowAccess<T>(batch, rowNumber).Input();
     if (group >= row.Groups(target.groupShift)) return;
 
     const int groupBits = GroupBits<T>(target.groupShift);
@@ -55,7 +60,7 @@ __global__ void __launch_bounds__(Pyramid::kThreads)
 #pragma unroll
         for (const Bits<T> bits : loaded) best = max(best, KeyOf<T>(bits, batch.problem.largest));
     }
-    MaximaOf<T>(batch, target, static_cast<unsigned>(rowNumber))[group] =
+    MaximaOf<T>(batch, target, rowNumber)[group] =
         FromKey<T>(static_cast<Bits<T>>(best), batch.problem.largest);
 }
 

@@ -6,14 +6,20 @@
 
 namespace kbest::topk {
 
+// Where a row's data starts.
+template <class T>
+struct OutputPlaces {
+    const select::Bits<T>* input;
+    select::Bits<T>* values;
+    std::int64_t firstIndex;  // in elements from Problem::index
+};
+
 template <class T>
 struct RowOutput {
     using Bits = select::Bits<T>;
 
     const Problem& problem;
-    const Bits* input;
-    Bits* values;
-    std::int64_t firstIndex;  // in elements from problem.index
+    OutputPlaces<T> places;
 
     // An empty item gives index -1 and the worst value.
     __device__ void Write(unsigned slot, const select::ItemOf<T>& item) const {
@@ -22,12 +28,12 @@ struct RowOutput {
         if (item.IsEmpty()) {
             value = select::WorstValue<T>(problem.largest);
         } else if (select::IsAmbiguous<T>(key, problem.largest)) {
-            value = input[item.Index() * problem.inputStrides.along];
+            value = places.input[item.Index() * problem.inputStrides.along];
         }
-        values[slot * problem.valueStrides.along] = value;
+        places.values[slot * problem.valueStrides.along] = value;
 
         if (problem.index == nullptr) return;
-        const std::int64_t at = firstIndex + slot * problem.indexStrides.along;
+        const std::int64_t at = places.firstIndex + slot * problem.indexStrides.along;
         const auto index = static_cast<std::int32_t>(item.Index());
         if (problem.indexIs64) {
             static_cast<std::int64_t*>(problem.index)[at] = index;
@@ -66,8 +72,9 @@ public:
     }
 
     __device__ RowOutput<T> Output() const {
-        return {problem_, InputData(), static_cast<Bits*>(problem_.values) + Offset(problem_.valueStrides),
-                Offset(problem_.indexStrides)};
+        return {problem_,
+                {InputData(), static_cast<Bits*>(problem_.values) + Offset(problem_.valueStrides),
+                 Offset(problem_.indexStrides)}};
     }
 
 private:

@@ -39,7 +39,6 @@ private:
     size_t bytes_ = 0;
 };
 
-int64_t Rows(const Problem& problem) { return problem.outer * problem.inner; }
 size_t ItemBytes(TENSOR_DATA_TYPE dataType) { return select::ItemBytes(UnitSize(dataType)); }
 
 int GroupBits(const Problem& problem, int groupShift) {
@@ -50,11 +49,7 @@ int GroupBits(const Problem& problem, int groupShift) {
 int64_t BatchRows(const Problem& problem, int64_t blocksPerRow, size_t scratchPerRow = 0) {
     int64_t most = std::max<int64_t>(kMaxBlocks / blocksPerRow, 1);
     if (scratchPerRow > 0) {
-        // In floating point, since a view with zero strides can have more elements than 64 bits count in
-        // bytes.
-        const double inputBytes =
-            static_cast<double>(Rows(problem)) * static_cast<double>(problem.n) * UnitSize(problem.dataType);
-        const double thrifty = inputBytes / 8 + kScratchAllowance - 8 * kScratchAlignment;
+        const double thrifty = InputBytes(problem) / 8 + kScratchAllowance - 8 * kScratchAlignment;
         const double cap =
             problem.k <= kThriftyK ? std::min<double>(thrifty, kSortScratchCap) : kSortScratchCap;
         most = std::clamp<int64_t>(static_cast<int64_t>(cap / static_cast<double>(scratchPerRow)), 1, most);
@@ -75,6 +70,7 @@ int64_t DescribeNextLevel(const Problem& problem, int64_t lengthBelow, int group
 int64_t AddLevel(const Problem& problem, int64_t lengthBelow, int groupShift, Pyramid& pyramid) {
     const int64_t length = DescribeNextLevel(problem, lengthBelow, groupShift, pyramid);
     ++pyramid.levels;
+    pyramid.bypassesCache = InputBytes(problem) > kCachedBytes;
     return length;
 }
 
@@ -97,7 +93,9 @@ void PlacePyramid(const Problem& problem, Pyramid& pyramid, ScratchLayout& scrat
 int64_t MostBlocksPerRow(const Problem& problem) { return problem.n / 256 + 16; }
 
 // Room for what a tight bound admits from random data, so that one pass is nearly always enough.
-int64_t RoomyCapacity(int64_t k) { return k + k / 2 + 40; }
+int64_t RoomyCapacity(int64_t k) {
+    return k + std::max(3 * k / 8, std::min<int64_t>(k, select::kBoundParts / 2)) + 40;
+}
 
 // Count passes that bring `bits` of key or index down to one value.
 int PassesOver(int bits) { return CeilDiv(bits, SegmentedSortPlan::kDigitBits); }
@@ -138,8 +136,9 @@ int64_t MaxHeapK(TENSOR_DATA_TYPE dataType, const DeviceLimits& limits) {
 }
 
 int64_t MaxBlockRadixK(TENSOR_DATA_TYPE dataType, const DeviceLimits& limits) {
-    const size_t fixed =
-        select::SelectorStateBytes(UnitSize(dataType)) + select::HistogramSize(1024) * sizeof(unsigned);
+    const size_t fixed = select::SelectorStateBytes(UnitSize(dataType)) +
+                         select::HistogramSize(1024) * sizeof(unsigned) + kSharedAlignment +
+                         BlockRadixPlan::kPlacesBytes;
     const size_t forBuffers = limits.sharedBytesPerBlock - std::min(fixed, limits.sharedBytesPerBlock);
     const auto most =
         static_cast<int64_t>(forBuffers / 2 / kSharedAlignment * kSharedAlignment / ItemBytes(dataType));
@@ -170,8 +169,10 @@ std::optional<CudaPlan> PlanFor(const Problem& problem, const HeapShape& shape, 
     if (shape.sampleStride > 0) {
         plan.sampleStride = shape.sampleStride;
         // The k-th best of 2k maxima lets through 1.4 times as much as the k-th best of the sample itself.
-        plan.seedMaxima = static_cast<int>(CeilDiv<int64_t>(2 * problem.k, shape.threads >> shape.rowShift));
-        plan.seeds = shared.AddBytes(sizeof(std::uint64_t) << shape.rowShift);
+        plan.parts = static_cast<int>(CeilDiv<int64_t>(2 * problem.k, shape.threads >> shape.rowShift));
+        const size_t keyBytes = ItemBytes(problem.dataType) / 2;
+        plan.maxima = shared.AddBytes(keyBytes * plan.parts * shape.threads);
+        plan.bounds = shared.AddBytes(keyBytes << shape.rowShift);
     }
     plan.sharedBytes = shared.Bytes();
     if (plan.sharedBytes > limits.sharedBytesPerBlock) return std::nullopt;
@@ -201,6 +202,7 @@ std::optional<CudaPlan> PlanFor(const Problem& problem, const BlockRadixShape& s
     SharedLayout shared;
     plan.state = shared.AddBytes(select::SelectorStateBytes(UnitSize(problem.dataType)));
     plan.histogram = shared.Add<unsigned>(select::HistogramSize(shape.threads));
+    plan.places = shared.AddBytes(BlockRadixPlan::kPlacesBytes);
     plan.firstBuffer = shared.AddBytes(bufferBytes);
     plan.secondBuffer = shared.AddBytes(std::max(bufferBytes, summitBytes));
     plan.sharedBytes = shared.Bytes();

@@ -16,6 +16,9 @@ inline constexpr int kNoGroups = -1;
 // Scratch of the segmented sort. A batch has at least one row, whatever that needs.
 inline constexpr std::size_t kSortScratchCap = std::size_t{256} << 20;
 
+// An input of more bytes than this comes from memory, not from L2.
+inline constexpr double kCachedBytes = 32e6;
+
 struct NetworkShape {
     int laneShift = 0;
 };
@@ -46,6 +49,12 @@ std::optional<CudaPlan> PlanFor(const Problem& problem, const BlockRadixShape& s
                                 const DeviceLimits& limits);
 std::optional<CudaPlan> PlanFor(const Problem& problem, const SegmentedSortShape& shape,
                                 const DeviceLimits& limits);
+
+inline std::int64_t Rows(const Problem& problem) { return problem.outer * problem.inner; }
+
+inline double InputBytes(const Problem& problem) {
+    return static_cast<double>(Rows(problem)) * static_cast<double>(problem.n) * UnitSize(problem.dataType);
+}
 
 // Elements in a vector.
 int VectorWidth(const Problem& problem);

@@ -1,5 +1,6 @@
 # The planner needs no CUDA, so plans for any card can be made and tested in every build.
-set(KBEST_TOPK_PLANNER_SOURCES topk/cuda/describe.cpp topk/cuda/planner.cpp topk/cuda/shapes.cpp)
+set(KBEST_TOPK_PLANNER_SOURCES
+  topk/cuda/describe.cpp topk/cuda/planner.cpp topk/cuda/shapes.cpp topk/cuda/tuning.cpp)
 set(KBEST_TOPK_CUDA_SOURCES
   topk/cuda/block_radix.cu
   topk/cuda/cuda_topk.cpp

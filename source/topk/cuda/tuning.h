@@ -1,0 +1,18 @@
+// The tuned shape of each kernel for a problem.
+//
+// Every threshold here and in planner.cpp comes from one sweep on an H100 80GB HBM3, which times all
+// plausible shapes of each problem:  kbest_tune < bench/tune/problems.txt.  Figures in comments are its
+// microseconds for float32, as "rows x n, k".
+#pragma once
+
+#include "topk/cuda/shapes.h"
+
+namespace kbest::topk {
+
+// k must be within the family's limit. Only the networks' plan can be empty.
+std::optional<CudaPlan> TunedNetwork(const Problem& problem, const DeviceLimits& limits);
+CudaPlan TunedHeap(const Problem& problem, const DeviceLimits& limits);
+CudaPlan TunedBlockRadix(const Problem& problem, const DeviceLimits& limits);
+CudaPlan TunedSegmentedSort(const Problem& problem, const DeviceLimits& limits);
+
+}  // namespace kbest::topk
