@@ -19,7 +19,13 @@ endif()
 
 find_package(Python3 3.10 COMPONENTS Interpreter)
 if(KBEST_BUILD_TESTS AND Python3_FOUND)
-  add_test(NAME bench_driver
-    COMMAND Python3::Interpreter -B -m unittest discover -s ${PROJECT_SOURCE_DIR}/test/bench -p *_test.py
-    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  # One test for each file, so that one that lacks PyTorch shows as skipped.
+  set(folder ${PROJECT_SOURCE_DIR}/test/bench)
+  file(GLOB files CONFIGURE_DEPENDS RELATIVE ${folder} ${folder}/*_test.py)
+  foreach(file IN LISTS files)
+    string(REPLACE "_test.py" "" name bench.${file})
+    add_test(NAME ${name} COMMAND Python3::Interpreter -B -m unittest discover -s ${folder} -p ${file}
+      WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+    set_tests_properties(${name} PROPERTIES LABELS bench SKIP_REGULAR_EXPRESSION "OK \\(skipped=")
+  endforeach()
 endif()

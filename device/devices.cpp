@@ -59,7 +59,7 @@ const XDevice& XDevManager::GetGPU(int devID) const {
     if (!described) {
         device = gpu::DescribeDevice(devID);
         described = true;
-        Log(LogLevel::kInfo, "GPU ", devID, " is ", device.name, ", sm_", device.limits.computeCapability);
+        Log(LogLevel::Info, "GPU ", devID, " is ", device.name, ", sm_", device.limits.computeCapability);
     }
     return device;
 }

@@ -35,7 +35,7 @@ void ThrowCudaError(int status, const char* what) {
     const bool sticky = std::ranges::count(kStickyStatuses, status) != 0;
     const std::string message = MakeMessage(what, ": ", gpu::TakeError(status),
                                             sticky ? "; the GPU is unusable until the process restarts" : "");
-    Log(LogLevel::kError, message);
+    Log(LogLevel::Error, message);
     if (status == kCudaOutOfMemory) throw OutOfMemory(message);
     throw DeviceFault(message, status, sticky);
 }

@@ -12,15 +12,15 @@
 namespace kbest {
 namespace {
 
-// The two enumerations agree up to kError.
-static_assert(static_cast<int>(LogLevel::kTrace) == spdlog::level::trace &&
-              static_cast<int>(LogLevel::kError) == spdlog::level::err);
+// The two enumerations agree up to Error.
+static_assert(static_cast<int>(LogLevel::Trace) == spdlog::level::trace &&
+              static_cast<int>(LogLevel::Error) == spdlog::level::err);
 
 LogLevel LevelFromEnvironment() {
     const char* const setting = std::getenv("KBEST_LOG");
     std::string name = setting == nullptr ? "" : setting;
     for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-    return std::min(static_cast<LogLevel>(spdlog::level::from_str(name)), LogLevel::kOff);
+    return std::min(static_cast<LogLevel>(spdlog::level::from_str(name)), LogLevel::Off);
 }
 
 std::atomic<LogLevel>& Level() {

@@ -54,7 +54,12 @@ XTensor TensorAccess::Allocate(const char* op, const Shape& shape, TENSOR_DATA_T
     XTensor tensor = Describe(op, shape, type, placement);
     if (tensor.unitNum == 0) return tensor;
     XMem* pool = placement.pool ? placement.pool.get() : GMems.GetMem(placement.devID);
-    tensor.storage_ = pool->AllocShared(tensor.GetDataSizeInChar(), tensor.stream_);
+    try {
+        tensor.storage_ = pool->AllocShared(tensor.GetDataSizeInChar(), tensor.stream_);
+    } catch (const OutOfMemory& error) {
+        throw OutOfMemory(
+            MakeMessage(op, ": no room for ", DataTypeName(type), ' ', shape.ToString(), ": ", error.what()));
+    }
     tensor.data = tensor.storage_.get();
     return tensor;
 }

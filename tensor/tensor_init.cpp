@@ -27,8 +27,9 @@ XTensor* NewList(std::initializer_list<std::int64_t> dims, TENSOR_DATA_TYPE type
 
 }  // namespace
 
-XTensor MakeTensor(const Shape& shape, TENSOR_DATA_TYPE type, int devID, const Context& context) {
-    return TensorAccess::Allocate("MakeTensor", shape, type, Placement::On("MakeTensor", devID, context));
+XTensor MakeTensor(const Shape& shape, TENSOR_DATA_TYPE type, int devID, const Context& context,
+                   const char* op) {
+    return TensorAccess::Allocate(op, shape, type, Placement::On(op, devID, context));
 }
 
 void InitTensorV2(XTensor* tensor, int order, SizeArray dims, TENSOR_DATA_TYPE type, float denseRatio,

@@ -1,3 +1,6 @@
+# Assertions are slow to optimise and gain nothing from it. The library under test keeps its own flags.
+add_compile_options($<$<AND:$<COMPILE_LANGUAGE:CXX>,$<NOT:$<CONFIG:Debug>>>:-O1>)
+
 add_library(kbest_test_main STATIC support/devices.cpp support/main.cpp)
 kbest_configure_target(kbest_test_main)
 target_include_directories(kbest_test_main PUBLIC .)

@@ -61,6 +61,7 @@ public:
         Prepare(problem, data);
         const DeviceLimits& limits = GDevs.GetGPU(0).limits;
         const CudaPlan planned = topk::PlanCuda(problem_, TopKAlgorithm::Auto, limits).value();
+        TimeInGraph(planned);  // the first timing after new data is a few percent slow
         double best = TimeInGraph(planned);
         const std::uint64_t answer = Fingerprint(problem_);
         std::cout << label << ",1," << ShapeName(planned) << ',' << best << std::endl;

@@ -148,7 +148,7 @@ PoolBlock* BlockCache::Grow(std::size_t bytes, const Lane& lane) {
             stats_.reservedBytes -= block->size;
         };
         try {
-            Log(LogLevel::kDebug, "XMem: taking ", block->size, " bytes from ",
+            Log(LogLevel::Debug, "XMem: taking ", block->size, " bytes from ",
                 DeviceName(upstream_->DevID()));
             block->data = upstream_->Allocate(block->size);
         } catch (...) {

@@ -5,6 +5,7 @@
 #include <kbest/tensor_overlap.h>
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 #include <string>
 
@@ -148,6 +149,9 @@ void CheckLimits(const DeviceLimits& limits) {
     checkAtLeast("sharedBytesPerBlock", limits.sharedBytesPerBlock, std::size_t{48} << 10);
     checkAtLeast("sharedBytesPerMultiprocessor", limits.sharedBytesPerMultiprocessor,
                  limits.sharedBytesPerBlock);
+    // A block finds its row by a shift.
+    if (!std::has_single_bit(static_cast<unsigned>(limits.maxClusterSize)))
+        Fail("limits.maxClusterSize is ", limits.maxClusterSize, " but must be a power of two");
 }
 
 void CheckLimitsFit(const DeviceLimits& limits, int devID) {

@@ -16,7 +16,7 @@ namespace {
 
 void LogCall(const Call& call, const TopKPlan& plan) {
     const XTensor& a = call.Input();
-    Log(LogLevel::kDebug, kOperator, ": ", DataTypeName(a.dataType), " ", a.ShapeString(), " on device ",
+    Log(LogLevel::Debug, kOperator, ": ", DataTypeName(a.dataType), " ", a.ShapeString(), " on device ",
         a.devID, ", dim ", call.dim, ", k ", call.k, ": ", TopKAlgorithmName(plan.algorithm), " (",
         plan.kernel, "; ", plan.reason, "), ", plan.launch, ", ", plan.scratchBytes, " bytes of scratch");
 }
@@ -30,7 +30,7 @@ void Run(Call call, XTensor* b, XTensor* index, const TopKOptions& options) {
     if (call.IsEmpty()) return;
 
     Plan plan(call, options, LimitsFor(devID, options));
-    if (IsLogEnabled(LogLevel::kDebug)) LogCall(call, plan.ToPublic());
+    if (IsLogEnabled(LogLevel::Debug)) LogCall(call, plan.ToPublic());
 
     const DeviceGuard guard(devID);
     const Scratch scratch(context, devID, plan.ScratchBytes(), kOperator);
@@ -75,8 +75,9 @@ TopKResult TopK(const XTensor& a, int dim, std::int64_t k, const TopKOptions& op
     const topk::Call call = topk::CheckInput(&a, dim, k, options);
     topk::CheckIndexType(options.indexType);
     const Shape shape = a.GetShape().With(call.dim, k);
-    TopKResult result{.values = MakeTensor(shape, a.dataType, a.devID, options.context),
-                      .index = MakeTensor(shape, options.indexType, a.devID, options.context)};
+    TopKResult result{
+        .values = MakeTensor(shape, a.dataType, a.devID, options.context, topk::kOperator),
+        .index = MakeTensor(shape, options.indexType, a.devID, options.context, topk::kOperator)};
     topk::Run(call, &result.values, &result.index, options);
     return result;
 }

@@ -113,7 +113,7 @@ TEST(NpyHeader, LeavesTheStreamAtTheNextArray) {
 
 TEST(NpyHeader, NamesTheCauseOfARefusal) {
     std::string textMode = File(Dict("|i1", "(1,)"), "\1");
-    textMode.insert(textMode.size() - 2, "\r");
+    textMode.insert(textMode.end() - 2, '\r');
     const std::pair<std::string, const char*> cases[] = {
         {"", "ReadNpy: cannot read x.npy: it is empty"},
         {"PK\3\4\24\0\0\0"s, "an .npz"},

@@ -12,7 +12,7 @@ struct DeviceLimits {
     int blocksPerMultiprocessor = 0;
     std::size_t sharedBytesPerMultiprocessor = 0;
     std::size_t sharedBytesPerBlock = 0;  // with opt-in
-    int maxClusterSize = 1;               // 1 on a card without clusters
+    int maxClusterSize = 1;               // a power of two; 1 on a card without clusters
 };
 
 }  // namespace kbest

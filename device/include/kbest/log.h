@@ -9,7 +9,20 @@
 
 namespace kbest {
 
-enum class LogLevel : std::uint8_t { kTrace, kDebug, kInfo, kWarn, kError, kOff };
+enum class LogLevel : std::uint8_t {
+    Trace,
+    Debug,
+    Info,
+    Warn,
+    Error,
+    Off,
+    kTrace = Trace,
+    kDebug,
+    kInfo,
+    kWarn,
+    kError,
+    kOff
+};
 
 LogLevel GetLogLevel() noexcept;
 void SetLogLevel(LogLevel level) noexcept;
@@ -21,9 +34,7 @@ using LogSink = std::function<void(LogLevel level, std::string_view message)>;
 void SetLogSink(LogSink sink);
 
 // Costs a call and a load, so it can guard a message on a hot path.
-inline bool IsLogEnabled(LogLevel level) noexcept {
-    return level != LogLevel::kOff && level >= GetLogLevel();
-}
+inline bool IsLogEnabled(LogLevel level) noexcept { return level != LogLevel::Off && level >= GetLogLevel(); }
 
 namespace detail {
 void WriteLog(LogLevel level, std::string_view message);

@@ -89,6 +89,14 @@ public:
     // Clear and ClearBuf.
     void ClearAll();
 
+    // For code written for NiuTensor. The first two are Alloc and Release. The others have nothing to do,
+    // since the index of free pieces grows by itself and no two threads share a stack.
+    void* AllocStandard(int myDevID, MTYPE bytes, bool /*rebuilt*/ = false) { return Alloc(myDevID, bytes); }
+    void ReleaseStandard(int myDevID, void* p, MTYPE bytes) { Release(myDevID, p, bytes); }
+    void SetIndex(long long /*nodes*/, MTYPE /*firstSize*/ = 256, int /*classes*/ = 20) {}
+    void LockBuf() {}
+    void UnlockBuf() {}
+
     // Limits the reserved bytes, counted in units of kMemAlignment. 0 removes the limit.
     void SetCap(MTYPE bytes);
     MTYPE GetCap() const;

@@ -66,10 +66,6 @@ void _TopK(const XTensor* a, XTensor* b, XTensor* index, int dim, std::int64_t k
     _TopK(a, b, index, dim, k, TopKOptions{.isSorted = static_cast<bool>(isSorted)});
 }
 
-// A pointer would convert to a new tensor without a's values. Call _TopK.
-template <class... Rest>
-void TopK(const XTensor* a, Rest&&... rest) = delete;
-
 struct TopKResult {
     XTensor values;
     XTensor index;
@@ -84,14 +80,15 @@ struct TopKVectors {
     std::vector<int> index;
 };
 
-// The best k of n items in host memory.
+// The best k of n items in host memory. The type of k is deduced so that TopK(array, 5, {}) is the next form.
 template <Element T>
-TopKVectors<T> TopK(const T* items, std::int64_t n, std::int64_t k, const TopKOptions& options = {}) {
-    const std::int64_t slots = k >= 0 && k <= n ? k : 0;  // a bad k is reported below
+TopKVectors<T> TopK(const T* items, std::int64_t n, std::integral auto k, const TopKOptions& options = {}) {
+    const auto wanted = static_cast<std::int64_t>(k);
+    const std::int64_t slots = wanted >= 0 && wanted <= n ? wanted : 0;  // a bad k is reported below
     TopKVectors<T> best{std::vector<T>(static_cast<std::size_t>(slots)),
                         std::vector<int>(static_cast<std::size_t>(slots))};
     TopK(WrapTensor(items, {n}), WrapTensor(best.values.data(), {slots}),
-         WrapTensor(best.index.data(), {slots}), 0, k, options);
+         WrapTensor(best.index.data(), {slots}), 0, wanted, options);
     return best;
 }
 
@@ -110,6 +107,14 @@ inline void CudaTopKRadixSelect(const XTensor& a, OutputTensor b, OutputTensor i
                                 const TopKOptions& options = {}) {
     CudaTopKRadixSelect(&a, b.tensor, index.tensor, dim, k, options);
 }
+
+// A pointer would convert to a new tensor without a's values. Pass *a, or call _TopK.
+void TopK(const XTensor* a, OutputTensor, OutputTensor, int, std::int64_t, const TopKOptions& = {}) = delete;
+void TopK(const XTensor* a, OutputTensor, OutputTensor, int, std::int64_t, std::integral auto) = delete;
+void TopK(const XTensor* a, OutputTensor, int, std::int64_t, const TopKOptions& = {}) = delete;
+void TopK(const XTensor* a, int, std::int64_t, const TopKOptions& = {}) = delete;
+void CudaTopKRadixSelect(const XTensor* a, OutputTensor, OutputTensor, int, std::int64_t,
+                         const TopKOptions& = {}) = delete;
 
 // What a call would do. The strings are for people, and their wording may change.
 struct TopKPlan {

@@ -170,7 +170,7 @@ __global__ void __launch_bounds__(Plan::kCollectThreads)
         selector.Collect(source, share.State().window, found, kCapacity + RowSource<T>::kMostEndItems);
 
     unsigned* const first = plan.histogram.Data();  // idle here
-    if (threadIdx.x == 0 && count > 0) *first = atomicAdd(&share.State().collected, count);
+    if (threadIdx.x == 0) *first = count > 0 ? atomicAdd(&share.State().collected, count) : 0;
     __syncthreads();
     if (level > 0 || batch.problem.sorted) {
         ItemOf<T>* const out = share.Items(level) + *first;

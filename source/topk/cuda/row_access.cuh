@@ -46,7 +46,7 @@ struct RowOutput {
     __device__ void WriteAll(const select::ItemOf<T>* items, unsigned count, unsigned first,
                              unsigned end) const {
 #pragma unroll 1
-        for (unsigned i = threadIdx.x; first + i < end; i += blockDim.x) {
+        for (unsigned i = threadIdx.x; i < end - first; i += blockDim.x) {
             Write(first + i, i < count ? items[i] : select::ItemOf<T>{});
         }
     }

@@ -30,11 +30,11 @@ int64_t ThreadsToFill(const Problem& problem, const DeviceLimits& limits) {
 }
 
 // With `levels` levels of groups, each visit takes the same time when a group has (length / k)^(1 / (levels +
-// 1)) elements. Slightly larger groups do better, since the maxima must be written as well as read.
+// 1)) elements.
 int BalancedShift(const Problem& problem, int64_t length, int levels) {
     const double bits =
         std::log2(static_cast<double>(length) / static_cast<double>(problem.k)) / (levels + 1);
-    return std::clamp(static_cast<int>(bits + 0.7) - FloorLog2(VectorWidth(problem)), 0, kMaxGroupShift);
+    return std::clamp(static_cast<int>(bits + 0.51) - FloorLog2(VectorWidth(problem)), 0, kMaxGroupShift);
 }
 
 // A first level in scratch costs memory traffic that the balance leaves out, so for an input that is not

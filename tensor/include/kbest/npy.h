@@ -20,4 +20,8 @@ XTensor ReadNpy(std::istream& in, int devID = -1, const std::string& name = "the
 void WriteNpy(const std::filesystem::path& path, const XTensor& tensor);
 void WriteNpy(std::ostream& out, const XTensor& tensor);
 
+// A pointer would convert to a new tensor without the values.
+void WriteNpy(const std::filesystem::path& path, const XTensor* tensor) = delete;
+void WriteNpy(std::ostream& out, const XTensor* tensor) = delete;
+
 }  // namespace kbest

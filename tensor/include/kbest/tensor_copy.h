@@ -24,4 +24,9 @@ void _CopyValues(const XTensor* source, XTensor* target);
 // A new, contiguous tensor on `devID` with the elements of `source`.
 XTensor CopyToDevice(const XTensor& source, int devID);
 
+// A pointer would convert to a new tensor, and the wrong elements would be read or written.
+void CopyValues(const XTensor* source, const XTensor& target, const Context& context = {}) = delete;
+void CopyValues(const XTensor& source, const XTensor* target, const Context& context = {}) = delete;
+XTensor CopyToDevice(const XTensor* source, int devID) = delete;
+
 }  // namespace kbest

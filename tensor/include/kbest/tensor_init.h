@@ -10,9 +10,9 @@
 namespace kbest {
 
 // A contiguous tensor whose elements are not cleared. Its storage comes from `context`'s pool, and returns
-// there in the order of `context`'s stream.
+// there in the order of `context`'s stream. `op` is for messages.
 XTensor MakeTensor(const Shape& shape, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
-                   const Context& context = {});
+                   const Context& context = {}, const char* op = "MakeTensor");
 
 // The last argument of NiuTensor's plain names: a pool in early versions, and now a gradient flag, which is
 // ignored.

@@ -12,4 +12,9 @@ bool Overlaps(const XTensor& a, const XTensor& b);
 // Whether two positions of `a` are one element, as with a zero stride. It is exact in the same way.
 bool OverlapsItself(const XTensor& a);
 
+// A pointer would convert to a new tensor, which overlaps nothing.
+bool Overlaps(const XTensor* a, const XTensor& b) = delete;
+bool Overlaps(const XTensor& a, const XTensor* b) = delete;
+bool OverlapsItself(const XTensor* a) = delete;
+
 }  // namespace kbest

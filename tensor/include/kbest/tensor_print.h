@@ -21,4 +21,8 @@ std::ostream& operator<<(std::ostream& out, const XTensor& tensor);
 // The element at a row-major offset, in the fewest digits that read back as the same value of its type.
 std::string ElementToString(const XTensor& tensor, std::int64_t offset);
 
+// A pointer would convert to a new tensor without the values.
+std::string ToString(const XTensor* tensor, const PrintOptions& options = {}) = delete;
+std::string ElementToString(const XTensor* tensor, std::int64_t offset) = delete;
+
 }  // namespace kbest
