@@ -44,20 +44,20 @@ protected:
 };
 
 TEST_F(LogTest, TheSinkGetsWhatPassesTheLevel) {
-    SetLogLevel(LogLevel::kInfo);
-    Log(LogLevel::kDebug, "hidden");
-    Log(LogLevel::kInfo, "k = {}", 3);
-    Log(LogLevel::kError, "bad");
-    SetLogLevel(LogLevel::kOff);
-    Log(LogLevel::kError, "hidden");
-    Log(LogLevel::kOff, "hidden");
-    EXPECT_EQ(lines, (decltype(lines){{LogLevel::kInfo, "k = {}3"}, {LogLevel::kError, "bad"}}));
+    SetLogLevel(LogLevel::Info);
+    Log(LogLevel::Debug, "hidden");
+    Log(LogLevel::Info, "k = {}", 3);
+    Log(LogLevel::Error, "bad");
+    SetLogLevel(LogLevel::Off);
+    Log(LogLevel::Error, "hidden");
+    Log(LogLevel::Off, "hidden");
+    EXPECT_EQ(lines, (decltype(lines){{LogLevel::Info, "k = {}3"}, {LogLevel::Error, "bad"}}));
 }
 
 TEST_F(LogTest, ASinkThatThrowsDoesNotFailTheCaller) {
-    SetLogLevel(LogLevel::kInfo);
+    SetLogLevel(LogLevel::Info);
     SetLogSink([](LogLevel, std::string_view) { throw std::runtime_error("disk full"); });
-    EXPECT_NO_THROW(Log(LogLevel::kInfo, "lost"));
+    EXPECT_NO_THROW(Log(LogLevel::Info, "lost"));
 }
 
 [[noreturn]] void LogUnder(const char* setting) {
@@ -66,8 +66,8 @@ TEST_F(LogTest, ASinkThatThrowsDoesNotFailTheCaller) {
     } else {
         setenv("KBEST_LOG", setting, 1);
     }
-    Log(LogLevel::kDebug, "detail");
-    Log(LogLevel::kError, "trouble");
+    Log(LogLevel::Debug, "detail");
+    Log(LogLevel::Error, "trouble");
     std::exit(0);
 }
 

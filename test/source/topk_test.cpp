@@ -114,7 +114,7 @@ TEST_P(TopKTest, RadixSelectTakesReferencesAndPointers) {
 struct DebugLog {
     DebugLog() {
         SetLogSink([this](LogLevel, std::string_view message) { text += message; });
-        SetLogLevel(LogLevel::kDebug);
+        SetLogLevel(LogLevel::Debug);
     }
     ~DebugLog() {
         SetLogLevel(previous);
