@@ -9,20 +9,7 @@
 
 namespace kbest {
 
-enum class LogLevel : std::uint8_t {
-    Trace,
-    Debug,
-    Info,
-    Warn,
-    Error,
-    Off,
-    kTrace = Trace,
-    kDebug,
-    kInfo,
-    kWarn,
-    kError,
-    kOff
-};
+enum class LogLevel : std::uint8_t { Trace, Debug, Info, Warn, Error, Off };
 
 LogLevel GetLogLevel() noexcept;
 void SetLogLevel(LogLevel level) noexcept;
