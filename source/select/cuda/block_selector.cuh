@@ -3,6 +3,7 @@
 // Every thread of the block, which has whole warps, calls each phase with the same arguments.
 #pragma once
 
+#include <kbest/block/reduce.cuh>
 #include <kbest/block/scan.cuh>
 
 #include "select/cuda/block_sort.cuh"
@@ -68,7 +69,7 @@ public:
             return state_->window;
         }
         KeyRange<K> range{kGreatestKey<T>, 0};
-        if (k <= source.row.Vectors()) range = RangeOfVectors(source, state_->keys);
+        if (k <= source.row.Vectors()) range = RangeOfVectors(source, state_->parts);
         return Window<K>::Over(range.best, range.worst, source.row.length);
     }
 
@@ -169,6 +170,12 @@ public:
         RankByCounting(state_->undecided, state_->undecidedCount, k - window.better,
                        [&](unsigned rank, const Item<K>& item) { out[window.better + rank] = item; });
         __syncthreads();
+    }
+
+    __device__ K BestKeyOf(const ItemSource<K>& source) const {
+        K best = 0;
+        source.ForEach([&](const Candidates<K, 1>& candidate) { best = max(best, candidate.key[0]); });
+        return BlockReduce(best, MaxOp{}, state_->keys);
     }
 
     // Calls emit(rank, item) for each of the best k items, all of which are inside `window`: one pass deals

@@ -2,7 +2,7 @@
 // one, since each of k parts then holds an item that reaches it.
 #pragma once
 
-#include <kbest/block/reduce.cuh>
+#include <kbest/block/warp.cuh>
 
 #include "select/cuda/source.cuh"
 
@@ -70,17 +70,17 @@ __device__ KeyRange<K> BisectParts(const K* parts, unsigned k) {
 }
 
 // A loose bound for any k: the least maximum of the row's vectors, of which there must be k or more.
+// `zeroed` has two keys.
 template <class T>
-__device__ KeyRange<Key<T>> RangeOfVectors(const RowSource<T>& source, Key<T>* storage) {
+__device__ KeyRange<Key<T>> RangeOfVectors(const RowSource<T>& source, Key<T>* zeroed) {
     KeyRange<Key<T>> range{0, kGreatestKey<T>};
-    source.ForEach([&](const auto& candidates) {
-        if (!candidates.IsReal()) return;
-        Key<T> best = 0;
-#pragma unroll
-        for (const Key<T> key : candidates.key) best = max(best, key);
-        range = {max(range.best, best), min(range.worst, best)};
+    source.ForEachBest([&](const Candidates<Key<T>, 1>& best) {
+        if (best.IsReal()) range = {max(range.best, best.key[0]), min(range.worst, best.key[0])};
     });
-    return {BlockReduce(range.best, MaxOp{}, storage), BlockReduce(range.worst, MinOp{}, storage)};
+    range = {WarpReduce(range.best, MaxOp{}), WarpReduce(range.worst, MinOp{})};
+    if (LaneId() < 2) atomicMax(&zeroed[LaneId()], LaneId() == 0 ? range.best : ~range.worst);
+    __syncthreads();
+    return {zeroed[0], ~zeroed[1]};
 }
 
 }  // namespace kbest::select

@@ -65,7 +65,24 @@ struct RowSource {
 
     template <class Visit>
     __device__ void ForEach(Visit visit) const {
-        if (row.stride == 1) ForEachWholeVector(visit);
+        if (row.stride == 1) {
+            ForEachWholeVector([&](const Fetched<Vector<T>>& fetched) {
+                Candidates<Key<T>, kWidth> candidates{{}, fetched.index};
+                KeysOf(fetched.payload, largest, candidates.key);
+                visit(candidates);
+            });
+        }
+        if (hasLoneElements) ForEachLoneElement(visit);
+    }
+
+    // As ForEach, but a whole vector shows only its best key.
+    template <class Visit>
+    __device__ void ForEachBest(Visit visit) const {
+        if (row.stride == 1) {
+            ForEachWholeVector([&](const Fetched<Vector<T>>& fetched) {
+                visit(Candidates<Key<T>, 1>{{BestKey(fetched.payload, largest)}, fetched.index});
+            });
+        }
         if (hasLoneElements) ForEachLoneElement(visit);
     }
 
@@ -101,11 +118,7 @@ private:
             if (row.IsWhole(vector)) fetched = {Vector<T>::Load(row.Address(vector)), row.FirstIndex(vector)};
             return fetched;
         };
-        ForEachFetched(firstSlot, endSlot, fetch, [&](const Fetched<Vector<T>>& fetched) {
-            Candidates<Key<T>, kWidth> candidates{{}, fetched.index};
-            KeysOf(fetched.payload, largest, candidates.key);
-            visit(candidates);
-        });
+        ForEachFetched(firstSlot, endSlot, fetch, visit);
     }
 
     // The ends of a contiguous row, or all of a strided one.

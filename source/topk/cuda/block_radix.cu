@@ -77,13 +77,11 @@ public:
         const bool sorted = batch_.problem.sorted;
         unsigned written = 0;
         if (sorted || count_ > k) {
-            Window<Key<T>> all = Window<Key<T>>::Over(bestKey_, window_.worstKey, length);
-            all.lastIndex = window_.lastIndex;
-            const ItemSource<Key<T>> source{items_, count_};
             if (IsQuickToCount()) {
                 RankByCounting(items_, count_, k, write);
                 written = k;
-            } else if (selector_.RankByBins(source, all, k, sorted, spare_, write)) {
+            } else if (selector_.RankByBins({items_, count_}, CandidateWindow(length), k, sorted, spare_,
+                                            write)) {
                 written = k;
             } else {
                 items_ = BlockSort(items_, spare_, count_);
@@ -100,6 +98,15 @@ private:
         Row<T> row = LevelOf(batch_, plan_.pyramid, row_, input, level);
         if (level > plan_.pyramid.levels) row.data = plan_.secondBuffer.Data<Bits<T>>();
         return row;
+    }
+
+    // The range of the candidates. Bins that reached up to a best key that was never measured would be too
+    // wide.
+    __device__ Window<Key<T>> CandidateWindow(unsigned length) const {
+        const Key<T> best = bestKey_ == kGreatestKey<T> ? selector_.BestKeyOf({items_, count_}) : bestKey_;
+        Window<Key<T>> window = Window<Key<T>>::Over(best, window_.worstKey, length);
+        window.lastIndex = window_.lastIndex;
+        return window;
     }
 
     // Counting is quadratic, but has no barrier: it wins while each thread has up to this many comparisons.

@@ -12,6 +12,10 @@ using namespace select;
 
 constexpr int kMaxThreads = 512;
 
+// Elements that a thread has in flight.
+template <class T>
+constexpr unsigned kLoads = sizeof(T) == 8 ? 8 : 16;
+
 // One thread's share of a row: items stripe, stripe + stripes, and so on.
 template <class T>
 struct Stripe {
@@ -63,8 +67,15 @@ public:
     }
 
     __device__ bool Exists() const { return plan_.parts > 0; }
-    __device__ K& Maximum(unsigned part) const {
-        return plan_.maxima.Data<K>()[part * blockDim.x + threadIdx.x];
+
+    __device__ void ClearMaxima() const {
+        for (int part = 0; part < plan_.parts; ++part) Maximum(part) = 0;
+    }
+
+    // The parts take keys in turn.
+    __device__ void AddToNextPart(K key) {
+        atomicMax(&Maximum(nextPart_), key);  // only because it does not wait, as a load would
+        nextPart_ = nextPart_ + 1 < plan_.parts ? nextPart_ + 1 : 0;
     }
 
     // The whole block calls it. The bound never falls.
@@ -94,28 +105,35 @@ public:
     }
 
 private:
+    __device__ K& Maximum(unsigned part) const {
+        return plan_.maxima.Data<K>()[part * blockDim.x + threadIdx.x];
+    }
     __device__ unsigned RowInBlock() const { return threadIdx.x & ((1U << plan_.rowShift) - 1); }
     __device__ K& Bound() const { return plan_.bounds.Data<K>()[RowInBlock()]; }
 
     const HeapPlan& plan_;
     unsigned k_;
+    int nextPart_ = 0;
 };
 
 // The first bound, from a sample whose parts interleave along the whole row: it is as good on sorted rows as
 // on random ones. The scan meets the same items again, so it starts from empty parts.
 template <class T>
-__device__ Key<T> Seed(const Stripe<T>& stripe, const HeapPlan& plan, const RowBound<Key<T>>& rowBound) {
-    for (int part = 0; part < plan.parts; ++part) {
-        Key<T> best = 0;
-#pragma unroll 8
-        for (unsigned step = part * plan.sampleStride; step < stripe.steps;
-             step += plan.parts * plan.sampleStride) {
-            best = max(best, KeyOf<T>(stripe.Load(step), stripe.largest));
+__device__ Key<T> Seed(const Stripe<T>& stripe, const HeapPlan& plan, RowBound<Key<T>>& rowBound) {
+    Stripe<T> sample = stripe;
+    sample.stride *= plan.sampleStride;
+    sample.steps = CeilDiv<unsigned>(stripe.steps, plan.sampleStride);
+    rowBound.ClearMaxima();
+    for (unsigned first = 0; first < sample.steps; first += kLoads<T>) {
+        Bits<T> loaded[kLoads<T>] = {};
+        sample.LoadSteps(first, loaded);
+#pragma unroll
+        for (int i = 0; i < kLoads<T>; ++i) {
+            if (first + i < sample.steps) rowBound.AddToNextPart(KeyOf<T>(loaded[i], stripe.largest));
         }
-        rowBound.Maximum(part) = best;
     }
     const Key<T> seed = rowBound.Raise();
-    for (int part = 0; part < plan.parts; ++part) rowBound.Maximum(part) = 0;
+    rowBound.ClearMaxima();
     return seed;
 }
 
@@ -138,31 +156,29 @@ __device__ void OfferSurvivors(const Stripe<T>& stripe, const Key<T> (&keys)[kCo
 // Reads the stripe once. The row's bound is raised each time the steps read have doubled, so that few items
 // survive between two raises. `blockSteps` is no less than any stripe's steps.
 template <class T>
-__device__ void Scan(Stripe<T> stripe, unsigned blockSteps, const HeapPlan& plan,
-                     const RowBound<Key<T>>& rowBound, ThreadHeap<Key<T>>& heap) {
-    constexpr unsigned kLoads = sizeof(T) == 8 ? 8 : 16;
-    Key<T> bound = rowBound.Exists() ? Seed(stripe, plan, rowBound) : 0;
-    unsigned nextRaise = rowBound.Exists() ? max(blockSteps / 8, plan.parts * kLoads) : blockSteps;
-    int part = 0;
-    Bits<T> loaded[kLoads] = {};
+__device__ void Scan(Stripe<T> stripe, unsigned blockSteps, const HeapPlan& plan, RowBound<Key<T>>& rowBound,
+                     ThreadHeap<Key<T>>& heap) {
+    Bits<T> loaded[kLoads<T>] = {};
     stripe.LoadSteps(0, loaded);
-    for (unsigned first = 0; first < blockSteps; first += kLoads) {
+    Key<T> bound = rowBound.Exists() ? Seed(stripe, plan, rowBound) : 0;
+    unsigned nextRaise = rowBound.Exists() ? max(blockSteps / 8, plan.parts * kLoads<T>) : blockSteps;
+
+    for (unsigned first = 0; first < blockSteps; first += kLoads<T>) {
         if (first >= nextRaise) {
             bound = max(bound, rowBound.Raise());
             nextRaise = 2 * first;
         }
         if (first >= stripe.steps) continue;
-        Key<T> keys[kLoads];
+        Key<T> keys[kLoads<T>];
         Key<T> best = 0;
 #pragma unroll
-        for (int i = 0; i < kLoads; ++i) {
+        for (int i = 0; i < kLoads<T>; ++i) {
             keys[i] = KeyOf<T>(loaded[i], stripe.largest);
             best = max(best, keys[i]);
         }
-        stripe.LoadSteps(first + kLoads, loaded);  // these arrive while the heap is at work
-        const unsigned count = min(stripe.steps - first, kLoads);
-        if (rowBound.Exists() && count == kLoads) rowBound.Maximum(part) = max(rowBound.Maximum(part), best);
-        part = part + 1 < plan.parts ? part + 1 : 0;
+        stripe.LoadSteps(first + kLoads<T>, loaded);  // these arrive while the heap is at work
+        const unsigned count = min(stripe.steps - first, kLoads<T>);
+        if (rowBound.Exists() && count == kLoads<T>) rowBound.AddToNextPart(best);
         if (best < bound) continue;
         OfferSurvivors(stripe, keys, first, count, bound, heap);
 
@@ -204,7 +220,7 @@ __global__ void __launch_bounds__(kMaxThreads, 2)
     const Stripe<T> stripe{row.data + first * row.stride, row.stride * stripes, first, stripes, steps,
                            batch.problem.largest};
 
-    const RowBound<Key<T>> rowBound(plan, k);
+    RowBound<Key<T>> rowBound(plan, k);
     ThreadHeap<Key<T>> heap(plan.heaps.Data<ItemOf<T>>(), threadIdx.x, k);
     heap.Clear();
     Scan(stripe, CeilDiv(static_cast<unsigned>(batch.problem.n), stripes), plan, rowBound, heap);

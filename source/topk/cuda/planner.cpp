@@ -1,6 +1,7 @@
 // The choice among the kernels. tuning.h says where its thresholds come from.
 #include "topk/cuda/planner.h"
 
+#include <cmath>
 #include <limits>
 
 #include "topk/cuda/tuning.h"
@@ -15,33 +16,50 @@ CudaPlan Because(const char* reason, CudaPlan plan) {
     return plan;
 }
 
-bool IsStrided(const Problem& problem) { return problem.inputStrides.along != 1; }
-
-// Networks cost more an element than the radix kernel, the more so for a larger k, but nothing a row.
+// Networks cost more an element than the radix kernel, the more so for a larger k, but nothing a row. At k =
+// 8 and 65,536 rows they take 86 for n = 500, where the radix kernel needs 150 for any n. Items of 16 bits
+// pack, which halves the cost. Along a strided axis heaps are cheaper up to k = 4 (64 x 500 x 512, k = 2: 30;
+// k = 16: 76 against 70).
 bool SuitsNetworks(const Problem& problem) {
     if (problem.k > NetworkPlan::kMaxKept) return false;
-    if (IsStrided(problem))
-        return problem.n <= 1024 && (problem.k > 4 || problem.n <= 32 || Rows(problem) < 4096);
+    const bool hasManyRows = Rows(problem) >= 512;
+    if (IsStrided(problem) && hasManyRows) {
+        return problem.n <= 1024 && (problem.k > 4 || problem.n <= 32 || Rows(problem) < 8192);
+    }
     const bool isPacked = UnitSize(problem.dataType) <= 2;
-    return problem.n <= (problem.k <= 8 ? 1024 : 512) * (isPacked && Rows(problem) >= 512 ? 2 : 1);
+    return problem.n <= (problem.k <= 8 ? 1024 : 512) * (isPacked && hasManyRows ? 2 : 1);
 }
 
 // Along a strided axis the radix kernel fetches a sector for every element that it reads again. Heaps read
-// once, but need many rows to fill the card and slow down as k grows.
+// once, but need many rows to fill the card, and slow down as k grows. For n = 4,096, k = 16, heaps take 141
+// against 176 on 16,384 rows, but 70 against 59 on 4,096.
 bool SuitsHeaps(const Problem& problem, const DeviceLimits& limits) {
     if (!IsStrided(problem) || problem.k > MaxHeapK(problem.dataType, limits)) return false;
     if (problem.n <= 1024 && problem.inner >= 8 && problem.k <= 64) return Rows(problem) >= 8192;
-    if (problem.k > 16) return false;
-    return Rows(problem) >= 256 * std::max<int64_t>(problem.k, 4);
+    return problem.k <= 16 && Rows(problem) >= (problem.k <= 8 ? 4096 : 8192);
 }
 
-// One block a row leaves the card idle when rows are few and each has much to visit.
-bool SuitsBlockRadix(const Problem& problem, const CudaPlan& plan, const DeviceLimits& limits) {
-    const auto& radix = std::get<BlockRadixPlan>(plan.kernel);
-    const bool hasGroups = radix.hasSummit || radix.pyramid.levels > 0;
-    if (hasGroups) return problem.k < 6000 || 8 * Rows(problem) > limits.multiprocessors;
-    return problem.n <= 40000 ||
-           (3 * Rows(problem) > 2 * int64_t{limits.multiprocessors} && problem.n < 128 * problem.k);
+// The next two estimate microseconds beyond the first read, to within a third for k from 2,048 to 16,384.
+double BlockRadixTime(const Problem& problem, const BlockRadixPlan& plan, const DeviceLimits& limits) {
+    auto visited = static_cast<double>(problem.n);
+    double gathered = 0;
+    for (int level = 0; level < plan.pyramid.levels + (plan.hasSummit ? 1 : 0); ++level) {
+        const int group = VectorWidth(problem) << plan.pyramid.maxima[level].groupShift;
+        visited /= group;
+        gathered += static_cast<double>(problem.k) * group;
+    }
+    const double waves = std::ceil(static_cast<double>(Rows(problem)) / limits.multiprocessors);
+    return waves * (0.5e-3 * visited + 0.25e-3 * gathered + 2e-3 * static_cast<double>(problem.k));
+}
+
+double SegmentedSortTime(const Problem& problem, const SegmentedSortPlan& plan, const DeviceLimits& limits) {
+    const auto k = static_cast<double>(problem.k);
+    const bool hasGroups = plan.pyramid.levels > 0;
+    const double visited = hasGroups ? k * (VectorWidth(problem) << plan.pyramid.maxima[0].groupShift)
+                                     : static_cast<double>(problem.n);
+    const double rowsEach = static_cast<double>(Rows(problem)) / limits.multiprocessors;
+    const double launches = (hasGroups ? 50 : 20) + (problem.sorted ? 22 : 0);
+    return launches + rowsEach * (1.2e-3 * visited + (problem.sorted ? 8e-3 * k : 0));
 }
 
 CudaPlan PlanHeapFamily(const Problem& problem, const DeviceLimits& limits) {
@@ -67,10 +85,15 @@ CudaPlan PlanAuto(const Problem& problem, const DeviceLimits& limits) {
     if (problem.k > MaxBlockRadixK(problem.dataType, limits)) {
         return Because("k candidates exceed a block's shared memory", TunedSegmentedSort(problem, limits));
     }
-    const CudaPlan plan = PlanRadixFamily(problem, limits);
-    if (SuitsBlockRadix(problem, plan, limits)) return plan;
-    return Because("k is large and the rows are too long for one block each",
-                   TunedSegmentedSort(problem, limits));
+    const CudaPlan radix = PlanRadixFamily(problem, limits);
+    // The sort's launches alone take longer than a block needs for so few.
+    if (problem.k < 1024) return radix;
+    const CudaPlan sort = TunedSegmentedSort(problem, limits);
+    if (BlockRadixTime(problem, std::get<BlockRadixPlan>(radix.kernel), limits) <=
+        SegmentedSortTime(problem, std::get<SegmentedSortPlan>(sort.kernel), limits)) {
+        return radix;
+    }
+    return Because("k is large, and one block a row would leave most of the card idle", sort);
 }
 
 }  // namespace

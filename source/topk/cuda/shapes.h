@@ -52,6 +52,8 @@ std::optional<CudaPlan> PlanFor(const Problem& problem, const SegmentedSortShape
 
 inline std::int64_t Rows(const Problem& problem) { return problem.outer * problem.inner; }
 
+inline bool IsStrided(const Problem& problem) { return problem.inputStrides.along != 1; }
+
 inline double InputBytes(const Problem& problem) {
     return static_cast<double>(Rows(problem)) * static_cast<double>(problem.n) * UnitSize(problem.dataType);
 }

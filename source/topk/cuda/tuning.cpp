@@ -9,6 +9,7 @@
 namespace kbest::topk {
 namespace {
 
+using select::CeilDiv;
 using select::kMaxGroupShift;
 using std::int64_t;
 
@@ -47,74 +48,104 @@ int FirstScratchShift(const Problem& problem, int balancedShift) {
                     std::min({FloorLog2(group / VectorWidth(problem)), single + 1, kMaxGroupShift}));
 }
 
-// How many levels of groups are worth their fixed cost of about 1 us each.
-int LevelCount(const Problem& problem, const DeviceLimits& limits) {
+// Each strided element that is read again costs a whole sector, and each maximum a scattered write. Groups of
+// 16 or 32 suit most rows: 32,000 x 64 columns, k = 8, takes 226 with groups of 32, and 260 with 64.
+int FirstStridedShift(const Problem& problem, int balancedShift) {
+    const int widthBits = FloorLog2(VectorWidth(problem));
+    const int least = problem.n >= 48 * problem.k ? 4 - widthBits : 0;
+    const int most = (problem.n >= 65536 ? 6 : 5) - widthBits;
+    return std::clamp(balancedShift, least, most);
+}
+
+// Groups pay from n = 3.5 k vectors on (4,096 x 2,001, k = 128: 48 with, 52 without), or from 2 k where a
+// pass over the input is strided. A row that the block covers in a step or two needs none.
+bool HasGroups(const Problem& problem, const DeviceLimits& limits) {
     const int64_t width = VectorWidth(problem);
-    const bool isOneStep =
-        problem.n <= width * std::min<int64_t>(2 * ThreadsToFill(problem, limits), kMaxThreads);
-    if (isOneStep || 2 * problem.n < 7 * width * problem.k) return 0;
-    for (int levels = 1; levels < Pyramid::kMaxLevels + 1; ++levels) {
-        int64_t top = problem.n;
+    if (problem.n <= width * std::min<int64_t>(2 * ThreadsToFill(problem, limits), kMaxThreads)) return false;
+    return 2 * problem.n >= (IsStrided(problem) ? 4 : 7) * width * problem.k;
+}
+
+// A top level up to this long is quicker to select from than to put under one more (1 x 10^6, k = 50: 9.8
+// with a top of 7,813, and 9.9 with another level).
+int64_t LongestTop(const Problem& problem) { return 8192 + 8 * problem.k; }
+
+// How many levels, at least one, bring `length` elements down to a short enough top.
+int LevelsOver(const Problem& problem, int64_t length) {
+    for (int levels = 1; levels <= Pyramid::kMaxLevels; ++levels) {
+        int64_t top = length;
         for (int left = levels; left > 0; --left)
             top = GroupCount(problem, top, BalancedShift(problem, top, left));
-        if (top <= 8192 + 6 * problem.k) return levels;
+        if (top <= LongestTop(problem)) return levels;
     }
     return Pyramid::kMaxLevels + 1;
 }
 
 // Blocks that read a row of `vectors` for a summit, or 0 if a kernel of its own should take those maxima.
 int SummitBlocks(const Problem& problem, int64_t vectors, int groupShift, const DeviceLimits& limits) {
-    // A cluster pays only while most of the card would stand idle.
-    const int64_t spare =
-        std::min<int64_t>(FloorPowerOfTwo(limits.multiprocessors / 2 / Rows(problem)), limits.maxClusterSize);
-    if (vectors > 4096 && spare > 1 && vectors <= 4096 * spare) {
-        return static_cast<int>(std::min(spare, CeilPowerOfTwo(vectors / 1024)));
-    }
-    // Long rows fill the card unevenly, unless there are very many. Small groups are too costly to write out.
-    const bool hasManyRows = Rows(problem) >= int64_t{4} * limits.multiprocessors;
-    const bool hasSmallGroups =
-        (VectorWidth(problem) << groupShift) < 16 && 4 * Rows(problem) >= limits.multiprocessors;
-    return vectors <= (hasManyRows ? 16384 : 8192) || (hasSmallGroups && vectors <= 65536) ? 1 : 0;
+    // Clusters spread few rows over the card. Large ones are slow to place once they cover half of it
+    // (16 x 128,000, k = 8: 8.4 with 4 blocks, 8.9 with 8).
+    const int64_t rows = Rows(problem);
+    int64_t blocks = std::min<int64_t>(FloorPowerOfTwo(limits.multiprocessors / rows), limits.maxClusterSize);
+    if (blocks >= 4 && 2 * rows * blocks > limits.multiprocessors) blocks /= 2;
+    blocks = vectors <= 4096 || (vectors <= 8192 && blocks == 2 && 4 * rows > limits.multiprocessors)
+                 ? 1
+                 : std::min(blocks, CeilPowerOfTwo(vectors / 1024));
+
+    // A second kernel reads evenly with the whole card, which wins for long rows (300 x 200,000: 85 against
+    // 94) and for a few blocks with much to read. Small groups, though, are too costly to write out.
+    const bool fillsMemory = 9 * rows * blocks >= 4 * int64_t{limits.multiprocessors};
+    const bool hasSmallGroups = (VectorWidth(problem) << groupShift) < 16;
+    const int64_t most = fillsMemory ? (hasSmallGroups ? 65536 : 33000) : (blocks == 1 ? 8192 : 4200);
+    return vectors <= most * blocks ? static_cast<int>(blocks) : 0;
 }
 
-// Adds `levels` levels of groups, and returns the most vectors that one block visits in a step.
-int64_t AddLevels(const Problem& problem, int levels, bool allowsSummit, const DeviceLimits& limits,
+// Adds levels of groups until the top is short, and returns the most vectors that one block visits in a step.
+int64_t AddLevels(const Problem& problem, bool allowsSummit, const DeviceLimits& limits,
                   BlockRadixShape& shape) {
     int64_t length = problem.n;
     int64_t vectors = 0;
-    for (int left = levels; left > 0; --left) {
-        const bool isFirst = left == levels;
+    do {
+        const int left = LevelsOver(problem, length);
+        const bool isFirst = shape.levels == 0;
+        const bool isStrided = isFirst && IsStrided(problem);
         int shift = BalancedShift(problem, length, left);
         const int64_t read = GroupCount(problem, length, 0);
-        const bool canBeSummit = allowsSummit && left == 1 && (!isFirst || problem.inputStrides.along == 1);
-        if (const int blocks = canBeSummit ? SummitBlocks(problem, read, shift, limits) : 0) {
+        if (const int blocks =
+                allowsSummit && left == 1 && !isStrided ? SummitBlocks(problem, read, shift, limits) : 0) {
             shape.summitShift = shift;
             shape.clusterSize = blocks;
             vectors = std::max(vectors, read / blocks / select::kMaximaLoads);
         } else if (shape.levels < Pyramid::kMaxLevels) {
-            // Each strided element that is read again costs a whole sector, which favours smaller groups.
             if (isFirst)
-                shift = problem.inputStrides.along == 1 ? FirstScratchShift(problem, shift)
-                                                        : std::max(shift - 1, 1);
+                shift = isStrided ? FirstStridedShift(problem, shift) : FirstScratchShift(problem, shift);
             shape.groupShifts[shape.levels++] = shift;
         } else {
             break;
         }
         vectors = std::max(vectors, (problem.k + problem.k / 4) << shift);
         length = GroupCount(problem, length, shift);
-    }
-    return std::max(vectors, GroupCount(problem, length, 0) - 1);
+    } while (length > LongestTop(problem) && shape.summitShift == kNoGroups);
+    return std::max(vectors, length / VectorWidth(problem));
 }
 
-std::optional<CudaPlan> BlockRadixWith(const Problem& problem, int levels, bool allowsSummit,
-                                       const DeviceLimits& limits) {
+enum class Groups { WithSummit, InScratch, None };
+
+std::optional<CudaPlan> BlockRadixWith(const Problem& problem, Groups groups, const DeviceLimits& limits) {
     BlockRadixShape shape;
-    const int64_t vectors = AddLevels(problem, levels, allowsSummit, limits, shape);
-    // Threads beyond one a vector only lengthen the barriers.
-    const int64_t useful = std::clamp<int64_t>(CeilPowerOfTwo(vectors), 128,
-                                               problem.k <= 64 && vectors <= 4096 ? 512 : kMaxThreads);
-    shape.threads = static_cast<int>(
-        std::clamp<int64_t>(ThreadsToFill(problem, limits) / shape.clusterSize, kWarp, useful));
+    const int64_t vectors = groups == Groups::None
+                                ? CeilDiv<int64_t>(problem.n, VectorWidth(problem))
+                                : AddLevels(problem, groups == Groups::WithSummit, limits, shape);
+    // Every warp repeats each phase's set-up, so threads beyond one a vector cost time, and for a small k so
+    // does the largest block (1 x 32,000, k = 128: 6.9 with 512 threads, 7.6 with 1,024).
+    const int64_t most = problem.k <= select::kBoundParts / 2 && vectors <= 2048 ? 512 : kMaxThreads;
+    const int64_t useful = std::clamp<int64_t>(CeilPowerOfTwo(vectors), 128, most);
+    const int64_t least = vectors >= 512 ? 128 : kWarp;
+    shape.threads =
+        static_cast<int>(std::clamp(ThreadsToFill(problem, limits) / shape.clusterSize, least, useful));
+    // Two blocks of a cluster should fit one multiprocessor, or clusters wait for room.
+    if (shape.clusterSize > 1 && 2 * Rows(problem) * shape.clusterSize > limits.multiprocessors) {
+        shape.threads = std::min(shape.threads, problem.k <= 512 ? 512 : kMaxThreads);
+    }
 
     // Where shared memory lets few blocks be resident, larger ones keep the multiprocessor full.
     std::optional<CudaPlan> plan = PlanFor(problem, shape, limits);
@@ -134,25 +165,27 @@ std::optional<CudaPlan> BlockRadixWith(const Problem& problem, int levels, bool 
 std::optional<CudaPlan> TunedNetwork(const Problem& problem, const DeviceLimits& limits) {
     // Each doubling of the lanes costs a merge, so a lane takes 64 elements or more unless the card would
     // idle. Rows that cannot be read as vectors need more lanes to use whole sectors.
-    const bool hasVectors =
-        problem.inputStrides.along != 1 || problem.inputStrides.outer % VectorWidth(problem) == 0;
+    const bool hasVectors = IsStrided(problem) || problem.inputStrides.outer % VectorWidth(problem) == 0;
     const int64_t lanes = std::max(problem.n / (hasVectors ? 64 : 24),
                                    std::min(ThreadsToFill(problem, limits) / 4, problem.n / 6));
     return PlanFor(problem, NetworkShape{std::min(FloorLog2(lanes), 5)}, limits);
 }
 
 CudaPlan TunedHeap(const Problem& problem, const DeviceLimits& limits) {
-    for (int threads = 512; threads >= kWarp; threads /= 2) {
+    for (int threads = IsStrided(problem) && problem.inner < 8 && Rows(problem) >= 4096 ? 128 : 512;
+         threads >= kWarp; threads /= 2) {
         // Stripes fill the card, but each has a heap to fill and to merge. A warp must also cover 32 bytes of
         // neighbouring elements, which takes several stripes where few rows are neighbours.
-        const int64_t neighbours = problem.inputStrides.along == 1 ? 1 : problem.inner;
+        const int64_t neighbours = IsStrided(problem) ? problem.inner : 1;
         const int64_t forSectors = 32 / (UnitSize(problem.dataType) * std::min<int64_t>(neighbours, 32)) * 2;
-        const int64_t wanted =
-            std::min(std::max(ThreadsToFill(problem, limits), forSectors), problem.n / (4 * problem.k));
+        // With 4,096 rows of 32,000, k = 8, 16 stripes take 202 and 32 take 284.
+        const int64_t fill = ThreadsToFill(problem, limits) / (ThreadsToFill(problem, limits) > 16 ? 2 : 1);
+        const int64_t wanted = std::min(std::max(fill, forSectors), problem.n / (4 * problem.k));
         const auto stripes = static_cast<int>(std::min<int64_t>(FloorPowerOfTwo(wanted), threads));
         // A seed costs a few percent on random rows, and saves sorted ones an insertion for every element.
         const bool isSeeded = stripes > 1 && problem.n >= 128 * problem.k;
-        const HeapShape shape{threads, FloorLog2(threads / stripes), isSeeded ? 16 : 0};
+        const HeapShape shape{threads, FloorLog2(threads / stripes),
+                              isSeeded ? (problem.n >= 1024 * problem.k ? 64 : 16) : 0};
         const std::optional<CudaPlan> plan = PlanFor(problem, shape, limits);
         if (!plan) continue;
         const bool leavesRoom =
@@ -163,11 +196,12 @@ CudaPlan TunedHeap(const Problem& problem, const DeviceLimits& limits) {
 }
 
 CudaPlan TunedBlockRadix(const Problem& problem, const DeviceLimits& limits) {
-    const int levels = LevelCount(problem, limits);
     // What does not fit shared memory goes without a summit, and then without groups.
-    if (const auto plan = BlockRadixWith(problem, levels, true, limits)) return *plan;
-    if (const auto plan = BlockRadixWith(problem, levels, false, limits)) return *plan;
-    return BlockRadixWith(problem, 0, false, limits).value();
+    if (HasGroups(problem, limits)) {
+        if (const auto plan = BlockRadixWith(problem, Groups::WithSummit, limits)) return *plan;
+        if (const auto plan = BlockRadixWith(problem, Groups::InScratch, limits)) return *plan;
+    }
+    return BlockRadixWith(problem, Groups::None, limits).value();
 }
 
 CudaPlan TunedSegmentedSort(const Problem& problem, const DeviceLimits& limits) {
