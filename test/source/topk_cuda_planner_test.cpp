@@ -32,7 +32,12 @@ constexpr DeviceLimits kCards[] = {
 };
 
 Problem Contiguous(int64_t outer, int64_t n, int64_t inner, int64_t k, TENSOR_DATA_TYPE type = X_FLOAT) {
-    Problem problem{.dataType = type, .outer = outer, .n = n, .inner = inner, .k = k};
+    Problem problem;
+    problem.dataType = type;
+    problem.outer = outer;
+    problem.n = n;
+    problem.inner = inner;
+    problem.k = k;
     problem.inputStrides = {n * inner, inner, 1};
     return problem;
 }

@@ -39,7 +39,7 @@ public:
     // Comes first, and a barrier after it. Collect alone needs only ClearCount.
     __device__ void Clear() const {
 #pragma unroll
-        for (int i = 0; i < kBinsPerThread; ++i) histogram_[threadIdx.x * kBinsPerThread + i] = 0;
+        for (int i = 0; i < kBinsPerThread; ++i) MyBins()[i] = 0;
 #pragma unroll 1
         for (unsigned part = threadIdx.x; part < kBoundParts; part += blockDim.x) state_->parts[part] = 0;
         ClearCount();
@@ -99,7 +99,13 @@ public:
     // The bin of the histogram that holds the k-th best item, as a window. Leaves the histogram empty.
     __device__ Window<K> Narrow(const Window<K>& window, unsigned k, unsigned length) const {
         unsigned counts[kBinsPerThread];
-        const unsigned sum = TakeBins(counts);
+        unsigned sum = 0;
+#pragma unroll
+        for (int i = 0; i < kBinsPerThread; ++i) {
+            counts[i] = MyBins()[i];
+            sum += counts[i];
+            MyBins()[i] = 0;
+        }
         unsigned before = BlockExclusiveScan(sum, SumOp{}, 0U, state_->counts).before;
         const unsigned wanted = k - window.better;
         if (before < wanted && wanted <= before + sum) {
@@ -140,17 +146,20 @@ public:
         return count;
     }
 
-    // Writes exactly the best k to `out`, in no set order, whatever the data. `window` must admit k or more.
+    // Counts and narrows until few items are inside the window, whatever the data. It must admit k or more.
     template <class Source>
-    __device__ void SelectExactly(const Source& source, Window<K>& window, unsigned k, unsigned length,
-                                  Item<K>* out) {
+    __device__ void NarrowToFew(const Source& source, Window<K>& window, unsigned k, unsigned length) const {
         if (threadIdx.x == 0) state_->undecidedCount = 0;
         do {
             Count(source, window);
             window = Narrow(window, k, length);
         } while (window.admitted - window.better > kFewItems);
+    }
 
-        // What is better than the window has won, and the few inside it are ranked for the places left.
+    // After NarrowToFew, writes exactly the best k to `out` in no set order. What is better than the window
+    // has won, and the few inside it are ranked for the places left.
+    template <class Source>
+    __device__ void CollectExactly(const Source& source, const Window<K>& window, unsigned k, Item<K>* out) {
         const Item<K> best = window.BestInside();
         const Item<K> worst = window.WorstAdmitted();
         source.ForEach([&](const auto& candidates) {
@@ -180,25 +189,18 @@ public:
 
     // Calls emit(rank, item) for each of the best k items, all of which are inside `window`: one pass deals
     // them into bins in `spare`, and each then finds its rank among the few of its bin. Without `ordered` the
-    // ranks are only distinct and below k. Returns false, having done nothing, if a bin is crowded. No phase
-    // may follow a success.
+    // ranks are only distinct and below k. Returns false, having emitted nothing, if a bin is crowded. No
+    // phase may follow.
     template <class Emit>
     __device__ bool RankByBins(const ItemSource<K>& source, const Window<K>& window, unsigned k, bool ordered,
                                Item<K>* spare, Emit emit) const {
         Count(source, window);
-        unsigned counts[kBinsPerThread];
-        const unsigned sum = TakeBins(counts);
         bool isCrowded = false;
 #pragma unroll
-        for (const unsigned count : counts) isCrowded |= count > kFewItems;
+        for (int i = 0; i < kBinsPerThread; ++i) isCrowded |= MyBins()[i] > kFewItems;
         if (__syncthreads_or(isCrowded) != 0) return false;
-        unsigned start = BlockExclusiveScan(sum, SumOp{}, 0U, state_->counts).before;
-#pragma unroll
-        for (int i = 0; i < kBinsPerThread; ++i) {
-            histogram_[threadIdx.x * kBinsPerThread + i] = start;
-            start += counts[i];
-        }
-        __syncthreads();
+        BlockScan<unsigned, kBinsPerThread>::InPlace(histogram_, ScanKind::Exclusive, SumOp{}, 0, 0,
+                                                     state_->counts);
 
         // Dealing the items moves each bin's counter from its start to its end.
         const Binning<K> binning(window, Bins());
@@ -227,18 +229,7 @@ public:
     }
 
 private:
-    // Moves this thread's bins to `counts`, and returns their sum.
-    __device__ unsigned TakeBins(unsigned (&counts)[kBinsPerThread]) const {
-        unsigned sum = 0;
-#pragma unroll
-        for (int i = 0; i < kBinsPerThread; ++i) {
-            unsigned& bin = histogram_[threadIdx.x * kBinsPerThread + i];
-            counts[i] = bin;
-            sum += bin;
-            bin = 0;
-        }
-        return sum;
-    }
+    __device__ unsigned* MyBins() const { return histogram_ + threadIdx.x * kBinsPerThread; }
 
     // Adds a warp's candidates that beat `bar` to `out` with one atomic, which pays where many do.
     template <int kCount>

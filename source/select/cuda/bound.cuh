@@ -50,6 +50,14 @@ __device__ KeyRange<K> BisectParts(const K* parts, unsigned k) {
         return floor + WarpReduce(above, MinOp{});
     };
 
+    const auto greatestBelow = [&](K ceiling) {
+        K below = 0;
+#pragma unroll
+        for (const K key : keys) below = key < ceiling ? max(below, key) : below;
+        return WarpReduce(below, MaxOp{});
+    };
+
+    unsigned missedReach = 0;
     KeyRange<K> range{WarpReduce(best, MaxOp{}), 0};
     K highest = range.best;
     K probe = leastFrom(1);  // a short row leaves parts at zero
@@ -59,7 +67,9 @@ __device__ KeyRange<K> BisectParts(const K* parts, unsigned k) {
 #pragma unroll
         for (const K key : keys) reach += __popc(__ballot_sync(kFullWarp, key >= probe));
         if (reach < k) {
-            highest = probe - 1;
+            // A second miss with no more parts than the first is in a gap, such as that above a mask.
+            highest = reach == missedReach ? greatestBelow(probe) : probe - 1;
+            missedReach = reach;
         } else {
             range.worst = probe;
             if (reach <= k + k / 8 + 2) break;

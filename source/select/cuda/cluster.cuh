@@ -1,44 +1,123 @@
-// A block's cluster, whose size is a power of two. Before sm_90 every block is a cluster of one.
+// A block's cluster, and an array that its blocks fill for the first of them, the leader.
+// Before sm_90 every block is a cluster of one.
 #pragma once
+
+#include <cstdint>
 
 namespace kbest::select {
 
-struct Cluster {
 #if __CUDA_ARCH__ >= 900
-    __device__ static unsigned Id() { return blockIdx.x >> __popc(Size() - 1); }
-    __device__ static unsigned Size() { return __clusterSizeInBlocks(); }
-    __device__ static unsigned Rank() { return __clusterRelativeBlockRank(); }
 
-    // Returns when every block of the cluster runs. It orders no memory, which would cost a fence.
-    __device__ static void AwaitStart() {
-        if (Size() == 1) return;
+// The size is a power of two.
+struct Cluster {
+    __device__ static unsigned Size() { return __clusterSizeInBlocks(); }
+    __device__ static unsigned Id() { return blockIdx.x >> __popc(Size() - 1); }
+    __device__ static unsigned Rank() { return __clusterRelativeBlockRank(); }
+};
+
+// An array in the leader's shared memory. A cluster barrier that orders memory costs a device-wide fence, so
+// elements wide enough for it travel as asynchronous stores, whose bytes the leader counts in `arrivals`.
+template <class Element>
+class LeaderArray {
+public:
+    // The whole cluster calls it first. It returns when the leader runs and can receive.
+    __device__ static void Prepare(std::uint64_t* arrivals) {
+        if (Cluster::Size() == 1) return;
+        if (kCountsBytes && threadIdx.x == 0) {
+            asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(Address(arrivals)) : "memory");
+            asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+        }
+        __syncwarp();
         __cluster_barrier_arrive_relaxed();
         __cluster_barrier_wait();
     }
 
-    __device__ static void Sync() {
-        if (Size() == 1) return __syncthreads();
-        __cluster_barrier_arrive();
-        __cluster_barrier_wait();
+    __device__ LeaderArray(Element* array, std::uint64_t* arrivals)
+        : array_(array), arrivals_(Address(arrivals)) {}
+
+    __device__ void Put(unsigned i, Element value) const {
+        if (Cluster::Size() == 1) {
+            array_[i] = value;
+        } else if constexpr (sizeof(Element) == 4) {
+            asm volatile(
+                "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::"r"(
+                    InLeader(Address(array_ + i))),
+                "r"(value), "r"(InLeader(arrivals_))
+                : "memory");
+        } else if constexpr (sizeof(Element) == 8) {
+            asm volatile(
+                "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b64 [%0], %1, [%2];" ::"r"(
+                    InLeader(Address(array_ + i))),
+                "l"(value), "r"(InLeader(arrivals_))
+                : "memory");
+        } else {
+            static_cast<Element*>(__cluster_map_shared_rank(array_, 0))[i] = value;
+        }
     }
 
-    // The same shared memory in the cluster's first block. That block must have started.
-    template <class T>
-    __device__ static T* InLeader(T* shared) {
-        return Size() == 1 ? shared : static_cast<T*>(__cluster_map_shared_rank(shared, 0));
+    // The whole cluster calls it, having put each of `count` elements once. It is also a block barrier.
+    __device__ void Complete(unsigned count) const {
+        if (Cluster::Size() > 1 && !kCountsBytes) {
+            __cluster_barrier_arrive();
+            __cluster_barrier_wait();
+            return;
+        }
+        __syncthreads();
+        if (Cluster::Size() > 1 && Cluster::Rank() == 0) AwaitBytes(count * sizeof(Element));
     }
-#else
-    __device__ static unsigned Id() { return blockIdx.x; }
-    __device__ static unsigned Size() { return 1; }
-    __device__ static unsigned Rank() { return 0; }
-    __device__ static void AwaitStart() {}
-    __device__ static void Sync() { __syncthreads(); }
 
-    template <class T>
-    __device__ static T* InLeader(T* shared) {
-        return shared;
+private:
+    static constexpr bool kCountsBytes = sizeof(Element) >= 4;
+
+    __device__ static unsigned Address(const void* shared) {
+        return static_cast<unsigned>(__cvta_generic_to_shared(shared));
     }
-#endif
+
+    __device__ static unsigned InLeader(unsigned address) {
+        asm("mapa.shared::cluster.u32 %0, %0, 0;" : "+r"(address));
+        return address;
+    }
+
+    __device__ void AwaitBytes(unsigned bytes) const {
+        if (threadIdx.x == 0) {
+            asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(arrivals_), "r"(bytes)
+                         : "memory");
+        }
+        unsigned arrived = 0;
+        do {
+            asm volatile(
+                "{ .reg .pred p; mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 p, [%1], 0; "
+                "selp.u32 %0, 1, 0, p; }"
+                : "=r"(arrived)
+                : "r"(arrivals_)
+                : "memory");
+        } while (arrived == 0);
+    }
+
+    Element* array_;
+    unsigned arrivals_;
 };
+
+#else
+
+struct Cluster {
+    __device__ static unsigned Size() { return 1; }
+    __device__ static unsigned Id() { return blockIdx.x; }
+    __device__ static unsigned Rank() { return 0; }
+};
+
+template <class Element>
+class LeaderArray {
+public:
+    __device__ static void Prepare(std::uint64_t* /*arrivals*/) {}
+    __device__ LeaderArray(Element* array, std::uint64_t* /*arrivals*/) : array_(array) {}
+    __device__ void Put(unsigned i, Element value) const { array_[i] = value; }
+    __device__ void Complete(unsigned /*count*/) const { __syncthreads(); }
+
+private:
+    Element* array_;
+};
+
+#endif
 
 }  // namespace kbest::select

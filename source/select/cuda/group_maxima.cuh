@@ -12,12 +12,19 @@
 
 namespace kbest::select {
 
-template <class T>
+template <class Element>
+struct GlobalArray {
+    Element* data;
+
+    __device__ void Put(unsigned i, Element value) const { data[i] = value; }
+};
+
+template <class T, class Array = GlobalArray<Bits<T>>>
 struct GroupMaxima {
     Row<T> row;
     int groupShift;
     bool largest;
-    Bits<T>* maxima;
+    Array maxima;
 
     static constexpr unsigned kTileVectors = kWarpSize * kMaximaLoads;
 
@@ -103,7 +110,7 @@ private:
 #pragma unroll
         for (int i = 0; i < kKeys; ++i) {
             const unsigned group = (first + i * kWarpSize) / kLanes;
-            if (group < groups) maxima[group] = FromKey<T>(static_cast<Bits<T>>(keys[i]), largest);
+            if (group < groups) maxima.Put(group, FromKey<T>(static_cast<Bits<T>>(keys[i]), largest));
         }
     }
 };

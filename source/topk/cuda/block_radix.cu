@@ -34,14 +34,16 @@ public:
     __device__ void BuildSummit(const Row<T>& input) const {
         if (!plan_.hasSummit) return __syncthreads();
         const int below = plan_.pyramid.levels;
-        const GroupMaxima<T> maxima{Level(input, below), plan_.pyramid.maxima[below].groupShift,
-                                    batch_.problem.largest,
-                                    Cluster::InLeader(plan_.secondBuffer.Data<Bits<T>>())};
-        const unsigned tiles = CeilDiv(maxima.row.Vectors(), maxima.kTileVectors);
+        const Row<T> row = Level(input, below);
+        const int groupShift = plan_.pyramid.maxima[below].groupShift;
+        const LeaderArray<Bits<T>> summit(plan_.secondBuffer.Data<Bits<T>>(), plan_.arrivals.Data());
+        const GroupMaxima<T, LeaderArray<Bits<T>>> maxima{row, groupShift, batch_.problem.largest, summit};
+        const unsigned tiles = CeilDiv(row.Vectors(), maxima.kTileVectors);
         const unsigned warps = Cluster::Size() * (blockDim.x / kWarpSize);
-        for (unsigned tile = WarpId() * Cluster::Size() + Cluster::Rank(); tile < tiles; tile += warps)
+        for (unsigned tile = WarpId() * Cluster::Size() + Cluster::Rank(); tile < tiles; tile += warps) {
             maxima.WriteTile(tile);
-        Cluster::Sync();
+        }
+        summit.Complete(row.Groups(groupShift));
     }
 
     // Walks from the top level to the input. The candidates of each level are the groups to read in the next.
@@ -51,14 +53,9 @@ public:
         if (level == 0) source.Prefetch();
         window_ = selector_.Bound(source, k);
         bestKey_ = window_.bestKey;
-        bool mayFit = Selector::HasTightBound(k) || source.row.length <= k;
+        bool isTight = Selector::HasTightBound(k) || source.row.length <= k;
         while (true) {
-            // A tight bound makes one pass enough, unless the winners crowd together or tie.
-            if (mayFit) count_ = selector_.Collect(source, window_, spare_, plan_.capacity);
-            if (!mayFit || count_ > plan_.capacity) {
-                selector_.SelectExactly(source, window_, k, source.row.length, spare_);
-                count_ = k;
-            }
+            SelectCandidates(source, k, isTight, level == 0);
             SwapBuffers();
             if (level == 0) return;
 
@@ -66,7 +63,7 @@ public:
             source = RowSource<T>::Listed(Level(input, level), batch_.problem.largest, items_, count_, shift);
             source.Prefetch();
             window_ = window_.Below(bestKey_, GroupBits<T>(shift), source.row.head, source.row.length);
-            mayFit = true;
+            isTight = true;
         }
     }
 
@@ -98,6 +95,34 @@ private:
         Row<T> row = LevelOf(batch_, plan_.pyramid, row_, input, level);
         if (level > plan_.pyramid.levels) row.data = plan_.secondBuffer.Data<Bits<T>>();
         return row;
+    }
+
+    // Fills the spare buffer with the best k of a level, and perhaps some more. A tight window makes one pass
+    // enough unless the winners tie or crowd together.
+    __device__ void SelectCandidates(const RowSource<T>& source, unsigned k, bool isTight, bool isInput) {
+        enum class Cut { Proven, Guessed, Narrowed };
+        const unsigned provenLastIndex = window_.lastIndex;
+        for (Cut cut = isTight ? Cut::Proven : Cut::Narrowed;;
+             cut = cut == Cut::Proven ? Cut::Guessed : Cut::Narrowed) {
+            if (cut == Cut::Guessed) window_.lastIndex = GuessLastIndex(k);
+            if (cut == Cut::Narrowed) {
+                window_.lastIndex = provenLastIndex;
+                selector_.NarrowToFew(source, window_, k, source.row.length);
+                if (isInput || window_.admitted > k + k / 16) break;
+            }
+            count_ = selector_.Collect(source, window_, spare_, plan_.capacity);
+            if (count_ <= plan_.capacity && (count_ >= k || cut != Cut::Guessed)) return;
+        }
+        selector_.CollectExactly(source, window_, k, spare_);
+        count_ = k;
+    }
+
+    // Too many candidates may be ties at the bound, spread evenly over the indices. If so, this cuts them
+    // down to between k and the capacity; the next count tells.
+    __device__ unsigned GuessLastIndex(unsigned k) const {
+        const float share =
+            __fdividef(0.5F * static_cast<float>(k + plan_.capacity), static_cast<float>(count_));
+        return min(static_cast<unsigned>(share * static_cast<float>(window_.lastIndex)), window_.lastIndex);
     }
 
     // The range of the candidates. Bins that reached up to a best key that was never measured would be too
@@ -134,7 +159,7 @@ __global__ void __launch_bounds__(1024)
     BlockRadixKernel(const __grid_constant__ Batch batch, const __grid_constant__ BlockRadixPlan plan) {
     const unsigned row = Cluster::Id();
     RowSelection<T> selection(batch, plan, row);
-    Cluster::AwaitStart();
+    LeaderArray<Bits<T>>::Prepare(plan.arrivals.Data());
     AwaitEarlierKernels();
     AdmitNextKernel();
     const Row<T> input = RowAccess<T>(batch, row).Input();

@@ -131,7 +131,8 @@ __device__ bool JoinCounts(const Share<T>& share, unsigned blocks) {
 
 template <class T>
 __global__ void __launch_bounds__(Plan::kThreads, kCountBlocks)
-    CountKernel(const __grid_constant__ Batch batch, const __grid_constant__ Plan plan, int level) {
+    CountKernel(const __grid_constant__ Batch batch, const __grid_constant__ Plan plan, int level,
+                bool prefetches) {
     AwaitEarlierKernels();
     AdmitNextKernel();
     const auto blocks = static_cast<unsigned>(plan.levels[level].countBlocks);
@@ -144,6 +145,7 @@ __global__ void __launch_bounds__(Plan::kThreads, kCountBlocks)
     __syncthreads();
     const RowSource<T> whole = share.Source();
     const RowSource<T> source = share.Piece(whole, CeilDiv(whole.endSlot, blocks * kWarpSize) * kWarpSize);
+    if (prefetches) source.Prefetch();
     do {
         selector.Count(source, window);
         if (blocks > 1 && !JoinCounts(share, blocks)) return;
@@ -190,7 +192,7 @@ void LaunchLevel(const Batch& batch, const Plan& plan, int level, cudaStream_t s
     for (int pass = 0; pass < shape.countPasses; ++pass) {
         Launch<CountKernel<T>>("TopK: radix count",
                                {batch.rows * shape.countBlocks, Plan::kThreads, plan.buffer.offset}, stream,
-                               batch, plan, level);
+                               batch, plan, level, pass == 0 && shape.fitsCache);
     }
     Launch<CollectKernel<T>>("TopK: radix collect",
                              {batch.rows * shape.collectBlocks, Plan::kCollectThreads, plan.sharedBytes},

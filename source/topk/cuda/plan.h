@@ -62,7 +62,8 @@ struct BlockRadixPlan {
     std::uint32_t capacity = 0;  // items in each buffer
     SharedArray<std::byte> state;
     SharedArray<unsigned> histogram;
-    SharedArray<std::byte> places;  // the row's OutputPlaces
+    SharedArray<std::byte> places;        // the row's OutputPlaces
+    SharedArray<std::uint64_t> arrivals;  // counts the summit's bytes from other blocks
     SharedArray<std::byte> firstBuffer;
     SharedArray<std::byte> secondBuffer;  // holds the summit until that has been read
     std::size_t sharedBytes = 0;
@@ -82,6 +83,7 @@ struct SegmentedSortPlan {
     KBEST_HOST_DEVICE static constexpr std::uint32_t MostGroups(std::uint32_t k) { return k + k / 8 + 8; }
 
     struct Level {
+        bool fitsCache = false;  // so the first pass can ask for all of it at once
         int countPasses = 0;
         std::int64_t countBlocks = 1;  // a row; a lone block repeats its pass until it is done
         std::int64_t collectBlocks = 1;

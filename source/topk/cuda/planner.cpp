@@ -49,7 +49,8 @@ double BlockRadixTime(const Problem& problem, const BlockRadixPlan& plan, const 
         gathered += static_cast<double>(problem.k) * group;
     }
     const double waves = std::ceil(static_cast<double>(Rows(problem)) / limits.multiprocessors);
-    return waves * (0.5e-3 * visited + 0.25e-3 * gathered + 2e-3 * static_cast<double>(problem.k));
+    return waves * (0.5e-3 * visited + 0.25e-3 * gathered +
+                    (problem.sorted ? 2e-3 : 0.4e-3) * static_cast<double>(problem.k));
 }
 
 double SegmentedSortTime(const Problem& problem, const SegmentedSortPlan& plan, const DeviceLimits& limits) {

@@ -26,7 +26,9 @@ __global__ void __launch_bounds__(Pyramid::kThreads)
     if (row >= batch.rows) return;
     const Pyramid::Maxima& target = pyramid.maxima[level];
     const GroupMaxima<T> maxima{LevelOf(batch, pyramid, row, RowAccess<T>(batch, row).Input(), level),
-                                target.groupShift, batch.problem.largest, MaximaOf<T>(batch, target, row)};
+                                target.groupShift,
+                                batch.problem.largest,
+                                {MaximaOf<T>(batch, target, row)}};
     if (level == 0 && pyramid.bypassesCache) {
         maxima.template WriteTile<true>(task % tilesPerRow);
     } else {

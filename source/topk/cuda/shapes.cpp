@@ -115,6 +115,7 @@ SegmentedSortPlan::Level PlanLevel(const Problem& problem, int64_t length, int64
         std::min(limits.threadsPerMultiprocessor / Plan::kThreads, Plan::kCountBlocksPerMultiprocessor);
     level.countBlocks =
         std::max<int64_t>(std::min(resident / batchRows, slots / (2 * int64_t{Plan::kThreads})), 1);
+    level.fitsCache = static_cast<double>(batchRows * slots * select::kVectorBytes) <= 1.25 * kCachedBytes;
     if (wanted < length) {
         const auto indexBits = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(length - 1)));
         level.countPasses =
@@ -137,7 +138,7 @@ int64_t MaxHeapK(TENSOR_DATA_TYPE dataType, const DeviceLimits& limits) {
 
 int64_t MaxBlockRadixK(TENSOR_DATA_TYPE dataType, const DeviceLimits& limits) {
     const size_t fixed = select::SelectorStateBytes(UnitSize(dataType)) +
-                         select::HistogramSize(1024) * sizeof(unsigned) + kSharedAlignment +
+                         select::HistogramSize(1024) * sizeof(unsigned) + 2 * kSharedAlignment +
                          BlockRadixPlan::kPlacesBytes;
     const size_t forBuffers = limits.sharedBytesPerBlock - std::min(fixed, limits.sharedBytesPerBlock);
     const auto most =
@@ -202,6 +203,7 @@ std::optional<CudaPlan> PlanFor(const Problem& problem, const BlockRadixShape& s
     SharedLayout shared;
     plan.state = shared.AddBytes(select::SelectorStateBytes(UnitSize(problem.dataType)));
     plan.histogram = shared.Add<unsigned>(select::HistogramSize(shape.threads));
+    plan.arrivals = shared.Add<std::uint64_t>(1);
     plan.places = shared.AddBytes(BlockRadixPlan::kPlacesBytes);
     plan.firstBuffer = shared.AddBytes(bufferBytes);
     plan.secondBuffer = shared.AddBytes(std::max(bufferBytes, summitBytes));

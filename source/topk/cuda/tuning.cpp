@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstdlib>
 
 #include "select/cuda/sizes.h"
 
@@ -35,7 +36,12 @@ int64_t ThreadsToFill(const Problem& problem, const DeviceLimits& limits) {
 int BalancedShift(const Problem& problem, int64_t length, int levels) {
     const double bits =
         std::log2(static_cast<double>(length) / static_cast<double>(problem.k)) / (levels + 1);
-    return std::clamp(static_cast<int>(bits + 0.51) - FloorLog2(VectorWidth(problem)), 0, kMaxGroupShift);
+    // A large k takes three passes over the top and one over the groups, so there larger groups pay
+    // (8 x 131,072, k = 2,048: 20.4 with 16 elements, 21.6 with 8).
+    const bool favoursGroups = problem.k > select::kBoundParts / 2 && levels == 1 && bits >= 3;
+    return std::clamp(
+        static_cast<int>(bits + (favoursGroups ? 1.01 : 0.51)) - FloorLog2(VectorWidth(problem)), 0,
+        kMaxGroupShift);
 }
 
 // A first level in scratch costs memory traffic that the balance leaves out, so for an input that is not
@@ -55,6 +61,12 @@ int FirstStridedShift(const Problem& problem, int balancedShift) {
     const int least = problem.n >= 48 * problem.k ? 4 - widthBits : 0;
     const int most = (problem.n >= 65536 ? 6 : 5) - widthBits;
     return std::clamp(balancedShift, least, most);
+}
+
+// Short rows that share their sectors with few others read well enough one by one (4,096 x 1,000 x 4, k = 64:
+// 88 against 141).
+bool IsNearlyContiguous(const Problem& problem) {
+    return problem.n <= 2048 && std::abs(problem.inputStrides.along) <= VectorWidth(problem);
 }
 
 // Groups pay from n = 3.5 k vectors on (4,096 x 2,001, k = 128: 48 with, 52 without), or from 2 k where a
@@ -93,9 +105,13 @@ int SummitBlocks(const Problem& problem, int64_t vectors, int groupShift, const 
 
     // A second kernel reads evenly with the whole card, which wins for long rows (300 x 200,000: 85 against
     // 94) and for a few blocks with much to read. Small groups, though, are too costly to write out.
-    const bool fillsMemory = 9 * rows * blocks >= 4 * int64_t{limits.multiprocessors};
+    const double cardShare = static_cast<double>(rows * blocks) / limits.multiprocessors;
     const bool hasSmallGroups = (VectorWidth(problem) << groupShift) < 16;
-    const int64_t most = fillsMemory ? (hasSmallGroups ? 65536 : 33000) : (blocks == 1 ? 8192 : 4200);
+    int64_t most = blocks == 1 ? 8192 : 4200;
+    if (cardShare >= 0.44) most = hasSmallGroups ? 65536 : (cardShare >= 0.9 ? 33000 : 16384);
+    // Many rows of narrow elements also read faster in the leaner kernel (1,024 x 50,257 bfloat16, k =
+    // 40: 47.5 against 49).
+    if (cardShare >= 4 && UnitSize(problem.dataType) <= 2 && groupShift >= 2) most = 4096;
     return vectors <= most * blocks ? static_cast<int>(blocks) : 0;
 }
 
@@ -110,8 +126,9 @@ int64_t AddLevels(const Problem& problem, bool allowsSummit, const DeviceLimits&
         const bool isStrided = isFirst && IsStrided(problem);
         int shift = BalancedShift(problem, length, left);
         const int64_t read = GroupCount(problem, length, 0);
-        if (const int blocks =
-                allowsSummit && left == 1 && !isStrided ? SummitBlocks(problem, read, shift, limits) : 0) {
+        if (const int blocks = allowsSummit && left == 1 && (!isStrided || IsNearlyContiguous(problem))
+                                   ? SummitBlocks(problem, read, shift, limits)
+                                   : 0) {
             shape.summitShift = shift;
             shape.clusterSize = blocks;
             vectors = std::max(vectors, read / blocks / select::kMaximaLoads);
@@ -139,12 +156,14 @@ std::optional<CudaPlan> BlockRadixWith(const Problem& problem, Groups groups, co
     // does the largest block (1 x 32,000, k = 128: 6.9 with 512 threads, 7.6 with 1,024).
     const int64_t most = problem.k <= select::kBoundParts / 2 && vectors <= 2048 ? 512 : kMaxThreads;
     const int64_t useful = std::clamp<int64_t>(CeilPowerOfTwo(vectors), 128, most);
-    const int64_t least = vectors >= 512 ? 128 : kWarp;
+    const int64_t least = vectors >= (problem.k > 32 ? 256 : 512) ? 128 : kWarp;
     shape.threads =
         static_cast<int>(std::clamp(ThreadsToFill(problem, limits) / shape.clusterSize, least, useful));
-    // Two blocks of a cluster should fit one multiprocessor, or clusters wait for room.
-    if (shape.clusterSize > 1 && 2 * Rows(problem) * shape.clusterSize > limits.multiprocessors) {
-        shape.threads = std::min(shape.threads, problem.k <= 512 ? 512 : kMaxThreads);
+    // Two blocks should fit one multiprocessor, so that the next can start early (128 x 128,000, k = 50: 27.7
+    // with 512 threads, 29.6 with 1,024).
+    if (shape.summitShift != kNoGroups && problem.k <= 512 &&
+        2 * Rows(problem) * shape.clusterSize > limits.multiprocessors) {
+        shape.threads = std::min(shape.threads, 512);
     }
 
     // Where shared memory lets few blocks be resident, larger ones keep the multiprocessor full.

@@ -74,12 +74,24 @@ struct BlockScan {
         }
         __syncthreads();
 
-        // Scan: the threads' sums first, then each thread's own items.
-        T* const mine = storage + thread * kGrain;
+        carry = InPlace(storage, kind, op, identity, carry, storage + TileSize(threads));
+
+        // Store, as the items were loaded.
+        for (int i = thread; i < count; i += threads) out[i] = storage[i];
+        __syncthreads();
+        return carry;
+    }
+
+    // The middle phase of Run, for a whole tile that is already in shared memory and visible to the block.
+    // `storage` is BlockExclusiveScan's. The results are visible when it returns.
+    template <class Op>
+    __device__ static T InPlace(T* tile, ScanKind kind, Op op, T identity, T carry, T* storage) {
+        // The threads' sums first, then each thread's own items.
+        T* const mine = tile + threadIdx.x * kGrain;
         T sum = mine[0];
 #pragma unroll
         for (int i = 1; i < kGrain; ++i) sum = op(sum, mine[i]);
-        const ScanResult<T> scan = BlockExclusiveScan(sum, op, identity, storage + TileSize(threads));
+        const ScanResult<T> scan = BlockExclusiveScan(sum, op, identity, storage);
         T running = op(carry, scan.before);
 #pragma unroll
         for (int i = 0; i < kGrain; ++i) {
@@ -87,10 +99,6 @@ struct BlockScan {
             mine[i] = kind == ScanKind::Inclusive ? next : running;
             running = next;
         }
-        __syncthreads();
-
-        // Store, as the items were loaded.
-        for (int i = thread; i < count; i += threads) out[i] = storage[i];
         __syncthreads();
         return op(carry, scan.total);
     }
