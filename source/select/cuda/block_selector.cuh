@@ -15,9 +15,6 @@ namespace kbest::select {
 template <class K>
 class BlockSelector {
 public:
-    // So few items are quicker to rank than to narrow again.
-    static constexpr unsigned kFewItems = kBoundParts / 2;
-
     struct State {
         union {
             K parts[kBoundParts];
@@ -36,7 +33,7 @@ public:
     // `histogram` has HistogramSize(blockDim.x) counters.
     __device__ BlockSelector(State* state, unsigned* histogram) : state_(state), histogram_(histogram) {}
 
-    // Comes first, and a barrier after it. Collect alone needs only ClearCount.
+    // Comes first, and a barrier after it. Collect and Split alone need only ClearCount.
     __device__ void Clear() const {
 #pragma unroll
         for (int i = 0; i < kBinsPerThread; ++i) MyBins()[i] = 0;
@@ -46,7 +43,7 @@ public:
     }
 
     __device__ void ClearCount() const {
-        if (threadIdx.x == 0) state_->collected = 0;
+        if (threadIdx.x == 0) state_->collected = state_->undecidedCount = 0;
     }
 
     __device__ static unsigned Bins() { return blockDim.x * kBinsPerThread; }
@@ -131,13 +128,10 @@ public:
                                 unsigned capacity) {
         const Item<K> worst = window.WorstAdmitted();
         source.ForEach([&](const auto& candidates) {
-            if (!candidates.IsReal()) return;
-#pragma unroll
-            for (int i = 0; i < candidates.kSize; ++i) {
-                if (worst.Beats(candidates[i])) continue;
-                const unsigned slot = atomicAdd(&state_->collected, 1U) - collectedBefore_;
-                if (slot < capacity) out[slot] = candidates[i];
-            }
+            const Wanted wanted(candidates, [&](const Item<K>& item) { return !worst.Beats(item); });
+            if (wanted.count == 0) return;
+            const unsigned slot = Reserve(wanted.count);
+            if (slot + wanted.count <= capacity) wanted.Store(candidates, out + slot);
         });
         __syncthreads();
         const unsigned count = state_->collected - collectedBefore_;
@@ -146,24 +140,27 @@ public:
         return count;
     }
 
-    // Counts and narrows until few items are inside the window, whatever the data. It must admit k or more.
-    template <class Source>
-    __device__ void NarrowToFew(const Source& source, Window<K>& window, unsigned k, unsigned length) const {
-        if (threadIdx.x == 0) state_->undecidedCount = 0;
-        do {
-            Count(source, window);
-            window = Narrow(window, k, length);
-        } while (window.admitted - window.better > kFewItems);
+    // Whether few enough items are inside the window for Split.
+    __device__ static bool IsNarrow(const Window<K>& window) {
+        return window.admitted - window.better <= kFewItems;
     }
 
-    // After NarrowToFew, writes exactly the best k to `out` in no set order. What is better than the window
-    // has won, and the few inside it are ranked for the places left.
+    struct SplitCounts {
+        unsigned better;
+        unsigned undecided;
+    };
+
+    // For a narrow window, writes the items that are better than it, and so have won, to `out` in no set
+    // order, and those inside it to Undecided().
     template <class Source>
-    __device__ void CollectExactly(const Source& source, const Window<K>& window, unsigned k, Item<K>* out) {
+    __device__ SplitCounts Split(const Source& source, const Window<K>& window, Item<K>* out) {
         const Item<K> best = window.BestInside();
         const Item<K> worst = window.WorstAdmitted();
         source.ForEach([&](const auto& candidates) {
-            AppendBetter(candidates, best, out);
+            const Wanted winners(candidates, [&](const Item<K>& item) { return item.Beats(best); });
+            if (__any_sync(kFullWarp, winners.count != 0))
+                winners.Store(candidates,
+                              out + ReserveForWarp<std::decay_t<decltype(candidates)>::kSize>(winners.count));
             bool hasUndecided = false;
 #pragma unroll
             for (const K key : candidates.key) hasUndecided |= best.key - key <= best.key - worst.key;
@@ -171,13 +168,25 @@ public:
 #pragma unroll
             for (int i = 0; i < candidates.kSize; ++i) {
                 if (candidates[i].Beats(best) || worst.Beats(candidates[i])) continue;
-                state_->undecided[atomicAdd(&state_->undecidedCount, 1U)] = candidates[i];
+                state_->undecided[atomicAdd(&state_->undecidedCount, 1U) - undecidedBefore_] = candidates[i];
             }
         });
         __syncthreads();
-        collectedBefore_ += window.better;
-        RankByCounting(state_->undecided, state_->undecidedCount, k - window.better,
-                       [&](unsigned rank, const Item<K>& item) { out[window.better + rank] = item; });
+        const SplitCounts counts{state_->collected - collectedBefore_,
+                                 state_->undecidedCount - undecidedBefore_};
+        collectedBefore_ += counts.better;
+        undecidedBefore_ += counts.undecided;
+        return counts;  // the barrier that the next collection needs is the caller's
+    }
+
+    __device__ Item<K>* Undecided() const { return state_->undecided; }
+
+    // For a narrow window, writes exactly the best k to `out`, in no set order.
+    template <class Source>
+    __device__ void CollectExactly(const Source& source, const Window<K>& window, unsigned k, Item<K>* out) {
+        const SplitCounts counts = Split(source, window, out);
+        RankByCounting(Undecided(), counts.undecided, k - counts.better,
+                       [&](unsigned rank, const Item<K>& item) { out[counts.better + rank] = item; });
         __syncthreads();
     }
 
@@ -231,40 +240,31 @@ public:
 private:
     __device__ unsigned* MyBins() const { return histogram_ + threadIdx.x * kBinsPerThread; }
 
-    // Adds a warp's candidates that beat `bar` to `out` with one atomic, which pays where many do.
-    template <int kCount>
-    __device__ void AppendBetter(const Candidates<K, kCount>& candidates, const Item<K>& bar,
-                                 Item<K>* out) const {
-        bool isWanted[kCount];
-        unsigned mine = 0;
-#pragma unroll
-        for (int i = 0; i < kCount; ++i) {
-            isWanted[i] = candidates.IsReal() & candidates[i].Beats(bar);
-            mine += isWanted[i] ? 1 : 0;
-        }
-        if (!__any_sync(kFullWarp, mine != 0)) return;
+    // The first of `count` slots. threadIdx.y is 0: it stops the compiler from wrapping the atomic in a
+    // warp-wide sum, which costs more than the few lanes that get here would lose by queueing.
+    __device__ unsigned Reserve(unsigned count) const {
+        return atomicAdd(&state_->collected + threadIdx.y, count) - collectedBefore_;
+    }
 
-        // Votes on the bits of `mine` do not wait for each other, as the steps of a shuffle scan would.
+    // The same with one atomic for the warp, where most lanes want up to kMost slots. Votes on the bits of
+    // `count` do not wait for each other, as the steps of a shuffle scan would.
+    template <int kMost>
+    __device__ unsigned ReserveForWarp(unsigned count) const {
         const unsigned lowerLanes = (1U << LaneId()) - 1;
-        unsigned slot = 0;
+        unsigned before = 0;
 #pragma unroll
-        for (unsigned bit = 1; bit <= kCount; bit *= 2) {
-            slot += bit * __popc(__ballot_sync(kFullWarp, (mine & bit) != 0) & lowerLanes);
+        for (unsigned bit = 1; bit <= kMost; bit *= 2) {
+            before += bit * __popc(__ballot_sync(kFullWarp, (count & bit) != 0) & lowerLanes);
         }
-        unsigned base = 0;
-        // threadIdx.y is 0. It stops the compiler from wrapping this lone lane's atomic in a warp-wide sum.
-        if (LaneId() == kWarpSize - 1) base = atomicAdd(&state_->collected + threadIdx.y, slot + mine);
-        slot += __shfl_sync(kFullWarp, base, kWarpSize - 1) - collectedBefore_;
-
-#pragma unroll
-        for (int i = 0; i < kCount; ++i) {
-            if (isWanted[i]) out[slot++] = candidates[i];
-        }
+        const unsigned first = LaneId() == kWarpSize - 1 ? Reserve(before + count) : 0;
+        return before + __shfl_sync(kFullWarp, first, kWarpSize - 1);
     }
 
     State* state_;
     unsigned* histogram_;
-    unsigned collectedBefore_ = 0;  // the counter only grows, which saves a barrier to reset it
+    // The counters only grow, which saves barriers to reset them.
+    unsigned collectedBefore_ = 0;
+    unsigned undecidedBefore_ = 0;
 };
 
 }  // namespace kbest::select

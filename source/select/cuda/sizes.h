@@ -28,6 +28,9 @@ KBEST_HOST_DEVICE constexpr std::size_t HistogramSize(int threads) {
 // A first bound for a k up to half of this comes from so many maxima, with no histogram.
 inline constexpr int kBoundParts = 256;
 
+// So few items are quicker to rank by counting than to narrow again.
+inline constexpr int kFewItems = kBoundParts / 2;
+
 // Items that a thread sorts or merges at once. Odd against bank conflicts, and just over a power of two so
 // that a power of two of items needs no extra round.
 inline constexpr int kSortGrain = 9;

@@ -23,6 +23,30 @@ struct Candidates {
     __device__ Item<K> operator[](int i) const { return Item<K>::Of(key[i], firstIndex + i); }
 };
 
+// Those of some candidates that pass a test.
+template <int kCount>
+struct Wanted {
+    bool passes[kCount];
+    unsigned count = 0;
+
+    template <class K, class Test>
+    __device__ Wanted(const Candidates<K, kCount>& candidates, Test test) {
+#pragma unroll
+        for (int i = 0; i < kCount; ++i) {
+            passes[i] = candidates.IsReal() & test(candidates[i]);
+            count += passes[i] ? 1 : 0;
+        }
+    }
+
+    template <class K>
+    __device__ void Store(const Candidates<K, kCount>& candidates, Item<K>* out) const {
+#pragma unroll
+        for (int i = 0; i < kCount; ++i) {
+            if (passes[i]) *out++ = candidates[i];
+        }
+    }
+};
+
 // Deals [first, end) out to the block's threads. Each fetches one step ahead, past `end` too.
 template <class Fetch, class Visit>
 __device__ void ForEachFetched(unsigned first, unsigned end, Fetch fetch, Visit visit) {

@@ -98,27 +98,49 @@ private:
     }
 
     // Fills the spare buffer with the best k of a level, and perhaps some more. A tight window makes one pass
-    // enough unless the winners tie or crowd together.
+    // enough, unless the winners tie or crowd together.
     __device__ void SelectCandidates(const RowSource<T>& source, unsigned k, bool isTight, bool isInput) {
         enum class Cut { Proven, Guessed, Narrowed };
         const unsigned provenLastIndex = window_.lastIndex;
-        for (Cut cut = isTight ? Cut::Proven : Cut::Narrowed;;
-             cut = cut == Cut::Proven ? Cut::Guessed : Cut::Narrowed) {
-            if (cut == Cut::Guessed) window_.lastIndex = GuessLastIndex(k);
+        for (Cut cut = isTight ? Cut::Proven : Cut::Narrowed;;) {
             if (cut == Cut::Narrowed) {
                 window_.lastIndex = provenLastIndex;
-                selector_.NarrowToFew(source, window_, k, source.row.length);
-                if (isInput || window_.admitted > k + k / 16) break;
+                if (NarrowEnough(source, k, isInput)) break;
             }
             count_ = selector_.Collect(source, window_, spare_, plan_.capacity);
             if (count_ <= plan_.capacity && (count_ >= k || cut != Cut::Guessed)) return;
+            cut = cut == Cut::Proven && OverflowIsMostlyTies() ? Cut::Guessed : Cut::Narrowed;
+            window_.lastIndex = GuessLastIndex(k);
         }
         selector_.CollectExactly(source, window_, k, spare_);
         count_ = k;
     }
 
-    // Too many candidates may be ties at the bound, spread evenly over the indices. If so, this cuts them
-    // down to between k and the capacity; the next count tells.
+    // Narrows the window until it fits the buffer, or until CollectExactly can finish, and returns whether
+    // that should. Spare groups must be read again, but spare results cost little if they are sorted anyway.
+    __device__ bool NarrowEnough(const RowSource<T>& source, unsigned k, bool isInput) {
+        const unsigned enough = isInput ? plan_.capacity : k + k / 16;
+        do {
+            selector_.Count(source, window_);
+            window_ = selector_.Narrow(window_, k, source.row.length);
+        } while (window_.admitted > enough && !Selector::IsNarrow(window_));
+        return Selector::IsNarrow(window_) &&
+               (window_.admitted > enough || (isInput && !batch_.problem.sorted));
+    }
+
+    // Judges by three items of the full buffer. Every thread reads the same ones, so the compiler knows that
+    // the block stays together; after a vote it would not, and the kernel would spill.
+    __device__ bool OverflowIsMostlyTies() const {
+        int ties = 0;
+#pragma unroll
+        for (unsigned fifth = 1; fifth <= 3; ++fifth)
+            ties += spare_[fifth * (plan_.capacity / 5)].key == window_.worstKey ? 1 : 0;
+        __syncthreads();  // the next pass overwrites them
+        return ties >= 2;
+    }
+
+    // If the ties at the bound are spread evenly over the indices, this cuts them down to between k and the
+    // capacity. The next count tells.
     __device__ unsigned GuessLastIndex(unsigned k) const {
         const float share =
             __fdividef(0.5F * static_cast<float>(k + plan_.capacity), static_cast<float>(count_));

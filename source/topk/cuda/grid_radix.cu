@@ -21,12 +21,13 @@ constexpr int kCountBlocks = Plan::kCountBlocksPerMultiprocessor;
 
 constexpr unsigned kBins = Plan::kThreads * kBinsPerThread;
 static_assert(kBins - 2 >= 1U << Plan::kDigitBits);
+static_assert(Plan::kCollectThreads >= kFewItems);
 
 template <class T>
 struct alignas(Plan::kRowStateBytes) RowState {
     Window<Key<T>> window;
-    unsigned groups;  // listed by the level above
     unsigned collected;
+    unsigned undecided;
     unsigned finishedBlocks;
 };
 
@@ -66,21 +67,29 @@ struct Share {
     }
     __device__ ItemOf<T>* Items(int buffer) const {
         return reinterpret_cast<ItemOf<T>*>(batch.scratch + plan.itemsOffset[buffer]) +
-               rowNumber * plan.itemPitch;
+               rowNumber * batch.problem.k;
     }
     __device__ Selector MakeSelector() const {
         return {plan.state.Data<typename Selector::State>(), plan.histogram.Data()};
     }
 
-    // Groups may be a few too many, but the results must be exactly k.
-    __device__ bool IsNarrowEnough(const Window<Key<T>>& window) const {
-        return window.admitted <= (level == 0 ? k : Plan::MostGroups(k));
+    __device__ ItemOf<T>* Undecided() const {
+        return reinterpret_cast<ItemOf<T>*>(batch.scratch + plan.undecidedOffset) +
+               std::size_t{rowNumber} * kFewItems;
     }
+
+    __device__ bool NeedsNoPass(const Window<Key<T>>& window) const {
+        return window.admitted <= k || Selector::IsNarrow(window);
+    }
+
+    // Winners are the groups for the level below, the sort's input, or the results.
+    __device__ bool WritesResults() const { return level == 0 && !batch.problem.sorted; }
 
     __device__ RowSource<T> Source() const {
         if (level == plan.pyramid.levels) return RowSource<T>::Whole(row, batch.problem.largest);
-        return RowSource<T>::Listed(row, batch.problem.largest, Items(1), State().groups,
-                                    plan.pyramid.maxima[0].groupShift);
+        const int groupShift = plan.pyramid.maxima[0].groupShift;
+        return RowSource<T>::Listed(row, batch.problem.largest, Items(1), min(k, row.Groups(groupShift)),
+                                    groupShift);
     }
 
     __device__ RowSource<T> Piece(RowSource<T> source, unsigned slots) const {
@@ -105,8 +114,7 @@ __global__ void __launch_bounds__(Plan::kThreads)
         state = {Window<Key<T>>::Over(kGreatestKey<T>, 0, share.row.length), 0, 0, 0};
     } else {
         const int groupBits = GroupBits<T>(plan.pyramid.maxima[0].groupShift);
-        state = {state.window.Below(kGreatestKey<T>, groupBits, share.row.head, share.row.length),
-                 state.collected, 0, 0};
+        state = {state.window.Below(kGreatestKey<T>, groupBits, share.row.head, share.row.length), 0, 0, 0};
     }
 }
 
@@ -131,26 +139,25 @@ __device__ bool JoinCounts(const Share<T>& share, unsigned blocks) {
 
 template <class T>
 __global__ void __launch_bounds__(Plan::kThreads, kCountBlocks)
-    CountKernel(const __grid_constant__ Batch batch, const __grid_constant__ Plan plan, int level,
-                bool prefetches) {
+    CountKernel(const __grid_constant__ Batch batch, const __grid_constant__ Plan plan, int level) {
     AwaitEarlierKernels();
     AdmitNextKernel();
     const auto blocks = static_cast<unsigned>(plan.levels[level].countBlocks);
     const Share<T> share(batch, plan, level, blocks);
     Window<Key<T>> window = share.State().window;
-    if (share.IsNarrowEnough(window)) return;
+    if (share.NeedsNoPass(window)) return;
 
     const auto selector = share.MakeSelector();
     selector.Clear();
     __syncthreads();
     const RowSource<T> whole = share.Source();
     const RowSource<T> source = share.Piece(whole, CeilDiv(whole.endSlot, blocks * kWarpSize) * kWarpSize);
-    if (prefetches) source.Prefetch();
+
     do {
         selector.Count(source, window);
         if (blocks > 1 && !JoinCounts(share, blocks)) return;
         window = selector.Narrow(window, share.k, share.row.length);
-    } while (blocks == 1 && !share.IsNarrowEnough(window));
+    } while (blocks == 1 && !share.NeedsNoPass(window));
     if (threadIdx.x == 0) share.State().window = window;
 }
 
@@ -168,20 +175,49 @@ __global__ void __launch_bounds__(Plan::kCollectThreads)
     selector.ClearCount();
     __syncthreads();
     ItemOf<T>* const found = plan.buffer.Data<ItemOf<T>>();
-    const unsigned count =
-        selector.Collect(source, share.State().window, found, kCapacity + RowSource<T>::kMostEndItems);
+    RowState<T>& state = share.State();
+    typename Share<T>::Selector::SplitCounts counts{0, 0};
+    if (state.window.admitted <= share.k) {
+        counts.better =
+            selector.Collect(source, state.window, found, kCapacity + RowSource<T>::kMostEndItems);
+    } else {
+        counts = selector.Split(source, state.window, found);
+    }
 
     unsigned* const first = plan.histogram.Data();  // idle here
-    if (threadIdx.x == 0) *first = count > 0 ? atomicAdd(&share.State().collected, count) : 0;
+    if (threadIdx.x == 0) *first = counts.better > 0 ? atomicAdd(&state.collected, counts.better) : 0;
+    if (threadIdx.x < counts.undecided)
+        share.Undecided()[atomicAdd(&state.undecided, 1U)] = selector.Undecided()[threadIdx.x];
     __syncthreads();
-    if (level > 0 || batch.problem.sorted) {
-        ItemOf<T>* const out = share.Items(level) + *first;
-        for (unsigned i = threadIdx.x; i < count; i += blockDim.x) out[i] = found[i];
+    if (share.WritesResults()) {
+        share.access.Output().WriteAll(found, counts.better, *first, *first + counts.better);
     } else {
-        const RowOutput<T> output = share.access.Output();
-        output.WriteAll(found, count, *first, *first + count);
-        if (share.piece == 0) output.WriteAll(nullptr, 0, share.k, static_cast<unsigned>(batch.problem.k));
+        ItemOf<T>* const out = share.Items(level) + *first;
+        for (unsigned i = threadIdx.x; i < counts.better; i += blockDim.x) out[i] = found[i];
     }
+}
+
+// Ranks a row's few undecided items for the places that are left, which is quicker than one more count pass.
+template <class T>
+__global__ void __launch_bounds__(Plan::kCollectThreads)
+    DecideKernel(const __grid_constant__ Batch batch, const __grid_constant__ Plan plan, int level) {
+    __shared__ ItemOf<T> undecided[kFewItems];
+    AwaitEarlierKernels();
+    AdmitNextKernel();
+    const Share<T> share(batch, plan, level, 1);
+    const RowState<T> state = share.State();
+    if (threadIdx.x < state.undecided) undecided[threadIdx.x] = share.Undecided()[threadIdx.x];
+    __syncthreads();
+    const RowOutput<T> output = share.access.Output();
+    RankByCounting(undecided, state.undecided, share.k - state.collected,
+                   [&](unsigned rank, const ItemOf<T>& item) {
+                       if (share.WritesResults()) {
+                           output.Write(state.collected + rank, item);
+                       } else {
+                           share.Items(level)[state.collected + rank] = item;
+                       }
+                   });
+    if (share.WritesResults()) output.WriteAll(nullptr, 0, share.k, static_cast<unsigned>(batch.problem.k));
 }
 
 template <class T>
@@ -192,11 +228,13 @@ void LaunchLevel(const Batch& batch, const Plan& plan, int level, cudaStream_t s
     for (int pass = 0; pass < shape.countPasses; ++pass) {
         Launch<CountKernel<T>>("TopK: radix count",
                                {batch.rows * shape.countBlocks, Plan::kThreads, plan.buffer.offset}, stream,
-                               batch, plan, level, pass == 0 && shape.fitsCache);
+                               batch, plan, level);
     }
     Launch<CollectKernel<T>>("TopK: radix collect",
                              {batch.rows * shape.collectBlocks, Plan::kCollectThreads, plan.sharedBytes},
                              stream, batch, plan, level);
+    Launch<DecideKernel<T>>("TopK: end of a radix select", {batch.rows, Plan::kCollectThreads}, stream, batch,
+                            plan, level);
 }
 
 }  // namespace

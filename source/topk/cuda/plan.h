@@ -79,21 +79,18 @@ struct SegmentedSortPlan {
     static constexpr int kCountBlocksPerMultiprocessor = 3;
     static constexpr std::size_t kRowStateBytes = 64;
 
-    // Groups need not be narrowed to exactly k.
-    KBEST_HOST_DEVICE static constexpr std::uint32_t MostGroups(std::uint32_t k) { return k + k / 8 + 8; }
-
     struct Level {
-        bool fitsCache = false;  // so the first pass can ask for all of it at once
         int countPasses = 0;
         std::int64_t countBlocks = 1;  // a row; a lone block repeats its pass until it is done
         std::int64_t collectBlocks = 1;
     };
     Pyramid pyramid;  // at most one level
     Level levels[2];
-    std::int64_t itemPitch = 0;
+
     std::size_t statesOffset = 0;
     std::size_t histogramsOffset = 0;
-    std::size_t itemsOffset[2] = {};
+    std::size_t undecidedOffset = 0;
+    std::size_t itemsOffset[2] = {};  // k items a row in each
     SharedArray<std::byte> state;
     SharedArray<unsigned> histogram;
     SharedArray<std::byte> buffer;

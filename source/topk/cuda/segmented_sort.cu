@@ -124,7 +124,7 @@ __global__ void __launch_bounds__(kThreads<Key<T>>)
 template <class T>
 void LaunchPasses(const Batch& batch, const Plan& plan, cudaStream_t stream) {
     const auto tiles = static_cast<unsigned>(CeilDiv<std::int64_t>(batch.problem.k, kTile<Key<T>>));
-    Pass pass{plan.itemsOffset[0], plan.itemsOffset[1], plan.itemPitch, tiles, 0, false};
+    Pass pass{plan.itemsOffset[0], plan.itemsOffset[1], batch.problem.k, tiles, 0, false};
     for (unsigned sortedTiles = 1; !pass.isLast; sortedTiles *= 2) {
         pass.isLast = sortedTiles >= tiles;
         Launch<SortPassKernel<T>>("TopK: segmented sort", {batch.rows * tiles, kThreads<Key<T>>}, stream,

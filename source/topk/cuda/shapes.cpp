@@ -97,7 +97,7 @@ int64_t RoomyCapacity(int64_t k) {
     return k + std::max(3 * k / 8, std::min<int64_t>(k, select::kBoundParts / 2)) + 40;
 }
 
-// Count passes that bring `bits` of key or index down to one value.
+// Count passes that narrow a range by `bits`: keys down to one value, and indices down to a few.
 int PassesOver(int bits) { return CeilDiv(bits, SegmentedSortPlan::kDigitBits); }
 
 // A level of `length` elements, of which `slots` vectors are read.
@@ -115,9 +115,9 @@ SegmentedSortPlan::Level PlanLevel(const Problem& problem, int64_t length, int64
         std::min(limits.threadsPerMultiprocessor / Plan::kThreads, Plan::kCountBlocksPerMultiprocessor);
     level.countBlocks =
         std::max<int64_t>(std::min(resident / batchRows, slots / (2 * int64_t{Plan::kThreads})), 1);
-    level.fitsCache = static_cast<double>(batchRows * slots * select::kVectorBytes) <= 1.25 * kCachedBytes;
     if (wanted < length) {
-        const auto indexBits = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(length - 1)));
+        const auto indexBits =
+            static_cast<int>(std::bit_width(static_cast<std::uint64_t>(length - 1) / select::kFewItems));
         level.countPasses =
             level.countBlocks == 1 ? 1 : PassesOver(8 * UnitSize(problem.dataType)) + PassesOver(indexBits);
     }
@@ -234,21 +234,21 @@ std::optional<CudaPlan> PlanFor(const Problem& problem, const SegmentedSortShape
     // merges.
     const bool hasGroups = shape.groupShift != kNoGroups;
     const int64_t groups = hasGroups ? AddLevel(problem, problem.n, shape.groupShift, plan.pyramid) : 0;
-    plan.itemPitch = hasGroups ? Plan::MostGroups(static_cast<std::uint32_t>(problem.k)) : problem.k;
-    const size_t itemBytes = static_cast<size_t>(plan.itemPitch) * ItemBytes(problem.dataType);
+    const size_t itemBytes = static_cast<size_t>(problem.k) * ItemBytes(problem.dataType);
     const size_t sortTile = Plan::kSortBytesPerGrain / ItemBytes(problem.dataType) * select::kSortGrain;
     const size_t firstBytes = problem.sorted ? itemBytes : 0;
     const size_t secondBytes =
         hasGroups || (problem.sorted && static_cast<size_t>(problem.k) > sortTile) ? itemBytes : 0;
+    const size_t undecidedBytes = select::kFewItems * ItemBytes(problem.dataType);
     const size_t histogramBytes = plan.histogram.count * sizeof(unsigned);
     const int64_t vectors = GroupCount(problem, problem.n, 0);
     // Only rows that several blocks count need a histogram in scratch.
     const bool mayShareRows = PlanLevel(problem, problem.n, vectors, problem.k, 1, limits).countBlocks > 1;
-    const size_t rowBytes = Plan::kRowStateBytes + (mayShareRows ? histogramBytes : 0) + firstBytes +
-                            secondBytes + PyramidBytes(problem, plan.pyramid);
+    const size_t rowBytes = Plan::kRowStateBytes + undecidedBytes + (mayShareRows ? histogramBytes : 0) +
+                            firstBytes + secondBytes + PyramidBytes(problem, plan.pyramid);
     const int64_t batchRows = BatchRows(problem, MostBlocksPerRow(problem), rowBytes);
 
-    const int64_t slots = hasGroups ? std::min(plan.itemPitch, groups) << shape.groupShift : vectors;
+    const int64_t slots = hasGroups ? std::min(problem.k, groups) << shape.groupShift : vectors;
     plan.levels[0] = PlanLevel(problem, problem.n, slots, problem.k, batchRows, limits);
     if (hasGroups) {
         plan.levels[1] =
@@ -259,6 +259,7 @@ std::optional<CudaPlan> PlanFor(const Problem& problem, const SegmentedSortShape
     ScratchLayout scratch(batchRows);
     plan.statesOffset = scratch.Add(Plan::kRowStateBytes);
     plan.histogramsOffset = scratch.Add(mayShareRows ? histogramBytes : 0);
+    plan.undecidedOffset = scratch.Add(undecidedBytes);
     plan.itemsOffset[0] = scratch.Add(firstBytes);
     plan.itemsOffset[1] = scratch.Add(secondBytes);
     PlacePyramid(problem, plan.pyramid, scratch);

@@ -48,7 +48,7 @@ int BalancedShift(const Problem& problem, int64_t length, int levels) {
 // cached it grows towards 32 elements, and further while reading the groups again stays cheap.
 int FirstScratchShift(const Problem& problem, int balancedShift) {
     if (InputBytes(problem) <= kCachedBytes) return balancedShift;
-    const int64_t group = std::min(std::max<int64_t>(32, 8192 / problem.k), problem.n / (8 * problem.k));
+    const int64_t group = std::min(std::max<int64_t>(32, 16384 / problem.k), problem.n / (8 * problem.k));
     const int single = BalancedShift(problem, problem.n, 1);
     return std::max(balancedShift,
                     std::min({FloorLog2(group / VectorWidth(problem)), single + 1, kMaxGroupShift}));
