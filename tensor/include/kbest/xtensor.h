@@ -88,6 +88,7 @@ struct XTensor {
     requires std::is_arithmetic_v<T>
     void SetDataFixed(T value) {
         if constexpr (std::is_integral_v<T>) {
+            // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8_t is a number, and keeps its sign.
             const auto integer = static_cast<std::int64_t>(value);
             if (std::is_signed_v<T> || integer >= 0) return FillInteger(integer);
         }
