@@ -127,12 +127,18 @@ public:
     __device__ unsigned Collect(const Source& source, const Window<K>& window, Item<K>* out,
                                 unsigned capacity) {
         const Item<K> worst = window.WorstAdmitted();
+        // A thread that finds the buffer full only counts from then on, or a flood would queue on the atomic.
+        bool isFull = false;
+        unsigned unstored = 0;
         source.ForEach([&](const auto& candidates) {
             const Wanted wanted(candidates, [&](const Item<K>& item) { return !worst.Beats(item); });
-            if (wanted.count == 0) return;
+            unstored += isFull ? wanted.count : 0;
+            if (isFull || wanted.count == 0) return;
             const unsigned slot = Reserve(wanted.count);
-            if (slot + wanted.count <= capacity) wanted.Store(candidates, out + slot);
+            isFull = slot + wanted.count > capacity;
+            if (!isFull) wanted.Store(candidates, out + slot);
         });
+        if (unstored > 0) Reserve(unstored);
         __syncthreads();
         const unsigned count = state_->collected - collectedBefore_;
         collectedBefore_ += count;

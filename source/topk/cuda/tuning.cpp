@@ -154,7 +154,7 @@ std::optional<CudaPlan> BlockRadixWith(const Problem& problem, Groups groups, co
                                 : AddLevels(problem, groups == Groups::WithSummit, limits, shape);
     // Every warp repeats each phase's set-up, so threads beyond one a vector cost time, and for a small k so
     // does the largest block (1 x 32,000, k = 128: 6.9 with 512 threads, 7.6 with 1,024).
-    const int64_t most = problem.k <= select::kBoundParts / 2 && vectors <= 2048 ? 512 : kMaxThreads;
+    const int64_t most = problem.k <= select::kBoundParts / 2 && vectors <= 4096 ? 512 : kMaxThreads;
     const int64_t useful = std::clamp<int64_t>(CeilPowerOfTwo(vectors), 128, most);
     const int64_t least = vectors >= (problem.k > 32 ? 256 : 512) ? 128 : kWarp;
     shape.threads =
