@@ -97,7 +97,8 @@ private:
         problem.values = values.Data();
         problem.index = index.Data();
 
-        topk::RunCuda(problem, plan, scratch.Data(), nullptr);
+        ASSERT_NO_THROW(topk::RunCuda(problem, plan, scratch.Data(), nullptr));
+        ASSERT_NO_THROW(Context{}.Synchronize());
 
         const XTensor indexTensor = WrapTensor(index.Data(), {c.outer, c.k, c.inner}, X_INT, 0);
         EXPECT_TRUE(HoldsSelection(ReferenceTopK(rows, c.k, c.largest, lengths),

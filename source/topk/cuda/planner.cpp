@@ -16,10 +16,10 @@ CudaPlan Because(const char* reason, CudaPlan plan) {
     return plan;
 }
 
-// Networks cost more an element than the radix kernel, the more so for a larger k, but nothing a row. At k =
-// 8 and 65,536 rows they take 86 for n = 500, where the radix kernel needs 150 for any n. Items of 16 bits
-// pack, which halves the cost. Along a strided axis heaps are cheaper up to k = 4 (64 x 500 x 512, k = 2: 30;
-// k = 16: 76 against 70).
+// Networks cost more an element than the radix kernel, the more so for a larger k, but nothing a row. For
+// 65,536 rows and k = 8 they take 90 against 145 at n = 500, and 170 against 158 at n = 1,000. Items of 16
+// bits pack, which halves the cost. Along a strided axis heaps win up to k = 4: 64 x 500 x 512 takes them 30
+// against 43 at k = 2, but 76 against 70 at k = 16.
 bool SuitsNetworks(const Problem& problem) {
     if (problem.k > NetworkPlan::kMaxKept) return false;
     const bool hasManyRows = Rows(problem) >= 512;
@@ -27,19 +27,20 @@ bool SuitsNetworks(const Problem& problem) {
         return problem.n <= 1024 && (problem.k > 4 || problem.n <= 32 || Rows(problem) < 8192);
     }
     const bool isPacked = UnitSize(problem.dataType) <= 2;
-    return problem.n <= (problem.k <= 8 ? 1024 : 512) * (isPacked && hasManyRows ? 2 : 1);
+    return problem.n <= (problem.k <= 8 ? 900 : 512) * (isPacked && hasManyRows ? 2 : 1);
 }
 
 // Along a strided axis the radix kernel fetches a sector for every element that it reads again. Heaps read
-// once, but need many rows to fill the card, and slow down as k grows. For n = 4,096, k = 16, heaps take 141
-// against 176 on 16,384 rows, but 70 against 59 on 4,096.
+// once, but need many rows to fill the card, and slow down as k grows. For n = 4,096, k = 16, heaps take 130
+// against 213 on 16,384 rows, but 60 against 59 on 4,096.
 bool SuitsHeaps(const Problem& problem, const DeviceLimits& limits) {
     if (!IsStrided(problem) || problem.k > MaxHeapK(problem.dataType, limits)) return false;
     if (problem.n <= 1024 && problem.inner >= 8 && problem.k <= 64) return Rows(problem) >= 8192;
     return problem.k <= 16 && Rows(problem) >= (problem.k <= 8 ? 4096 : 8192);
 }
 
-// The next two estimate microseconds beyond the first read, to within a third for k from 2,048 to 16,384.
+// The next two are rough fits of microseconds. At k = 8,192 a block takes 39 against 41 for 1 x 128,000, 61
+// against 51 for 1 x 10^6, and 161 against 261 for 64 x 10^6.
 double BlockRadixTime(const Problem& problem, const BlockRadixPlan& plan, const DeviceLimits& limits) {
     auto visited = static_cast<double>(problem.n);
     double gathered = 0;
@@ -49,8 +50,9 @@ double BlockRadixTime(const Problem& problem, const BlockRadixPlan& plan, const 
         gathered += static_cast<double>(problem.k) * group;
     }
     const double waves = std::ceil(static_cast<double>(Rows(problem)) / limits.multiprocessors);
-    return waves * (0.5e-3 * visited + 0.25e-3 * gathered +
-                    (problem.sorted ? 2e-3 : 0.4e-3) * static_cast<double>(problem.k));
+    // Half a row or more spans zero, where float keys crowd the bins and the merge sort takes over.
+    const double eachWinner = problem.sorted ? (2 * problem.k >= problem.n ? 4e-3 : 2e-3) : 0.4e-3;
+    return waves * (0.5e-3 * visited + 0.25e-3 * gathered + eachWinner * static_cast<double>(problem.k));
 }
 
 double SegmentedSortTime(const Problem& problem, const SegmentedSortPlan& plan, const DeviceLimits& limits) {

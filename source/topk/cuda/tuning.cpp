@@ -37,7 +37,7 @@ int BalancedShift(const Problem& problem, int64_t length, int levels) {
     const double bits =
         std::log2(static_cast<double>(length) / static_cast<double>(problem.k)) / (levels + 1);
     // A large k takes three passes over the top and one over the groups, so there larger groups pay
-    // (8 x 131,072, k = 2,048: 20.4 with 16 elements, 21.6 with 8).
+    // (8 x 131,072, k = 2,048: 18.7 with 16 elements, 19.9 with 8).
     const bool favoursGroups = problem.k > select::kBoundParts / 2 && levels == 1 && bits >= 3;
     return std::clamp(
         static_cast<int>(bits + (favoursGroups ? 1.01 : 0.51)) - FloorLog2(VectorWidth(problem)), 0,
@@ -55,7 +55,7 @@ int FirstScratchShift(const Problem& problem, int balancedShift) {
 }
 
 // Each strided element that is read again costs a whole sector, and each maximum a scattered write. Groups of
-// 16 or 32 suit most rows: 32,000 x 64 columns, k = 8, takes 226 with groups of 32, and 260 with 64.
+// 16 or 32 suit most rows: 64 x 32,000 x 64, k = 8, takes 227 with groups of 32, and 246 with 64.
 int FirstStridedShift(const Problem& problem, int balancedShift) {
     const int widthBits = FloorLog2(VectorWidth(problem));
     const int least = problem.n >= 48 * problem.k ? 4 - widthBits : 0;
@@ -64,21 +64,23 @@ int FirstStridedShift(const Problem& problem, int balancedShift) {
 }
 
 // Short rows that share their sectors with few others read well enough one by one (4,096 x 1,000 x 4, k = 64:
-// 88 against 141).
+// 95 against 112).
 bool IsNearlyContiguous(const Problem& problem) {
     return problem.n <= 2048 && std::abs(problem.inputStrides.along) <= VectorWidth(problem);
 }
 
-// Groups pay from n = 3.5 k vectors on (4,096 x 2,001, k = 128: 48 with, 52 without), or from 2 k where a
-// pass over the input is strided. A row that the block covers in a step or two needs none.
+// Groups pay from 4 k vectors on (4,096 x 2,001, k = 128: 39 with, 37 without). They pay sooner where a pass
+// over the input is strided, or where a cluster can share it (1 x 60,000, k = 5,000: 26 with, 39 without). A
+// row that the block covers in a step or two needs none.
 bool HasGroups(const Problem& problem, const DeviceLimits& limits) {
     const int64_t width = VectorWidth(problem);
     if (problem.n <= width * std::min<int64_t>(2 * ThreadsToFill(problem, limits), kMaxThreads)) return false;
-    return 2 * problem.n >= (IsStrided(problem) ? 4 : 7) * width * problem.k;
+    const bool isShared = 2 * Rows(problem) <= limits.multiprocessors;
+    return 2 * problem.n >= (IsStrided(problem) ? 4 : (isShared ? 5 : 8)) * width * problem.k;
 }
 
-// A top level up to this long is quicker to select from than to put under one more (1 x 10^6, k = 50: 9.8
-// with a top of 7,813, and 9.9 with another level).
+// At this length a top level takes about as long to select from as to put under one more (1 x 10^6, k =
+// 50: 10.0 with a top of 7,813, and 9.5 with another level).
 int64_t LongestTop(const Problem& problem) { return 8192 + 8 * problem.k; }
 
 // How many levels, at least one, bring `length` elements down to a short enough top.
@@ -95,7 +97,7 @@ int LevelsOver(const Problem& problem, int64_t length) {
 // Blocks that read a row of `vectors` for a summit, or 0 if a kernel of its own should take those maxima.
 int SummitBlocks(const Problem& problem, int64_t vectors, int groupShift, const DeviceLimits& limits) {
     // Clusters spread few rows over the card. Large ones are slow to place once they cover half of it
-    // (16 x 128,000, k = 8: 8.4 with 4 blocks, 8.9 with 8).
+    // (16 x 128,000, k = 8: 8.4 with 4 blocks, 9.2 with 8).
     const int64_t rows = Rows(problem);
     int64_t blocks = std::min<int64_t>(FloorPowerOfTwo(limits.multiprocessors / rows), limits.maxClusterSize);
     if (blocks >= 4 && 2 * rows * blocks > limits.multiprocessors) blocks /= 2;
@@ -103,14 +105,15 @@ int SummitBlocks(const Problem& problem, int64_t vectors, int groupShift, const 
                  ? 1
                  : std::min(blocks, CeilPowerOfTwo(vectors / 1024));
 
-    // A second kernel reads evenly with the whole card, which wins for long rows (300 x 200,000: 85 against
-    // 94) and for a few blocks with much to read. Small groups, though, are too costly to write out.
+    // A second kernel reads evenly with the whole card, which wins for long rows (300 x 200,000, k = 20: 85.4
+    // against 86.7) and for a few blocks with much to read. Small groups, though, are too costly to write
+    // out.
     const double cardShare = static_cast<double>(rows * blocks) / limits.multiprocessors;
     const bool hasSmallGroups = (VectorWidth(problem) << groupShift) < 16;
     int64_t most = blocks == 1 ? 8192 : 4200;
     if (cardShare >= 0.44) most = hasSmallGroups ? 65536 : (cardShare >= 0.9 ? 33000 : 16384);
     // Many rows of narrow elements also read faster in the leaner kernel (1,024 x 50,257 bfloat16, k =
-    // 40: 47.5 against 49).
+    // 40: 45.5 against 47.9).
     if (cardShare >= 4 && UnitSize(problem.dataType) <= 2 && groupShift >= 2) most = 4096;
     return vectors <= most * blocks ? static_cast<int>(blocks) : 0;
 }
@@ -126,9 +129,9 @@ int64_t AddLevels(const Problem& problem, bool allowsSummit, const DeviceLimits&
         const bool isStrided = isFirst && IsStrided(problem);
         int shift = BalancedShift(problem, length, left);
         const int64_t read = GroupCount(problem, length, 0);
-        if (const int blocks = allowsSummit && left == 1 && (!isStrided || IsNearlyContiguous(problem))
-                                   ? SummitBlocks(problem, read, shift, limits)
-                                   : 0) {
+        const bool canBeSummit = allowsSummit && left == 1 && (!isStrided || IsNearlyContiguous(problem));
+        const int blocks = canBeSummit ? SummitBlocks(problem, read, shift, limits) : 0;
+        if (blocks > 0) {
             shape.summitShift = shift;
             shape.clusterSize = blocks;
             vectors = std::max(vectors, read / blocks / select::kMaximaLoads);
@@ -153,14 +156,14 @@ std::optional<CudaPlan> BlockRadixWith(const Problem& problem, Groups groups, co
                                 ? CeilDiv<int64_t>(problem.n, VectorWidth(problem))
                                 : AddLevels(problem, groups == Groups::WithSummit, limits, shape);
     // Every warp repeats each phase's set-up, so threads beyond one a vector cost time, and for a small k so
-    // does the largest block (1 x 32,000, k = 128: 6.9 with 512 threads, 7.6 with 1,024).
-    const int64_t most = problem.k <= select::kBoundParts / 2 && vectors <= 4096 ? 512 : kMaxThreads;
+    // does the largest block (1 x 32,000, k = 128: 6.4 with 512 threads, 7.5 with 1,024).
+    const int64_t most = problem.k <= 512 && vectors <= 4096 ? 512 : kMaxThreads;
     const int64_t useful = std::clamp<int64_t>(CeilPowerOfTwo(vectors), 128, most);
     const int64_t least = vectors >= (problem.k > 32 ? 256 : 512) ? 128 : kWarp;
     shape.threads =
         static_cast<int>(std::clamp(ThreadsToFill(problem, limits) / shape.clusterSize, least, useful));
-    // Two blocks should fit one multiprocessor, so that the next can start early (128 x 128,000, k = 50: 27.7
-    // with 512 threads, 29.6 with 1,024).
+    // Two blocks should fit one multiprocessor, so that the next can start early (128 x 128,000, k = 50: 28.0
+    // with 512 threads, 28.6 with 1,024).
     if (shape.summitShift != kNoGroups && problem.k <= 512 &&
         2 * Rows(problem) * shape.clusterSize > limits.multiprocessors) {
         shape.threads = std::min(shape.threads, 512);
@@ -197,7 +200,7 @@ CudaPlan TunedHeap(const Problem& problem, const DeviceLimits& limits) {
         // neighbouring elements, which takes several stripes where few rows are neighbours.
         const int64_t neighbours = IsStrided(problem) ? problem.inner : 1;
         const int64_t forSectors = 32 / (UnitSize(problem.dataType) * std::min<int64_t>(neighbours, 32)) * 2;
-        // With 4,096 rows of 32,000, k = 8, 16 stripes take 202 and 32 take 284.
+        // With 4,096 rows of 32,000, k = 8, 16 stripes take 194 and 32 take 261.
         const int64_t fill = ThreadsToFill(problem, limits) / (ThreadsToFill(problem, limits) > 16 ? 2 : 1);
         const int64_t wanted = std::min(std::max(fill, forSectors), problem.n / (4 * problem.k));
         const auto stripes = static_cast<int>(std::min<int64_t>(FloorPowerOfTwo(wanted), threads));
@@ -224,7 +227,7 @@ CudaPlan TunedBlockRadix(const Problem& problem, const DeviceLimits& limits) {
 }
 
 CudaPlan TunedSegmentedSort(const Problem& problem, const DeviceLimits& limits) {
-    // Groups save three reads of the input, and cost seven more launches.
+    // Groups save two or three reads of the input, and cost up to eight more launches.
     const bool hasGroups = InputBytes(problem) > kCachedBytes / 2 && problem.n / problem.k >= 128;
     const int shift = FirstScratchShift(problem, BalancedShift(problem, problem.n, 1));
     return PlanFor(problem, SegmentedSortShape{hasGroups ? shift : kNoGroups}, limits).value();

@@ -2,7 +2,7 @@
 //
 // Every threshold here and in planner.cpp comes from one sweep on an H100 80GB HBM3, which times all
 // plausible shapes of each problem:  kbest_tune < bench/tune/problems.txt.  Figures in comments are its
-// microseconds for float32, as "rows x n, k".
+// microseconds for float32, as "rows x n, k" or "outer x n x inner, k".
 #pragma once
 
 #include "topk/cuda/shapes.h"
