@@ -16,7 +16,8 @@ struct Cluster {
 };
 
 // An array in the leader's shared memory. A cluster barrier that orders memory costs a device-wide fence, so
-// elements wide enough for it travel as asynchronous stores, whose bytes the leader counts in `arrivals`.
+// 4-byte elements travel as asynchronous stores, whose bytes the leader counts in `arrivals`. There is no
+// narrower such store, and the 8-byte one faults under compute-sanitizer's synccheck.
 template <class Element>
 class LeaderArray {
 public:
@@ -38,17 +39,11 @@ public:
     __device__ void Put(unsigned i, Element value) const {
         if (Cluster::Size() == 1) {
             array_[i] = value;
-        } else if constexpr (sizeof(Element) == 4) {
+        } else if constexpr (kCountsBytes) {
             asm volatile(
                 "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::"r"(
                     InLeader(Address(array_ + i))),
                 "r"(value), "r"(InLeader(arrivals_))
-                : "memory");
-        } else if constexpr (sizeof(Element) == 8) {
-            asm volatile(
-                "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b64 [%0], %1, [%2];" ::"r"(
-                    InLeader(Address(array_ + i))),
-                "l"(value), "r"(InLeader(arrivals_))
                 : "memory");
         } else {
             static_cast<Element*>(__cluster_map_shared_rank(array_, 0))[i] = value;
@@ -67,7 +62,7 @@ public:
     }
 
 private:
-    static constexpr bool kCountsBytes = sizeof(Element) >= 4;
+    static constexpr bool kCountsBytes = sizeof(Element) == 4;
 
     __device__ static unsigned Address(const void* shared) {
         return static_cast<unsigned>(__cvta_generic_to_shared(shared));

@@ -50,8 +50,11 @@ double BlockRadixTime(const Problem& problem, const BlockRadixPlan& plan, const 
         gathered += static_cast<double>(problem.k) * group;
     }
     const double waves = std::ceil(static_cast<double>(Rows(problem)) / limits.multiprocessors);
-    // Half a row or more spans zero, where float keys crowd the bins and the merge sort takes over.
-    const double eachWinner = problem.sorted ? (2 * problem.k >= problem.n ? 4e-3 : 2e-3) : 0.4e-3;
+    // The merge sort takes over when bins are crowded: by the many ties of a coarse type, or by float keys
+    // that span zero, as half a row does.
+    const bool isCoarse = problem.dataType == X_INT8 || problem.dataType == X_BFLOAT16;
+    const double eachWinner =
+        problem.sorted ? (isCoarse || 2 * problem.k >= problem.n ? 4e-3 : 2e-3) : 0.4e-3;
     return waves * (0.5e-3 * visited + 0.25e-3 * gathered + eachWinner * static_cast<double>(problem.k));
 }
 
@@ -61,8 +64,8 @@ double SegmentedSortTime(const Problem& problem, const SegmentedSortPlan& plan, 
     const double visited = hasGroups ? k * (VectorWidth(problem) << plan.pyramid.maxima[0].groupShift)
                                      : static_cast<double>(problem.n);
     const double rowsEach = static_cast<double>(Rows(problem)) / limits.multiprocessors;
-    const double launches = (hasGroups ? 50 : 20) + (problem.sorted ? 22 : 0);
-    return launches + rowsEach * (1.2e-3 * visited + (problem.sorted ? 8e-3 * k : 0));
+    const double launches = (hasGroups ? 50 : 20) + (problem.sorted ? 21 : 0);
+    return launches + rowsEach * (0.7e-3 * visited + (problem.sorted ? 5.5e-3 * k : 0));
 }
 
 CudaPlan PlanHeapFamily(const Problem& problem, const DeviceLimits& limits) {
