@@ -5,49 +5,40 @@
 #include <string>
 
 #include "select/cpu/selector.h"
+#include "support/dense_problem.h"
 #include "topk/cpu/cpu_topk.h"
 
 namespace kbest::topk {
 namespace {
 
 using std::int64_t;
-
-Problem Dense(int64_t outer, int64_t n, int64_t inner, int64_t k, TENSOR_DATA_TYPE type = X_FLOAT) {
-    Problem problem;
-    problem.dataType = type;
-    problem.outer = outer;
-    problem.n = n;
-    problem.inner = inner;
-    problem.k = k;
-    problem.inputStrides = {n * inner, inner, 1};
-    return problem;
-}
+using test::DenseProblem;
 
 CpuPlan AutoPlan(const Problem& problem, int threads = 1) {
     return PlanCpu(problem, TopKAlgorithm::Auto, threads);
 }
 
 TEST(CpuPlanTest, TinyRowsGoOneToALane) {
-    EXPECT_STREQ(AutoPlan(Dense(8, 128, 1, 4)).kernel, "row per lane");
-    EXPECT_TRUE(AutoPlan(Dense(1, 64, 8, 8)).inLanes);
-    EXPECT_FALSE(AutoPlan(Dense(8, 129, 1, 1)).inLanes);
-    EXPECT_TRUE(AutoPlan(Dense(8, 64, 1, 1, X_DOUBLE)).inLanes);
-    EXPECT_FALSE(AutoPlan(Dense(8, 65, 1, 1, X_DOUBLE)).inLanes);
-    EXPECT_FALSE(AutoPlan(Dense(8, 57, 1, 9)).inLanes);
-    EXPECT_FALSE(AutoPlan(Dense(7, 16, 7, 2)).inLanes);
+    EXPECT_STREQ(AutoPlan(DenseProblem(8, 128, 1, 4)).kernel, "row per lane");
+    EXPECT_TRUE(AutoPlan(DenseProblem(1, 64, 8, 8)).inLanes);
+    EXPECT_FALSE(AutoPlan(DenseProblem(8, 129, 1, 1)).inLanes);
+    EXPECT_TRUE(AutoPlan(DenseProblem(8, 64, 1, 1, X_DOUBLE)).inLanes);
+    EXPECT_FALSE(AutoPlan(DenseProblem(8, 65, 1, 1, X_DOUBLE)).inLanes);
+    EXPECT_FALSE(AutoPlan(DenseProblem(8, 57, 1, 9)).inLanes);
+    EXPECT_FALSE(AutoPlan(DenseProblem(7, 16, 7, 2)).inLanes);
 
-    Problem ragged = Dense(8, 16, 1, 2);
+    Problem ragged = DenseProblem(8, 16, 1, 2);
     ragged.lengths = &ragged;
     EXPECT_FALSE(AutoPlan(ragged).inLanes);
 }
 
 TEST(CpuPlanTest, GroupsNeedALongRowAndThreeGroupsForTwoWinners) {
-    EXPECT_STREQ(AutoPlan(Dense(1, 512, 1, 4)).kernel, "group maxima");
-    EXPECT_STREQ(AutoPlan(Dense(1, 511, 1, 4)).kernel, "running bound");
-    EXPECT_GT(AutoPlan(Dense(1, 4800, 1, 100)).groups, 0);
-    EXPECT_EQ(AutoPlan(Dense(1, 4799, 1, 100)).groups, 0);
-    EXPECT_GT(AutoPlan(Dense(1, 19200, 1, 100, X_INT8)).groups, 0);
-    EXPECT_EQ(AutoPlan(Dense(1, 19199, 1, 100, X_INT8)).groups, 0);
+    EXPECT_STREQ(AutoPlan(DenseProblem(1, 512, 1, 4)).kernel, "group maxima");
+    EXPECT_STREQ(AutoPlan(DenseProblem(1, 511, 1, 4)).kernel, "running bound");
+    EXPECT_GT(AutoPlan(DenseProblem(1, 4800, 1, 100)).groups, 0);
+    EXPECT_EQ(AutoPlan(DenseProblem(1, 4799, 1, 100)).groups, 0);
+    EXPECT_GT(AutoPlan(DenseProblem(1, 19200, 1, 100, X_INT8)).groups, 0);
+    EXPECT_EQ(AutoPlan(DenseProblem(1, 19199, 1, 100, X_INT8)).groups, 0);
 }
 
 TEST(CpuPlanTest, GroupsGrowWithTheItemsForEachWinner) {
@@ -60,9 +51,9 @@ TEST(CpuPlanTest, GroupsGrowWithTheItemsForEachWinner) {
 }
 
 TEST(CpuPlanTest, AWholeRowIsSorted) {
-    Problem whole = Dense(4, 1000, 1, 1000);
+    Problem whole = DenseProblem(4, 1000, 1, 1000);
     EXPECT_EQ(AutoPlan(whole).algorithm, TopKAlgorithm::Sort);
-    EXPECT_EQ(AutoPlan(Dense(4, 1000, 1, 999)).algorithm, TopKAlgorithm::Heap);
+    EXPECT_EQ(AutoPlan(DenseProblem(4, 1000, 1, 999)).algorithm, TopKAlgorithm::Heap);
     whole.sorted = false;
     EXPECT_EQ(AutoPlan(whole).algorithm, TopKAlgorithm::Heap);
 }
@@ -70,7 +61,7 @@ TEST(CpuPlanTest, AWholeRowIsSorted) {
 TEST(CpuPlanTest, AForcedFamilyIsKeptAndSaidSo) {
     for (const auto family : {TopKAlgorithm::Heap, TopKAlgorithm::Radix, TopKAlgorithm::Sort}) {
         for (const Problem& problem :
-             {Dense(100, 8, 1, 2), Dense(1, 1 << 20, 3, 8), Dense(1, 5000, 1, 5000)}) {
+             {DenseProblem(100, 8, 1, 2), DenseProblem(1, 1 << 20, 3, 8), DenseProblem(1, 5000, 1, 5000)}) {
             const CpuPlan plan = PlanCpu(problem, family, 4);
             EXPECT_EQ(plan.algorithm, family);
             EXPECT_NE(std::string(plan.reason).find("forced"), std::string::npos);
@@ -80,32 +71,32 @@ TEST(CpuPlanTest, AForcedFamilyIsKeptAndSaidSo) {
 }
 
 TEST(CpuPlanTest, ThreadsAreWokenOnlyForEnoughWork) {
-    EXPECT_EQ(AutoPlan(Dense(1, 130000, 1, 4), 16).threads, 1);
-    EXPECT_EQ(AutoPlan(Dense(1, 131072, 1, 4), 16).threads, 2);
-    EXPECT_EQ(AutoPlan(Dense(256, 192000, 1, 8), 16).threads, 16);
-    EXPECT_EQ(AutoPlan(Dense(256, 192000, 1, 8), 0).threads, 1);
+    EXPECT_EQ(AutoPlan(DenseProblem(1, 130000, 1, 4), 16).threads, 1);
+    EXPECT_EQ(AutoPlan(DenseProblem(1, 131072, 1, 4), 16).threads, 2);
+    EXPECT_EQ(AutoPlan(DenseProblem(256, 192000, 1, 8), 16).threads, 16);
+    EXPECT_EQ(AutoPlan(DenseProblem(256, 192000, 1, 8), 0).threads, 1);
 }
 
 TEST(CpuPlanTest, RowsAreSplitOnlyWhereThreadsWouldIdle) {
-    EXPECT_EQ(AutoPlan(Dense(1, 1 << 24, 1, 100), 16).pieces, 16);
-    EXPECT_EQ(AutoPlan(Dense(8, 1 << 20, 1, 100), 16).pieces, 2);
-    EXPECT_GT(AutoPlan(Dense(13, 1 << 20, 1, 100), 16).pieces, 1);
-    EXPECT_EQ(AutoPlan(Dense(14, 1 << 20, 1, 100), 16).pieces, 1);
-    EXPECT_GT(AutoPlan(Dense(17, 1 << 20, 1, 100), 16).pieces, 1);
-    EXPECT_EQ(AutoPlan(Dense(256, 1 << 20, 1, 100), 16).pieces, 1);
+    EXPECT_EQ(AutoPlan(DenseProblem(1, 1 << 24, 1, 100), 16).pieces, 16);
+    EXPECT_EQ(AutoPlan(DenseProblem(8, 1 << 20, 1, 100), 16).pieces, 2);
+    EXPECT_GT(AutoPlan(DenseProblem(13, 1 << 20, 1, 100), 16).pieces, 1);
+    EXPECT_EQ(AutoPlan(DenseProblem(14, 1 << 20, 1, 100), 16).pieces, 1);
+    EXPECT_GT(AutoPlan(DenseProblem(17, 1 << 20, 1, 100), 16).pieces, 1);
+    EXPECT_EQ(AutoPlan(DenseProblem(256, 1 << 20, 1, 100), 16).pieces, 1);
 }
 
 TEST(CpuPlanTest, APieceIsMuchLongerThanK) {
-    EXPECT_EQ(AutoPlan(Dense(1, 1 << 20, 1, 1 << 15), 16).pieces, 2);
-    EXPECT_EQ(AutoPlan(Dense(1, (1 << 20) - 1, 1, 1 << 15), 16).pieces, 1);
+    EXPECT_EQ(AutoPlan(DenseProblem(1, 1 << 20, 1, 1 << 15), 16).pieces, 2);
+    EXPECT_EQ(AutoPlan(DenseProblem(1, (1 << 20) - 1, 1, 1 << 15), 16).pieces, 1);
 }
 
 TEST(CpuPlanTest, OnlyStridedRowsAreCopied) {
-    EXPECT_EQ(AutoPlan(Dense(64, 48000, 1, 8)).tileItems, 0);
-    EXPECT_EQ(AutoPlan(Dense(64, 48000, 64, 8)).tileRows, 32);
-    EXPECT_EQ(AutoPlan(Dense(64, 48000, 3, 8)).tileRows, 3);
+    EXPECT_EQ(AutoPlan(DenseProblem(64, 48000, 1, 8)).tileItems, 0);
+    EXPECT_EQ(AutoPlan(DenseProblem(64, 48000, 64, 8)).tileRows, 32);
+    EXPECT_EQ(AutoPlan(DenseProblem(64, 48000, 3, 8)).tileRows, 3);
 
-    Problem transposed = Dense(64, 48000, 1, 8);
+    Problem transposed = DenseProblem(64, 48000, 1, 8);
     transposed.inputStrides = {1, 64, 0};
     EXPECT_EQ(AutoPlan(transposed).tileRows, 32);
 }
@@ -120,7 +111,8 @@ TEST(CpuPlanTest, ScratchStaysWithinAnEighthOfTheInputAndFourMiB) {
                         const int64_t outer = kCounts[shape % kCounts.size()];
                         const int64_t inner = kCounts[shape / kCounts.size()];
                         for (const int threads : {1, 2, 16, 192}) {
-                            const CpuPlan plan = PlanCpu(Dense(outer, n, inner, k, type), family, threads);
+                            const CpuPlan plan =
+                                PlanCpu(DenseProblem(outer, n, inner, k, type), family, threads);
                             ASSERT_LE(plan.scratchBytes, outer * n * inner * UnitSize(type) / 8 + (4 << 20))
                                 << outer << " x " << n << " x " << inner << ", k " << k << ", type " << type;
                             ASSERT_TRUE(plan.threads >= 1 && plan.threads <= threads);

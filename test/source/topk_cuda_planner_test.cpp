@@ -6,6 +6,7 @@
 #include <cmath>
 #include <random>
 
+#include "support/dense_problem.h"
 #include "support/devices.h"
 #include "support/topk_case.h"
 #include "topk/cuda/planner.h"
@@ -30,17 +31,6 @@ constexpr DeviceLimits kCards[] = {
     {120, 170, 1536, 24, 100 * kKiB, 99 * kKiB, 8},
     {87, 2, 1536, 16, 100 * kKiB, 48 * kKiB, 1},
 };
-
-Problem Contiguous(int64_t outer, int64_t n, int64_t inner, int64_t k, TENSOR_DATA_TYPE type = X_FLOAT) {
-    Problem problem;
-    problem.dataType = type;
-    problem.outer = outer;
-    problem.n = n;
-    problem.inner = inner;
-    problem.k = k;
-    problem.inputStrides = {n * inner, inner, 1};
-    return problem;
-}
 
 CudaPlan Planned(const Problem& problem, const DeviceLimits& limits = kH100,
                  TopKAlgorithm family = TopKAlgorithm::Auto) {
@@ -79,7 +69,7 @@ TEST(TopKCudaPlanner, EveryPlanFitsItsCard) {
         const int64_t rows = upTo(0x1p36 / static_cast<double>(n));
         const int64_t inner = trial % 2 == 0 ? 1 : upTo(static_cast<double>(rows));
         Problem problem =
-            Contiguous(rows / inner, n, inner, upTo(static_cast<double>(n)), kAllDataTypes[random() % 7]);
+            DenseProblem(rows / inner, n, inner, upTo(static_cast<double>(n)), kAllDataTypes[random() % 7]);
         problem.sorted = random() % 2 == 0;
         const DeviceLimits& limits = kCards[random() % std::size(kCards)];
         for (const auto family :
@@ -100,26 +90,27 @@ TEST(TopKCudaPlanner, TheSortTakesOverOneStepPastSharedMemory) {
         for (const TENSOR_DATA_TYPE type : kAllDataTypes) {
             for (const auto family : {TopKAlgorithm::Heap, TopKAlgorithm::Radix}) {
                 const int64_t k = topk::MaxK(family, type, limits);
-                const Problem fits = Contiguous(1000, 30000, 1, k, type);
+                const Problem fits = DenseProblem(1000, 30000, 1, k, type);
                 ExpectWithinLimits(fits, Planned(fits, limits, family), limits);
-                EXPECT_FALSE(topk::PlanCuda(Contiguous(1000, 30000, 1, k + 1, type), family, limits));
+                EXPECT_FALSE(topk::PlanCuda(DenseProblem(1000, 30000, 1, k + 1, type), family, limits));
             }
             const int64_t past = topk::MaxK(TopKAlgorithm::Radix, type, limits) + 1;
-            EXPECT_EQ(Planned(Contiguous(1000, 30000, 1, past, type), limits).algorithm, TopKAlgorithm::Sort);
+            EXPECT_EQ(Planned(DenseProblem(1000, 30000, 1, past, type), limits).algorithm,
+                      TopKAlgorithm::Sort);
         }
     }
 }
 
 TEST(TopKCudaPlanner, EachKernelHasItsShapes) {
-    EXPECT_STREQ(topk::KernelName(Planned(Contiguous(100000, 64, 1, 8))), "sorting networks");
-    EXPECT_STREQ(topk::KernelName(Planned(Contiguous(1, 4096, 20000, 8))), "shared-memory heaps");
-    EXPECT_STREQ(topk::KernelName(Planned(Contiguous(64, 50000, 1, 8))), "block radix select");
-    EXPECT_STREQ(topk::KernelName(Planned(Contiguous(1, 1 << 24, 1, 1 << 20))),
+    EXPECT_STREQ(topk::KernelName(Planned(DenseProblem(100000, 64, 1, 8))), "sorting networks");
+    EXPECT_STREQ(topk::KernelName(Planned(DenseProblem(1, 4096, 20000, 8))), "shared-memory heaps");
+    EXPECT_STREQ(topk::KernelName(Planned(DenseProblem(64, 50000, 1, 8))), "block radix select");
+    EXPECT_STREQ(topk::KernelName(Planned(DenseProblem(1, 1 << 24, 1, 1 << 20))),
                  "grid radix select and segmented sort");
 }
 
 TEST(TopKCudaPlanner, ADecodersStepIsOneLaunchWithNoScratch) {
-    const CudaPlan plan = Planned(Contiguous(4, 32128, 1, 8));
+    const CudaPlan plan = Planned(DenseProblem(4, 32128, 1, 8));
     EXPECT_EQ(plan.scratchBytes, 0U);
     EXPECT_GT(std::get<topk::BlockRadixPlan>(plan.kernel).clusterSize, 1);
 }
@@ -157,8 +148,8 @@ protected:
         c.limits = GetParam() ? kSmallCard : GDevs.GetGPU(0).limits;
         const auto signatureAt = [&](int64_t value) {
             c.*size = value;
-            return std::visit(Signature{},
-                              Planned(Contiguous(c.outer, c.n, c.inner, c.k, c.dataType), *c.limits).kernel);
+            return std::visit(
+                Signature{}, Planned(DenseProblem(c.outer, c.n, c.inner, c.k, c.dataType), *c.limits).kernel);
         };
         int thresholds = 0;
         for (int64_t low = c.*size; low < last;) {
