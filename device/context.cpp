@@ -9,12 +9,25 @@
 namespace kbest {
 namespace {
 
+std::string DescribeFault(int fault) {
+    switch (fault) {
+        case kFaultRowLength:
+            return "a row length was outside [0, n], and was clamped to that range";
+        case kFaultIndex:
+            return "an index or a word was outside [0, n), where n is the size of its axis";
+        case kFaultScore:
+            return "a logit or a beam's score was NaN or +inf";
+        case kFaultSetting:
+            return "a row's temperature, top-k, top-p or min-p was out of range";
+        default:
+            return MakeMessage("fault code ", fault);
+    }
+}
+
 void ThrowIfFault(int fault) {
     if (fault == 0) return;
-    throw InvalidArgument(MakeMessage("Synchronize: an earlier operator met bad data: ",
-                                      fault == kFaultRowLength
-                                          ? "a row length was outside [0, n], and was clamped to that range"
-                                          : MakeMessage("fault code ", fault)));
+    throw InvalidArgument(
+        MakeMessage("Synchronize: an earlier operator met bad data: ", DescribeFault(fault)));
 }
 
 }  // namespace

@@ -1,15 +1,12 @@
-include(topk/cpu/sources.cmake)
-include(topk/cuda/sources.cmake)
+# Each folder's sources.cmake appends to these lists, with paths relative to this folder.
+set(sources "")
+set(cuda_sources "")
+set(no_cuda_sources "")
+set(link "")
+file(GLOB lists CONFIGURE_DEPENDS */sources.cmake)
+foreach(list IN LISTS lists)
+  include("${list}")
+endforeach()
 
 kbest_add_layer(source BELOW tensor
-  SOURCES
-    topk/check.cpp
-    topk/layout.cpp
-    topk/plan.cpp
-    topk/staging.cpp
-    topk/topk.cpp
-    ${KBEST_TOPK_CPU_SOURCES}
-    ${KBEST_TOPK_PLANNER_SOURCES}
-  CUDA_SOURCES ${KBEST_TOPK_CUDA_SOURCES}
-  NO_CUDA_SOURCES ${KBEST_TOPK_NO_CUDA_SOURCES}
-  LINK ${KBEST_TOPK_CPU_LINK})
+  SOURCES ${sources} CUDA_SOURCES ${cuda_sources} NO_CUDA_SOURCES ${no_cuda_sources} LINK ${link})

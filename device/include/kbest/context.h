@@ -10,6 +10,9 @@ namespace kbest {
 
 // What an operator stores in the fault flag. Any other value but 0 is reported by its number.
 inline constexpr int kFaultRowLength = 1;  // a row length outside [0, n]
+inline constexpr int kFaultIndex = 2;      // an index or a word outside its axis
+inline constexpr int kFaultScore = 3;      // a NaN or +inf among logits or beam scores
+inline constexpr int kFaultSetting = 4;    // a row's own sampling setting out of range
 
 // A small value. Context{} is the legacy default stream and the device's default pool.
 struct Context {

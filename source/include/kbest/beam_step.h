@@ -1,0 +1,82 @@
+// BeamStep: one step of beam search, from logits to the best continuations, in one read of the logits.
+//
+// With x = (logit + bias) / temperature, continuing a beam with a word scores
+//
+//     the beam's score + (x - log(sum of exp(x) over the beam's words))
+//
+// Continuations are ranked by higher score, then lower beam, then higher x, then lower word. One that an
+// option rules out has score -inf and x = -inf, and so comes last. A sentence's result depends neither on the
+// run nor on the rest of the batch. The CPU and a GPU agree up to the rounding of the scores.
+//
+// A row that is all -inf has only ruled-out continuations. So has a row with a NaN or +inf among its x or as
+// its score, and the context's next Synchronize then throws. Every word and parent returned is in range.
+//
+// On a GPU a call enqueues its work and returns. A wrong call throws InvalidArgument and writes nothing.
+#pragma once
+
+#include <kbest/context.h>
+#include <kbest/output_tensor.h>
+#include <kbest/xtensor.h>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace kbest {
+
+// Every tensor is on the logits' device, and may be a strided view. Words and flags are int8, int32 or int64.
+// A word of -1 means none. Any other word outside the vocabulary is ignored, and Synchronize then throws.
+struct BeamStepOptions {
+    bool isLogProbs = false;  // true leaves out the log-sum-exp: the input is normalised already
+    float temperature = 1;    // finite and above 0
+
+    // f32, f16 or bf16, of shape [words], [sentences, words] or [sentences, beams, words]. A bias of -inf
+    // removes a word and shares its probability among the others.
+    const XTensor* logitBias = nullptr;
+
+    // Words that are ruled out, of shape [m], [sentences, m] or [sentences, beams, m]. The other words keep
+    // their scores.
+    const XTensor* bannedWords = nullptr;
+
+    // Words, shaped as above, whose log-probability is multiplied by the penalty, once however often they
+    // are listed.
+    const XTensor* repeatedWords = nullptr;
+    float repetitionPenalty = 1;  // finite and above 0
+
+    // [sentences]. A sentence with a word here has every other word ruled out, and that one is never banned.
+    const XTensor* forcedWords = nullptr;
+
+    // [sentences, beams], non-zero for a beam that has ended. Its logits are ignored, and its one
+    // continuation is padWord, with x = 0 and the score unchanged.
+    const XTensor* finished = nullptr;
+    std::int64_t padWord = 0;  // in [0, words)
+
+    TENSOR_DATA_TYPE indexType = X_INT;  // X_INT or X_INT64, where the caller passes no outputs
+    Context context = {};
+};
+
+// `logits` is [sentences, beams, words], in f32, f16 or bf16, and `beamScores` is [sentences, beams] in f32.
+// Writes each sentence's best k continuations, best first: their f32 scores, the beams that they continue (in
+// [0, beams)) and their words, each [sentences, k]. Parents and words are int32 or int64.
+// 0 <= k <= beams x words < 2^31. All may be strided views, and no output may overlap another tensor.
+void BeamStep(const XTensor& logits, const XTensor& beamScores, OutputTensor scores, OutputTensor parents,
+              OutputTensor words, std::int64_t k, const BeamStepOptions& options = {});
+
+// With pointers.
+void _BeamStep(const XTensor* logits, const XTensor* beamScores, XTensor* scores, XTensor* parents,
+               XTensor* words, std::int64_t k, const BeamStepOptions& options = {});
+
+struct BeamStepResult {
+    XTensor scores;
+    XTensor parents;
+    XTensor words;
+};
+
+// Returns contiguous outputs from the context's pool: auto [scores, parents, words] = BeamStep(logits, s, 8);
+BeamStepResult BeamStep(const XTensor& logits, const XTensor& beamScores, std::int64_t k,
+                        const BeamStepOptions& options = {});
+
+// The scratch that such a call takes from its context. It makes the same checks, and touches no element.
+std::size_t BeamStepScratchBytes(const XTensor& logits, const XTensor& beamScores, std::int64_t k,
+                                 const BeamStepOptions& options = {});
+
+}  // namespace kbest
