@@ -1,6 +1,7 @@
 // All of kbest for host code. The pieces for writing kernels are in <kbest/block/...>.
 #pragma once
 
+#include <kbest/beam_step.h>
 #include <kbest/context.h>
 #include <kbest/device_limits.h>
 #include <kbest/devices.h>
@@ -13,6 +14,7 @@
 #include <kbest/memory.h>
 #include <kbest/npy.h>
 #include <kbest/output_tensor.h>
+#include <kbest/sample.h>
 #include <kbest/shape.h>
 #include <kbest/stream.h>
 #include <kbest/tensor_check.h>

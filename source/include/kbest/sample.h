@@ -1,0 +1,83 @@
+// Sample: draws one word from each row of logits.
+//
+// Words are ranked as TopK ranks them, and weigh exp((logit - the row's maximum) / temperature). Top-k, top-p
+// and min-p each keep a leading part of that ranking, in this order, and the best word is always kept. The
+// draw is among the kept words, in proportion to their weights.
+//
+// A row's word depends only on its logits, its settings and its random number: not on the device, the threads
+// or the rest of the batch. That number is Philox4x32-10's for the key `seed` and the counter (offset, row).
+// Calls with the same seed and offset repeat, so give each step of a text its own offset.
+//
+// A row that is all -inf, or holds a NaN or +inf, gives the word that TopK ranks first and a log-probability
+// of NaN, and the context's next Synchronize throws. Every word returned is in range.
+//
+// On a GPU a call enqueues its work and returns. A wrong call throws InvalidArgument and writes nothing.
+#pragma once
+
+#include <kbest/context.h>
+#include <kbest/output_tensor.h>
+#include <kbest/xtensor.h>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace kbest {
+
+struct SampleOptions {
+    float temperature = 1;  // finite and at least 0. 0 takes the best word
+    std::int64_t topK = 0;  // at least 0. Keeps the best topK words, or all with 0
+    float topP = 1;  // in (0, 1]. Keeps a word while those above it have under topP of the top k's mass
+    float minP = 0;  // in [0, 1]. Keeps the words that weigh at least minP times the best
+    std::uint64_t seed = 0;
+    std::uint64_t offset = 0;
+
+    // Settings for each row, on the logits' device: [rows], or one value for all. Each replaces its scalar,
+    // except that a topK above 0 still limits every row, which makes the call faster. A row with a setting
+    // out of range takes its best word, and the context's next Synchronize throws.
+    const XTensor* temperatures = nullptr;  // f32, f16 or bf16
+    const XTensor* topKs = nullptr;         // int32 or int64
+    const XTensor* topPs = nullptr;         // f32, f16 or bf16
+    const XTensor* minPs = nullptr;         // f32, f16 or bf16
+
+    // [rows], int32 or int64, taken modulo 2^64. With `seeds` the counter's row is 0, so that a request draws
+    // the same words wherever it stands in a batch.
+    const XTensor* seeds = nullptr;
+    const XTensor* offsets = nullptr;  // may also be one value for all
+
+    // [rows], int32 or int64. Receives each row's offset plus 1. It may be `offsets` itself, and then a
+    // replayed graph draws anew each time.
+    XTensor* nextOffsets = nullptr;
+
+    TENSOR_DATA_TYPE indexType = X_INT;  // X_INT or X_INT64, where the caller passes no outputs
+    Context context = {};
+};
+
+// `logits` is [rows, words], in f32, f16 or bf16, with 1 <= words < 2^31. Writes each row's word to `words`,
+// which is [rows], int32 or int64. All may be strided views, and no output may overlap another tensor.
+void Sample(const XTensor& logits, OutputTensor words, const SampleOptions& options = {});
+
+// Also writes, to [rows] of f32, the log of the probability with which the word was drawn: after the
+// temperature and the filters.
+void Sample(const XTensor& logits, OutputTensor words, OutputTensor logProbs,
+            const SampleOptions& options = {});
+
+// With pointers. `logProbs` may be null.
+void _Sample(const XTensor* logits, XTensor* words, XTensor* logProbs, const SampleOptions& options = {});
+
+struct SampleResult {
+    XTensor words;
+    XTensor logProbs;
+};
+
+// Returns contiguous outputs from the context's pool: Sample(logits, {.topP = 0.9F, .offset = step}).words
+SampleResult Sample(const XTensor& logits, const SampleOptions& options = {});
+
+// The scratch that such a call takes from its context. It makes the same checks, and touches no element.
+std::size_t SampleScratchBytes(const XTensor& logits, const SampleOptions& options = {});
+
+// A pointer would convert to a new tensor without the logits' values. Pass *logits, or call _Sample.
+void Sample(const XTensor* logits, OutputTensor, const SampleOptions& = {}) = delete;
+void Sample(const XTensor* logits, OutputTensor, OutputTensor, const SampleOptions& = {}) = delete;
+void Sample(const XTensor* logits, const SampleOptions& = {}) = delete;
+
+}  // namespace kbest
