@@ -1,6 +1,7 @@
 // All of kbest for host code. The pieces for writing kernels are in <kbest/block/...>.
 #pragma once
 
+#include <kbest/beam_search.h>
 #include <kbest/beam_step.h>
 #include <kbest/context.h>
 #include <kbest/device_limits.h>

@@ -1,0 +1,144 @@
+// BeamSearch: beam search over a batch of sentences, for any model.
+//
+//     BeamSearch search(sentences, words, devID, {.beams = 4, .maxLength = 100, .endWords = {eos}});
+//     while (!search.IsDone()) {
+//         search.Step(model.Logits(search.Words()));
+//         model.ReorderCaches(search.ParentRows());
+//     }
+//     const auto best = search.Results()[0][0].words;
+//
+// Each step ranks a sentence's continuations as BeamStep does. Of the best `beams` of them, those that have
+// an end word or reach the maximum length become hypotheses. The best `beams` without an end word go on.
+// A length counts every word that a step chose, forced and end words too, but no start word or prompt.
+//
+// A continuation that scores -inf is never taken. A beam with none to take is dead: its word is padWord, its
+// parent is itself, its score is -inf and its next logits are ignored. A search starts with only beam 0
+// alive, and a sentence that is done has only dead beams. A live beam's row with a NaN or +inf counts as all
+// -inf, and the context's next Synchronize throws. A sentence's result does not depend on its batch.
+#pragma once
+
+#include <kbest/context.h>
+#include <kbest/xtensor.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+namespace kbest {
+
+// What the log-probability of a hypothesis is divided by.
+enum class LengthPenalty {
+    None,   // 1
+    Power,  // length ^ exponent
+    Gnmt,   // ((5 + length) / 6) ^ exponent
+};
+
+// When a sentence that has nBest hypotheses stops. Only Exact never changes the result.
+enum class StopRule {
+    Exact,          // when no live beam could enter the list at any length
+    CurrentLength,  // when none could enter it with its score and length as they are
+    ListFull,       // at once
+};
+
+// Every word is in [0, words). The search keeps its own copy of all of this.
+struct BeamSearchOptions {
+    std::int64_t beams = 4;  // may exceed the vocabulary
+    std::int64_t nBest = 1;  // hypotheses kept for each sentence; may exceed `beams`
+
+    std::int64_t maxLength = 256;
+    std::int64_t minLength = 0;  // no end word is chosen that would make a hypothesis shorter than this
+    std::vector<std::int64_t> endWords = {};
+    std::int64_t startWord = 0;  // in Words() before the first step, for a sentence with no prompt
+    std::int64_t padWord = 0;    // in Words() for a dead beam
+
+    LengthPenalty lengthPenalty = LengthPenalty::None;
+    float lengthExponent = 1;  // above 0 favours long hypotheses, and below 0 short ones
+    StopRule stopRule = StopRule::Exact;
+
+    std::int64_t forcedLastWord = -1;  // the only word allowed at a sentence's maximum length, or -1
+    bool scoreForcedWords = true;      // false gives that word and those of a prefix a log-probability of 0
+
+    // These two see a beam's prompt and its words.
+    float repetitionPenalty = 1;         // multiplies the log-probability of a word that has occurred
+    std::int64_t noRepeatNgramSize = 0;  // no run of this many words occurs twice; 0 for no such rule
+    std::int64_t maxPromptLength = 0;    // room for BeamSearchBatch::prompts
+
+    std::vector<std::int64_t> bannedWords = {};  // never chosen unless forced; the others keep their scores
+
+    // As in BeamStepOptions. The bias is [words] or [sentences, words], on any device. Log-probabilities must
+    // not exceed 0; a bias that could lift them above it turns off the Exact rule's early stop.
+    const XTensor* logitBias = nullptr;
+    float temperature = 1;
+    bool isLogProbs = false;
+
+    TENSOR_DATA_TYPE indexType = X_INT;  // of Words, Parents and ParentRows: X_INT or X_INT64
+    Context context = {};
+};
+
+// What differs between sentences. Each list is empty, or has one entry for each sentence.
+struct BeamSearchBatch {
+    // The words that each hypothesis must begin with, one a step. An end word among them ends it.
+    std::vector<std::vector<std::int64_t>> prefixes = {};
+    // In [0, options.maxLength]. A sentence with 0 is done from the start, which fills out a small batch.
+    std::vector<std::int64_t> maxLengths = {};
+    // Words that come before the first step, and are no part of a hypothesis. The last replaces startWord.
+    std::vector<std::vector<std::int64_t>> prompts = {};
+};
+
+struct Hypothesis {
+    std::vector<std::int64_t> words;  // with the prefix and the end word
+    std::vector<float> wordScores;    // what each word added to logProb
+    float logProb = 0;
+    float score = 0;          // logProb over the length penalty
+    bool hasEndWord = false;  // false if the maximum length cut it off
+};
+
+// All state is on the device, at addresses that never change. A wrong call throws InvalidArgument and changes
+// nothing. One thread at a time may use a search.
+class BeamSearch {
+public:
+    // `words` is the size of the vocabulary. Waits for the stream.
+    BeamSearch(std::int64_t sentences, std::int64_t words, int devID, const BeamSearchOptions& options = {},
+               const BeamSearchBatch& batch = {});
+    ~BeamSearch();
+    // A search that was moved from may only be assigned to or destroyed.
+    BeamSearch(BeamSearch&& other) noexcept;
+    BeamSearch& operator=(BeamSearch&& other) noexcept;
+
+    // Starts again in the same memory, so a captured step stays valid. Waits for the stream.
+    void Reset(const BeamSearchBatch& batch = {});
+
+    // `logits` is [sentences, beams, words] or [sentences x beams, words], in f32, f16 or bf16, with any
+    // strides. On a GPU it enqueues the same work every time and returns, so one captured step can be
+    // replayed for all. A step leaves a sentence that is done as it is.
+    void Step(const XTensor& logits);
+    void Step(const XTensor* logits) = delete;  // a pointer would convert to a new tensor
+    // The scratch that such a step takes from the context.
+    [[nodiscard]] std::size_t ScratchBytes(const XTensor& logits) const;
+
+    // Read-only, contiguous tensors that every Step and Reset rewrites in the stream's order.
+    [[nodiscard]] const XTensor& Words() const;        // [sentences, beams]: the model's next input
+    [[nodiscard]] const XTensor& Parents() const;      // [sentences, beams]: the beam that each continues
+    [[nodiscard]] const XTensor& ParentRows() const;   // [sentences x beams]: sentence x beams + parent
+    [[nodiscard]] const XTensor& Scores() const;       // [sentences, beams] f32 log-probabilities, best first
+    [[nodiscard]] const XTensor& StepCounts() const;   // [sentences] int32: steps taken until now or done
+    [[nodiscard]] const XTensor& DoneFlags() const;    // [sentences] int32: 1 if done, else 0
+    [[nodiscard]] const XTensor& AllDoneFlag() const;  // [1] int32
+
+    // These two call the context's Synchronize. If that reports bad data, the search is intact: call again.
+    [[nodiscard]] bool IsDone() const;
+    // Each sentence's hypotheses so far, best first, and the earlier found of equals first. There are at most
+    // nBest, and none if every beam died first.
+    [[nodiscard]] std::vector<std::vector<Hypothesis>> Results() const;
+
+    // Gives later calls another stream, pool or scratch. The caller orders the new stream after the old one,
+    // and the first stream after all others before the search and its tensors are destroyed.
+    void SetContext(const Context& context);
+
+private:
+    struct Impl;
+    std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace kbest
