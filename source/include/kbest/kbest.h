@@ -11,12 +11,14 @@
 #include <kbest/error.h>
 #include <kbest/float16.h>
 #include <kbest/graph.h>
+#include <kbest/kth_value.h>
 #include <kbest/log.h>
 #include <kbest/memory.h>
 #include <kbest/npy.h>
 #include <kbest/output_tensor.h>
 #include <kbest/sample.h>
 #include <kbest/shape.h>
+#include <kbest/sort.h>
 #include <kbest/stream.h>
 #include <kbest/tensor_check.h>
 #include <kbest/tensor_copy.h>
@@ -26,6 +28,8 @@
 #include <kbest/tensor_view.h>
 #include <kbest/topk.h>
 #include <kbest/topk_algorithm.h>
+#include <kbest/topk_distinct.h>
+#include <kbest/topk_merge.h>
 #include <kbest/trace.h>
 #include <kbest/xmem.h>
 #include <kbest/xtensor.h>

@@ -1,0 +1,52 @@
+// KthValue: the item that a stable sort along one axis puts in k-th place, which is the last of TopK's k. It
+// follows the order of <kbest/topk.h>, and does not sort the row.
+//
+// On a GPU a call enqueues its work and returns. A wrong call throws InvalidArgument and writes nothing.
+#pragma once
+
+#include <kbest/context.h>
+#include <kbest/output_tensor.h>
+#include <kbest/xtensor.h>
+
+#include <cstdint>
+
+namespace kbest {
+
+struct KthValueOptions {
+    bool largest = true;  // false counts from the smallest
+
+    // These two apply where the caller passes no outputs.
+    bool keepDim = false;                // the results have size 1 at `dim`, instead of lacking that axis
+    TENSOR_DATA_TYPE indexType = X_INT;  // X_INT or X_INT64
+
+    Context context = {};
+};
+
+// Writes each row's k-th best item to `b`, and its position to `index`. The outputs have a's shape without
+// `dim`, or with 1 there; `b` has a's type, and `index` is int32 or int64. All may be strided views.
+// -order <= dim < order, and 1 <= k <= the size of `dim`.
+void KthValue(const XTensor& a, OutputTensor b, OutputTensor index, int dim, std::int64_t k,
+              const KthValueOptions& options = {});
+
+// The values only.
+void KthValue(const XTensor& a, OutputTensor b, int dim, std::int64_t k, const KthValueOptions& options = {});
+
+// With pointers. `index` may be null.
+void _KthValue(const XTensor* a, XTensor* b, XTensor* index, int dim, std::int64_t k,
+               const KthValueOptions& options = {});
+
+struct KthValueResult {
+    XTensor values;
+    XTensor index;
+};
+
+// Returns contiguous outputs on a's device, from the context's pool.
+KthValueResult KthValue(const XTensor& a, int dim, std::int64_t k, const KthValueOptions& options = {});
+
+// A pointer would convert to a new tensor without a's values. Pass *a, or call _KthValue.
+void KthValue(const XTensor* a, OutputTensor, OutputTensor, int, std::int64_t,
+              const KthValueOptions& = {}) = delete;
+void KthValue(const XTensor* a, OutputTensor, int, std::int64_t, const KthValueOptions& = {}) = delete;
+void KthValue(const XTensor* a, int, std::int64_t, const KthValueOptions& = {}) = delete;
+
+}  // namespace kbest

@@ -1,0 +1,72 @@
+// TopKMerge: TopK of an axis that is split into shards, from the shards' own TopK results. If every shard
+// gives its best k, or all that it has, the result is that of TopK on the whole axis, bit for bit.
+// - Shards may come in any order, differ in their number of slots, and be sorted or not.
+// - Among equal values the lower global index wins.
+// - A slot with index -1 is empty. Where fewer than k are not, the result ends in such slots too, which hold
+//   the type's worst value.
+// - A slot whose index is below -1, or whose global index does not fit the index output, counts as empty, and
+//   the context's next Synchronize throws.
+//
+// On a GPU a call enqueues its work and returns. A wrong call throws InvalidArgument and writes nothing.
+#pragma once
+
+#include <kbest/context.h>
+#include <kbest/output_tensor.h>
+#include <kbest/tensor_view.h>
+#include <kbest/topk.h>
+#include <kbest/xtensor.h>
+
+#include <cstdint>
+#include <type_traits>
+
+namespace kbest {
+
+struct TopKShard {
+    const XTensor* values = nullptr;
+    const XTensor* index = nullptr;  // int32 or int64, with the shape of `values`
+    std::int64_t offset = 0;         // at least 0; a slot's global index is offset + index
+};
+
+struct TopKMergeOptions {
+    bool largest = true;
+    TENSOR_DATA_TYPE indexType = X_INT64;  // X_INT or X_INT64, where the caller passes no outputs
+    Context context = {};
+};
+
+// Writes the best k of the shards' slots along `dim` to `b`, best first, and their global indices to `index`.
+// The shards have one device and one type, and one shape but for `dim`. The outputs have that shape with k at
+// `dim`; `b` has that type, and `index` is int32 or int64. All may be strided views.
+// -order <= dim < order, and 0 <= k <= the slots of all shards together.
+void TopKMerge(ListOf<TopKShard> shards, OutputTensor b, OutputTensor index, int dim, std::int64_t k,
+               const TopKMergeOptions& options = {});
+
+// With pointers. `index` may be null.
+void _TopKMerge(ListOf<TopKShard> shards, XTensor* b, XTensor* index, int dim, std::int64_t k,
+                const TopKMergeOptions& options = {});
+
+// Returns contiguous outputs on the shards' device, from the context's pool:
+//     auto [values, index] = TopKMerge({{&values0, &index0, 0}, {&values1, &index1, 16000}}, -1, 8);
+TopKResult TopKMerge(ListOf<TopKShard> shards, int dim, std::int64_t k, const TopKMergeOptions& options = {});
+
+// The same three for shards that are stacked along a new first axis, as an all-gather leaves them. `dim` is
+// an axis of one shard, and of the result. `offsets` has one entry a shard, or none if the indices are
+// global.
+void TopKMerge(const XTensor& shardValues, const XTensor& shardIndex, ListOf<std::int64_t> offsets,
+               OutputTensor b, OutputTensor index, int dim, std::int64_t k,
+               const TopKMergeOptions& options = {});
+void _TopKMerge(const XTensor* shardValues, const XTensor* shardIndex, ListOf<std::int64_t> offsets,
+                XTensor* b, XTensor* index, int dim, std::int64_t k, const TopKMergeOptions& options = {});
+TopKResult TopKMerge(const XTensor& shardValues, const XTensor& shardIndex, ListOf<std::int64_t> offsets,
+                     int dim, std::int64_t k, const TopKMergeOptions& options = {});
+
+// A pointer would convert to a new tensor without the shards' values. Pass tensors, or call _TopKMerge.
+template <class Values, class Index>
+requires std::is_pointer_v<Values> || std::is_pointer_v<Index>
+void TopKMerge(const Values&, const Index&, ListOf<std::int64_t>, OutputTensor, OutputTensor, int,
+               std::int64_t, const TopKMergeOptions& = {}) = delete;
+template <class Values, class Index>
+requires std::is_pointer_v<Values> || std::is_pointer_v<Index>
+void TopKMerge(const Values&, const Index&, ListOf<std::int64_t>, int, std::int64_t,
+               const TopKMergeOptions& = {}) = delete;
+
+}  // namespace kbest
