@@ -6,7 +6,6 @@
 #include <ostream>
 
 #include "topk/check.h"
-#include "topk/layout.h"
 
 namespace kbest {
 namespace topk {
@@ -16,26 +15,50 @@ const DeviceLimits* LimitsFor(int devID, const TopKOptions& options) {
     return options.limits ? &*options.limits : &GDevs.GetGPU(devID).limits;
 }
 
-Plan::Plan(const Call& call, const TopKOptions& options, const DeviceLimits* gpu) {
+void DescribeTensors(const Call& call, const front::Rows& rows, Problem& problem) {
+    const auto stridesOf = [&](Role role) {
+        return Strides{rows[role].outer, rows[role].along, rows[role].inner};
+    };
+    const auto is64 = [&](Role role) {
+        const XTensor* tensor = call.AllTensors()[role];
+        return tensor != nullptr && tensor->dataType == X_INT64;
+    };
+    problem.dataType = call.Input().dataType;
+    problem.outer = rows.Outer();
+    problem.n = rows.Length();
+    problem.inner = rows.Inner();
+    problem.k = call.k;
+    problem.input = rows[kInput].data;
+    problem.inputStrides = stridesOf(kInput);
+    problem.values = rows[kValues].data;
+    problem.valueStrides = stridesOf(kValues);
+    problem.index = rows[kIndex].data;
+    problem.indexStrides = stridesOf(kIndex);
+    problem.indexIs64 = is64(kIndex);
+    problem.lengths = rows[kLengths].data;
+    problem.lengthStrides = stridesOf(kLengths);
+    problem.lengthsAre64 = is64(kLengths);
+}
+
+Plan::Plan(const Call& call, const TopKOptions& options, const DeviceLimits* gpu) : rows(call) {
     problem.largest = options.largest;
     problem.sorted = options.isSorted;
-    if (!DescribeTensors(call, problem)) DescribeTensors(staging.emplace(call).StagedCall(), problem);
+    DescribeTensors(call, rows, problem);
 
     if (gpu == nullptr) {
         backend = PlanCpu(problem, options.algorithm, CpuThreads());
     } else if (const std::optional<CudaPlan> plan = PlanCuda(problem, options.algorithm, *gpu)) {
         backend = *plan;
     } else {
-        throw InvalidArgument(
-            MakeMessage(kOperator, ": k is ", call.k, " but the ", TopKAlgorithmName(options.algorithm),
-                        " algorithm takes at most ", MaxK(options.algorithm, problem.dataType, *gpu), " ",
-                        DataTypeName(problem.dataType), " items with ", gpu->sharedBytesPerBlock,
-                        " bytes of shared memory a block; auto and sort take any k"));
+        call.Fail("k is ", call.k, " but the ", TopKAlgorithmName(options.algorithm),
+                  " algorithm takes at most ", MaxK(options.algorithm, problem.dataType, *gpu), " ",
+                  DataTypeName(problem.dataType), " items with ", gpu->sharedBytesPerBlock,
+                  " bytes of shared memory a block; auto and sort take any k");
     }
 }
 
-std::size_t Plan::ScratchBytes() const {
-    return CopyBytes() + std::visit([](const auto& plan) { return plan.scratchBytes; }, backend);
+std::size_t Plan::WorkBytes() const {
+    return std::visit([](const auto& plan) { return plan.scratchBytes; }, backend);
 }
 
 TopKPlan Plan::ToPublic() const {
@@ -53,8 +76,8 @@ TopKPlan Plan::ToPublic() const {
         result.kernel = KernelName(std::get<CudaPlan>(backend));
         result.launch = Describe(std::get<CudaPlan>(backend));
     }
-    result.scratchBytes = ScratchBytes();
-    result.copyBytes = CopyBytes();
+    result.scratchBytes = rows.CopyBytes() + WorkBytes();
+    result.copyBytes = rows.CopyBytes();
     return result;
 }
 
@@ -68,17 +91,18 @@ TopKPlan Explain(const Call& call, const TopKOptions& options, const DeviceLimit
 TopKPlan ExplainWithOutputs(const XTensor& a, const XTensor& b, const XTensor* index, int dim, std::int64_t k,
                             const TopKOptions& options) {
     Call call = CheckInput(&a, dim, k, options);
-    CheckOutputs(call, &b, index);
+    // A plan writes nothing.
+    CheckOutputs(call, const_cast<XTensor*>(&b), const_cast<XTensor*>(index));
     return Explain(call, options, LimitsFor(a.devID, options));
 }
 
 TopKPlan ExplainWithNewOutputs(Call call, const TopKOptions& options, const DeviceLimits* gpu) {
     CheckIndexType(options.indexType);
-    const Shape shape = call.Input().GetShape().With(call.dim, call.k);
-    const XTensor values = WrapTensor(Placeholder(), shape, call.Input().dataType);
-    const XTensor index = WrapTensor(Placeholder(), shape, options.indexType);
-    call.tensors[kValues] = &values;
-    call.tensors[kIndex] = &index;
+    const Shape shape = call.ShapeOf(front::Sized("k", call.k));
+    const XTensor values = WrapTensor(front::Placeholder(), shape, call.Input().dataType);
+    const XTensor index = WrapTensor(front::Placeholder(), shape, options.indexType);
+    call.Assume(kValues, values);
+    call.Assume(kIndex, index);
     return Explain(call, options, gpu);
 }
 
@@ -105,7 +129,7 @@ TopKPlan PlanTopK(const Shape& shape, TENSOR_DATA_TYPE type, int dim, std::int64
     // The imagined tensor has no device, so neither the context nor the lengths can be on a wrong one.
     TopKOptions anywhere = options;
     anywhere.context = {};
-    const XTensor a = WrapTensor(topk::Placeholder(), shape, type,
+    const XTensor a = WrapTensor(front::Placeholder(), shape, type,
                                  options.lengths != nullptr ? options.lengths->devID : -1);
     return topk::ExplainWithNewOutputs(topk::CheckInput(&a, dim, k, anywhere), anywhere, &limits);
 }

@@ -3,9 +3,7 @@ include(topk/cuda/sources.cmake)
 
 list(APPEND sources
   topk/check.cpp
-  topk/layout.cpp
   topk/plan.cpp
-  topk/staging.cpp
   topk/topk.cpp
   ${KBEST_TOPK_CPU_SOURCES}
   ${KBEST_TOPK_PLANNER_SOURCES})

@@ -1,13 +1,9 @@
 // TopK's front: check, plan, take scratch, run.
-#include <kbest/devices.h>
 #include <kbest/log.h>
-#include <kbest/tensor_init.h>
 #include <kbest/topk.h>
-#include <kbest/trace.h>
 
 #include "topk/check.h"
 #include "topk/cuda/cuda_topk.h"
-#include "topk/layout.h"
 #include "topk/plan.h"
 
 namespace kbest {
@@ -17,14 +13,13 @@ namespace {
 void LogCall(const Call& call, const TopKPlan& plan) {
     const XTensor& a = call.Input();
     Log(LogLevel::Debug, kOperator, ": ", DataTypeName(a.dataType), " ", a.ShapeString(), " on device ",
-        a.devID, ", dim ", call.dim, ", k ", call.k, ": ", TopKAlgorithmName(plan.algorithm), " (",
+        a.devID, ", dim ", call.Dim(), ", k ", call.k, ": ", TopKAlgorithmName(plan.algorithm), " (",
         plan.kernel, "; ", plan.reason, "), ", plan.launch, ", ", plan.scratchBytes, " bytes of scratch");
 }
 
 void Run(Call call, XTensor* b, XTensor* index, const TopKOptions& options) {
-    const TraceRange range(kOperator);
     const Context& context = options.context;
-    const int devID = call.Input().devID;
+    const int devID = call.DevID();
     CheckOutputs(call, b, index);
     if (options.limits && devID >= 0) CheckLimitsFit(*options.limits, devID);
     if (call.IsEmpty()) return;
@@ -32,26 +27,18 @@ void Run(Call call, XTensor* b, XTensor* index, const TopKOptions& options) {
     Plan plan(call, options, LimitsFor(devID, options));
     if (IsLogEnabled(LogLevel::Debug)) LogCall(call, plan.ToPublic());
 
-    const DeviceGuard guard(devID);
-    const Scratch scratch(context, devID, plan.ScratchBytes(), kOperator);
-    if (context.scratch != nullptr && plan.ScratchBytes() > 0)
-        CheckScratchIsApart(call, context.scratch, plan.ScratchBytes());
-    if (options.lengths != nullptr) {
-        plan.problem.faultFlag = context.GetFaultFlag(devID);
-        plan.problem.faultCode = kFaultRowLength;
-    }
-
-    if (plan.staging) {
-        plan.staging->Load(scratch.Data(), context);
-        DescribeTensors(plan.staging->StagedCall(), plan.problem);
-    }
-    void* work = static_cast<std::byte*>(scratch.Data()) + plan.CopyBytes();
-    if (const auto* cpu = std::get_if<CpuPlan>(&plan.backend)) {
-        RunCpu(plan.problem, *cpu, work);
-    } else {
-        RunCuda(plan.problem, std::get<CudaPlan>(plan.backend), work, context.stream.HandleFor(devID));
-    }
-    if (plan.staging) plan.staging->Store(*b, index, context);
+    plan.rows.Run(plan.WorkBytes(), [&](void* work) {
+        if (plan.rows.CopyBytes() > 0) DescribeTensors(call, plan.rows, plan.problem);
+        if (options.lengths != nullptr) {
+            plan.problem.faultFlag = context.GetFaultFlag(devID);
+            plan.problem.faultCode = kFaultRowLength;
+        }
+        if (const auto* cpu = std::get_if<CpuPlan>(&plan.backend)) {
+            RunCpu(plan.problem, *cpu, work);
+        } else {
+            RunCuda(plan.problem, std::get<CudaPlan>(plan.backend), work, context.stream.HandleFor(devID));
+        }
+    });
 }
 
 }  // namespace
@@ -74,10 +61,9 @@ void TopK(const XTensor& a, OutputTensor b, int dim, std::int64_t k, const TopKO
 TopKResult TopK(const XTensor& a, int dim, std::int64_t k, const TopKOptions& options) {
     const topk::Call call = topk::CheckInput(&a, dim, k, options);
     topk::CheckIndexType(options.indexType);
-    const Shape shape = a.GetShape().With(call.dim, k);
-    TopKResult result{
-        .values = MakeTensor(shape, a.dataType, a.devID, options.context, topk::kOperator),
-        .index = MakeTensor(shape, options.indexType, a.devID, options.context, topk::kOperator)};
+    const front::Along along = front::Sized("k", k);
+    TopKResult result{.values = call.NewOutput(along, a.dataType),
+                      .index = call.NewOutput(along, options.indexType)};
     topk::Run(call, &result.values, &result.index, options);
     return result;
 }

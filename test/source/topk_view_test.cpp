@@ -9,7 +9,8 @@
 #include "support/devices.h"
 #include "support/tensors.h"
 #include "support/topk_case.h"
-#include "topk/layout.h"
+#include "topk/check.h"
+#include "topk/plan.h"
 
 namespace kbest::test {
 namespace {
@@ -164,11 +165,13 @@ TEST_P(TopKViewTest, CopiesTheOutputsRatherThanTheInput) {
     EXPECT_EQ(PlanTopK(permuted, 3, 2).copyBytes, 64 * 2 * (sizeof(float) + sizeof(int)));
 }
 
-topk::Problem ProblemOf(const XTensor& a, const XTensor& values, int dim) {
-    topk::Problem problem;
-    EXPECT_TRUE(
-        topk::DescribeTensors({.tensors = {&a, &values}, .dim = dim, .k = values.dimSize[dim]}, problem));
-    return problem;
+topk::Problem ProblemOf(const XTensor& a, XTensor&& values, int dim) {
+    const TopKOptions options;
+    topk::Call call = topk::CheckInput(&a, dim, values.dimSize[dim], options);
+    topk::CheckOutputs(call, &values, nullptr);
+    const topk::Plan plan(call, options, nullptr);
+    EXPECT_EQ(plan.rows.CopyBytes(), 0U);
+    return plan.problem;
 }
 
 std::vector<std::int64_t> SizesAndStrides(const topk::Problem& p) {

@@ -1,0 +1,50 @@
+// The checks that operators share. Each throws InvalidArgument in `op`'s name, or else allocates nothing.
+#pragma once
+
+#include <kbest/context.h>
+#include <kbest/error.h>
+#include <kbest/xtensor.h>
+
+#include <cstddef>
+#include <string>
+
+namespace kbest::front {
+
+template <class... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void Fail(const char* op, const Parts&... parts) {
+    throw InvalidArgument(MakeMessage(op, ": ", parts...));
+}
+
+// A tensor, and what messages call it: "the input".
+struct Named {
+    const XTensor* tensor = nullptr;
+    const char* name = nullptr;
+};
+
+// "the CPU" or "GPU 0".
+std::string DeviceName(int devID);
+
+// These two take a null pointer, and reject it. The others need tensors that have passed one of them.
+void CheckReadable(const char* op, Named a);
+void CheckWritable(const char* op, Named a);
+
+void CheckSameDevice(const char* op, Named a, Named reference);
+void CheckSameType(const char* op, Named a, Named reference);
+void CheckShape(const char* op, Named a, const Shape& shape);
+
+// int32 or int64.
+void CheckIndexType(const char* op, TENSOR_DATA_TYPE type, const char* name);
+// float32, float16 or bfloat16, and float64 if `takesDouble`.
+void CheckFloatType(const char* op, Named a, bool takesDouble);
+
+// Whether each position is the same element in both.
+bool IsSameView(const XTensor& a, const XTensor& b);
+void CheckApart(const char* op, Named output, Named other);
+
+// That the context's pool and stream can serve the tensor's device.
+void CheckContext(const char* op, const Context& context, Named a);
+
+// That the first `bytes` of the context's own scratch, if it has any, hold no part of the tensor.
+void CheckScratchIsApart(const char* op, const Context& context, std::size_t bytes, Named a);
+
+}  // namespace kbest::front

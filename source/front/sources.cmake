@@ -1,0 +1,6 @@
+list(APPEND sources
+  front/call.cpp
+  front/check.cpp
+  front/row_axes.cpp
+  front/rows.cpp
+  front/staging.cpp)

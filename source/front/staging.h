@@ -1,0 +1,44 @@
+// Dense copies, in scratch, of the tensors that keep a call's axes from collapsing.
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "front/call.h"
+
+namespace kbest::front {
+
+// An aligned address for planning with memory that does not exist yet. It is never read or written.
+void* Placeholder();
+
+// The least multiple of kMemAlignment that holds `bytes`.
+constexpr std::size_t AlignedBytes(std::size_t bytes) {
+    return (bytes + kMemAlignment - 1) / kMemAlignment * kMemAlignment;
+}
+
+class Staging {
+public:
+    // Copies as little as it can: the input only if its own axes do not collapse.
+    explicit Staging(const Call& call);
+
+    // A multiple of kMemAlignment.
+    [[nodiscard]] std::size_t Bytes() const { return bytes_; }
+
+    // The call's tensors with the copies in the originals' place. Until Load, they lie at Placeholder().
+    [[nodiscard]] Tensors StagedTensors() const;
+
+    // Places the copies in `scratch`, and fills those that are read.
+    void Load(void* scratch);
+
+    // Copies the results to the call's own outputs.
+    void Store() const;
+
+private:
+    [[nodiscard]] bool IsCopied(int slot) const { return copies_[slot].order >= 0; }
+
+    const Call& call_;
+    std::array<XTensor, kSlotCount> copies_;
+    std::size_t bytes_ = 0;
+};
+
+}  // namespace kbest::front
