@@ -4,6 +4,7 @@
 #include <kbest/beam_search.h>
 #include <kbest/beam_step.h>
 #include <kbest/context.h>
+#include <kbest/cumsum.h>
 #include <kbest/device_limits.h>
 #include <kbest/devices.h>
 #include <kbest/dtype.h>
@@ -16,8 +17,10 @@
 #include <kbest/memory.h>
 #include <kbest/npy.h>
 #include <kbest/output_tensor.h>
+#include <kbest/reduce.h>
 #include <kbest/sample.h>
 #include <kbest/shape.h>
+#include <kbest/softmax.h>
 #include <kbest/sort.h>
 #include <kbest/stream.h>
 #include <kbest/tensor_check.h>

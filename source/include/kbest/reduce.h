@@ -1,0 +1,191 @@
+// Reductions along one axis, of any element type.
+//
+// An output has the input's shape without `dim`, or with 1 there. It may be a strided view, and one that is
+// not initialised yet is made from the context's pool. -order <= dim < order.
+//
+// The 16-bit floats are summed in float32. The order of a float sum is fixed by the row's length, so a row's
+// bits depend neither on the run nor on the rest of the tensor, its strides or the number of threads.
+// Integers are summed in 64 bits and wrap around, and a narrower output gets the low bits.
+//
+// On a GPU a call enqueues its work and returns. A wrong call throws InvalidArgument and writes nothing.
+#pragma once
+
+#include <kbest/context.h>
+#include <kbest/output_tensor.h>
+#include <kbest/tensor_view.h>
+#include <kbest/xtensor.h>
+
+#include <concepts>
+#include <cstdint>
+#include <iterator>
+#include <optional>
+#include <type_traits>
+
+namespace kbest {
+
+// `outputType` and `keepDim` apply to an output that the call makes. Any output may have these types, of
+// which the first is the default:
+// - a sum or mean of floats: the input's, or float32 for the 16-bit ones;
+// - a sum of integers: int64, or any integer type as wide as the input's; their mean: float64;
+// - a maximum or minimum: the input's.
+struct ReduceOptions {
+    std::optional<TENSOR_DATA_TYPE> outputType = {};
+    bool keepDim = false;
+    Context context = {};
+};
+
+// Each item adds (x - shift)^power, or e to that if isExp. Integers take none of the three.
+struct ReduceSumOptions {
+    const XTensor* shift = nullptr;  // shaped as an output, with the input's type or float32 for a 16-bit one
+    double power = 1;
+    bool isExp = false;
+    std::optional<TENSOR_DATA_TYPE> outputType = {};
+    bool keepDim = false;
+    Context context = {};
+};
+
+struct ArgMaxOptions {
+    bool largest = true;                 // false finds the least item
+    TENSOR_DATA_TYPE indexType = X_INT;  // X_INT or X_INT64, for an output that the call makes
+    bool keepDim = false;
+    Context context = {};
+};
+
+// The sum of an empty row is 0.
+void _ReduceSum(const XTensor* a, XTensor* b, int dim, const ReduceSumOptions& options);
+void ReduceSum(const XTensor& a, OutputTensor b, int dim, const ReduceSumOptions& options = {});
+XTensor ReduceSum(const XTensor& a, int dim, const ReduceSumOptions& options = {});
+
+// The mean of an empty row is NaN. Integers are summed in float64, and so cannot overflow.
+void _ReduceMean(const XTensor* a, XTensor* b, int dim, const ReduceOptions& options = {});
+void ReduceMean(const XTensor& a, OutputTensor b, int dim, const ReduceOptions& options = {});
+XTensor ReduceMean(const XTensor& a, int dim, const ReduceOptions& options = {});
+
+// These three give what TopK gives with k = 1: NaN is the greatest value, the lowest index wins among equals,
+// and a value keeps the input's bits. A row has 1 to 2^31 - 1 items.
+void _ReduceMax(const XTensor* a, XTensor* b, int dim, const ReduceOptions& options = {});
+void ReduceMax(const XTensor& a, OutputTensor b, int dim, const ReduceOptions& options = {});
+XTensor ReduceMax(const XTensor& a, int dim, const ReduceOptions& options = {});
+
+void _ReduceMin(const XTensor* a, XTensor* b, int dim, const ReduceOptions& options = {});
+void ReduceMin(const XTensor& a, OutputTensor b, int dim, const ReduceOptions& options = {});
+XTensor ReduceMin(const XTensor& a, int dim, const ReduceOptions& options = {});
+
+// `index` is int32 or int64.
+void _ArgMax(const XTensor* a, XTensor* index, int dim, const ArgMaxOptions& options = {});
+void ArgMax(const XTensor& a, OutputTensor index, int dim, const ArgMaxOptions& options = {});
+XTensor ArgMax(const XTensor& a, int dim, const ArgMaxOptions& options = {});
+
+// NiuTensor's forms of ReduceSum. Some are templates so that a braced list always means options.
+inline void _ReduceSum(const XTensor* a, XTensor* b, int dim, const XTensor* shift = nullptr,
+                       double power = 1, bool isExp = false) {
+    _ReduceSum(a, b, dim, ReduceSumOptions{.shift = shift, .power = power, .isExp = isExp});
+}
+void ReduceSum(const XTensor& a, OutputTensor b, int dim, const std::derived_from<XTensor> auto& shift,
+               double power = 1, bool isExp = false) {
+    _ReduceSum(&a, b.tensor, dim, &shift, power, isExp);
+}
+void ReduceSum(const XTensor& a, OutputTensor b, int dim, std::convertible_to<double> auto power,
+               bool isExp = false) {
+    _ReduceSum(&a, b.tensor, dim, nullptr, static_cast<double>(power), isExp);
+}
+XTensor ReduceSum(const XTensor& a, int dim, const std::derived_from<XTensor> auto& shift, double power = 1,
+                  bool isExp = false) {
+    return ReduceSum(a, dim, ReduceSumOptions{.shift = &shift, .power = power, .isExp = isExp});
+}
+XTensor ReduceSum(const XTensor& a, int dim, std::convertible_to<double> auto power, bool isExp = false) {
+    return ReduceSum(a, dim, ReduceSumOptions{.power = static_cast<double>(power), .isExp = isExp});
+}
+
+// The sum of (x - shift)^2, for floats. A null shift is 0.
+void _ReduceSumSquared(const XTensor* a, XTensor* b, int dim, const XTensor* shift,
+                       const ReduceOptions& options = {});
+void ReduceSumSquared(const XTensor& a, OutputTensor b, int dim, const std::derived_from<XTensor> auto& shift,
+                      const ReduceOptions& options = {}) {
+    _ReduceSumSquared(&a, b.tensor, dim, &shift, options);
+}
+XTensor ReduceSumSquared(const XTensor& a, int dim, const std::derived_from<XTensor> auto& shift,
+                         const ReduceOptions& options = {}) {
+    XTensor b;
+    _ReduceSumSquared(&a, &b, dim, &shift, options);
+    return b;
+}
+
+// The mean of (x - mean)^2, for floats. With isL1Normed it is sqrt(pi / 2) times the mean of |x - mean|,
+// which estimates the standard deviation. A null mean is 0.
+void _ReduceVariance(const XTensor* a, XTensor* b, int dim, const XTensor* mean, bool isL1Normed = false,
+                     const ReduceOptions& options = {});
+void ReduceVariance(const XTensor& a, OutputTensor b, int dim, const std::derived_from<XTensor> auto& mean,
+                    bool isL1Normed = false, const ReduceOptions& options = {}) {
+    _ReduceVariance(&a, b.tensor, dim, &mean, isL1Normed, options);
+}
+XTensor ReduceVariance(const XTensor& a, int dim, const std::derived_from<XTensor> auto& mean,
+                       bool isL1Normed = false, const ReduceOptions& options = {}) {
+    XTensor b;
+    _ReduceVariance(&a, &b, dim, &mean, isL1Normed, options);
+    return b;
+}
+
+// The sum of every element, on the stream that `a` was made on. It waits for the result.
+float ReduceSumAllValue(const XTensor& a);
+
+// What items of type T add up to.
+template <Element T>
+using SumOf =
+    std::conditional_t<std::is_integral_v<T>, std::int64_t, std::conditional_t<sizeof(T) == 2, float, T>>;
+
+// Of n items in host memory.
+template <Element T>
+SumOf<T> ReduceSum(const T* items, std::int64_t n) {
+    SumOf<T> sum{};
+    ReduceSum(WrapTensor(items, {n}), WrapTensor(&sum, {1}), 0);
+    return sum;
+}
+template <Element T>
+T ReduceMax(const T* items, std::int64_t n) {
+    T greatest{};
+    ReduceMax(WrapTensor(items, {n}), WrapTensor(&greatest, {1}), 0);
+    return greatest;
+}
+template <Element T>
+T ReduceMin(const T* items, std::int64_t n) {
+    T least{};
+    ReduceMin(WrapTensor(items, {n}), WrapTensor(&least, {1}), 0);
+    return least;
+}
+
+// The same over a std::vector, std::array, std::span or array: float total = ReduceSum(scores);
+template <class Items>
+auto ReduceSum(const Items& items) -> decltype(ReduceSum(std::data(items), std::ssize(items))) {
+    return ReduceSum(std::data(items), std::ssize(items));
+}
+template <class Items>
+auto ReduceMax(const Items& items) -> decltype(ReduceMax(std::data(items), std::ssize(items))) {
+    return ReduceMax(std::data(items), std::ssize(items));
+}
+template <class Items>
+auto ReduceMin(const Items& items) -> decltype(ReduceMin(std::data(items), std::ssize(items))) {
+    return ReduceMin(std::data(items), std::ssize(items));
+}
+
+// A pointer would convert to a new tensor without a's values. Pass *a, or call the form with an underscore.
+void ReduceSum(const XTensor* a, const auto&...) = delete;
+void ReduceSum(const XTensor* a, int, const ReduceSumOptions&) = delete;
+void ReduceSum(const XTensor* a, OutputTensor, int, const ReduceSumOptions&) = delete;
+void ReduceMean(const XTensor* a, int, const ReduceOptions& = {}) = delete;
+void ReduceMean(const XTensor* a, OutputTensor, int, const ReduceOptions& = {}) = delete;
+void ReduceMax(const XTensor* a, int, const ReduceOptions& = {}) = delete;
+void ReduceMax(const XTensor* a, OutputTensor, int, const ReduceOptions& = {}) = delete;
+void ReduceMin(const XTensor* a, int, const ReduceOptions& = {}) = delete;
+void ReduceMin(const XTensor* a, OutputTensor, int, const ReduceOptions& = {}) = delete;
+void ArgMax(const XTensor* a, int, const ArgMaxOptions& = {}) = delete;
+void ArgMax(const XTensor* a, OutputTensor, int, const ArgMaxOptions& = {}) = delete;
+void ReduceSumSquared(const XTensor* a, int, const XTensor&, const ReduceOptions& = {}) = delete;
+void ReduceSumSquared(const XTensor* a, OutputTensor, int, const XTensor&,
+                      const ReduceOptions& = {}) = delete;
+void ReduceVariance(const XTensor* a, int, const XTensor&, bool = false, const ReduceOptions& = {}) = delete;
+void ReduceVariance(const XTensor* a, OutputTensor, int, const XTensor&, bool = false,
+                    const ReduceOptions& = {}) = delete;
+void ReduceSumAllValue(const XTensor* a) = delete;
+
+}  // namespace kbest
