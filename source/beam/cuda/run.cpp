@@ -1,0 +1,158 @@
+// BeamStep's launches and scratch on a GPU.
+#include <kbest/devices.h>
+
+#include <algorithm>
+
+#include "beam/cuda/kernels.h"
+#include "beam/cuda_beam_step.h"
+#include "select/cuda/sizes.h"
+#include "topk/cuda/cuda_topk.h"
+#include "topk/cuda/planner.h"
+
+namespace kbest::beam {
+namespace {
+
+using select::CeilDiv;
+
+// Sentences are batched so that their summaries, or their keys, stay within this.
+constexpr std::int64_t kBatchBytes = std::int64_t{256} << 20;
+
+bool OneBlockChooses(const Problem& problem) {
+    return problem.k <= kMaxChosen && problem.beams <= kMaxChoosingBeams;
+}
+
+std::int64_t ChunksPerRow(const Problem& problem) {
+    return CeilDiv<std::int64_t>(problem.vocabulary, kChunkWords);
+}
+
+std::int64_t SentencesPerBatch(const Problem& problem) {
+    auto rowBytes = ChunksPerRow(problem) * std::int64_t{sizeof(ChunkSummary)};
+    if (!OneBlockChooses(problem)) rowBytes += problem.vocabulary * std::int64_t{sizeof(std::int64_t)};
+    return std::clamp<std::int64_t>(kBatchBytes / (rowBytes * problem.beams), 1, problem.sentences);
+}
+
+// Hands out aligned pieces of scratch. With no memory behind it, it only counts.
+class Carver {
+public:
+    explicit Carver(void* scratch = nullptr) : scratch_(static_cast<std::byte*>(scratch)) {}
+
+    template <class T>
+    T* Take(std::int64_t count) {
+        std::byte* piece = scratch_ == nullptr ? nullptr : scratch_ + bytes_;
+        bytes_ += CeilDiv(static_cast<std::size_t>(count) * sizeof(T), kMemAlignment) * kMemAlignment;
+        return reinterpret_cast<T*>(piece);
+    }
+
+    [[nodiscard]] std::size_t Bytes() const { return bytes_; }
+
+private:
+    std::byte* scratch_;
+    std::size_t bytes_ = 0;
+};
+
+Batch CarveBatch(const Problem& problem, std::int64_t firstSentence, std::int64_t sentences, Carver& carver) {
+    return {.problem = problem,
+            .firstSentence = firstSentence,
+            .sentences = static_cast<unsigned>(sentences),
+            .chunksPerRow = static_cast<unsigned>(ChunksPerRow(problem)),
+            .summaries = carver.Take<ChunkSummary>(sentences * problem.beams * ChunksPerRow(problem))};
+}
+
+// A sorted TopK of dense rows, with its outputs and scratch.
+struct Selection {
+    template <class T>
+    static Selection Carve(std::int64_t rows, std::int64_t n, std::int64_t k, std::int64_t step,
+                           const DeviceLimits& limits, Carver& carver) {
+        const topk::Strides results{.outer = k, .along = 1};
+        const topk::Problem problem{.dataType = sizeof(T) == 8 ? X_INT64 : X_INT,
+                                    .outer = rows,
+                                    .n = n,
+                                    .k = k,
+                                    .inputStrides = {.outer = n * step, .along = step},
+                                    .values = carver.Take<T>(rows * k),
+                                    .valueStrides = results,
+                                    .index = carver.Take<int>(rows * k),
+                                    .indexStrides = results,
+                                    .lengthStrides = {}};
+        const topk::CudaPlan plan = topk::PlanCuda(problem, TopKAlgorithm::Auto, limits).value();
+        return {problem, plan, carver.Take<std::byte>(static_cast<std::int64_t>(plan.scratchBytes))};
+    }
+
+    void Run(const void* input, CUstream_st* stream) {
+        problem.input = input;
+        topk::RunCuda(problem, plan, scratch, stream);
+    }
+
+    topk::Problem problem;
+    topk::CudaPlan plan;
+    void* scratch;
+};
+
+// TopK within each beam by score and x, then across the beams by score alone: its tie rule does the rest.
+class ShortlistRun {
+public:
+    ShortlistRun(const Batch& batch, const DeviceLimits& limits, Carver& carver)
+        : batch_(batch),
+          perBeam_(std::min(batch.problem.k, batch.problem.vocabulary)),
+          keys_(carver.Take<std::int64_t>(Rows() * batch.problem.vocabulary)),
+          beams_(
+              Selection::Carve<std::int64_t>(Rows(), batch.problem.vocabulary, perBeam_, 1, limits, carver)),
+          sentences_(Selection::Carve<std::int32_t>(batch.sentences,
+                                                    std::int64_t{batch.problem.beams} * perBeam_,
+                                                    batch.problem.k, 2, limits, carver)) {}
+
+    void Launch(CUstream_st* stream) {
+        LaunchKeys(batch_, keys_, stream);
+        beams_.Run(keys_, stream);
+        sentences_.Run(static_cast<const std::int32_t*>(beams_.problem.values) + 1, stream);  // upper halves
+        LaunchWriteShortlist(batch_,
+                             {.perBeam = perBeam_,
+                              .keys = static_cast<const std::int64_t*>(beams_.problem.values),
+                              .words = static_cast<const int*>(beams_.problem.index),
+                              .winners = static_cast<const int*>(sentences_.problem.index)},
+                             stream);
+    }
+
+private:
+    [[nodiscard]] std::int64_t Rows() const { return std::int64_t{batch_.sentences} * batch_.problem.beams; }
+
+    const Batch& batch_;
+    int perBeam_;
+    std::int64_t* keys_;
+    Selection beams_;
+    Selection sentences_;
+};
+
+std::size_t BatchBytes(const Problem& problem, std::int64_t sentences, int devID) {
+    Carver carver;
+    const Batch batch = CarveBatch(problem, 0, sentences, carver);
+    if (!OneBlockChooses(problem)) ShortlistRun(batch, GDevs.GetGPU(devID).limits, carver);
+    return carver.Bytes();
+}
+
+}  // namespace
+
+std::size_t CudaScratchBytes(const Problem& problem, int devID) {
+    const std::int64_t perBatch = SentencesPerBatch(problem);
+    const std::int64_t rest = problem.sentences % perBatch;
+    // TopK may plan more scratch for fewer rows.
+    return std::max(BatchBytes(problem, perBatch, devID), rest == 0 ? 0 : BatchBytes(problem, rest, devID));
+}
+
+void RunCuda(const Problem& problem, void* scratch, int devID, const Context& context) {
+    const DeviceLimits& limits = GDevs.GetGPU(devID).limits;
+    CUstream_st* stream = context.stream.HandleFor(devID);
+    const std::int64_t perBatch = SentencesPerBatch(problem);
+    for (std::int64_t first = 0; first < problem.sentences; first += perBatch) {
+        Carver carver(scratch);
+        const Batch batch = CarveBatch(problem, first, std::min(perBatch, problem.sentences - first), carver);
+        LaunchSummarise(batch, stream);
+        if (OneBlockChooses(problem)) {
+            LaunchChoose(batch, limits.multiprocessors, stream);
+        } else {
+            ShortlistRun(batch, limits, carver).Launch(stream);
+        }
+    }
+}
+
+}  // namespace kbest::beam

@@ -1,0 +1,5 @@
+list(APPEND cuda_sources
+  beam/cuda/choose.cu
+  beam/cuda/keys.cu
+  beam/cuda/run.cpp
+  beam/cuda/summarise.cu)

@@ -1,0 +1,136 @@
+// A warp's view of a stretch of one beam's words, with the call's options applied.
+#pragma once
+
+#include <kbest/context.h>
+#include <kbest/block/warp.cuh>
+
+#include <cuda/std/limits>
+
+#include "beam/cuda/kernels.h"
+#include "math/convert.h"
+#include "math/dispatch.h"
+
+namespace kbest::beam {
+
+inline constexpr float kInfinity = cuda::std::numeric_limits<float>::infinity();
+
+// Slot i of lane l is word first + 32 i + l. Bit i of a mask is about slot i.
+template <int kSlots>
+struct Words {
+    float x[kSlots];  // -inf past the row's end
+    unsigned ruledOut;
+    unsigned penalised;
+
+    __device__ float Eligible(int i) const { return (ruledOut >> i & 1) != 0 ? -kInfinity : x[i]; }
+    __device__ bool IsPenalised(int i) const { return (penalised >> i & 1) != 0; }
+};
+
+// All 32 lanes make the same calls.
+template <class T, int kSlots>
+class WordReader {
+public:
+    static constexpr unsigned kWords = kSlots * kWarpSize;
+
+    __device__ WordReader(const Problem& problem, std::int64_t sentence, unsigned beam, unsigned first)
+        : problem_(problem), sentence_(sentence), beam_(beam), first_(first) {
+        if (problem.finished.data != nullptr) isFinished_ = Item(problem.finished, 0) != 0;
+        if (isFinished_) return;
+        if (problem.banned.data != nullptr) ruledOut_ = Listed(problem.banned);
+        if (problem.repeated.data != nullptr) penalised_ = Listed(problem.repeated);
+        if (problem.forced.data != nullptr) {
+            const std::int64_t forced = Item(problem.forced, 0);
+            if (IsWord(forced)) ruledOut_ = ~SlotOf(static_cast<unsigned>(forced));
+        }
+    }
+
+    // Whether x is the scaled logit for every word here, and none is special.
+    __device__ bool IsPlain() const {
+        return !isFinished_ && problem_.bias.data == nullptr &&
+               !__any_sync(kFullWarp, (ruledOut_ | penalised_) != 0);
+    }
+
+    __device__ const T* Logits() const {
+        return static_cast<const T*>(problem_.logits.data) + problem_.logits.Offset(sentence_, beam_, first_);
+    }
+
+    __device__ Words<kSlots> Read() const {
+        Words<kSlots> words{{}, ruledOut_, penalised_};
+        if (isFinished_) {
+            const unsigned pad = SlotOf(problem_.padWord);
+#pragma unroll
+            for (int i = 0; i < kSlots; ++i) words.x[i] = (pad >> i & 1) != 0 ? 0 : -kInfinity;
+            return words;
+        }
+        ForEachSlot<T, kSlots>(problem_.logits, -kInfinity, [&](int i, float logit) { words.x[i] = logit; });
+        if (problem_.bias.data != nullptr) AddBias(words.x);
+#pragma unroll
+        for (float& x : words.x) x = __fmul_rn(x, problem_.inverseTemperature);
+        return words;
+    }
+
+private:
+    __device__ std::int64_t Item(const Operand& list, std::int64_t i) const {
+        return list.Integer(list.Offset(sentence_, beam_, i));
+    }
+
+    __device__ bool IsWord(std::int64_t word) const {
+        if (word < -1 || word >= problem_.vocabulary) *problem_.faultFlag = kFaultIndex;
+        return word >= 0 && word < problem_.vocabulary;
+    }
+
+    // This lane's mask of one word.
+    __device__ unsigned SlotOf(unsigned word) const {
+        const unsigned place = word - first_;
+        return place < kWords && place % kWarpSize == LaneId() ? 1U << (place / kWarpSize) : 0;
+    }
+
+    __device__ unsigned Listed(const Operand& list) const {
+        unsigned mask = 0;
+        for (std::int64_t start = 0; start < list.items; start += kWarpSize) {
+            const std::int64_t item = start + LaneId() < list.items ? Item(list, start + LaneId()) : -1;
+            const auto word = static_cast<unsigned>(item);
+            unsigned hits = __ballot_sync(kFullWarp, IsWord(item) && word - first_ < kWords);
+            for (; hits != 0; hits &= hits - 1) mask |= SlotOf(__shfl_sync(kFullWarp, word, __ffs(hits) - 1));
+        }
+        return mask;
+    }
+
+    // Has kLoads loads in flight.
+    template <class Element, int kLoads, class Use>
+    __device__ void ForEachSlot(const Operand& operand, float pastTheEnd, const Use& use) const {
+        const Element* at =
+            static_cast<const Element*>(operand.data) + operand.Offset(sentence_, beam_, first_ + LaneId());
+        const int left = problem_.vocabulary - static_cast<int>(first_) - LaneId();
+        const std::int64_t step = operand.itemStride * kWarpSize;
+#pragma unroll
+        for (int start = 0; start < kSlots; start += kLoads) {
+            Element loaded[kLoads];
+#pragma unroll
+            for (int i = 0; i < kLoads; ++i, at += step) {
+                loaded[i] = math::Narrow<Element>(pastTheEnd);
+                if ((start + i) * kWarpSize < left) loaded[i] = *at;
+            }
+#pragma unroll
+            for (int i = 0; i < kLoads; ++i) use(start + i, math::Widen(loaded[i]));
+            __syncwarp();
+        }
+    }
+
+    __device__ void AddBias(float (&x)[kSlots]) const {
+        constexpr int kLoads = 8;  // more would not fit in registers beside x
+        const auto add = [&](int i, float bias) { x[i] = __fadd_rn(x[i], bias); };
+        if (problem_.bias.type == X_FLOAT16) return ForEachSlot<Float16, kLoads>(problem_.bias, 0, add);
+        if (problem_.bias.type == X_BFLOAT16) return ForEachSlot<BFloat16, kLoads>(problem_.bias, 0, add);
+        ForEachSlot<float, kLoads>(problem_.bias, 0, add);
+    }
+
+    const Problem& problem_;
+    std::int64_t sentence_;
+    unsigned beam_;
+    unsigned first_;
+    bool isFinished_ = false;
+    unsigned ruledOut_ = 0;
+    unsigned penalised_ = 0;
+};
+
+}  // namespace kbest::beam
