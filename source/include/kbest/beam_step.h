@@ -45,8 +45,8 @@ struct BeamStepOptions {
     // [sentences]. A sentence with a word here has every other word ruled out, and that one is never banned.
     const XTensor* forcedWords = nullptr;
 
-    // [sentences, beams], non-zero for a beam that has ended. Its logits are ignored, and its one
-    // continuation is padWord, with x = 0 and the score unchanged.
+    // [sentences, beams], non-zero for a beam that has ended. Its logits and the options above are
+    // ignored, and its one continuation is padWord, with x = 0 and the score unchanged.
     const XTensor* finished = nullptr;
     std::int64_t padWord = 0;  // in [0, words)
 
@@ -78,5 +78,10 @@ BeamStepResult BeamStep(const XTensor& logits, const XTensor& beamScores, std::i
 // The scratch that such a call takes from its context. It makes the same checks, and touches no element.
 std::size_t BeamStepScratchBytes(const XTensor& logits, const XTensor& beamScores, std::int64_t k,
                                  const BeamStepOptions& options = {});
+
+// A pointer would convert to a new tensor without the logits' values. Pass *logits, or call _BeamStep.
+void BeamStep(const XTensor* logits, const XTensor&, OutputTensor, OutputTensor, OutputTensor, std::int64_t,
+              const BeamStepOptions& = {}) = delete;
+void BeamStep(const XTensor* logits, const XTensor&, std::int64_t, const BeamStepOptions& = {}) = delete;
 
 }  // namespace kbest

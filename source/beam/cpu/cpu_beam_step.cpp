@@ -1,0 +1,84 @@
+// All threads summarise the chunks, in the one read of the logits. Then each takes whole sentences.
+#include "beam/cpu/cpu_beam_step.h"
+
+#include <omp.h>
+
+#include <atomic>
+
+#include "beam/cpu/sentence_search.h"
+#include "topk/cpu/cpu_topk.h"
+
+namespace kbest::beam {
+namespace {
+
+using namespace cpu;
+
+// Waking a thread takes a few microseconds, and these many words take several times that.
+constexpr std::int64_t kMinThreadWords = 32768;
+
+struct Plan {
+    explicit Plan(const Problem& problem)
+        : sentenceChunks(std::int64_t{problem.beams} * ChunksPerRow(problem)),
+          chunks(problem.sentences * sentenceChunks),
+          threads(static_cast<int>(std::clamp<std::int64_t>(
+              problem.sentences * problem.beams * problem.vocabulary / kMinThreadWords, 1,
+              topk::CpuThreads()))),
+          searchers(static_cast<int>(std::min<std::int64_t>(threads, problem.sentences))),
+          searchBytes(SentenceSearch::ScratchBytes(problem)) {}
+
+    [[nodiscard]] std::size_t SummariesOffset() const { return searchers * searchBytes; }
+
+    std::int64_t sentenceChunks;
+    std::int64_t chunks;
+    int threads;
+    int searchers;
+    std::size_t searchBytes;
+};
+
+void Summarise(const Problem& problem, const Kernels& kernels, std::int64_t begin, std::int64_t end,
+               Summary* summaries) {
+    const int rowChunks = ChunksPerRow(problem);
+    for (std::int64_t i = begin; i < end; ++i) {
+        const std::int64_t row = i / rowChunks;
+        const Chunk chunk = ChunkAt(problem, row / problem.beams, static_cast<int>(row % problem.beams),
+                                    static_cast<int>(i % rowChunks) * kChunkWords);
+        if (!IsFinished(problem, chunk.sentence, chunk.beam))
+            summaries[i] = kernels.summarise(problem, chunk);
+    }
+}
+
+}  // namespace
+
+std::size_t CpuScratchBytes(const Problem& problem) {
+    const Plan plan(problem);
+    return plan.SummariesOffset() + plan.chunks * sizeof(Summary);
+}
+
+void RunCpu(const Problem& problem, void* scratch) {
+    const Plan plan(problem);
+    const Kernels kernels = ChooseKernels();
+    auto* const bytes = static_cast<std::byte*>(scratch);
+    auto* const summaries = reinterpret_cast<Summary*>(bytes + plan.SummariesOffset());
+    std::atomic<int> fault = 0;
+
+#pragma omp parallel num_threads(plan.threads) if (plan.threads > 1)
+    {
+        // OpenMP may give fewer threads than the plan asked for.
+        const int threads = omp_get_num_threads();
+        const int thread = omp_get_thread_num();
+        Summarise(problem, kernels, plan.chunks * thread / threads, plan.chunks * (thread + 1) / threads,
+                  summaries);
+#pragma omp barrier
+        const int searchers = std::min(threads, plan.searchers);
+        if (thread < searchers) {
+            SentenceSearch search(problem, kernels, bytes + thread * plan.searchBytes);
+            const std::int64_t end = problem.sentences * (thread + 1) / searchers;
+            for (std::int64_t sentence = problem.sentences * thread / searchers; sentence < end; ++sentence)
+                search.Run(sentence, summaries + sentence * plan.sentenceChunks);
+            if (search.Fault() != 0) fault = search.Fault();
+        }
+    }
+    if (fault != 0) *problem.faultFlag = fault;
+}
+
+}  // namespace kbest::beam

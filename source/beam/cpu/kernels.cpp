@@ -1,0 +1,140 @@
+// Compiles the kernels for each Highway target, and picks among them at run time.
+#include "beam/cpu/kernels.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "select/cpu/vector_targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "beam/cpu/kernels.cpp"
+#include <hwy/cache_control.h>
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "math/floats-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace kbest::beam::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+namespace floats = math::HWY_NAMESPACE;
+
+constexpr hn::ScalableTag<float> kTag;
+constexpr int kLanes = static_cast<int>(hn::MaxLanes(kTag));
+// The loops take two vectors at once, which halves their chains of dependent steps.
+constexpr int kStep = 2 * kLanes;
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+int Padded(int words) { return (words + kStep - 1) / kStep * kStep; }
+
+template <class T>
+void WidenItems(const T* items, std::int64_t stride, int count, float* out) {
+    int i = 0;
+    for (; stride == 1 && i + kLanes <= count; i += kLanes)
+        hn::Store(floats::LoadFloats(kTag, items + i), kTag, out + i);
+    for (; i < count; ++i) out[i] = math::Widen(items[i * stride]);
+}
+
+const std::byte* AddressOf(const Operand& operand, const Chunk& chunk) {
+    return static_cast<const std::byte*>(operand.data) +
+           operand.Offset(chunk.sentence, chunk.beam, chunk.firstWord) * UnitSize(operand.type);
+}
+
+void Widen(const Operand& operand, const Chunk& chunk, float padding, float* out) {
+    const void* first = AddressOf(operand, chunk);
+    if (operand.type == X_FLOAT) {
+        WidenItems(static_cast<const float*>(first), operand.itemStride, chunk.words, out);
+    } else if (operand.type == X_FLOAT16) {
+        WidenItems(static_cast<const Float16*>(first), operand.itemStride, chunk.words, out);
+    } else {
+        WidenItems(static_cast<const BFloat16*>(first), operand.itemStride, chunk.words, out);
+    }
+    std::fill(out + chunk.words, out + Padded(chunk.words), padding);
+}
+
+void Load(const Problem& problem, const Chunk& chunk, ChunkValues& values) {
+    float* const x = values.x;
+    const int words = chunk.words;
+    Widen(problem.logits, chunk, -kInfinity, x);
+    if (problem.bias.data != nullptr) {
+        ChunkValues bias;
+        Widen(problem.bias, chunk, 0, bias.x);
+        for (int i = 0; i < words; i += kLanes)
+            hn::Store(hn::Add(hn::Load(kTag, x + i), hn::Load(kTag, bias.x + i)), kTag, x + i);
+    }
+    if (problem.inverseTemperature != 1) {
+        const auto scale = hn::Set(kTag, problem.inverseTemperature);
+        for (int i = 0; i < words; i += kLanes) hn::Store(hn::Mul(hn::Load(kTag, x + i), scale), kTag, x + i);
+    }
+}
+
+float Maximum(const float* x, int words) {
+    const auto infinity = hn::Set(kTag, kInfinity);
+    auto even = hn::Neg(infinity);
+    auto odd = even;
+    auto isGood = hn::Lt(even, infinity);
+    for (int i = 0; i < words; i += kStep) {
+        const auto first = hn::Load(kTag, x + i);
+        const auto second = hn::Load(kTag, x + i + kLanes);
+        even = hn::Max(even, first);
+        odd = hn::Max(odd, second);
+        isGood = hn::And(isGood, hn::And(hn::Lt(first, infinity), hn::Lt(second, infinity)));
+    }
+    return hn::AllTrue(kTag, isGood) ? hn::GetLane(hn::MaxOfLanes(kTag, hn::Max(even, odd))) : kInfinity;
+}
+
+Summary Summarise(const Problem& problem, const Chunk& chunk) {
+    ChunkValues values;
+    Load(problem, chunk, values);
+    const float maximum = Maximum(values.x, chunk.words);
+    if (problem.isLogProbs || maximum == kInfinity || maximum == -kInfinity) return {maximum, 0};
+
+    // The exponentials leave memory idle, so what lies after this chunk is fetched meanwhile. That address
+    // may be outside the tensor, which a prefetch allows and a pointer's arithmetic does not.
+    const auto itemBytes = static_cast<std::uintptr_t>(UnitSize(problem.logits.type));
+    const std::uintptr_t ahead =
+        reinterpret_cast<std::uintptr_t>(AddressOf(problem.logits, chunk)) + chunk.words * itemBytes;
+    const auto shift = hn::Set(kTag, maximum);
+    auto even = hn::Zero(kTag);
+    auto odd = even;
+    for (int i = 0; i < chunk.words; i += kStep) {
+        hwy::Prefetch(reinterpret_cast<const char*>(ahead + i * itemBytes));
+        if constexpr (kStep * sizeof(float) > 64)
+            hwy::Prefetch(reinterpret_cast<const char*>(ahead + (i + kLanes) * itemBytes));
+        even = hn::Add(even, floats::FastExp(kTag, hn::Sub(hn::Load(kTag, values.x + i), shift)));
+        odd = hn::Add(odd, floats::FastExp(kTag, hn::Sub(hn::Load(kTag, values.x + i + kLanes), shift)));
+    }
+    return {maximum, hn::GetLane(hn::SumOfLanes(kTag, hn::Add(even, odd)))};
+}
+
+int FindScore(const ChunkValues& values, int from, int end, Normaliser normaliser, float beamScore,
+              float least) {
+    int start = from / kLanes * kLanes;
+    auto counts = hn::Not(hn::FirstN(kTag, from - start));
+    for (; start < end; start += kLanes) {
+        // The steps of ScoreOf.
+        const auto shifted = hn::Sub(hn::Load(kTag, values.x + start), hn::Set(kTag, normaliser.maximum));
+        const auto score =
+            hn::Add(hn::Set(kTag, beamScore), hn::Sub(shifted, hn::Set(kTag, normaliser.logSum)));
+        const auto reaches = hn::And(counts, hn::Ge(score, hn::Set(kTag, least)));
+        if (!hn::AllFalse(kTag, reaches)) return start + static_cast<int>(hn::FindFirstTrue(kTag, reaches));
+        counts = hn::FirstN(kTag, kLanes);
+    }
+    return end;
+}
+
+Kernels TargetKernels() { return {.load = Load, .summarise = Summarise, .findScore = FindScore}; }
+
+}  // namespace kbest::beam::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace kbest::beam::cpu {
+
+HWY_EXPORT(TargetKernels);
+
+Kernels ChooseKernels() { return HWY_DYNAMIC_DISPATCH(TargetKernels)(); }
+
+}  // namespace kbest::beam::cpu
+#endif
