@@ -1,0 +1,247 @@
+// What a search does for one sentence beside BeamStep, written once for the host and for kernels.
+//
+// A Team is the threads that share a sentence. All of them make each of these calls:
+//   ForEach(n, f)                calls f(i) once for each i in [0, n)
+//   ForEach(rows, columns, f)    likewise f(row, column)
+//   Enumerate(n, wanted, f)      calls f(i, rank) for each wanted i, ranked in order, and returns their count
+//   Sync()                       lets each thread see what the others wrote
+// and one of them, the one for which IsLeader() holds, may call CountDown(counter), which tells if it hit 0.
+#pragma once
+
+#include <kbest/host_device.h>
+
+#include <cstdint>
+
+#include "search/state.h"
+
+struct CUstream_st;  // NOLINT(readability-identifier-naming)
+
+namespace kbest::search {
+
+enum class Task { Start, Advance };
+
+// For every sentence, on the current device. It exists only in a build with CUDA.
+void KeepBooksOnGpu(const State& state, Task task, CUstream_st* stream);
+
+template <class Team>
+class Bookkeeper {
+public:
+    KBEST_HOST_DEVICE Bookkeeper(const State& state, std::int64_t sentence)
+        : s_(state), sentence_(sentence), firstRow_(sentence * state.beams) {}
+
+    KBEST_HOST_DEVICE void Run(Task task) const {
+        if (task == Task::Start) {
+            Start();
+        } else if (s_.done[sentence_] == 0) {
+            Advance();
+        }
+    }
+
+private:
+    KBEST_HOST_DEVICE void Start() const {
+        const bool isDone = s_.maxLengths[sentence_] == 0;
+        const int live = isDone ? 0 : 1;
+        Team::ForEach(s_.beams, [&](int beam) {
+            Publish(beam, {s_.startWords[sentence_], beam, beam < live ? 0.0F : kDead});
+        });
+        Team::ForEach(s_.beams, s_.historyWidth, [&](int beam, int place) {
+            History(s_.history, beam)[place] =
+                place < s_.promptWidth ? s_.prompts[sentence_ * s_.promptWidth + place] : kNoWord;
+        });
+        Team::ForEach(s_.beams, s_.banWidth, [&](int beam, int slot) {
+            Bans(beam)[slot] = slot < s_.bannedWordCount ? s_.bannedWords[slot] : kNoWord;
+        });
+        Team::Sync();
+        Constrain(0, live, s_.history);
+        Record(0, 0, isDone);
+    }
+
+    // The first Sync separates every read of the last step's state from this step's writes to it.
+    KBEST_HOST_DEVICE void Advance() const {
+        const int length = s_.steps[sentence_] + 1;
+        const int maxLength = s_.maxLengths[sentence_];
+        const int listed = s_.bestCounts[sentence_];
+        const int freeWord = UnscoredWord(length - 1);
+        Link* const links = s_.links + s_.LinksAt(length, sentence_);
+
+        const int ended = CollectEndings(freeWord, length, length == maxLength);
+        const int survivors = length == maxLength ? 0 : CollectSurvivors(freeWord, links);
+        Team::Sync();
+
+        const int nowListed = ended > 0 ? MergeEndings(listed, ended) : listed;
+        const bool isDone =
+            survivors == 0 || (nowListed == s_.nBest && !MayEnterList(links[0].logProb, length, maxLength));
+        const int live = isDone ? 0 : survivors;
+        Team::ForEach(s_.beams, [&](int beam) {
+            Publish(beam, beam < live ? links[beam] : Link{s_.padWord, beam, kDead});
+        });
+        if (s_.historyWidth > 0) ExtendHistory(links, length, live);
+        Constrain(length, live, s_.nextHistory);
+        Record(length, nowListed, isDone);
+        if (isDone && Team::IsLeader() && Team::CountDown(s_.unfinished)) *s_.allDone = 1;
+    }
+
+    // The word that every beam takes for nothing after `length` words, if there is one.
+    [[nodiscard]] KBEST_HOST_DEVICE int UnscoredWord(int length) const {
+        return s_.scoreForcedWords ? kNoWord : ForcedWord(length);
+    }
+
+    [[nodiscard]] KBEST_HOST_DEVICE int ForcedWord(int length) const {
+        return s_.script[sentence_ * s_.maxLength + length];
+    }
+
+    // The continuation of this rank. A word that costs nothing keeps the beams in their order.
+    [[nodiscard]] KBEST_HOST_DEVICE Link Candidate(int rank, int freeWord) const {
+        if (freeWord != kNoWord)
+            return {freeWord, rank, rank < s_.beams ? s_.scores[firstRow_ + rank] : kDead};
+        const std::int64_t at = sentence_ * s_.candidates + rank;
+        return {s_.candidateWords[at], s_.candidateParents[at], s_.candidateScores[at]};
+    }
+
+    [[nodiscard]] KBEST_HOST_DEVICE bool IsEndWord(int word) const {
+        bool found = false;
+        for (int i = 0; i < s_.endWordCount; ++i) found |= s_.endWords[i] == word;
+        return found;
+    }
+
+    // Fills `fresh`. Its entries have one length, so they are in the order of their final scores too.
+    [[nodiscard]] KBEST_HOST_DEVICE int CollectEndings(int freeWord, int length, bool isLastStep) const {
+        const auto ends = [&](int rank) {
+            const Link link = Candidate(rank, freeWord);
+            return link.logProb > kDead && (isLastStep || IsEndWord(link.word));
+        };
+        return Team::Enumerate(s_.beams, ends, [&](int rank, int place) {
+            const Link link = Candidate(rank, freeWord);
+            s_.fresh[firstRow_ + place] = {link, length, link.logProb / s_.divisors[length]};
+        });
+    }
+
+    [[nodiscard]] KBEST_HOST_DEVICE int CollectSurvivors(int freeWord, Link* links) const {
+        const auto goesOn = [&](int rank) {
+            const Link link = Candidate(rank, freeWord);
+            return link.logProb > kDead && !IsEndWord(link.word);
+        };
+        const int count = Team::Enumerate(s_.candidates, goesOn, [&](int rank, int beam) {
+            if (beam < s_.beams) links[beam] = Candidate(rank, freeWord);
+        });
+        return count < s_.beams ? count : s_.beams;
+    }
+
+    // How many entries of a sorted list come before one with this score.
+    KBEST_HOST_DEVICE static int CountAhead(const Ending* list, int size, float score, bool listWinsTies) {
+        int low = 0;
+        while (low < size) {
+            const int middle = low + (size - low) / 2;
+            if (list[middle].score > score || (listWinsTies && list[middle].score == score)) {
+                low = middle + 1;
+            } else {
+                size = middle;
+            }
+        }
+        return low;
+    }
+
+    // Merges `fresh` into the n-best list, and returns the list's new size.
+    [[nodiscard]] KBEST_HOST_DEVICE int MergeEndings(int listed, int ended) const {
+        Ending* const best = s_.best + sentence_ * s_.nBest;
+        Ending* const merged = s_.merged + sentence_ * s_.nBest;
+        const Ending* const fresh = s_.fresh + firstRow_;
+        Team::ForEach(listed + ended, [&](int i) {
+            const bool isOld = i < listed;
+            const Ending entry = isOld ? best[i] : fresh[i - listed];
+            const int place = isOld ? i + CountAhead(fresh, ended, entry.score, false)
+                                    : i - listed + CountAhead(best, listed, entry.score, true);
+            if (place < s_.nBest) merged[place] = entry;
+        });
+        Team::Sync();
+        const int size = listed + ended < s_.nBest ? listed + ended : s_.nBest;
+        Team::ForEach(size, [&](int i) { best[i] = merged[i]; });
+        Team::Sync();
+        return size;
+    }
+
+    // Whether a beam with this log-probability could displace the last of a full list. More words only lower
+    // it, and the divisors are monotone, so its best length is the next or the last, in floats as in reals.
+    [[nodiscard]] KBEST_HOST_DEVICE bool MayEnterList(float logProb, int length, int maxLength) const {
+        const float worst = s_.best[(sentence_ + 1) * s_.nBest - 1].score;
+        if (s_.outlook == Outlook::AnyLength)
+            return logProb / s_.divisors[length + 1] > worst || logProb / s_.divisors[maxLength] > worst;
+        if (s_.outlook == Outlook::CurrentLength) return logProb / s_.divisors[length] > worst;
+        return s_.outlook == Outlook::Unbounded;
+    }
+
+    KBEST_HOST_DEVICE void Publish(int beam, const Link& link) const {
+        const std::int64_t row = firstRow_ + beam;
+        s_.scores[row] = link.logProb;
+        s_.words.SetInteger(row, link.word);
+        s_.parents.SetInteger(row, link.parent);
+        s_.parentRows.SetInteger(row, static_cast<int>(firstRow_) + link.parent);
+    }
+
+    // Gives each live beam its parent's history and its own word, in both copies. Only `nextHistory` may be
+    // read before another Sync.
+    KBEST_HOST_DEVICE void ExtendHistory(const Link* links, int length, int live) const {
+        const int width = s_.promptWidth + length;
+        Team::ForEach(live, width, [&](int beam, int place) {
+            const Link link = links[beam];
+            History(s_.nextHistory, beam)[place] =
+                place == width - 1 ? link.word : History(s_.history, link.parent)[place];
+        });
+        Team::Sync();
+        Team::ForEach(live, width, [&](int beam, int place) {
+            History(s_.history, beam)[place] = History(s_.nextHistory, beam)[place];
+        });
+    }
+
+    // Writes what BeamStep must obey when it chooses the word after `length` words.
+    KBEST_HOST_DEVICE void Constrain(int length, int live, int* history) const {
+        const bool readsLogits = live > 0 && UnscoredWord(length) == kNoWord;
+        if (Team::IsLeader()) s_.forced[sentence_] = readsLogits ? ForcedWord(length) : kNoWord;
+        Team::ForEach(s_.beams,
+                      [&](int beam) { s_.ignored[firstRow_ + beam] = !readsLogits || beam >= live; });
+
+        if (s_.minLength > 0) {
+            Team::ForEach(live, s_.endWordCount, [&](int beam, int i) {
+                Bans(beam)[s_.bannedWordCount + i] = length + 1 < s_.minLength ? s_.endWords[i] : kNoWord;
+            });
+        }
+        if (s_.ngramSize > 0) {
+            const int width = s_.promptWidth + length;
+            Team::ForEach(live, width, [&](int beam, int place) {
+                Bans(beam)[s_.banWidth - s_.historyWidth + place] =
+                    WordThatRepeats(History(history, beam), width, place);
+            });
+        }
+    }
+
+    // The word at `place`, if it follows the same n - 1 words that the history ends with. The padding before
+    // a prompt matches itself only where that word is padding too.
+    [[nodiscard]] KBEST_HOST_DEVICE int WordThatRepeats(const int* history, int width, int place) const {
+        if (place < s_.ngramSize - 1) return kNoWord;
+        for (int back = 1; back < s_.ngramSize; ++back) {
+            if (history[place - back] != history[width - back]) return kNoWord;
+        }
+        return history[place];
+    }
+
+    KBEST_HOST_DEVICE void Record(int length, int listed, bool isDone) const {
+        if (!Team::IsLeader()) return;
+        s_.steps[sentence_] = length;
+        s_.bestCounts[sentence_] = listed;
+        s_.done[sentence_] = isDone;
+    }
+
+    [[nodiscard]] KBEST_HOST_DEVICE int* History(int* copy, int beam) const {
+        return copy + (firstRow_ + beam) * s_.historyWidth;
+    }
+
+    [[nodiscard]] KBEST_HOST_DEVICE int* Bans(int beam) const {
+        return s_.bans + (firstRow_ + beam) * s_.banWidth;
+    }
+
+    const State& s_;
+    std::int64_t sentence_;
+    std::int64_t firstRow_;
+};
+
+}  // namespace kbest::search

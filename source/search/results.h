@@ -1,0 +1,16 @@
+// Reading a search's state on the host. Both wait for the stream, and report its faults.
+#pragma once
+
+#include <kbest/beam_search.h>
+
+#include <vector>
+
+#include "search/setup.h"
+#include "search/state.h"
+
+namespace kbest::search {
+
+bool ReadIsDone(const Setup& setup, const State& state);
+std::vector<std::vector<Hypothesis>> ReadResults(const Setup& setup, const State& state);
+
+}  // namespace kbest::search

@@ -1,0 +1,6 @@
+list(APPEND sources
+  search/beam_search.cpp
+  search/results.cpp
+  search/setup.cpp
+  search/storage.cpp)
+list(APPEND cuda_sources search/bookkeeping.cu)
