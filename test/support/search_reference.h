@@ -1,0 +1,193 @@
+// A made-up model, and two plain searches over it in double precision: one exhaustive, one with a beam.
+#pragma once
+
+#include <kbest/beam_search.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <vector>
+
+namespace kbest::test::searching {
+
+using Words = std::vector<std::int64_t>;
+// The logits that follow a sentence's words so far.
+using Model = std::function<std::vector<float>(int sentence, const Words& words)>;
+
+inline constexpr double kNever = -std::numeric_limits<double>::infinity();
+
+inline bool Has(const Words& list, std::int64_t word) { return std::ranges::find(list, word) != list.end(); }
+
+inline double LogSumExp(const std::vector<double>& x) {
+    double sum = 0;
+    for (const double value : x) sum += std::exp(value);
+    return std::log(sum);
+}
+
+// Every word so far changes every logit, so a beam that is given the wrong parent goes astray.
+inline Model RandomModel(int vocabulary, std::uint64_t seed, bool givesLogProbs = false) {
+    return [=](int sentence, const Words& words) {
+        std::uint64_t state = seed;
+        const auto mix = [&state](std::int64_t value) {
+            state = (state + static_cast<std::uint64_t>(value) + 1) * 0x9E3779B97F4A7C15U;
+            state = (state ^ (state >> 29)) * 0xBF58476D1CE4E5B9U;
+            return state ^= state >> 32;
+        };
+        mix(sentence);
+        for (const std::int64_t word : words) mix(word);
+        std::vector<double> x(vocabulary);
+        for (double& logit : x) logit = 5 * std::ldexp(static_cast<double>(mix(-1) >> 40), -24);
+        const double offset = givesLogProbs ? LogSumExp(x) : 0;
+        for (double& logit : x) logit -= offset;
+        return std::vector<float>(x.begin(), x.end());
+    };
+}
+
+struct Case {
+    int sentences = 1;
+    int vocabulary = 1;
+    Model model = {};
+    BeamSearchOptions options = {};
+    BeamSearchBatch batch = {};
+};
+
+struct Path {
+    Words words;
+    double logProb = 0;
+    double score = 0;
+};
+
+// One sentence of a case.
+class Reference {
+public:
+    Reference(const Case& c, int sentence)
+        : case_(c),
+          options_(c.options),
+          sentence_(sentence),
+          maxLength_(c.batch.maxLengths.empty() ? c.options.maxLength : c.batch.maxLengths[sentence]) {}
+
+    // What each word would add after `words`, under every option.
+    [[nodiscard]] std::vector<double> WordScores(const Words& words) const {
+        std::vector<double> scores = ModelScores(words);
+        Words seen = case_.batch.prompts.empty() ? Words{} : case_.batch.prompts[sentence_];
+        seen.insert(seen.end(), words.begin(), words.end());
+        const std::int64_t forced = ForcedWord(words);
+        for (int word = 0; word < case_.vocabulary; ++word) {
+            if (Has(seen, word)) scores[word] *= options_.repetitionPenalty;
+            const bool isEarly = Has(options_.endWords, word) && std::ssize(words) + 1 < options_.minLength;
+            const bool isBanned = isEarly || Has(options_.bannedWords, word) || RepeatsNgram(seen, word);
+            if (forced >= 0 ? word != forced : isBanned) scores[word] = kNever;
+            if (word == forced && !options_.scoreForcedWords) scores[word] = 0;
+        }
+        return scores;
+    }
+
+    [[nodiscard]] double Score(double logProb, std::size_t length) const {
+        const auto n = static_cast<double>(length);
+        if (options_.lengthPenalty == LengthPenalty::Power)
+            return logProb / std::pow(n, options_.lengthExponent);
+        if (options_.lengthPenalty == LengthPenalty::Gnmt)
+            return logProb * std::pow(6 / (5 + n), options_.lengthExponent);
+        return logProb;
+    }
+
+    [[nodiscard]] bool IsComplete(const Words& words) const {
+        return std::ssize(words) == maxLength_ || Has(options_.endWords, words.back());
+    }
+
+    // The best of all complete sequences.
+    [[nodiscard]] std::vector<Path> Exhaustive() const {
+        std::vector<Path> complete;
+        for (std::vector<Path> open(maxLength_ > 0 ? 1 : 0); !open.empty();) {
+            const Path path = open.back();
+            open.pop_back();
+            for (const Path& next : Extend({path}))
+                (IsComplete(next.words) ? complete : open).push_back(next);
+        }
+        return Best(complete);
+    }
+
+    // Runs until no beam is left. `margin` is lowered to the least gap that decided what a beam kept.
+    [[nodiscard]] std::vector<Path> Beam(double& margin) const {
+        const auto beams = static_cast<std::size_t>(options_.beams);
+        std::vector<Path> complete;
+        for (std::vector<Path> live(maxLength_ > 0 ? 1 : 0); !live.empty();) {
+            const std::vector<Path> ranked = Extend(live);
+            live.clear();
+            for (std::size_t rank = 0; rank < ranked.size(); ++rank) {
+                if (!IsComplete(ranked[rank].words)) {
+                    live.push_back(ranked[rank]);
+                } else if (rank < beams) {
+                    complete.push_back(ranked[rank]);
+                }
+            }
+            if (ranked.size() > beams)
+                margin = std::min(margin, ranked[beams - 1].logProb - ranked[beams].logProb);
+            if (live.size() > beams) margin = std::min(margin, live[beams - 1].logProb - live[beams].logProb);
+            live.resize(std::min(live.size(), beams));
+        }
+        return Best(complete);
+    }
+
+private:
+    [[nodiscard]] std::vector<double> ModelScores(const Words& words) const {
+        const std::vector<float> logits = case_.model(sentence_, words);
+        std::vector<double> x(logits.begin(), logits.end());
+        const XTensor* bias = options_.logitBias;
+        for (int word = 0; word < case_.vocabulary; ++word) {
+            if (bias != nullptr)
+                x[word] += bias->order == 1 ? bias->Get1D(word) : bias->Get2D(sentence_, word);
+            x[word] /= options_.temperature;
+        }
+        const double offset = options_.isLogProbs ? 0 : LogSumExp(x);
+        for (double& value : x) value -= offset;
+        return x;
+    }
+
+    [[nodiscard]] std::int64_t ForcedWord(const Words& words) const {
+        const auto& prefixes = case_.batch.prefixes;
+        if (!prefixes.empty() && words.size() < prefixes[sentence_].size())
+            return prefixes[sentence_][words.size()];
+        return std::ssize(words) + 1 == maxLength_ ? options_.forcedLastWord : -1;
+    }
+
+    [[nodiscard]] bool RepeatsNgram(const Words& seen, int word) const {
+        const std::int64_t n = options_.noRepeatNgramSize;
+        if (n == 0 || std::ssize(seen) < n) return false;
+        Words ngram(seen.end() - (n - 1), seen.end());
+        ngram.push_back(word);
+        return !std::ranges::search(seen, ngram).empty();
+    }
+
+    // All allowed continuations, most probable first.
+    [[nodiscard]] std::vector<Path> Extend(const std::vector<Path>& paths) const {
+        std::vector<Path> longer;
+        for (const Path& path : paths) {
+            const std::vector<double> scores = WordScores(path.words);
+            for (int word = 0; word < case_.vocabulary; ++word) {
+                if (scores[word] == kNever) continue;
+                Path& next = longer.emplace_back(path);
+                next.words.push_back(word);
+                next.logProb += scores[word];
+                next.score = Score(next.logProb, next.words.size());
+            }
+        }
+        std::ranges::stable_sort(longer, std::greater{}, &Path::logProb);
+        return longer;
+    }
+
+    [[nodiscard]] std::vector<Path> Best(std::vector<Path> paths) const {
+        std::ranges::stable_sort(paths, std::greater{}, &Path::score);
+        paths.resize(std::min(paths.size(), static_cast<std::size_t>(options_.nBest)));
+        return paths;
+    }
+
+    const Case& case_;
+    const BeamSearchOptions& options_;
+    int sentence_;
+    std::int64_t maxLength_;
+};
+
+}  // namespace kbest::test::searching
