@@ -16,27 +16,30 @@ namespace {
 constexpr std::size_t kSizeSteps = 8;
 constexpr std::size_t kLargestRequest = std::numeric_limits<std::size_t>::max() / 4;
 
+using CacheList = std::list<std::shared_ptr<BlockCache>>;
+
 // A graph's callback must not call CUDA, so it cannot drop what may be the last reference to a cache.
-// It leaves the reference here for the next slow path.
+// It leaves the reference here for the next slow path. Destructors come here too, so nothing allocates.
 class ParkedCaches {
 public:
-    static ParkedCaches& Get() {
-        static auto* const parked = new ParkedCaches;
+    static ParkedCaches& Get() noexcept {
+        alignas(ParkedCaches) static std::byte storage[sizeof(ParkedCaches)];
+        static auto* const parked = new (storage) ParkedCaches;  // never destroyed
         return *parked;
     }
-    void Park(std::shared_ptr<BlockCache> cache) {
+    void Park(CacheList& caches) noexcept {
         const std::lock_guard lock(mutex_);
-        caches_.push_back(std::move(cache));
+        caches_.splice(caches_.end(), caches);
     }
-    void Drop() {
-        std::vector<std::shared_ptr<BlockCache>> dropped;
+    void Drop() noexcept {
+        CacheList dropped;
         const std::lock_guard lock(mutex_);
         dropped.swap(caches_);
     }
 
 private:
     std::mutex mutex_;
-    std::vector<std::shared_ptr<BlockCache>> caches_;
+    CacheList caches_;
 };
 
 std::size_t RoundUp(std::size_t bytes, std::size_t step) { return (bytes + step - 1) & ~(step - 1); }
@@ -66,11 +69,12 @@ void BlockCache::Give(PoolBlock* block) noexcept {
     if (!block->heldByGraph) stats_.usedBytes -= block->size;
     // Freeing host memory waits for nothing, so an excess need not linger until the next miss.
     if (upstream_->DevID() < 0 && CachedBytes() > upstream_->CacheBudget()) {
-        const std::unique_ptr<PoolBlock> excess(block);
+        Blocks excess;
+        excess.splice(excess.end(), taken_, block->self);
         stats_.reservedBytes -= block->size;
         ++stats_.driverFrees;
         lock.unlock();
-        upstream_->Free(block->data);
+        Free(excess);
         return;
     }
     Cache(block);
@@ -95,7 +99,7 @@ std::size_t BlockCache::Cap() const {
     return cap_;
 }
 
-void BlockCache::Trim(std::size_t keepBytes) {
+void BlockCache::Trim(std::size_t keepBytes) noexcept {
     ParkedCaches::Get().Drop();
     std::unique_lock lock(mutex_);
     const Blocks evicted = Evict(keepBytes);
@@ -124,6 +128,7 @@ PoolBlock* BlockCache::Reuse(std::size_t bytes, const Lane& lane) {
             if (cap_ != 0 && stats_.usedBytes + block->size > cap_) return nullptr;
             stats_.usedBytes += block->size;
         }
+        taken_.splice(taken_.end(), released_, block->self);
         block->node = free_.extract(found);
         block->node.key().first = lane;
         CountRequest();
@@ -134,8 +139,10 @@ PoolBlock* BlockCache::Reuse(std::size_t bytes, const Lane& lane) {
 
 PoolBlock* BlockCache::Grow(std::size_t bytes, const Lane& lane) {
     ParkedCaches::Get().Drop();
-    auto block = std::make_unique<PoolBlock>();
-    FreeBlocks entry{{{lane, 0}, block.get()}};
+    Blocks made(1);
+    PoolBlock* const block = &made.front();
+    block->self = made.begin();
+    FreeBlocks entry{{{lane, 0}, block}};
     block->node = entry.extract(entry.begin());
 
     // If the device is full, try again with an empty cache and no rounding.
@@ -163,7 +170,8 @@ PoolBlock* BlockCache::Grow(std::size_t bytes, const Lane& lane) {
         const std::lock_guard lock(mutex_);
         ++stats_.driverAllocations;
         CountRequest();
-        return block.release();
+        taken_.splice(taken_.end(), made);
+        return block;
     }
     throw OutOfMemory(MakeMessage("XMem: ", DeviceName(upstream_->DevID()), " has no room for ", bytes,
                                   " bytes; this pool has ", Stats().usedBytes, " in use"));
@@ -199,9 +207,9 @@ void BlockCache::HoldForGraph(PoolBlock* block, const Stream& stream) {
     }
     try {
         ParkedCaches::Get().Drop();
-        upstream_->OnGraphDestroyed(stream, [cache = shared_from_this(), block]() mutable {
-            cache->EndHold(block);
-            ParkedCaches::Get().Park(std::move(cache));
+        upstream_->OnGraphDestroyed(stream, [cache = CacheList{shared_from_this()}, block]() mutable {
+            cache.front()->EndHold(block);
+            ParkedCaches::Get().Park(cache);
         });
     } catch (...) {
         Give(block);
@@ -217,39 +225,33 @@ void BlockCache::EndHold(PoolBlock* block) noexcept {
     // eviction.
     if (!block->node.empty()) return;
     stats_.usedBytes -= block->size;
+    taken_.splice(taken_.end(), released_, block->self);
     block->node = free_.extract(block->position);
     block->node.key().first = Lane{};
     Cache(block);
 }
 
 void BlockCache::Cache(PoolBlock* block) noexcept {
-    block->releasedAt = ++clock_;
+    released_.splice(released_.end(), taken_, block->self);
     block->position = free_.insert(std::move(block->node));
 }
 
 // Removes the blocks unused for longest, until at most keepBytes are cached.
-BlockCache::Blocks BlockCache::Evict(std::size_t keepBytes) {
+Blocks BlockCache::Evict(std::size_t keepBytes) noexcept {
     Blocks evicted;
-    if (CachedBytes() <= keepBytes) return evicted;
-    std::vector<PoolBlock*> candidates;
-    for (const auto& [key, block] : free_) {
-        if (!block->heldByGraph) candidates.push_back(block);
-    }
-    std::sort(candidates.begin(), candidates.end(),
-              [](const PoolBlock* a, const PoolBlock* b) { return a->releasedAt < b->releasedAt; });
-    evicted.reserve(candidates.size());
-    for (PoolBlock* const block : candidates) {
-        if (CachedBytes() <= keepBytes) break;
+    for (auto next = released_.begin(); next != released_.end() && CachedBytes() > keepBytes;) {
+        const auto block = next++;
+        if (block->heldByGraph) continue;
         free_.erase(block->position);
         stats_.reservedBytes -= block->size;
         ++stats_.driverFrees;
-        evicted.emplace_back(block);
+        evicted.splice(evicted.end(), released_, block);
     }
     return evicted;
 }
 
 void BlockCache::Free(const Blocks& blocks) noexcept {
-    for (const auto& block : blocks) upstream_->Free(block->data);
+    for (const PoolBlock& block : blocks) upstream_->Free(block.data);
 }
 
 void BlockCache::CountRequest() {

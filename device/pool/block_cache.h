@@ -6,26 +6,28 @@
 
 #include <kbest/xmem.h>
 
+#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <utility>
-#include <vector>
 
 #include "pool/upstream.h"
 
 namespace kbest::detail {
 
+// Blocks move between lists by splicing, which cannot throw.
+using Blocks = std::list<PoolBlock>;
 using FreeBlocks = std::multimap<std::pair<Lane, std::size_t>, PoolBlock*>;
 
 struct PoolBlock {
     void* data = nullptr;
     std::size_t size = 0;
     bool heldByGraph = false;
-    std::uint64_t releasedAt = 0;
     // Its entry among the free blocks: held here while it is taken, so that giving it back cannot throw.
     FreeBlocks::node_type node;
     FreeBlocks::iterator position;  // while `node` is empty
+    Blocks::iterator self;
 };
 
 // Rounds up to kMemAlignment, or down where that would overflow: no such request can be met anyway.
@@ -47,12 +49,10 @@ public:
     Lane LaneOf(const Stream& stream) { return upstream_->LaneOf(stream); }
     void SetCap(std::size_t bytes);
     std::size_t Cap() const;
-    void Trim(std::size_t keepBytes);
+    void Trim(std::size_t keepBytes) noexcept;
     XMemStats Stats() const;
 
 private:
-    using Blocks = std::vector<std::unique_ptr<PoolBlock>>;
-
     PoolBlock* Grow(std::size_t bytes, const Lane& lane);
     std::size_t Reserve(std::size_t bytes, bool exact);
     void HoldForGraph(PoolBlock* block, const Stream& stream);
@@ -63,17 +63,18 @@ private:
     PoolBlock* Reuse(std::size_t bytes, const Lane& lane);
     std::size_t BlockSize(std::size_t bytes) const;
     void Cache(PoolBlock* block) noexcept;
-    Blocks Evict(std::size_t keepBytes);
+    Blocks Evict(std::size_t keepBytes) noexcept;
     std::size_t CachedBytes() const { return stats_.reservedBytes - stats_.usedBytes; }
     void CountRequest();
 
     const std::unique_ptr<Upstream> upstream_;
     // Never held during a call to the GPU, so a slow allocation holds up no warm one.
     mutable std::mutex mutex_;
-    FreeBlocks free_;
+    Blocks taken_;
+    Blocks released_;  // the longest unused first
+    FreeBlocks free_;  // the same, by lane and size
     XMemStats stats_;
     std::size_t cap_ = 0;
-    std::uint64_t clock_ = 0;
 };
 
 }  // namespace kbest::detail

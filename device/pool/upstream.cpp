@@ -2,6 +2,7 @@
 
 #include <kbest/xmem.h>
 
+#include <atomic>
 #include <cstdlib>
 
 #include "gpu/backend.h"
@@ -12,9 +13,14 @@ namespace {
 constexpr std::size_t kHostCacheBudget = std::size_t{1} << 30;
 constexpr std::size_t kGPUCacheShare = 16;
 
+std::atomic<AllocationFilter> allocationFilter{nullptr};
+
 }  // namespace
 
+void SetAllocationFilter(AllocationFilter filter) noexcept { allocationFilter = filter; }
+
 void* Upstream::Allocate(std::size_t bytes) {
+    if (const AllocationFilter admits = allocationFilter; admits != nullptr && !admits(bytes)) return nullptr;
     if (devID_ < 0) {
         void* p = nullptr;
         return posix_memalign(&p, kMemAlignment, bytes) == 0 ? p : nullptr;

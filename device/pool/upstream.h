@@ -25,6 +25,10 @@ struct Lane {
     auto operator<=>(const Lane&) const = default;
 };
 
+// For tests: while a filter is set, every pool finds its device full whenever the filter returns false.
+using AllocationFilter = bool (*)(std::size_t bytes);
+void SetAllocationFilter(AllocationFilter filter) noexcept;
+
 class Upstream {
 public:
     explicit Upstream(int devID) noexcept : devID_(devID) {}
