@@ -1,6 +1,10 @@
 #include <cuda_runtime_api.h>
 #include <kbest/error.h>
+
+// Some packagings of the toolkit leave NVTX out.
+#if __has_include(<nvtx3/nvToolsExt.h>)
 #include <nvtx3/nvToolsExt.h>
+#endif
 
 #include <algorithm>
 #include <atomic>
@@ -239,8 +243,12 @@ void OnGraphDestroyed(CUstream_st* stream, std::function<void()> done) {
     CheckCuda(retained, "cudaGraphRetainUserObject");
 }
 
+#ifdef NVTX_VERSION
 void PushRange(const char* name) noexcept { nvtxRangePushA(name); }
-
 void PopRange() noexcept { nvtxRangePop(); }
+#else
+void PushRange(const char* /*name*/) noexcept {}
+void PopRange() noexcept {}
+#endif
 
 }  // namespace kbest::gpu
