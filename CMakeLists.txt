@@ -4,6 +4,7 @@ project(kbest VERSION 0.1.0 DESCRIPTION "Exact top-k for translation decoders" L
 include(cmake/Options.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Cuda.cmake)
+include(cmake/Checks.cmake)
 include(cmake/Layer.cmake)
 
 add_library(kbest)

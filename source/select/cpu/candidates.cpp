@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "select/cpu/packed_sort.h"
+#include "select/paths.h"
 
 namespace kbest::select::cpu {
 namespace {
@@ -58,6 +59,7 @@ Key Chooser<Key>::CutDown(Candidates<Key>& list) const {
     Cut<Key> cut{};
     // Radix select takes linear time on any data, so it also stands behind the pivots.
     if (family_ == TopKAlgorithm::Radix || !kernels_.findCut(list.keys, list.count, k_, work_, cut)) {
+        CountPath(Path::CpuPoorPivots, family_ != TopKAlgorithm::Radix);
         cut = RadixCut(list.keys, list.count, k_, work_);
     }
     kernels_.applyCut(list, cut);

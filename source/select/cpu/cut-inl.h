@@ -15,6 +15,7 @@
 
 #include "select/cpu/append-inl.h"
 #include "select/cpu/kernels.h"
+#include "select/paths.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kbest::select::cpu::HWY_NAMESPACE {
@@ -139,6 +140,7 @@ bool FindCut(const Key* keys, std::int64_t count, std::int64_t k, Key* work, Cut
                 count = kept;
                 continue;
             }
+            CountPath(Path::CpuWrongSideGuessed);
         }
         const Sides sides = CountSides(keys, count, pivot);
         const bool above = k <= sides.above;

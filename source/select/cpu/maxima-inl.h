@@ -14,6 +14,7 @@
 
 #include "select/cpu/kernels.h"
 #include "select/cpu/keys-inl.h"
+#include "select/paths.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kbest::select::cpu::HWY_NAMESPACE {
@@ -243,6 +244,7 @@ void FloatMaxima(const ItemFormat& format, const Groups& groups, std::int64_t co
         const Item* items = reinterpret_cast<const Item*>(groups.items) + first * groupItems;
         Item* maxima = reinterpret_cast<Item*>(bytes) + first;
         if (!passes[pass](format, items, size, groupItems, maxima)) {
+            CountPath(Path::CpuNegativeNan);
             GroupExtremes<Item, true, Extreme::Key>(format, items, size, groupItems, maxima);
             continue;
         }
@@ -255,6 +257,7 @@ void FloatMaxima(const ItemFormat& format, const Groups& groups, std::int64_t co
             hn::StoreU(makeKeys(bits), d, maxima + i);
         }
         if (wrong == 0) continue;
+        CountPath(Path::CpuMixedSigns);
         passes[1 - pass](format, items, size, groupItems, others.data());
         for (std::int64_t i = 0; i < size; i += kLanes<D>) {
             hn::StoreU(hn::Max(hn::LoadU(d, maxima + i), makeKeys.Load(others.data() + i)), d, maxima + i);

@@ -9,6 +9,8 @@
 #include <cstring>
 #include <limits>
 
+#include "select/paths.h"
+
 namespace kbest::select::cpu {
 namespace {
 
@@ -75,6 +77,7 @@ void SortByTopBits(const Candidates<Key> list, Key best, int keyBits, Key* work)
         bool inOrder = true;
         for (; end < list.count && top(end) == top(begin); ++end)
             inOrder &= list.keys[end] <= list.keys[end - 1];
+        CountPath(Path::CpuTiedRunSortedAgain, !inOrder);
         if (!inOrder) PackedSort<Key>({list.keys + begin, list.positions + begin, end - begin}, work);
     }
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "select/paths.h"
+
 namespace kbest::select::cpu {
 namespace {
 
@@ -37,6 +39,7 @@ void Selector<Key>::Feed(RowState<Key>& row, const std::byte* items, std::int64_
     if (kernels_.vectorBytes == kVectorBytes && manyGroups && groupItems < kMaxGroupItems) groupItems *= 2;
     const std::int64_t chunk = sizes_.groups * groupItems;
     for (std::int64_t begin = 0; begin < count && !row.closed; begin += chunk) {
+        CountPath(Path::CpuChunkCarriesBound, begin > 0);
         if (row.list.count > sizes_.k) Tighten(row);
         FeedGroups(row, items + begin * size, std::min(chunk, count - begin), origin + begin, groupItems);
     }
@@ -69,6 +72,7 @@ void Selector<Key>::FeedGroups(RowState<Key>& row, const std::byte* items, std::
         const std::int64_t done =
             kernels_.filterGroups(kernels_.format, groups, best, row.bound, room, row.list);
         best = {best.keys + done, best.positions + done, best.count - done};
+        CountPath(Path::CpuGroupsResumed, best.count > 0);
     }
     FeedRange(row, items, head + groupCount * groupItems, count, origin);
 }
@@ -87,7 +91,10 @@ inline void Selector<Key>::FeedRange(RowState<Key>& row, const std::byte* items,
 template <class Key>
 inline std::int64_t Selector<Key>::MakeRoom(RowState<Key>& row, std::int64_t wanted) const {
     const std::int64_t room = sizes_.capacity - row.list.count;
-    if (room < wanted && room <= (sizes_.capacity - sizes_.k) / 4) Tighten(row);
+    if (room < wanted && room <= (sizes_.capacity - sizes_.k) / 4) {
+        CountPath(Path::CpuListFull);
+        Tighten(row);
+    }
     return sizes_.capacity - row.list.count;
 }
 
@@ -97,6 +104,7 @@ void Selector<Key>::Tighten(RowState<Key>& row) const {
     if (!usesBound_) return;
     // Later items have greater positions, so they lose a tie. That keeps equal values from flooding the list.
     row.closed = worst == std::numeric_limits<Key>::max();
+    CountPath(Path::CpuRowClosed, row.closed);
     if (!row.closed) row.bound = std::max<Key>(row.bound, worst + 1);
 }
 

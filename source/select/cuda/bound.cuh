@@ -5,6 +5,7 @@
 #include <kbest/block/warp.cuh>
 
 #include "select/cuda/source.cuh"
+#include "select/paths.h"
 
 namespace kbest::select {
 
@@ -78,6 +79,7 @@ __device__ KeyRange<K> BisectParts(const K* parts, unsigned k) {
     K highest = range.best;
     K probe = leastFrom(1);  // a short row leaves parts at zero
     for (int step = 0; range.worst < highest; ++step) {
+        CountPath(Path::GpuBisectionGaveUp, step == kMostSteps);
         if (step == kMostSteps) return {range.best, range.worst == 0 ? 0 : leastFrom(range.worst)};
         unsigned reach = 0;
 #pragma unroll

@@ -6,6 +6,7 @@
 #include <atomic>
 
 #include "select/cpu/selector.h"
+#include "select/paths.h"
 #include "topk/cpu/cpu_topk.h"
 #include "topk/cpu/layout.h"
 #include "topk/cpu/row_io.h"
@@ -98,6 +99,7 @@ private:
 
         const std::atomic_ref<int> arrivals(reinterpret_cast<int*>(scratch_ + layout_.arrivals)[number]);
         if (arrivals.fetch_add(1, std::memory_order_acq_rel) + 1 < plan_.pieces) return false;
+        select::CountPath(select::Path::CpuPiecesMerged);
         // Only the piece in which a row ends has fewer than k, and none follows it: the list has no gaps.
         const std::int64_t length = RowLength(problem_, row);
         list.count = length / pieceItems_ * problem_.k + std::min(length % pieceItems_, problem_.k);

@@ -6,6 +6,7 @@
 #include "select/cuda/cluster.cuh"
 #include "select/cuda/group_maxima.cuh"
 #include "select/cuda/launch.cuh"
+#include "select/paths.h"
 #include "topk/cuda/row_access.cuh"
 
 namespace kbest::topk {
@@ -81,6 +82,7 @@ public:
                                             write)) {
                 written = k;
             } else {
+                CountPath(Path::GpuBinsCrowded);
                 items_ = BlockSort(items_, spare_, count_);
             }
         }
@@ -108,12 +110,20 @@ private:
                 if (NarrowEnough(source, k, isInput)) break;
             }
             count_ = selector_.Collect(source, window_, spare_, plan_.capacity);
+            CountOutcome(cut == Cut::Guessed, k);
             if (count_ <= plan_.capacity && (count_ >= k || cut != Cut::Guessed)) return;
             cut = cut == Cut::Proven && OverflowIsMostlyTies() ? Cut::Guessed : Cut::Narrowed;
             window_.lastIndex = GuessLastIndex(k);
         }
+        CountPath(Path::GpuCollectedExactly);
         selector_.CollectExactly(source, window_, k, spare_);
         count_ = k;
+    }
+
+    __device__ void CountOutcome(bool isGuess, unsigned k) const {
+        const bool overflows = count_ > plan_.capacity;
+        CountPath(isGuess ? Path::GpuTieGuessTooHigh : Path::GpuBufferOverflowed, overflows);
+        CountPath(count_ < k ? Path::GpuTieGuessTooLow : Path::GpuTieGuessAccepted, isGuess && !overflows);
     }
 
     // Narrows the window until it fits the buffer, or until CollectExactly can finish, and returns whether
@@ -121,8 +131,10 @@ private:
     __device__ bool NarrowEnough(const RowSource<T>& source, unsigned k, bool isInput) {
         const unsigned enough = isInput ? plan_.capacity : k + k / 16;
         do {
+            CountPath(Path::GpuNarrowedOverIndices, !window_.IsOverKeys());
             selector_.Count(source, window_);
             window_ = selector_.Narrow(window_, k, source.row.length);
+            CountPath(Path::GpuNarrowedAgain, window_.admitted > enough && !Selector::IsNarrow(window_));
         } while (window_.admitted > enough && !Selector::IsNarrow(window_));
         return Selector::IsNarrow(window_) &&
                (window_.admitted > enough || (isInput && !batch_.problem.sorted));

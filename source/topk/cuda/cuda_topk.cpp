@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "select/paths.h"
 #include "topk/cuda/kernels.h"
 
 namespace kbest::topk {
@@ -33,6 +34,7 @@ void RunCuda(const Problem& problem, const CudaPlan& plan, void* scratch, CUstre
     for (std::int64_t first = 0; first < rows; first += plan.batchRows) {
         const Batch batch{problem, first, std::min(plan.batchRows, rows - first),
                           static_cast<std::byte*>(scratch)};
+        select::CountPath(select::Path::GpuScratchReusedByBatch, first > 0 && plan.scratchBytes > 0);
         std::visit(RunBatch{batch, stream}, plan.kernel);
     }
 }

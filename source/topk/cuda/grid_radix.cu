@@ -5,6 +5,7 @@
 
 #include "select/cuda/block_selector.cuh"
 #include "select/cuda/launch.cuh"
+#include "select/paths.h"
 #include "topk/cuda/row_access.cuh"
 
 namespace kbest::topk {
@@ -131,6 +132,7 @@ __device__ bool JoinCounts(const Share<T>& share, unsigned blocks) {
     const bool isLast =
         threadIdx.x == 0 && atomicInc(&share.State().finishedBlocks, blocks - 1) == blocks - 1;
     if (__syncthreads_or(isLast) == 0) return false;
+    CountPath(Path::GpuGridCountsJoined);
     __threadfence();
     for (unsigned bin = threadIdx.x; bin < kBins; bin += blockDim.x) mine[bin] = atomicExch(&sums[bin], 0U);
     __syncthreads();
@@ -157,6 +159,7 @@ __global__ void __launch_bounds__(Plan::kThreads, kCountBlocks)
         selector.Count(source, window);
         if (blocks > 1 && !JoinCounts(share, blocks)) return;
         window = selector.Narrow(window, share.k, share.row.length);
+        CountPath(Path::GpuGridCountedAgain, !share.NeedsNoPass(window));
     } while (blocks == 1 && !share.NeedsNoPass(window));
     if (threadIdx.x == 0) share.State().window = window;
 }
@@ -206,6 +209,7 @@ __global__ void __launch_bounds__(Plan::kCollectThreads)
     AdmitNextKernel();
     const Share<T> share(batch, plan, level, 1);
     const RowState<T> state = share.State();
+    CountPath(Path::GpuGridUndecidedRanked, state.undecided > 0);
     if (threadIdx.x < state.undecided) undecided[threadIdx.x] = share.Undecided()[threadIdx.x];
     __syncthreads();
     const RowOutput<T> output = share.access.Output();

@@ -3,6 +3,7 @@
 
 #include "select/cuda/heap.cuh"
 #include "select/cuda/launch.cuh"
+#include "select/paths.h"
 #include "topk/cuda/row_access.cuh"
 
 namespace kbest::topk {
@@ -165,6 +166,7 @@ __device__ void Scan(Stripe<T> stripe, unsigned blockSteps, const HeapPlan& plan
 
     for (unsigned first = 0; first < blockSteps; first += kLoads<T>) {
         if (first >= nextRaise) {
+            CountPath(Path::GpuHeapBoundRaised);
             bound = max(bound, rowBound.Raise());
             nextRaise = 2 * first;
         }
@@ -185,6 +187,7 @@ __device__ void Scan(Stripe<T> stripe, unsigned blockSteps, const HeapPlan& plan
         // A stripe is read in index order, so an item that only ties with a full heap's worst has lost.
         const ItemOf<T> worst = heap.Worst();
         if (worst.IsEmpty()) continue;
+        CountPath(Path::GpuHeapStripeClosed, worst.key == kGreatestKey<T>);
         if (worst.key == kGreatestKey<T>) stripe.steps = 0;
         bound = max(bound, worst.key + 1);
     }

@@ -1,0 +1,1 @@
+list(APPEND sources select/paths.cpp)
