@@ -8,11 +8,11 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <numeric>
 #include <random>
 #include <vector>
 
 #include "select/cpu/selector.h"
+#include "support/adversaries.h"
 #include "support/data.h"
 #include "support/encoding.h"
 #include "support/reference.h"
@@ -331,19 +331,10 @@ TEST_P(CpuTopKTest, CarriesItsBoundFromOneChunkOfGroupsToTheNext) {
 }
 
 TEST_P(CpuTopKTest, RadixSelectTakesOverFromPoorPivots) {
-    // Each round moves the least of the remaining keys to the places that the next pivot is drawn from.
     constexpr int64_t kN = 2000;
     constexpr int64_t kK = 70;
-    std::vector<std::int32_t> keys(kN, kN);
-    std::vector<int64_t> left(kN);
-    std::iota(left.begin(), left.end(), 0);
-    for (std::int32_t round = 0; round < 12; ++round) {
-        for (std::uint32_t i = 1; i <= 16; ++i)
-            keys[left[(std::uint64_t{i * 0x9E3779B9U} * left.size()) >> 32]] = round;
-        std::erase_if(left, [&](int64_t at) { return keys[at] == round; });
-    }
-    for (const int64_t at : left) keys[at] += static_cast<std::int32_t>(at * 7 % 101);
-
+    const Ranks ranks = FoolPivots(kN);
+    std::vector<std::int32_t> keys(ranks.begin(), ranks.end());
     keys.resize(kN + select::cpu::kVectorBytes);
     std::vector<std::int32_t> work(keys.size());
     select::cpu::Cut<std::int32_t> cut{};

@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "helpers.h"
+#include "support/npy_bytes.h"
 
 namespace kbest::test {
 namespace {
@@ -11,22 +12,6 @@ using namespace std::string_literals;
 
 using NpyTest = DeviceTest;
 KBEST_TEST_ON_ALL_DEVICES(NpyTest);
-
-std::string File(const std::string& dict, const std::string& data, char version = 1) {
-    std::string length = {static_cast<char>(dict.size() + 1), '\0'};
-    length.resize(version == 1 ? 2 : 4);
-    return "\x93NUMPY"s + version + '\0' + length + dict + '\n' + data;
-}
-
-std::string Dict(const std::string& descr, const std::string& shape, const char* fortran = "False") {
-    return MakeMessage("{'descr': '", descr, "', 'fortran_order': ", fortran, ", 'shape': ", shape, ", }");
-}
-
-// A stream that cannot seek.
-class Pipe : public std::streambuf {
-public:
-    explicit Pipe(std::string& bytes) { setg(bytes.data(), bytes.data(), bytes.data() + bytes.size()); }
-};
 
 XTensor ReadPiped(std::string bytes, int devID = -1) {
     Pipe pipe(bytes);
@@ -47,27 +32,28 @@ std::string Write(const XTensor& tensor) {
 
 TEST_P(NpyTest, ReadsEveryVersionAndByteOrder) {
     for (const char version : {'\1', '\2', '\3'}) {
-        const XTensor a = Read(File(Dict("<i4", "(2,)"), "\1\2\0\0\xFF\xFF\xFF\xFF"s, version), devID);
+        const XTensor a = Read(NpyBytes(NpyDict("<i4", "(2,)"), "\1\2\0\0\xFF\xFF\xFF\xFF"s, version), devID);
         EXPECT_EQ(a.devID, devID);
         EXPECT_THAT(Ints(a), ElementsAre(513, -1));
     }
-    EXPECT_EQ(Read(File(Dict(">f2", "()"), "\x3E\0"s), devID).Get0D(), 1.5F);
-    EXPECT_EQ(Read(File(Dict(">f4", "()"), "\x3F\xC0\0\0"s), devID).Get0D(), 1.5F);
-    EXPECT_EQ(Read(File(Dict(">f8", "()"), "\x3F\xF8\0\0\0\0\0\0"s), devID).Get0D(), 1.5F);
-    EXPECT_EQ(Read(File(Dict(">i8", "(1,)"), "\0\0\0\1\0\0\0\2"s), devID).GetInt64(0), 0x100000002);
+    EXPECT_EQ(Read(NpyBytes(NpyDict(">f2", "()"), "\x3E\0"s), devID).Get0D(), 1.5F);
+    EXPECT_EQ(Read(NpyBytes(NpyDict(">f4", "()"), "\x3F\xC0\0\0"s), devID).Get0D(), 1.5F);
+    EXPECT_EQ(Read(NpyBytes(NpyDict(">f8", "()"), "\x3F\xF8\0\0\0\0\0\0"s), devID).Get0D(), 1.5F);
+    EXPECT_EQ(Read(NpyBytes(NpyDict(">i8", "(1,)"), "\0\0\0\1\0\0\0\2"s), devID).GetInt64(0), 0x100000002);
 }
 
 TEST_P(NpyTest, ReadsFortranOrderIntoRowMajor) {
-    const XTensor a = Read(File(Dict("|i1", "(2, 3, 2)", "True"), "\0\1\2\3\4\5\6\7\10\11\12\13"s), devID);
+    const XTensor a =
+        Read(NpyBytes(NpyDict("|i1", "(2, 3, 2)", "True"), "\0\1\2\3\4\5\6\7\10\11\12\13"s), devID);
     EXPECT_TRUE(a.IsContiguous());
     EXPECT_THAT(a.ToVector<std::int8_t>(), ElementsAre(0, 6, 2, 8, 4, 10, 1, 7, 3, 9, 5, 11));
-    EXPECT_EQ(Read(File(Dict("<f4", "(3, 0)", "True"), ""), devID).GetShape(), Shape({3, 0}));
+    EXPECT_EQ(Read(NpyBytes(NpyDict("<f4", "(3, 0)", "True"), ""), devID).GetShape(), Shape({3, 0}));
 }
 
 TEST_P(NpyTest, WritesNumPysLayout) {
-    std::string dict = Dict("<i4", "(2,)");
+    std::string dict = NpyDict("<i4", "(2,)");
     dict.resize(117, ' ');
-    EXPECT_EQ(Write(SelectView(Counting({2, 2}, devID), 1, 1)), File(dict, "\1\0\0\0\3\0\0\0"s));
+    EXPECT_EQ(Write(SelectView(Counting({2, 2}, devID), 1, 1)), NpyBytes(dict, "\1\0\0\0\3\0\0\0"s));
 }
 
 TEST_P(NpyTest, RoundTripsAnyView) {
@@ -101,7 +87,7 @@ TEST(NpyHeader, AcceptsOtherWritersSpelling) {
     for (const char* dict :
          {R"({"shape":(1,2),"fortran_order":False,"descr":"i1"})",
           " { 'descr' : '=i1' ,\t'fortran_order' : False ,\n'shape' : ( 1L , 2L , ) }  "}) {
-        EXPECT_EQ(Read(File(dict, "\5\6")).Get2DInt(0, 1), 6) << dict;
+        EXPECT_EQ(Read(NpyBytes(dict, "\5\6")).Get2DInt(0, 1), 6) << dict;
     }
 }
 
@@ -112,7 +98,7 @@ TEST(NpyHeader, LeavesTheStreamAtTheNextArray) {
 }
 
 TEST(NpyHeader, NamesTheCauseOfARefusal) {
-    std::string textMode = File(Dict("|i1", "(1,)"), "\1");
+    std::string textMode = NpyBytes(NpyDict("|i1", "(1,)"), "\1");
     textMode.insert(textMode.end() - 2, '\r');
     const std::pair<std::string, const char*> cases[] = {
         {"", "ReadNpy: cannot read x.npy: it is empty"},
@@ -123,27 +109,27 @@ TEST(NpyHeader, NamesTheCauseOfARefusal) {
         {"\xEF\xBB\xBFscore\n", "text file"},
         {"\0\1\2\3\4\5\6"s, "not an .npy file"},
         {textMode, "line ends"},
-        {File(Dict("<f4", "()"), "", 4), "version is 4.0"},
+        {NpyBytes(NpyDict("<f4", "()"), "", 4), "version is 4.0"},
         {"\x93NUMPY\2\0\xFF\xFF\xFF\xFF{"s, "claims 4294967295 bytes"},
-        {File(Dict("|u1", "()"), ""), "unsupported dtype '|u1' (uint8)"},
-        {File(Dict("<i2", "()"), ""), "(int16)"},
-        {File(Dict("<c16", "()"), ""), "(complex128)"},
-        {File(Dict("|b1", "()"), ""), "(bool)"},
-        {File(Dict("|O", "()"), ""), "(Python objects)"},
-        {File(Dict("<V2", "()"), ""), "bfloat16"},
-        {File(Dict("", "()"), ""), "unsupported dtype ''"},
-        {File(Dict("\x1B[2J\n", "()"), ""), "'?[2J?'"},
-        {File("{'descr': [('a', '<f4')]}", ""), "structured"},
-        {File(Dict("<f4", "(1, 1, 1, 1, 1, 1, 1, 1, 1)"), ""), "the order is 9"},
-        {File(Dict("<f4", "(-1,)"), ""), "negative size"},
-        {File(Dict("<f4", "(4294967296, 4294967296)"), ""), "over the limit"},
-        {File(Dict("<f4", "(99999999999999999999,)"), ""), "fits 64 bits"},
-        {File(Dict("<f4", "(2.5,)"), ""), "expected ')'"},
-        {File(Dict("<f4", "()", "0"), ""), "True or False"},
-        {File(Dict("<f4", "()") + "x", ""), "expected its end"},
-        {File("{'descr': '<f4', 'shape': ()}", ""), "lacks the key 'fortran_order'"},
-        {File("{'shape': (), 'shape': ()}", ""), "repeated key 'shape'"},
-        {File("{'descr", ""), "a quoted string"},
+        {NpyBytes(NpyDict("|u1", "()"), ""), "unsupported dtype '|u1' (uint8)"},
+        {NpyBytes(NpyDict("<i2", "()"), ""), "(int16)"},
+        {NpyBytes(NpyDict("<c16", "()"), ""), "(complex128)"},
+        {NpyBytes(NpyDict("|b1", "()"), ""), "(bool)"},
+        {NpyBytes(NpyDict("|O", "()"), ""), "(Python objects)"},
+        {NpyBytes(NpyDict("<V2", "()"), ""), "bfloat16"},
+        {NpyBytes(NpyDict("", "()"), ""), "unsupported dtype ''"},
+        {NpyBytes(NpyDict("\x1B[2J\n", "()"), ""), "'?[2J?'"},
+        {NpyBytes("{'descr': [('a', '<f4')]}", ""), "structured"},
+        {NpyBytes(NpyDict("<f4", "(1, 1, 1, 1, 1, 1, 1, 1, 1)"), ""), "the order is 9"},
+        {NpyBytes(NpyDict("<f4", "(-1,)"), ""), "negative size"},
+        {NpyBytes(NpyDict("<f4", "(4294967296, 4294967296)"), ""), "over the limit"},
+        {NpyBytes(NpyDict("<f4", "(99999999999999999999,)"), ""), "fits 64 bits"},
+        {NpyBytes(NpyDict("<f4", "(2.5,)"), ""), "expected ')'"},
+        {NpyBytes(NpyDict("<f4", "()", "0"), ""), "True or False"},
+        {NpyBytes(NpyDict("<f4", "()") + "x", ""), "expected its end"},
+        {NpyBytes("{'descr': '<f4', 'shape': ()}", ""), "lacks the key 'fortran_order'"},
+        {NpyBytes("{'shape': (), 'shape': ()}", ""), "repeated key 'shape'"},
+        {NpyBytes("{'descr", ""), "a quoted string"},
     };
     for (const auto& refusal : cases) EXPECT_ERROR(IOError, Read(refusal.first), refusal.second);
 }
@@ -157,7 +143,7 @@ TEST(NpyHeader, RefusesEveryTruncation) {
 }
 
 TEST(NpyHeader, DoesNotAllocateWhatALyingHeaderClaims) {
-    const std::string lie = File(Dict("<f8", "(1000000000, 1000000)"), "12345");
+    const std::string lie = NpyBytes(NpyDict("<f8", "(1000000000, 1000000)"), "12345");
     EXPECT_ERROR(IOError, Read(lie), "needs 8000000000000000 bytes of data but there are only 5");
     EXPECT_ERROR(IOError, ReadPiped(lie), "needs 8000000000000000 bytes of data but there are only 5");
 }
