@@ -1,5 +1,5 @@
 // KthValue: the item that a stable sort along one axis puts in k-th place, which is the last of TopK's k. It
-// follows the order of <kbest/topk.h>, and does not sort the row.
+// follows the order of <kbest/topk.h>.
 //
 // On a GPU a call enqueues its work and returns. A wrong call throws InvalidArgument and writes nothing.
 #pragma once

@@ -1,0 +1,110 @@
+// Rows that fit in shared memory: one read, a merge sort, one write. Short rows share a block.
+#include <kbest/dtype_traits.h>
+
+#include "select/cuda/block_sort.cuh"
+#include "select/cuda/launch.cuh"
+#include "sort/cuda/kernels.h"
+
+namespace kbest::sort {
+namespace {
+
+using select::Bits;
+using select::ItemOf;
+using select::kSortGrain;
+
+// A thread's part in one row: it takes the items, and the grains, lane, lane + lanes, ...
+struct Share {
+    unsigned lane;
+    unsigned lanes;
+    unsigned count;  // the row's items; 0 past the last row
+};
+
+template <class T>
+__device__ void Load(const Row& input, bool descending, Share share, ItemOf<T>* items) {
+    for (unsigned first = share.lane; first < share.count; first += kSortGrain * share.lanes) {
+        // All of a thread's loads are in flight at once.
+        Bits<T> loaded[kSortGrain];
+#pragma unroll
+        for (int step = 0; step < kSortGrain; ++step)
+            loaded[step] = input.At<Bits<T>>(min(first + step * share.lanes, share.count - 1));
+#pragma unroll
+        for (int step = 0; step < kSortGrain; ++step) {
+            const unsigned i = first + step * share.lanes;
+            if (i < share.count) items[i] = ItemOf<T>::Of(select::KeyOf<T>(loaded[step], descending), i);
+        }
+    }
+    __syncthreads();
+}
+
+// Returns the buffer that holds the result. `length` is the same for the whole block, as the barriers need.
+template <class Item>
+__device__ Item* MergeSort(Item* items, Item* spare, unsigned length, Share share) {
+    const unsigned step = share.lanes * kSortGrain;
+    for (unsigned first = share.lane * kSortGrain; first < share.count; first += step)
+        select::SortGrain(items, first, length);
+    __syncthreads();
+    for (unsigned run = 1; run * kSortGrain < length; run *= 2) {
+        for (unsigned grain = share.lane; grain * kSortGrain < share.count; grain += share.lanes) {
+            const unsigned begin = (grain & ~(2 * run - 1)) * kSortGrain;
+            const unsigned middle = min(begin + run * kSortGrain, length);
+            const unsigned end = min(middle + run * kSortGrain, length);
+            select::MergeGrain(items, begin, middle, end, grain * kSortGrain, spare);
+        }
+        __syncthreads();
+        Item* const merged = spare;
+        spare = items;
+        items = merged;
+    }
+    return items;
+}
+
+// Puts each item's bits in the place of its key. After the barrier nobody reads the input, so it may be the
+// output.
+template <class T>
+__device__ void RestoreValues(const Row& input, bool descending, Share share, ItemOf<T>* items) {
+    for (unsigned i = share.lane; i < share.count; i += share.lanes) {
+        const ItemOf<T> item = items[i];
+        items[i].key = input.Restore<T>(item.Index(), static_cast<Bits<T>>(item.key), descending);
+    }
+    __syncthreads();
+}
+
+template <class T>
+__device__ void Store(const ItemOf<T>* items, Share share, const Row& values, const Row& index) {
+    for (unsigned i = share.lane; i < share.count; i += share.lanes) {
+        const ItemOf<T> item = items[i];
+        values.At<Bits<T>>(i) = static_cast<Bits<T>>(item.key);
+        index.Set(i, item.Index());
+    }
+}
+
+template <class T>
+__global__ void __launch_bounds__(BlockPlan::kMaxThreads)
+    BlockSortKernel(const __grid_constant__ Problem problem, const __grid_constant__ BlockPlan plan) {
+    select::AwaitEarlierKernels();
+    const unsigned ownRow = plan.isAcross ? threadIdx.x % plan.rows : threadIdx.x / plan.lanes;
+    const unsigned lane = plan.isAcross ? threadIdx.x / plan.rows : threadIdx.x % plan.lanes;
+    const std::int64_t row = std::int64_t{blockIdx.x} * plan.rows + ownRow;
+    const auto length = static_cast<unsigned>(problem.input.length);
+    const Share share{lane, plan.lanes, row < problem.input.RowCount() ? length : 0U};
+    ItemOf<T>* items = plan.buffers[0].Data<ItemOf<T>>() + ownRow * plan.pitch;
+    ItemOf<T>* const spare = plan.buffers[1].Data<ItemOf<T>>() + ownRow * plan.pitch;
+
+    const Row input = problem.input[row];
+    Load<T>(input, problem.descending, share, items);
+    items = MergeSort(items, spare, length, share);
+    RestoreValues<T>(input, problem.descending, share, items);
+    Store<T>(items, share, problem.values[row], problem.index[row]);
+}
+
+}  // namespace
+
+void LaunchBlockSort(const Problem& problem, const BlockPlan& plan, CUstream_st* stream) {
+    const select::LaunchShape shape{select::CeilDiv<std::int64_t>(problem.input.RowCount(), plan.rows),
+                                    static_cast<int>(plan.rows * plan.lanes), plan.sharedBytes};
+    DispatchDataType(problem.input.type, [&]<class T>(std::type_identity<T>) {
+        select::Launch<BlockSortKernel<T>>("Sort: block sort", shape, stream, problem, plan);
+    });
+}
+
+}  // namespace kbest::sort

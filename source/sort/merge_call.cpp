@@ -1,0 +1,130 @@
+#include "sort/merge_call.h"
+
+#include <limits>
+#include <string>
+
+#include "front/check.h"
+#include "sort/merge_steps.h"
+
+namespace kbest::sort {
+namespace {
+
+using front::Named;
+
+constexpr const char* kOp = kMergeOperator;
+constexpr std::int64_t kMaxInt = std::numeric_limits<std::int32_t>::max();
+constexpr const char* kFirstName = "the values tensor of shard 0";
+constexpr const char* kValuesName = "the values output";
+constexpr const char* kIndexName = "the index output";
+
+// Calls visit(number, values, index) for each shard.
+template <class Visit>
+void ForEachShard(std::span<const TopKShard> shards, const Visit& visit) {
+    for (std::size_t i = 0; i < shards.size(); ++i) {
+        const std::string valuesName = "the values tensor of shard " + std::to_string(i);
+        const std::string indexName = "the index tensor of shard " + std::to_string(i);
+        visit(i, Named{shards[i].values, valuesName.c_str()}, Named{shards[i].index, indexName.c_str()});
+    }
+}
+
+void CheckPair(Named values, Named index) {
+    front::CheckReadable(kOp, values);
+    front::CheckReadable(kOp, index);
+    front::CheckSameDevice(kOp, index, values);
+    front::CheckIndexType(kOp, index.tensor->dataType, index.name);
+    front::CheckShape(kOp, index, values.tensor->GetShape());
+}
+
+}  // namespace
+
+MergeCall::MergeCall(std::span<const TopKShard> myShards, int myDim, std::int64_t myK, const Context& context)
+    : shards(myShards), k(myK) {
+    if (shards.empty()) front::Fail(kOp, "there are 0 shards but there must be at least 1");
+    const Named first{shards.front().values, kFirstName};
+    front::CheckReadable(kOp, first);
+    const Shape shape = First().GetShape();
+    dim = NormalizeDim(kOp, myDim, shape);
+    front::CheckContext(kOp, context, first);
+
+    ForEachShard(shards, [&](std::size_t i, Named shardValues, Named shardIndex) {
+        CheckPair(shardValues, shardIndex);
+        front::CheckSameDevice(kOp, shardValues, first);
+        front::CheckSameType(kOp, shardValues, first);
+        const XTensor& tensor = *shardValues.tensor;
+        if (tensor.order != shape.Order() || tensor.GetShape().With(dim, 0) != shape.With(dim, 0)) {
+            front::Fail(kOp, shardValues.name, " has shape ", tensor.ShapeString(),
+                        " but may differ from shard 0's ", shape.ToString(), " only at dim ", dim);
+        }
+        if (shards[i].offset < 0)
+            front::Fail(kOp, "the offset of shard ", i, " is ", shards[i].offset, " but must be at least 0");
+        slots += tensor.dimSize[dim];
+        if (slots > kMaxInt)
+            front::Fail(kOp, "shards 0 to ", i, " have ", slots, " slots a row but the limit is ", kMaxInt);
+    });
+    if (k < 0) front::Fail(kOp, "k is ", k, " but must be at least 0");
+    if (k > slots)
+        front::Fail(kOp, "k is ", k, " but the shards together have only ", slots, " along dim ", dim);
+}
+
+void MergeCall::AddOutputs(XTensor* b, XTensor* myIndex) {
+    const Named first{&First(), kFirstName};
+    const auto check = [&](Named output) {
+        front::CheckWritable(kOp, output);
+        front::CheckSameDevice(kOp, output, first);
+        front::CheckShape(kOp, output, OutputShape());
+    };
+    values = b;
+    index = myIndex;
+    check({values, kValuesName});
+    front::CheckSameType(kOp, {values, kValuesName}, first);
+    if (index != nullptr) {
+        check({index, kIndexName});
+        front::CheckIndexType(kOp, index->dataType, kIndexName);
+        front::CheckApart(kOp, {index, kIndexName}, {values, kValuesName});
+    }
+    ForEachShard(shards, [&](std::size_t i, Named shardValues, Named shardIndex) {
+        for (const Named input : {shardValues, shardIndex}) {
+            front::CheckApart(kOp, {values, kValuesName}, input);
+            if (index != nullptr) front::CheckApart(kOp, {index, kIndexName}, input);
+        }
+        if (shards[i].offset > GreatestIndex()) {
+            front::Fail(kOp, "the offset of shard ", i, " is ", shards[i].offset,
+                        " but the greatest index that ", kIndexName, " holds is ", GreatestIndex());
+        }
+    });
+}
+
+void MergeCall::CheckScratchIsApart(const Context& context, std::size_t bytes) const {
+    if (context.scratch == nullptr) return;
+    const auto check = [&](Named tensor) { front::CheckScratchIsApart(kOp, context, bytes, tensor); };
+    check({values, kValuesName});
+    if (index != nullptr) check({index, kIndexName});
+    ForEachShard(shards, [&](std::size_t /*i*/, Named shardValues, Named shardIndex) {
+        check(shardValues);
+        check(shardIndex);
+    });
+}
+
+std::int64_t MergeCall::GreatestIndex() const {
+    return index != nullptr && index->dataType == X_INT ? kMaxInt : kEmptySlot - 1;
+}
+
+Unstacked::Unstacked(const XTensor* values, const XTensor* index, std::span<const std::int64_t> offsets) {
+    CheckPair({values, "the stacked values tensor"}, {index, "the stacked index tensor"});
+    if (values->order < 2) {
+        front::Fail(kOp, "the stacked tensors have shape ", values->ShapeString(),
+                    " but need an axis for the shards and one for their slots");
+    }
+    const std::int64_t count = values->dimSize[0];
+    if (!offsets.empty() && std::ssize(offsets) != count) {
+        front::Fail(kOp, "the stacked tensors have ", count, " shards but the number of offsets is ",
+                    offsets.size());
+    }
+    views_.reserve(2 * count);  // so that the pointers stay valid
+    for (std::int64_t i = 0; i < count; ++i) {
+        shards_.push_back({&views_.emplace_back(SelectView(*values, 0, i)),
+                           &views_.emplace_back(SelectView(*index, 0, i)), offsets.empty() ? 0 : offsets[i]});
+    }
+}
+
+}  // namespace kbest::sort

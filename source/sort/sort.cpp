@@ -1,0 +1,115 @@
+// Sort's front.
+#include <kbest/devices.h>
+#include <kbest/sort.h>
+
+#include "front/rows.h"
+#include "sort/check.h"
+#include "sort/planner.h"
+#include "sort/work.h"
+
+namespace kbest {
+namespace sort {
+namespace {
+
+void CheckAlgorithm(const front::Call& call, SortAlgorithm algorithm) {
+    if (algorithm < SortAlgorithm::Auto || algorithm > SortAlgorithm::Radix) {
+        call.Fail("the algorithm is ", static_cast<int>(algorithm),
+                  " but must be Auto, Block, Merge or Radix");
+    }
+    if (algorithm != SortAlgorithm::Block || call.DevID() < 0) return;
+    const TENSOR_DATA_TYPE type = call.Input().dataType;
+    const std::int64_t most = MaxBlockLength(type, GDevs.GetGPU(call.DevID()).limits);
+    if (call.Length() > most) {
+        call.Fail("a row has ", call.Length(), " items but the block algorithm takes at most ", most, " ",
+                  DataTypeName(type), " items on GPU ", call.DevID(), "; the others take any length");
+    }
+}
+
+front::Call CheckInput(const char* op, const XTensor* a, int dim, const SortOptions& options) {
+    const front::Call call(op, a, dim, options.context);
+    call.RequireIntLength();
+    CheckAlgorithm(call, options.algorithm);
+    return call;
+}
+
+void CheckOutputs(front::Call& call, XTensor* b, XTensor* index) {
+    AddOutputs(call, b, index, front::kLikeInput, front::InPlace::kAllowed);
+}
+
+auto OperationOf(const front::Call& call, const front::Rows& rows, const SortOptions& options) {
+    // Views that the front copies no longer share their memory.
+    const bool isInPlace = rows[kInput].data == call.Input().data && rows[kValues].data == call.Input().data;
+    return [&, isInPlace](Work& work) {
+        work.Sort({TableOf(call, rows, kInput), TableOf(call, rows, kValues), TableOf(call, rows, kIndex),
+                   options.descending},
+                  options.algorithm, isInPlace);
+    };
+}
+
+void Run(front::Call call, XTensor* b, XTensor* index, const SortOptions& options) {
+    CheckOutputs(call, b, index);
+    if (call.WritesNothing()) return;
+    front::Rows rows(call);
+    Work::Run(call, rows, OperationOf(call, rows, options));
+}
+
+}  // namespace
+}  // namespace sort
+
+void _Sort(const XTensor* a, XTensor* b, XTensor* index, int dim, const SortOptions& options) {
+    sort::Run(sort::CheckInput("Sort", a, dim, options), b, index, options);
+}
+
+void Sort(const XTensor& a, OutputTensor b, OutputTensor index, int dim, const SortOptions& options) {
+    _Sort(&a, b.tensor, index.tensor, dim, options);
+}
+
+void Sort(const XTensor& a, OutputTensor b, int dim, const SortOptions& options) {
+    _Sort(&a, b.tensor, nullptr, dim, options);
+}
+
+void _SortMe(XTensor* a, XTensor* index, int dim, const SortOptions& options) {
+    sort::Run(sort::CheckInput("SortMe", a, dim, options), a, index, options);
+}
+
+void SortMe(OutputTensor a, OutputTensor index, int dim, const SortOptions& options) {
+    _SortMe(a.tensor, index.tensor, dim, options);
+}
+
+void SortMe(OutputTensor a, int dim, const SortOptions& options) { _SortMe(a.tensor, nullptr, dim, options); }
+
+SortResult Sort(const XTensor& a, int dim, const SortOptions& options) {
+    const front::Call call = sort::CheckInput("Sort", &a, dim, options);
+    front::CheckIndexType(call.Op(), options.indexType, "the index output");
+    SortResult result{call.NewOutput(front::kLikeInput, a.dataType),
+                      call.NewOutput(front::kLikeInput, options.indexType)};
+    sort::Run(call, &result.values, &result.index, options);
+    return result;
+}
+
+std::size_t SortScratchBytes(const XTensor* a, const XTensor* b, const XTensor* index, int dim,
+                             const SortOptions& options) {
+    front::Call call = sort::CheckInput("Sort", a, dim, options);
+    // Measuring writes nothing.
+    sort::CheckOutputs(call, const_cast<XTensor*>(b), const_cast<XTensor*>(index));
+    if (call.WritesNothing()) return 0;
+    const front::Rows rows(call);
+    return rows.CopyBytes() + sort::Work::Measure(call.Op(), call.DevID(), options.context,
+                                                  sort::OperationOf(call, rows, options));
+}
+
+const char* SortAlgorithmName(SortAlgorithm algorithm) {
+    switch (algorithm) {
+        case SortAlgorithm::Auto:
+            return "auto";
+        case SortAlgorithm::Block:
+            return "block";
+        case SortAlgorithm::Merge:
+            return "merge";
+        case SortAlgorithm::Radix:
+            return "radix";
+    }
+    return "unknown";
+}
+
+}  // namespace kbest

@@ -1,0 +1,161 @@
+// TopKMerge: collects the shards' slots, and ranks them by value and then by global index.
+#include <kbest/devices.h>
+#include <kbest/tensor_init.h>
+#include <kbest/topk_merge.h>
+#include <kbest/trace.h>
+
+#include "sort/merge_call.h"
+#include "sort/merge_steps.h"
+#include "sort/work.h"
+
+namespace kbest {
+namespace sort {
+namespace {
+
+using std::int64_t;
+
+// Counting takes slots^2 comparisons a row, but on a GPU one launch instead of four or more.
+constexpr int64_t kAlwaysCountedSlots = 32;
+constexpr int64_t kMaxCountedSlots = 512;
+constexpr int64_t kMaxComparisons = 1 << 25;
+
+bool SuitsCounting(bool isOnGpu, int64_t rows, int64_t slots) {
+    if (slots <= kAlwaysCountedSlots) return true;
+    return isOnGpu && slots <= kMaxCountedSlots && rows <= kMaxComparisons / (slots * slots);
+}
+
+// Calls visit(i, axis) for the i-th axis of the call's RowShape.
+template <class Visit>
+void ForEachRowAxis(const MergeCall& call, const Visit& visit) {
+    int i = 0;
+    for (int axis = call.First().order - 1; axis >= 0; --axis) {
+        if (axis != call.dim && call.First().dimSize[axis] > 1) visit(i++, axis);
+    }
+}
+
+RowShape RowShapeOf(const MergeCall& call) {
+    RowShape shape;
+    ForEachRowAxis(call, [&](int i, int axis) {
+        shape.sizes[i] = call.First().dimSize[axis];
+        shape.order = i + 1;
+    });
+    return shape;
+}
+
+ShapedRows RowsOf(const MergeCall& call, const XTensor* tensor) {
+    if (tensor == nullptr) return {};
+    ShapedRows rows{tensor->data, tensor->dataType, tensor->strides[call.dim]};
+    ForEachRowAxis(call, [&](int i, int axis) { rows.strides[i] = tensor->strides[axis]; });
+    return rows;
+}
+
+void Collect(Work& work, const MergeCall& call, const Candidates& all, bool largest, int* faultFlag) {
+    CollectShards step{RowShapeOf(call),     all,      largest, WorstBits(all.values.type, largest),
+                       call.GreatestIndex(), faultFlag};
+    int64_t first = 0;
+    for (std::span<const TopKShard> left = call.shards; !left.empty();) {
+        int64_t slots = 0;
+        for (int i = 0; i < CollectShards::kMaxShards && !left.empty(); ++i, left = left.subspan(1)) {
+            const TopKShard& shard = left.front();
+            step.shards[i] = {RowsOf(call, shard.values), RowsOf(call, shard.index), shard.offset,
+                              shard.values->dimSize[call.dim]};
+            slots += step.shards[i].slots;
+        }
+        step.candidates = {all.values.Slice(first, slots), all.index.Slice(first, slots),
+                           all.keys.Slice(first, slots)};
+        if (slots > 0) work.ForEach(step.candidates.values, step);
+        first += slots;
+    }
+}
+
+// In the order of the global indices, TopK's own tie rule is the right one, and empty slots come last.
+void SelectInIndexOrder(Work& work, const Candidates& candidates, const MergeOutputs& outputs, int64_t k,
+                        bool largest) {
+    const Table& values = candidates.values;
+    const Table sortedIndex = work.NewTable(values, values.length, X_INT64);
+    const Table order = work.NewTable(values, values.length, X_INT);
+    work.Sort({.input = candidates.index, .values = sortedIndex, .index = order, .descending = false});
+
+    const Table ordered = work.NewTable(values, values.length, values.type);
+    const Table lengths = work.NewTable(values, 1, X_INT);
+    work.ForEach(values, OrderByIndex{values, sortedIndex, order, ordered, lengths});
+
+    const Table best = work.NewTable(values, k, values.type);
+    const Table positions = work.NewTable(values, k, X_INT);
+    work.TopK({.input = ordered, .values = best, .index = positions, .lengths = lengths, .largest = largest});
+    work.ForEach(best, WriteWinners{best, positions, sortedIndex, outputs});
+}
+
+void Merge(Work& work, const MergeCall& call, bool largest, int* faultFlag) {
+    const Table rows{.outer = call.values->unitNum / call.k};
+    const bool counts = SuitsCounting(work.Gpu() != nullptr, rows.outer, call.slots);
+    const Candidates candidates{work.NewTable(rows, call.slots, call.First().dataType),
+                                work.NewTable(rows, call.slots, X_INT64),
+                                counts ? work.NewTable(rows, call.slots, X_INT64) : Table{}};
+    Collect(work, call, candidates, largest, faultFlag);
+
+    const MergeOutputs outputs{RowShapeOf(call), RowsOf(call, call.values), RowsOf(call, call.index)};
+    if (counts) {
+        work.ForEach(candidates.values, WriteByRank{candidates, outputs, call.k});
+    } else {
+        SelectInIndexOrder(work, candidates, outputs, call.k, largest);
+    }
+}
+
+void Run(MergeCall call, XTensor* b, XTensor* index, const TopKMergeOptions& options) {
+    call.AddOutputs(b, index);
+    if (b->unitNum == 0) return;
+
+    const TraceRange range(kMergeOperator);
+    const Context& context = options.context;
+    const int devID = call.First().devID;
+    const DeviceGuard guard(devID);
+    int* const faultFlag = context.GetFaultFlag(devID);
+    const auto operation = [&](Work& work) { Merge(work, call, options.largest, faultFlag); };
+    const Scratch scratch(context, devID, Work::Measure(kMergeOperator, devID, context, operation),
+                          kMergeOperator);
+    call.CheckScratchIsApart(context, scratch.Size());
+    Work::Run(kMergeOperator, devID, context, scratch.Data(), operation);
+}
+
+}  // namespace
+}  // namespace sort
+
+void _TopKMerge(ListOf<TopKShard> shards, XTensor* b, XTensor* index, int dim, std::int64_t k,
+                const TopKMergeOptions& options) {
+    sort::Run({shards, dim, k, options.context}, b, index, options);
+}
+
+void TopKMerge(ListOf<TopKShard> shards, OutputTensor b, OutputTensor index, int dim, std::int64_t k,
+               const TopKMergeOptions& options) {
+    _TopKMerge(shards, b.tensor, index.tensor, dim, k, options);
+}
+
+TopKResult TopKMerge(ListOf<TopKShard> shards, int dim, std::int64_t k, const TopKMergeOptions& options) {
+    const sort::MergeCall call(shards, dim, k, options.context);
+    front::CheckIndexType(sort::kMergeOperator, options.indexType, "the index output");
+    const auto make = [&](TENSOR_DATA_TYPE type) {
+        return MakeTensor(call.OutputShape(), type, call.First().devID, options.context,
+                          sort::kMergeOperator);
+    };
+    TopKResult result{make(call.First().dataType), make(options.indexType)};
+    sort::Run(call, &result.values, &result.index, options);
+    return result;
+}
+
+void _TopKMerge(const XTensor* shardValues, const XTensor* shardIndex, ListOf<std::int64_t> offsets,
+                XTensor* b, XTensor* index, int dim, std::int64_t k, const TopKMergeOptions& options) {
+    _TopKMerge(sort::Unstacked(shardValues, shardIndex, offsets).Shards(), b, index, dim, k, options);
+}
+
+void TopKMerge(const XTensor& shardValues, const XTensor& shardIndex, ListOf<std::int64_t> offsets,
+               OutputTensor b, OutputTensor index, int dim, std::int64_t k, const TopKMergeOptions& options) {
+    _TopKMerge(&shardValues, &shardIndex, offsets, b.tensor, index.tensor, dim, k, options);
+}
+
+TopKResult TopKMerge(const XTensor& shardValues, const XTensor& shardIndex, ListOf<std::int64_t> offsets,
+                     int dim, std::int64_t k, const TopKMergeOptions& options) {
+    return TopKMerge(sort::Unstacked(&shardValues, &shardIndex, offsets).Shards(), dim, k, options);
+}
+
+}  // namespace kbest
