@@ -96,14 +96,20 @@ TopKPlan ExplainWithOutputs(const XTensor& a, const XTensor& b, const XTensor* i
     return Explain(call, options, LimitsFor(a.devID, options));
 }
 
-TopKPlan ExplainWithNewOutputs(Call call, const TopKOptions& options, const DeviceLimits* gpu) {
+// Returns ask(call) for the call with contiguous outputs that do not exist.
+template <class Ask>
+auto WithNewOutputs(Call call, const TopKOptions& options, const Ask& ask) {
     CheckIndexType(options.indexType);
     const Shape shape = call.ShapeOf(front::Sized("k", call.k));
     const XTensor values = WrapTensor(front::Placeholder(), shape, call.Input().dataType);
     const XTensor index = WrapTensor(front::Placeholder(), shape, options.indexType);
     call.Assume(kValues, values);
     call.Assume(kIndex, index);
-    return Explain(call, options, gpu);
+    return ask(call);
+}
+
+TopKPlan ExplainWithNewOutputs(const Call& call, const TopKOptions& options, const DeviceLimits* gpu) {
+    return WithNewOutputs(call, options, [&](const Call& whole) { return Explain(whole, options, gpu); });
 }
 
 }  // namespace
@@ -121,6 +127,15 @@ TopKPlan PlanTopK(const XTensor& a, const XTensor& b, int dim, std::int64_t k, c
 TopKPlan PlanTopK(const XTensor& a, int dim, std::int64_t k, const TopKOptions& options) {
     const topk::Call call = topk::CheckInput(&a, dim, k, options);
     return topk::ExplainWithNewOutputs(call, options, topk::LimitsFor(a.devID, options));
+}
+
+std::size_t TopKScratchBytes(const XTensor& a, int dim, std::int64_t k, const TopKOptions& options) {
+    return topk::WithNewOutputs(topk::CheckInput(&a, dim, k, options), options,
+                                [&](const topk::Call& call) -> std::size_t {
+                                    if (call.IsEmpty()) return 0;
+                                    const topk::Plan plan(call, options, topk::LimitsFor(a.devID, options));
+                                    return plan.rows.CopyBytes() + plan.WorkBytes();
+                                });
 }
 
 TopKPlan PlanTopK(const Shape& shape, TENSOR_DATA_TYPE type, int dim, std::int64_t k,

@@ -62,6 +62,7 @@ TEST_P(TopKContextTest, ThePlannedScratchIsEnough) {
     for (const TopKAlgorithm family : work.Families()) {
         XMem pool(devID, FREE_ON_THE_FLY);
         const TopKOptions options{.algorithm = family, .context = {.mem = &pool}};
+        EXPECT_EQ(TopKScratchBytes(work.a, 1, work.k, options), work.Plan(options).scratchBytes);
         pool.SetCap(std::max<std::size_t>(work.Plan(options).scratchBytes, 1));
         work.Clear();
         work.Run(options);

@@ -138,6 +138,9 @@ TopKPlan PlanTopK(const XTensor& a, const XTensor& b, int dim, std::int64_t k,
                   const TopKOptions& options = {});
 TopKPlan PlanTopK(const XTensor& a, int dim, std::int64_t k, const TopKOptions& options = {});
 
+// PlanTopK(a, dim, k, options).scratchBytes, without the cost of the plan's strings.
+std::size_t TopKScratchBytes(const XTensor& a, int dim, std::int64_t k, const TopKOptions& options = {});
+
 // The plan for a contiguous, aligned tensor on a GPU with these limits. It needs no GPU.
 TopKPlan PlanTopK(const Shape& shape, TENSOR_DATA_TYPE type, int dim, std::int64_t k,
                   const DeviceLimits& limits, const TopKOptions& options = {});
