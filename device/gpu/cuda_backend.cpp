@@ -14,6 +14,7 @@
 
 #include "gpu/backend.h"
 #include "gpu/cluster_probe.h"
+#include "gpu/outside_capture.h"
 
 namespace kbest::gpu {
 namespace {
@@ -23,24 +24,6 @@ constexpr int kHopperClusterSize = 16;
 
 // CUDA may crash if it is called after its own teardown, so objects destroyed that late leak instead.
 std::atomic<bool> exiting{false};
-
-// For a call whose failure nobody can act on: it must not show up as a later call's error.
-bool Succeeded(cudaError_t status) noexcept {
-    if (status != cudaSuccess) cudaGetLastError();
-    return status == cudaSuccess;
-}
-
-// Lets this thread make calls, such as cudaMalloc, that would otherwise invalidate a capture in progress.
-class OutsideCapture {
-public:
-    OutsideCapture() { Succeeded(cudaThreadExchangeStreamCaptureMode(&mode_)); }
-    ~OutsideCapture() { Succeeded(cudaThreadExchangeStreamCaptureMode(&mode_)); }
-    OutsideCapture(const OutsideCapture&) = delete;
-    OutsideCapture& operator=(const OutsideCapture&) = delete;
-
-private:
-    cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
-};
 
 int MaxClusterSize(int devID, const cudaDeviceProp& properties) {
     if (properties.clusterLaunch == 0) return 1;

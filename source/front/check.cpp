@@ -1,5 +1,6 @@
 #include "front/check.h"
 
+#include <kbest/tensor_init.h>
 #include <kbest/tensor_overlap.h>
 #include <kbest/tensor_view.h>
 
@@ -39,6 +40,18 @@ void CheckSameType(const char* op, Named a, Named reference) {
 void CheckShape(const char* op, Named a, const Shape& shape) {
     if (std::ranges::equal(std::span(a.tensor->dimSize, a.tensor->order), shape.Sizes())) return;
     Fail(op, a.name, " has shape ", a.tensor->ShapeString(), " but must have shape ", shape.ToString());
+}
+
+void PrepareOutput(const char* op, XTensor* output, const Shape& shape, Named like, const Context& context) {
+    if (output != nullptr && output->order < 0) {
+        *output = MakeTensor(shape, like.tensor->dataType, like.tensor->devID, context, op);
+        return;
+    }
+    const Named named{output, kOutputName};
+    CheckWritable(op, named);
+    CheckSameDevice(op, named, like);
+    CheckSameType(op, named, like);
+    CheckShape(op, named, shape);
 }
 
 void CheckIndexType(const char* op, TENSOR_DATA_TYPE type, const char* name) {

@@ -1,4 +1,5 @@
-// The checks that operators share. Each throws InvalidArgument in `op`'s name, or else allocates nothing.
+// The checks that operators share. Each throws InvalidArgument in `op`'s name, and a check that passes
+// allocates nothing.
 #pragma once
 
 #include <kbest/context.h>
@@ -31,6 +32,12 @@ void CheckWritable(const char* op, Named a);
 void CheckSameDevice(const char* op, Named a, Named reference);
 void CheckSameType(const char* op, Named a, Named reference);
 void CheckShape(const char* op, Named a, const Shape& shape);
+
+inline constexpr const char* kOutputName = "the output";
+
+// Checks that an operator's only output is writable, and has this shape and the type and device of `like`.
+// An uninitialised one is allocated instead, from the context's pool.
+void PrepareOutput(const char* op, XTensor* output, const Shape& shape, Named like, const Context& context);
 
 // int32 or int64.
 void CheckIndexType(const char* op, TENSOR_DATA_TYPE type, const char* name);

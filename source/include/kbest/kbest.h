@@ -11,9 +11,11 @@
 #include <kbest/dtype_traits.h>
 #include <kbest/error.h>
 #include <kbest/float16.h>
+#include <kbest/gather.h>
 #include <kbest/graph.h>
 #include <kbest/kth_value.h>
 #include <kbest/log.h>
+#include <kbest/matrix_mul.h>
 #include <kbest/memory.h>
 #include <kbest/npy.h>
 #include <kbest/output_tensor.h>
@@ -23,6 +25,7 @@
 #include <kbest/softmax.h>
 #include <kbest/sort.h>
 #include <kbest/stream.h>
+#include <kbest/sum_dim.h>
 #include <kbest/tensor_check.h>
 #include <kbest/tensor_copy.h>
 #include <kbest/tensor_init.h>

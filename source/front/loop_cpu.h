@@ -1,0 +1,28 @@
+// Runs a Loop on the host's threads.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "front/loop.h"
+
+namespace kbest::front {
+
+inline constexpr std::int64_t kLongestRun = 4096;
+
+// Calls run(at, length) for runs of up to kLongestRun positions along the fastest axis, which together cover
+// the loop. `run` must not throw.
+template <class Run>
+void ForEachRun(const Loop& loop, const Run& run) {
+    constexpr std::int64_t kLeastForThreads = 1 << 16;
+    const std::int64_t size = loop.axes[0].size;
+    const std::int64_t runsPerLine = (size + kLongestRun - 1) / kLongestRun;
+    const std::int64_t runs = loop.count / size * runsPerLine;
+#pragma omp parallel for schedule(static) if (loop.count >= kLeastForThreads)
+    for (std::int64_t i = 0; i < runs; ++i) {
+        const std::int64_t start = i % runsPerLine * kLongestRun;
+        run(loop.Locate(i / runsPerLine * size + start), std::min(kLongestRun, size - start));
+    }
+}
+
+}  // namespace kbest::front

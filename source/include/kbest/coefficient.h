@@ -1,0 +1,17 @@
+// How an operator takes NiuTensor's positional alpha and beta.
+#pragma once
+
+#include <type_traits>
+
+namespace kbest {
+
+// A parameter that takes any number but a bool. It does not take `{}`, which means default options.
+struct Coefficient {
+    template <class T>
+    requires(std::is_arithmetic_v<T> && !std::is_same_v<T, bool>) Coefficient(T number)
+        : value(static_cast<double>(number)) {}  // NOLINT(google-explicit-constructor)
+
+    double value;
+};
+
+}  // namespace kbest

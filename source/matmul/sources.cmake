@@ -1,0 +1,8 @@
+list(APPEND sources
+  matmul/cpu_add.cpp
+  matmul/cpu_gemm.cpp
+  matmul/half_runs.cpp
+  matmul/matrix_mul.cpp
+  matmul/product.cpp
+  matmul/sum_dim.cpp)
+list(APPEND cuda_sources matmul/cuda_add.cu)
