@@ -13,7 +13,7 @@ namespace {
 
 using namespace cpu;
 
-// Waking a thread takes a few microseconds, and these many words take several times that.
+// Waking a thread takes a few microseconds, and this many words take several times that.
 constexpr std::int64_t kMinThreadWords = 32768;
 
 struct Plan {

@@ -41,7 +41,8 @@ const std::byte* AddressOf(const Operand& operand, const Chunk& chunk) {
            operand.Offset(chunk.sentence, chunk.beam, chunk.firstWord) * UnitSize(operand.type);
 }
 
-void Widen(const Operand& operand, const Chunk& chunk, float padding, float* out) {
+void Widen(const Operand& operand, const Chunk& chunk, ChunkValues& values) {
+    float* const out = values.x;
     const void* first = AddressOf(operand, chunk);
     if (operand.type == X_FLOAT) {
         WidenItems(static_cast<const float*>(first), operand.itemStride, chunk.words, out);
@@ -50,16 +51,16 @@ void Widen(const Operand& operand, const Chunk& chunk, float padding, float* out
     } else {
         WidenItems(static_cast<const BFloat16*>(first), operand.itemStride, chunk.words, out);
     }
-    std::fill(out + chunk.words, out + Padded(chunk.words), padding);
+    std::fill(out + chunk.words, out + Padded(chunk.words), -kInfinity);
 }
 
 void Load(const Problem& problem, const Chunk& chunk, ChunkValues& values) {
     float* const x = values.x;
     const int words = chunk.words;
-    Widen(problem.logits, chunk, -kInfinity, x);
+    Widen(problem.logits, chunk, values);
     if (problem.bias.data != nullptr) {
         ChunkValues bias;
-        Widen(problem.bias, chunk, 0, bias.x);
+        Widen(problem.bias, chunk, bias);
         for (int i = 0; i < words; i += kLanes)
             hn::Store(hn::Add(hn::Load(kTag, x + i), hn::Load(kTag, bias.x + i)), kTag, x + i);
     }
@@ -124,7 +125,9 @@ int FindScore(const ChunkValues& values, int from, int end, Normaliser normalise
     return end;
 }
 
-Kernels TargetKernels() { return {.load = Load, .summarise = Summarise, .findScore = FindScore}; }
+Kernels TargetKernels() {
+    return {.widen = Widen, .load = Load, .summarise = Summarise, .findScore = FindScore};
+}
 
 }  // namespace kbest::beam::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

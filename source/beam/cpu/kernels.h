@@ -30,6 +30,8 @@ struct Summary {
 };
 
 struct Kernels {
+    // The operand's own values, which Sample reads too.
+    void (*widen)(const Operand& operand, const Chunk& chunk, ChunkValues& values);
     void (*load)(const Problem& problem, const Chunk& chunk, ChunkValues& values);
     Summary (*summarise)(const Problem& problem, const Chunk& chunk);
     // The first position from `from` on whose score without a penalty is at least `least`. With none before

@@ -1,0 +1,125 @@
+// One row's settings, random number and results: the rules that every device and path shares.
+//
+// The words' weights are laid end to end in rank order. A "position" is a point on that line, from 0.
+#pragma once
+
+#include <kbest/context.h>
+
+#include <cmath>
+
+#include "sampling/philox.h"
+#include "sampling/problem.h"
+#include "sampling/weight.h"
+
+namespace kbest::sampling {
+
+// NaN fails each of them.
+KBEST_HOST_DEVICE inline bool IsTemperature(float value) { return value >= 0 && value <= FLT_MAX; }
+KBEST_HOST_DEVICE inline bool IsTopP(float value) { return value > 0 && value <= 1; }
+KBEST_HOST_DEVICE inline bool IsMinP(float value) { return value >= 0 && value <= 1; }
+
+KBEST_HOST_DEVICE inline float FloatAt(const void* items, TENSOR_DATA_TYPE type, std::int64_t offset) {
+    if (type == X_FLOAT16) return math::Widen(static_cast<const Float16*>(items)[offset]);
+    if (type == X_BFLOAT16) return math::Widen(static_cast<const BFloat16*>(items)[offset]);
+    return static_cast<const float*>(items)[offset];
+}
+
+class RowDraw {
+public:
+    // Reads all the settings, so that the next offset may later overwrite the offset.
+    KBEST_HOST_DEVICE RowDraw(const Problem& problem, std::int64_t row, float maximum)
+        : problem_(problem), row_(row), offset_(IntegerOr(problem.offsets, problem.offset)) {
+        const std::uint64_t stream = problem.seeds.data != nullptr ? 0 : row;
+        random_ = Philox({offset_, stream}, IntegerOr(problem.seeds, problem.seed)).low;
+
+        const float temperature = FloatOr(problem.temperatures, problem.temperature);
+        const auto topK = static_cast<std::int64_t>(IntegerOr(problem.topKs, 0));
+        const float topP = FloatOr(problem.topPs, problem.topP);
+        const float minP = FloatOr(problem.minPs, problem.minP);
+        if (IsTemperature(temperature) && topK >= 0 && IsTopP(topP) && IsMinP(minP)) {
+            isGreedy_ = temperature == 0;
+            gauge_ = {maximum, DepthScale(isGreedy_ ? 1 : temperature)};
+            topK_ = topK > 0 && topK < problem.topK ? static_cast<int>(topK) : problem.topK;
+            // Both products are exact. At least 1 each keeps the best word, and drops those that weigh 0.
+            topP_ = static_cast<std::uint64_t>(fmaxf(topP * 0x1p63F, 1));
+            leastWeight_ = static_cast<std::uint32_t>(fmaxf(ceilf(minP * kBestWeight), 1));
+        } else {
+            fault_ = kFaultSetting;
+        }
+        if (!(fabsf(maximum) <= FLT_MAX)) fault_ = kFaultScore;
+    }
+
+    // If so, WriteBest is all that may be called.
+    [[nodiscard]] KBEST_HOST_DEVICE bool TakesBest() const { return isGreedy_ || fault_ != 0; }
+
+    [[nodiscard]] KBEST_HOST_DEVICE DepthGauge Gauge() const { return gauge_; }
+    [[nodiscard]] KBEST_HOST_DEVICE int TopK() const { return topK_; }
+    // That min-p keeps.
+    [[nodiscard]] KBEST_HOST_DEVICE std::uint32_t LeastWeight() const { return leastWeight_; }
+
+    // Top-p keeps the words that start at or before this position: the last one under topP x mass.
+    [[nodiscard]] KBEST_HOST_DEVICE std::uint64_t LastTopPPosition(std::uint64_t topKMass) const {
+        return static_cast<std::uint64_t>((Wide{topKMass} * topP_ - 1) >> 63);
+    }
+
+    // Under `keptMass`, whatever the random number is.
+    [[nodiscard]] KBEST_HOST_DEVICE static std::uint64_t Position(std::uint64_t random,
+                                                                  std::uint64_t keptMass) {
+        return static_cast<std::uint64_t>(Wide{random} * keptMass >> 64);
+    }
+    [[nodiscard]] KBEST_HOST_DEVICE std::uint64_t DrawnPosition(std::uint64_t keptMass) const {
+        return Position(random_, keptMass);
+    }
+
+    KBEST_HOST_DEVICE void WriteBest() const {
+        if (fault_ != 0) *problem_.faultFlag = fault_;
+        WriteWord(problem_.bestWords[row_ * problem_.Listed()]);
+        if (problem_.logProbs.data != nullptr) LogProb() = fault_ == kFaultScore ? NAN : 0;
+    }
+
+    KBEST_HOST_DEVICE void WriteDrawn(int word, std::uint32_t weight, std::uint64_t keptMass) const {
+        WriteWord(word);
+        if (problem_.logProbs.data != nullptr)
+            LogProb() = logf(static_cast<float>(weight) / static_cast<float>(keptMass));
+    }
+
+private:
+    using Wide = __uint128_t;
+
+    [[nodiscard]] KBEST_HOST_DEVICE std::uint64_t IntegerOr(const Operand& setting,
+                                                            std::uint64_t scalar) const {
+        return setting.data != nullptr ? setting.Integer(setting.Offset(row_, 0)) : scalar;
+    }
+    [[nodiscard]] KBEST_HOST_DEVICE float FloatOr(const Operand& setting, float scalar) const {
+        return setting.data != nullptr ? FloatAt(setting.data, setting.type, setting.Offset(row_, 0))
+                                       : scalar;
+    }
+    [[nodiscard]] KBEST_HOST_DEVICE float& LogProb() const {
+        return static_cast<float*>(problem_.logProbs.data)[problem_.logProbs.Offset(row_, 0)];
+    }
+
+    KBEST_HOST_DEVICE void WriteWord(int word) const {
+        problem_.words.SetInteger(problem_.words.Offset(row_, 0), word);
+        const Operand& next = problem_.nextOffsets;
+        if (next.data == nullptr) return;
+        if (next.type == X_INT64) {
+            static_cast<std::int64_t*>(next.data)[next.Offset(row_, 0)] =
+                static_cast<std::int64_t>(offset_ + 1);
+        } else {
+            next.SetInteger(next.Offset(row_, 0), static_cast<int>(offset_ + 1));
+        }
+    }
+
+    const Problem& problem_;
+    std::int64_t row_;
+    std::uint64_t offset_;
+    std::uint64_t random_ = 0;
+    DepthGauge gauge_{};
+    int topK_ = 1;
+    std::uint64_t topP_ = 0;  // in units of 2^-63
+    std::uint32_t leastWeight_ = 1;
+    bool isGreedy_ = false;
+    int fault_ = 0;
+};
+
+}  // namespace kbest::sampling

@@ -1,0 +1,193 @@
+// Sample's front: check, take scratch, run TopK, draw.
+#include <kbest/devices.h>
+#include <kbest/sample.h>
+#include <kbest/tensor_init.h>
+#include <kbest/topk.h>
+#include <kbest/trace.h>
+
+#include <limits>
+
+#include "beam/arguments.h"
+#include "front/staging.h"
+#include "sampling/cpu/cpu_sample.h"
+#include "sampling/cuda/cuda_sample.h"
+#include "sampling/row_draw.h"
+
+namespace kbest {
+namespace sampling {
+namespace {
+
+constexpr const char* kOperator = "Sample";
+using Type = beam::Arguments::Type;
+
+// Making one checks the inputs.
+class Sampler {
+public:
+    Sampler(const XTensor* logits, const SampleOptions& options)
+        : arguments_(kOperator, logits, 2, "[rows, words]", options.context),
+          logits_(*logits),
+          options_(options) {
+        ReadLogits();
+        ReadNumbers();
+        problem_.temperatures = ReadSetting(options.temperatures, "temperatures", Type::kAnyFloat);
+        problem_.topKs = ReadSetting(options.topKs, "topKs", Type::kIndex);
+        problem_.topPs = ReadSetting(options.topPs, "topPs", Type::kAnyFloat);
+        problem_.minPs = ReadSetting(options.minPs, "minPs", Type::kAnyFloat);
+        problem_.offsets = ReadSetting(options.offsets, "offsets", Type::kIndex);
+        problem_.seeds = ReadSetting(options.seeds, "seeds", Type::kIndex);
+        // One seed for all would give every row the same random number.
+        if (options.seeds != nullptr) front::CheckShape(kOperator, {options.seeds, "seeds"}, OutputShape());
+        if (options.nextOffsets != nullptr)
+            problem_.nextOffsets = Write(options.nextOffsets, "nextOffsets", Type::kIndex, options.offsets);
+    }
+
+    [[nodiscard]] Shape OutputShape() const { return {problem_.rows}; }
+
+    // TopK's results, the draw's scratch, then TopK's scratch.
+    [[nodiscard]] std::size_t ScratchBytes() const {
+        if (problem_.rows == 0) return 0;
+        const TopKPlan plan = PlanTopK(logits_, 1, problem_.Listed(), {.context = options_.context});
+        return OwnBytes() + plan.scratchBytes;
+    }
+
+    void Run(const XTensor* words, const XTensor* logProbs) {
+        const TraceRange range(kOperator);
+        problem_.words = Write(words, "the words output", Type::kIndex);
+        if (logProbs != nullptr) problem_.logProbs = Write(logProbs, "the logProbs output", Type::kFloat32);
+        if (problem_.rows == 0) return;
+
+        // From a pool, TopK takes its own scratch, which saves planning it twice.
+        Context context = options_.context;
+        const bool isCallers = context.scratch != nullptr;
+        const DeviceGuard guard(logits_.devID);
+        const Scratch scratch(context, logits_.devID, isCallers ? ScratchBytes() : OwnBytes(), kOperator);
+        arguments_.CheckScratchIsApart(scratch.Size());
+        problem_.faultFlag = context.GetFaultFlag(logits_.devID);
+        auto* const results = static_cast<std::byte*>(scratch.Data());
+        if (isCallers) {
+            context.scratch = results + OwnBytes();
+            context.scratchBytes = scratch.Size() - OwnBytes();
+        }
+        ListBest(results, context);
+        Draw(results + ResultBytes());
+    }
+
+private:
+    void ReadLogits() {
+        constexpr int kLimit = std::numeric_limits<int>::max();
+        const std::int64_t words = logits_.dimSize[1];
+        if (words < 1 || words > kLimit) {
+            arguments_.Fail("logits of shape ", logits_.ShapeString(), " have ", words,
+                            " words but must have 1 to ", kLimit);
+        }
+        problem_.rows = logits_.dimSize[0];
+        problem_.vocabulary = static_cast<int>(words);
+        problem_.logits = beam::OperandOf(logits_, 1);
+    }
+
+    void ReadNumbers() {
+        const SampleOptions& o = options_;
+        if (!IsTemperature(o.temperature))
+            arguments_.Fail("the temperature is ", o.temperature, " but must be finite and at least 0");
+        if (o.topK < 0) arguments_.Fail("topK is ", o.topK, " but must be at least 0");
+        if (!IsTopP(o.topP)) arguments_.Fail("topP is ", o.topP, " but must be in (0, 1]");
+        if (!IsMinP(o.minP)) arguments_.Fail("minP is ", o.minP, " but must be in [0, 1]");
+        problem_.topK =
+            o.topK > 0 && o.topK < problem_.vocabulary ? static_cast<int>(o.topK) : problem_.vocabulary;
+        if (o.temperature == 0 && o.temperatures == nullptr) problem_.topK = 1;
+        problem_.temperature = o.temperature;
+        problem_.topP = o.topP;
+        problem_.minP = o.minP;
+        problem_.seed = o.seed;
+        problem_.offset = o.offset;
+    }
+
+    Operand ReadSetting(const XTensor* tensor, const char* name, Type type) {
+        if (tensor == nullptr) return {};
+        arguments_.Read(tensor, name, type);
+        if (tensor->order > 1 || (tensor->unitNum != 1 && tensor->unitNum != problem_.rows)) {
+            arguments_.Fail(name, " has shape ", tensor->ShapeString(), " but must have shape [",
+                            problem_.rows, "], [1] or []");
+        }
+        return beam::OperandOf(*tensor, tensor->order);
+    }
+
+    Operand Write(const XTensor* tensor, const char* name, Type type, const XTensor* twin = nullptr) {
+        arguments_.Write(tensor, name, type, OutputShape(), twin);
+        return beam::OperandOf(*tensor, 1);
+    }
+
+    // Of either of TopK's two results.
+    [[nodiscard]] std::size_t ListBytes() const {
+        return front::AlignedBytes(problem_.rows * problem_.Listed() * sizeof(int));
+    }
+    [[nodiscard]] std::size_t ResultBytes() const { return 2 * ListBytes(); }
+    [[nodiscard]] std::size_t OwnBytes() const { return ResultBytes() + front::AlignedBytes(DrawBytes()); }
+
+    [[nodiscard]] std::size_t DrawBytes() const {
+        if constexpr (KBEST_WITH_CUDA) {
+            if (logits_.devID >= 0)
+                return problem_.ReadsWholeRows() ? WholeRowScratchBytes(problem_, Multiprocessors()) : 0;
+        }
+        return CpuScratchBytes(problem_);
+    }
+
+    [[nodiscard]] int Multiprocessors() const { return GDevs.GetGPU(logits_.devID).limits.multiprocessors; }
+
+    void ListBest(std::byte* results, const Context& context) {
+        const Shape shape{problem_.rows, problem_.Listed()};
+        XTensor values = WrapTensor(results, shape, logits_.dataType, logits_.devID);
+        XTensor index = WrapTensor(results + ListBytes(), shape, X_INT, logits_.devID);
+        TopK(logits_, values, index, 1, problem_.Listed(), {.context = context});
+        problem_.bestLogits = values.data;
+        problem_.bestWords = static_cast<const int*>(index.data);
+    }
+
+    void Draw(void* scratch) const {
+        if constexpr (KBEST_WITH_CUDA) {
+            if (logits_.devID >= 0) {
+                CUstream_st* stream = options_.context.stream.HandleFor(logits_.devID);
+                if (!problem_.ReadsWholeRows()) return LaunchShortlistDraw(problem_, stream);
+                return LaunchWholeRowDraw(problem_, scratch, Multiprocessors(), stream);
+            }
+        }
+        RunCpu(problem_, scratch);
+    }
+
+    beam::Arguments arguments_;
+    const XTensor& logits_;
+    const SampleOptions& options_;
+    Problem problem_;
+};
+
+}  // namespace
+}  // namespace sampling
+
+void _Sample(const XTensor* logits, XTensor* words, XTensor* logProbs, const SampleOptions& options) {
+    sampling::Sampler(logits, options).Run(words, logProbs);
+}
+
+void Sample(const XTensor& logits, OutputTensor words, const SampleOptions& options) {
+    _Sample(&logits, words.tensor, nullptr, options);
+}
+
+void Sample(const XTensor& logits, OutputTensor words, OutputTensor logProbs, const SampleOptions& options) {
+    _Sample(&logits, words.tensor, logProbs.tensor, options);
+}
+
+SampleResult Sample(const XTensor& logits, const SampleOptions& options) {
+    sampling::Sampler sampler(&logits, options);
+    front::CheckIndexType(sampling::kOperator, options.indexType, "indexType");
+    const auto make = [&](TENSOR_DATA_TYPE type) {
+        return MakeTensor(sampler.OutputShape(), type, logits.devID, options.context, sampling::kOperator);
+    };
+    SampleResult result{make(options.indexType), make(X_FLOAT)};
+    sampler.Run(&result.words, &result.logProbs);
+    return result;
+}
+
+std::size_t SampleScratchBytes(const XTensor& logits, const SampleOptions& options) {
+    return sampling::Sampler(&logits, options).ScratchBytes();
+}
+
+}  // namespace kbest
