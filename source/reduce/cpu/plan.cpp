@@ -1,0 +1,36 @@
+#include "reduce/cpu/plan.h"
+
+#include <algorithm>
+
+#include "topk/cpu/cpu_topk.h"
+
+namespace kbest::reduce::cpu {
+
+Plan MakePlan(const RowView& input) {
+    Plan plan{.rows = input.rows, .n = input.n};
+    plan.groupRows = input.IsColumnar() || input.n <= kChunkItems ? kMaxGroupRows : 1;
+    plan.groups = DivideUp(input.rows, plan.groupRows);
+    plan.segments = DivideUp(input.n, kSegmentItems);
+
+    // A thread is worth waking for about a segment of work.
+    const std::int64_t worthwhile =
+        std::min(input.rows * input.n / kSegmentItems, plan.groups * plan.segments);
+    plan.threads =
+        worthwhile > 1 ? static_cast<int>(std::min<std::int64_t>(worthwhile, topk::CpuThreads())) : 1;
+    // Whole rows stay in their thread's cache between two passes, so they are split only to even out the
+    // work.
+    plan.isSplit = plan.segments > 1 && plan.groups < 4 * plan.threads && plan.groups % plan.threads != 0;
+    if (plan.isSplit) plan.scratchBytes = plan.groups * plan.segments * kMaxGroupRows * kMaxStateBytes;
+    return plan;
+}
+
+void RunTasks(const Plan& plan, std::int64_t count, const std::function<void(std::int64_t)>& task) {
+    if (plan.threads == 1) {
+        for (std::int64_t i = 0; i < count; ++i) task(i);
+        return;
+    }
+#pragma omp parallel for schedule(static) num_threads(plan.threads)
+    for (std::int64_t i = 0; i < count; ++i) task(i);
+}
+
+}  // namespace kbest::reduce::cpu

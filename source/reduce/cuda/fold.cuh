@@ -1,0 +1,60 @@
+// Folds rows on a GPU, along the tree that tiling.h describes. An Op has:
+//
+//     State
+//     State Identity()                        which Merge must leave the other state unchanged by
+//     State Leaf(const Tiling&, const Run&)   loads and folds a run; all threads call it
+//     State Merge(State left, State right)
+//     void Finish(row, State)
+#pragma once
+
+#include "reduce/cuda/items.cuh"
+
+namespace kbest::reduce::cuda {
+
+// Folds the input, or the `earlier` states if there are any. It leaves a state for each piece in `states`, or
+// finishes the rows if that is null.
+template <class Op, class State = typename Op::State>
+__global__ void __launch_bounds__(kMaxThreads)
+    FoldKernel(const Tiling tiling, const Op op, const State* earlier, State* states) {
+    const Place place(tiling, blockIdx.x);
+    select::AwaitEarlierKernels();
+    select::AdmitNextKernel();
+
+    // Lane i keeps the state of tile i.
+    State kept = op.Identity();
+#pragma unroll 1
+    for (int step = 0; step < tiling.steps; ++step) {
+        const Run run = place.RunAt(tiling, step);
+        State state = op.Identity();
+        if (earlier == nullptr) {
+            state = op.Leaf(tiling, run);
+        } else if (run.count > 0) {
+            state = earlier[run.row * tiling.n + run.first];
+        }
+        state = place.Climb(op, state, tiling.laneBits);
+        if (place.lane == step) kept = state;
+    }
+    if (tiling.steps > 1) kept = place.Climb(op, kept, kStepBits);
+
+    if (place.lane != 0 || place.row >= tiling.rows) return;
+    if (states == nullptr) return op.Finish(place.row, kept);
+    states[place.row * tiling.pieces + place.piece] = kept;
+}
+
+// `scratch` holds FoldBytes.
+template <class Op>
+void FoldRows(const char* what, const Op& op, Tiling tiling, const DeviceLimits& limits, void* scratch,
+              cudaStream_t stream) {
+    using State = typename Op::State;
+    const State* earlier = nullptr;
+    for (auto* room = static_cast<std::byte*>(scratch); tiling.pieces > 1;
+         tiling = PlanMerge(tiling, limits)) {
+        auto* states = reinterpret_cast<State*>(room);
+        LaunchTiles<FoldKernel<Op>>(what, tiling, stream, op, earlier, states);
+        earlier = states;
+        room += PieceBytes(tiling, sizeof(State));
+    }
+    LaunchTiles<FoldKernel<Op>>(what, tiling, stream, op, earlier, static_cast<State*>(nullptr));
+}
+
+}  // namespace kbest::reduce::cuda

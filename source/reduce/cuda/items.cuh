@@ -1,0 +1,184 @@
+// A thread's run of wide items in registers, and its way from and to global memory.
+//
+// Where rows are contiguous, a warp moves its 32 runs together through its shared slots, so that neighbouring
+// lanes touch neighbouring addresses. Otherwise each thread moves its own, which coalesces across rows.
+#pragma once
+
+#include <cuda_pipeline_primitives.h>
+
+#include "reduce/cuda/place.cuh"
+
+namespace kbest::reduce::cuda {
+
+// The runs of a warp, each of kItems elements of type T.
+template <class T, int kItems>
+class WarpRuns {
+public:
+    static constexpr int kVectorItems = sizeof(uint4) / sizeof(T);
+
+    // The same for all of a launch. Rows that share a warp must be evenly spaced, and tiny ones coalesce
+    // anyway.
+    __device__ static bool Suits(const Tiling& tiling, const RowView& view) {
+        return !tiling.isAcross && view.along == 1 && tiling.n > 8 &&
+               (tiling.laneBits >= kWarpBits || view.innerCount == 1);
+    }
+
+    __device__ WarpRuns(const Tiling& tiling, const RowView& view, const Run& run) : stride_(view.outer) {
+        const int laneBits = min(tiling.laneBits, kWarpBits);
+        const std::int64_t row = run.row - (LaneId() >> laneBits);
+        const std::int64_t first = run.first - (LaneId() & ((1 << laneBits) - 1)) * kItems;
+        start_ = view.At<T>(row, first);
+        spanBits_ = laneBits + tiling.runBits;
+        rows_ = Place::Clamp(tiling.rows - row, kWarpSize >> laneBits);
+        count_ = Place::Clamp(tiling.n - first, 1 << spanBits_);
+    }
+
+    // The calling thread's run in shared memory. An odd number of vectors from one to the next avoids bank
+    // conflicts.
+    __device__ static uint4* Own() { return reinterpret_cast<uint4*>(Shared(LaneId() * kItems)); }
+
+    __device__ void Fetch() const {
+        ForEachUnit([](bool exists, auto* global, auto* shared) {
+            if constexpr (sizeof(*global) >= 4) {
+                if (exists) __pipeline_memcpy_async(shared, global, sizeof(*global));
+            } else {
+                *shared = exists ? *global : T{};
+            }
+        });
+        __pipeline_commit();
+        __pipeline_wait_prior(0);
+        __syncwarp();
+    }
+
+    __device__ void Flush() const {
+        __syncwarp();
+        ForEachUnit([](bool exists, auto* global, auto* shared) {
+            if (exists) *global = *shared;
+        });
+    }
+
+private:
+    __device__ static char* Shared(unsigned item) {
+        constexpr unsigned kRunStride = kItems * sizeof(T) | sizeof(uint4);
+        return Slot(threadIdx.x - LaneId()) + item / kItems * kRunStride + item % kItems * sizeof(T);
+    }
+
+    // Vectors where all of them are aligned and whole, and else elements.
+    template <class Move>
+    __device__ void ForEachUnit(Move move) const {
+        const bool hasVectors = reinterpret_cast<std::uintptr_t>(start_) % sizeof(uint4) == 0 &&
+                                count_ % kVectorItems == 0 && (rows_ <= 1 || stride_ % kVectorItems == 0);
+        if (hasVectors) return ForEach<uint4>(move);
+        ForEach<T>(move);
+    }
+
+    template <class Unit, class Move>
+    __device__ void ForEach(Move move) const {
+        constexpr int kWidth = sizeof(Unit) / sizeof(T);
+#pragma unroll(sizeof(Unit) < 4 ? 16 : 8)
+        for (int i = 0; i < kItems / kWidth; ++i) {
+            const int item = (i * kWarpSize + LaneId()) * kWidth;
+            const int row = item >> spanBits_;
+            const int position = item - (row << spanBits_);
+            move(row < rows_ && position < count_,
+                 reinterpret_cast<Unit*>(start_ + (row * stride_ + position)),
+                 reinterpret_cast<Unit*>(Shared(item)));
+        }
+    }
+
+    T* start_;
+    std::int64_t stride_;
+    int spanBits_;  // the logarithm of the places that each row has
+    int rows_;
+    int count_;  // of each row's items
+};
+
+template <class Wide>
+struct Items {
+    static constexpr int kCount = kRunBytes / sizeof(Wide);
+
+    Wide at[kCount];
+
+    // All threads call it. Items past run.count hold anything until Pad. Source is the input's own wide type.
+    template <class Source = Wide>
+    __device__ void Load(const Tiling& tiling, const RowView& input, const Run& run) {
+        VisitElementType<Source>(input.type, [&]<class T>(T) { LoadAs<T>(tiling, input, run); });
+    }
+
+    // All threads call it, as their last use of shared memory.
+    __device__ void Store(const Tiling& tiling, const RowView& output, const Run& run) const {
+        VisitElementType<Wide>(output.type, [&]<class T>(T) { StoreAs<T>(tiling, output, run); });
+    }
+
+    __device__ void Pad(const Run& run, Wide padding) {
+        if (run.count == kCount) return;
+#pragma unroll
+        for (int i = 0; i < kCount; ++i) at[i] = i < run.count ? at[i] : padding;
+    }
+
+    template <class Function>
+    __device__ void Map(Function function) {
+#pragma unroll
+        for (int i = 0; i < kCount; ++i) at[i] = function(at[i]);
+    }
+
+    // Combines leaf(item) along the tree.
+    template <int kFirst = 0, int kSize = kCount, class Leaf, class Combine>
+    __device__ Wide Fold(Leaf leaf, Combine combine) const {
+        if constexpr (kSize == 1) {
+            return leaf(at[kFirst]);
+        } else {
+            const Wide left = Fold<kFirst, kSize / 2>(leaf, combine);
+            return combine(left, Fold<kFirst + kSize / 2, kSize / 2>(leaf, combine));
+        }
+    }
+
+private:
+    template <class T>
+    __device__ void LoadAs(const Tiling& tiling, const RowView& input, const Run& run) {
+        using Warp = WarpRuns<T, kCount>;
+        if (!Warp::Suits(tiling, input)) {
+            const T* item = input.At<T>(run.row, run.first);
+#pragma unroll
+            for (int i = 0; i < kCount; ++i, item += input.along)
+                at[i] = ToWide<Wide>(i < run.count ? *item : T{});
+            return;
+        }
+        Warp(tiling, input, run).Fetch();
+#pragma unroll
+        for (int v = 0; v < kCount / Warp::kVectorItems; ++v) {
+            const uint4 vector = Warp::Own()[v];
+            T elements[Warp::kVectorItems];
+            memcpy(elements, &vector, sizeof vector);
+#pragma unroll
+            for (int i = 0; i < Warp::kVectorItems; ++i)
+                at[v * Warp::kVectorItems + i] = ToWide<Wide>(elements[i]);
+        }
+        __syncwarp();  // the slots are free again only when every lane has its run
+    }
+
+    template <class T>
+    __device__ void StoreAs(const Tiling& tiling, const RowView& output, const Run& run) const {
+        using Warp = WarpRuns<T, kCount>;
+        if (!Warp::Suits(tiling, output)) {
+            T* item = output.At<T>(run.row, run.first);
+#pragma unroll
+            for (int i = 0; i < kCount; ++i, item += output.along) {
+                if (i < run.count) *item = FromWide<T>(at[i]);
+            }
+            return;
+        }
+        __syncwarp();  // a narrow run lies in another lane's slot, which that lane may still be reading
+#pragma unroll
+        for (int v = 0; v < kCount / Warp::kVectorItems; ++v) {
+            T elements[Warp::kVectorItems];
+#pragma unroll
+            for (int i = 0; i < Warp::kVectorItems; ++i)
+                elements[i] = FromWide<T>(at[v * Warp::kVectorItems + i]);
+            Warp::Own()[v] = math::BitCast<uint4>(elements);
+        }
+        Warp(tiling, output, run).Flush();
+    }
+};
+
+}  // namespace kbest::reduce::cuda

@@ -1,0 +1,48 @@
+#include "reduce/frame.h"
+
+#include <algorithm>
+#include <string>
+
+namespace kbest::reduce {
+
+Types SumTypes(TENSOR_DATA_TYPE input) {
+    static constexpr TENSOR_DATA_TYPE kIntegers[] = {X_INT64, X_INT, X_INT8};
+    static constexpr TENSOR_DATA_TYPE kHalf[] = {X_FLOAT16, X_FLOAT};
+    static constexpr TENSOR_DATA_TYPE kBrainHalf[] = {X_BFLOAT16, X_FLOAT};
+    if (IsInteger(input)) return {kIntegers, std::ranges::find(kIntegers, input) + 1};
+    if (input == X_FLOAT16) return kHalf;
+    if (input == X_BFLOAT16) return kBrainHalf;
+    return OnlyType(input);
+}
+
+Types OnlyType(TENSOR_DATA_TYPE type) { return {std::ranges::find(kAllDataTypes, type), 1}; }
+
+void RequireType(const front::Call& call, const char* name, TENSOR_DATA_TYPE type, Types types) {
+    if (std::ranges::find(types, type) != types.end()) return;
+    std::string names;
+    for (const TENSOR_DATA_TYPE allowed : types)
+        names.append(names.empty() ? "" : " or ").append(DataTypeName(allowed));
+    call.Fail(name, " is ", DataTypeName(type), " but with an input of ", DataTypeName(call.Input().dataType),
+              " it must be ", names);
+}
+
+void AddOutput(front::Call& call, XTensor* output, const OutputRule& rule) {
+    constexpr const char* kName = "the output";
+    if (output != nullptr && output->order < 0) {
+        const TENSOR_DATA_TYPE type = rule.newType.value_or(rule.types.front());
+        RequireType(call, kName, type, rule.types);
+        *output = call.NewOutput(rule.keepDim ? front::Sized("size", 1) : rule.along, type);
+    }
+    const bool isLikeInput = rule.along.kind == front::Along::kInputSize;
+    call.Write(kOutput, output, kName, rule.along,
+               isLikeInput ? front::InPlace::kAllowed : front::InPlace::kNever);
+    RequireType(call, kName, output->dataType, rule.types);
+}
+
+RowView ViewOf(const front::Call& call, const front::Rows& rows, Slot slot) {
+    const XTensor* tensor = call.At(slot).tensor;
+    if (tensor == nullptr) return {};
+    return {rows[slot], tensor->dataType, rows.Outer() * rows.Inner(), rows.Length(), rows.Inner()};
+}
+
+}  // namespace kbest::reduce

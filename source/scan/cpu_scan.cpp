@@ -1,0 +1,63 @@
+// CumSum on the host. A chunk starts from the sum of the segments before it plus that of the chunks before
+// it.
+#include <utility>
+
+#include "reduce/cpu/fold.h"
+#include "reduce/cpu/sum_op.h"
+#include "scan/problem.h"
+
+namespace kbest::scan {
+namespace {
+
+namespace cpu = reduce::cpu;
+
+template <class Wide>
+void ScanRows(const Problem& problem, const cpu::Plan& plan, void* scratch) {
+    using Sums = cpu::States<cpu::SumOp<Wide>>;
+    const reduce::SumProblem plainSum{};
+    const cpu::SumOp<Wide> op{plainSum};
+    const cpu::Fold fold(op, plan, problem.input, scratch);
+
+    // Returns the segment's own sums, unless it is the last.
+    const auto scanSegment = [&](std::int64_t group, std::int64_t segment, const Sums& before) {
+        Sums sums{};
+        cpu::ForEachChunk<Wide>(plan, problem.input, group, segment,
+                                [&](auto& tile, const cpu::Chunk& chunk) {
+                                    for (int r = 0; r < chunk.rows; ++r) {
+                                        const auto base = static_cast<Wide>(reduce::Plus(before[r], sums[r]));
+                                        if (chunk.first + chunk.count < plan.n)
+                                            op.Add(sums[r], tile, chunk, r);
+                                        op.kernels.scan(tile.Input(r), tile.Output(problem.output, chunk, r),
+                                                        chunk.count, base, problem.isExclusive);
+                                    }
+                                    tile.Store(problem.output, chunk);
+                                });
+        return sums;
+    };
+
+    if (!plan.isSplit) {
+        return cpu::ForEachTask(plan, plan.groups, [&](std::int64_t group) {
+            Sums before{};
+            for (std::int64_t segment = 0; segment < plan.segments; ++segment)
+                fold.Merge(before, scanSegment(group, segment, before), group);
+        });
+    }
+    for (std::int64_t group = 0; group < plan.groups; ++group) {
+        Sums before{};
+        for (Sums& sums : fold.Stored(group)) fold.Merge(before, std::exchange(sums, before), group);
+    }
+    cpu::ForEachTask(plan, plan.groups * plan.segments, [&](std::int64_t i) {
+        const std::int64_t group = i / plan.segments;
+        const std::int64_t segment = i % plan.segments;
+        scanSegment(group, segment, fold.Stored(group)[segment]);
+    });
+}
+
+}  // namespace
+
+void RunCpu(const Problem& problem, const cpu::Plan& plan, void* scratch) {
+    reduce::VisitWideType(problem.input.type,
+                          [&]<class Wide>(Wide) { ScanRows<Wide>(problem, plan, scratch); });
+}
+
+}  // namespace kbest::scan

@@ -1,0 +1,79 @@
+// Softmax and LogSoftmax on the host: one pass for each row's maximum and sum, and one to write.
+#include <cmath>
+
+#include "reduce/cpu/fold.h"
+#include "reduce/cpu/kernels.h"
+#include "softmax/problem.h"
+
+namespace kbest::softmax {
+namespace {
+
+namespace cpu = reduce::cpu;
+
+struct SumExpOp {
+    using Wide = float;
+
+    struct State {
+        float maximum;
+        double sum;  // of e^(x - maximum)
+
+        void RaiseTo(float other) {
+            if (!(other > maximum)) return;
+            if (sum != 0) sum *= std::exp(static_cast<double>(maximum) - other);
+            maximum = other;
+        }
+    };
+
+    const cpu::SoftmaxKernels& kernels = cpu::Choose<cpu::SoftmaxKernels>();
+
+    [[nodiscard]] State Identity() const { return {kLeastMaximum, 0}; }
+
+    void Add(State& state, const cpu::Tile<float>& tile, const cpu::Chunk& chunk, int r) const {
+        state.RaiseTo(kernels.maximum(tile.Input(r), chunk.count, kLeastMaximum));
+        state.sum += kernels.sumExp(tile.Input(r), chunk.count, state.maximum);
+    }
+
+    void Merge(State& state, State later) const {
+        state.RaiseTo(later.maximum);
+        later.RaiseTo(state.maximum);
+        state.sum += later.sum;
+    }
+};
+
+}  // namespace
+
+void RunCpu(const Problem& problem, const cpu::Plan& plan, void* scratch) {
+    using Totals = cpu::States<SumExpOp>;
+    const SumExpOp op;
+    const cpu::Fold fold(op, plan, problem.input, scratch);
+
+    const auto writeSegment = [&](std::int64_t group, std::int64_t segment, const Totals& totals) {
+        std::array<float, cpu::kMaxGroupRows> normalizers{};
+        for (int r = 0; r < cpu::RowsOfGroup(plan, group); ++r)
+            normalizers[r] = problem.Normalizer(totals[r].sum);
+        cpu::ForEachChunk<float>(
+            plan, problem.input, group, segment, [&](auto& tile, const cpu::Chunk& chunk) {
+                for (int r = 0; r < chunk.rows; ++r) {
+                    op.kernels.normalize(tile.Input(r), tile.Output(problem.output, chunk, r), chunk.count,
+                                         totals[r].maximum, normalizers[r], problem.isLog);
+                }
+                tile.Store(problem.output, chunk);
+            });
+    };
+
+    if (!plan.isSplit) {
+        return cpu::ForEachTask(plan, plan.groups, [&](std::int64_t group) {
+            const Totals totals = fold.Totals(group);
+            for (std::int64_t segment = 0; segment < plan.segments; ++segment)
+                writeSegment(group, segment, totals);
+        });
+    }
+    for (std::int64_t group = 0; group < plan.groups; ++group)
+        fold.Stored(group).front() = fold.Totals(group);
+    cpu::ForEachTask(plan, plan.groups * plan.segments, [&](std::int64_t i) {
+        const std::int64_t group = i / plan.segments;
+        writeSegment(group, i % plan.segments, fold.Stored(group).front());
+    });
+}
+
+}  // namespace kbest::softmax

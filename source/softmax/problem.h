@@ -1,0 +1,32 @@
+// What Softmax and LogSoftmax compute.
+#pragma once
+
+#include <cfloat>
+
+#include "reduce/problem.h"
+
+namespace kbest::softmax {
+
+// A row's maximum is taken to be at least this. Then -inf minus it is -inf, not NaN, and a row that is all
+// -inf has the sum 0. A NaN or +inf makes the sum NaN.
+inline constexpr float kLeastMaximum = -FLT_MAX;
+
+struct Problem {
+    reduce::RowView input;
+    reduce::RowView output;  // may be the input
+    bool isLog = false;
+
+    // What is subtracted from x - maximum for LogSoftmax, and else what its exponential is multiplied by.
+    template <class Real>
+    [[nodiscard]] KBEST_HOST_DEVICE float Normalizer(Real sum) const {
+        if (sum == 0) return 0;
+        return static_cast<float>(isLog ? std::log(sum) : 1 / sum);
+    }
+};
+
+void RunCpu(const Problem& problem, const reduce::cpu::Plan& plan, void* scratch);
+
+std::size_t CudaScratchBytes(const Problem& problem, const DeviceLimits& limits);
+void RunCuda(const Problem& problem, const DeviceLimits& limits, void* scratch, CUstream_st* stream);
+
+}  // namespace kbest::softmax
