@@ -158,7 +158,7 @@ private:
         if (n == 0 || std::ssize(seen) < n) return false;
         Words ngram(seen.end() - (n - 1), seen.end());
         ngram.push_back(word);
-        return !std::ranges::search(seen, ngram).empty();
+        return std::search(seen.begin(), seen.end(), ngram.begin(), ngram.end()) != seen.end();
     }
 
     // All allowed continuations, most probable first.
