@@ -24,6 +24,7 @@ kbest_add_sample_parts(kbest_demo_parts demo/next_words.cpp demo/recording.cpp)
 kbest_add_sample_program(kbest_demo demo/main.cpp kbest_demo_parts)
 
 kbest_add_sample_program(kbest_example example.cpp kbest::kbest)
+add_subdirectory(decode)
 
 if(KBEST_CUDA)
   add_subdirectory(block)
