@@ -1,0 +1,45 @@
+// Turns the C structs of one call into C++ values.
+#pragma once
+
+#include <kbest/c_api.h>
+#include <kbest/context.h>
+#include <kbest/xtensor.h>
+
+#include <array>
+#include <cstddef>
+#include <optional>
+
+namespace kbest::capi {
+
+// Its messages name the C function and the argument. The tensors that it returns live as long as it does.
+class Arguments {
+public:
+    explicit Arguments(const char* function) : function_(function) {}
+
+    // `given`, whatever header it was compiled with, over `defaults`. Null gives the defaults.
+    template <class Struct>
+    Struct Read(const Struct* given, Struct defaults, const char* name) const {
+        if (given != nullptr) CopyKnownFields(given, &defaults, sizeof(Struct), name);
+        if constexpr (requires { defaults.reserved; }) CheckReserved(defaults.reserved, name);
+        return defaults;
+    }
+
+    XTensor* Tensor(const kbest_tensor* given, const char* name);
+    // Null for null.
+    XTensor* OptionalTensor(const kbest_tensor* given, const char* name);
+    Context ContextOn(int devID, const kbest_context* given) const;
+    std::size_t& Bytes(std::size_t* given) const;
+
+private:
+    static constexpr std::size_t kMostTensors = 10;  // of kbest_beam_step, and of kbest_sample
+
+    void CopyKnownFields(const void* given, void* known, std::size_t knownSize, const char* name) const;
+    void CheckReserved(int reserved, const char* name) const;
+    void CheckNotNull(const void* given, const char* name) const;
+
+    const char* function_;
+    std::array<std::optional<XTensor>, kMostTensors> tensors_;
+    std::size_t tensorCount_ = 0;
+};
+
+}  // namespace kbest::capi

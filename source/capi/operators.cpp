@@ -1,0 +1,162 @@
+// The C operators and their scratch queries.
+#include <kbest/beam_step.h>
+#include <kbest/c_api.h>
+#include <kbest/sample.h>
+#include <kbest/sort.h>
+#include <kbest/topk.h>
+
+#include "capi/arguments.h"
+#include "capi/status.h"
+
+namespace kbest::capi {
+namespace {
+
+TopKOptions Convert(Arguments& arguments, const kbest_topk_options* given, const Context& context = {}) {
+    const auto options = arguments.Read(given, KBEST_TOPK_OPTIONS_INIT, "options");
+    return {.largest = options.largest != 0,
+            .isSorted = options.sorted != 0,
+            .lengths = arguments.OptionalTensor(options.lengths, "lengths"),
+            .context = context};
+}
+
+SortOptions Convert(Arguments& arguments, const kbest_sort_options* given, const Context& context = {}) {
+    const auto options = arguments.Read(given, KBEST_SORT_OPTIONS_INIT, "options");
+    return {.descending = options.descending != 0, .context = context};
+}
+
+BeamStepOptions Convert(Arguments& arguments, const kbest_beam_step_options* given,
+                        const Context& context = {}) {
+    const auto options = arguments.Read(given, KBEST_BEAM_STEP_OPTIONS_INIT, "options");
+    return {.isLogProbs = options.is_log_probs != 0,
+            .temperature = options.temperature,
+            .logitBias = arguments.OptionalTensor(options.logit_bias, "logit_bias"),
+            .bannedWords = arguments.OptionalTensor(options.banned_words, "banned_words"),
+            .repeatedWords = arguments.OptionalTensor(options.repeated_words, "repeated_words"),
+            .repetitionPenalty = options.repetition_penalty,
+            .forcedWords = arguments.OptionalTensor(options.forced_words, "forced_words"),
+            .finished = arguments.OptionalTensor(options.finished, "finished"),
+            .padWord = options.pad_word,
+            .context = context};
+}
+
+SampleOptions Convert(Arguments& arguments, const kbest_sample_options* given, const Context& context = {}) {
+    const auto options = arguments.Read(given, KBEST_SAMPLE_OPTIONS_INIT, "options");
+    return {.temperature = options.temperature,
+            .topK = options.top_k,
+            .topP = options.top_p,
+            .minP = options.min_p,
+            .seed = options.seed,
+            .offset = options.offset,
+            .temperatures = arguments.OptionalTensor(options.temperatures, "temperatures"),
+            .topKs = arguments.OptionalTensor(options.top_ks, "top_ks"),
+            .topPs = arguments.OptionalTensor(options.top_ps, "top_ps"),
+            .minPs = arguments.OptionalTensor(options.min_ps, "min_ps"),
+            .seeds = arguments.OptionalTensor(options.seeds, "seeds"),
+            .offsets = arguments.OptionalTensor(options.offsets, "offsets"),
+            .nextOffsets = arguments.OptionalTensor(options.next_offsets, "next_offsets"),
+            .context = context};
+}
+
+// The tensors of TopK and of Sort.
+struct Ranking {
+    Ranking(Arguments& arguments, const kbest_tensor* input, const kbest_tensor* values,
+            const kbest_tensor* positions)
+        : a(arguments.Tensor(input, "input")),
+          b(arguments.Tensor(values, "values")),
+          index(arguments.OptionalTensor(positions, "index")) {}
+
+    const XTensor* a;
+    XTensor* b;
+    XTensor* index;
+};
+
+}  // namespace
+}  // namespace kbest::capi
+
+using namespace kbest;
+using namespace kbest::capi;
+
+kbest_status kbest_topk(const kbest_tensor* input, const kbest_tensor* values, const kbest_tensor* index,
+                        int32_t dim, int64_t k, const kbest_topk_options* options,
+                        const kbest_context* context) {
+    return Guarded([&] {
+        Arguments arguments("kbest_topk");
+        const auto [a, b, positions] = Ranking(arguments, input, values, index);
+        _TopK(a, b, positions, dim, k, Convert(arguments, options, arguments.ContextOn(a->devID, context)));
+    });
+}
+
+kbest_status kbest_topk_scratch_bytes(const kbest_tensor* input, const kbest_tensor* values,
+                                      const kbest_tensor* index, int32_t dim, int64_t k,
+                                      const kbest_topk_options* options, size_t* bytes) {
+    return Guarded([&] {
+        Arguments arguments("kbest_topk_scratch_bytes");
+        const auto [a, b, positions] = Ranking(arguments, input, values, index);
+        const TopKOptions converted = Convert(arguments, options);
+        const TopKPlan plan = positions == nullptr ? PlanTopK(*a, *b, dim, k, converted)
+                                                   : PlanTopK(*a, *b, *positions, dim, k, converted);
+        arguments.Bytes(bytes) = plan.scratchBytes;
+    });
+}
+
+kbest_status kbest_sort(const kbest_tensor* input, const kbest_tensor* values, const kbest_tensor* index,
+                        int32_t dim, const kbest_sort_options* options, const kbest_context* context) {
+    return Guarded([&] {
+        Arguments arguments("kbest_sort");
+        const auto [a, b, positions] = Ranking(arguments, input, values, index);
+        _Sort(a, b, positions, dim, Convert(arguments, options, arguments.ContextOn(a->devID, context)));
+    });
+}
+
+kbest_status kbest_sort_scratch_bytes(const kbest_tensor* input, const kbest_tensor* values,
+                                      const kbest_tensor* index, int32_t dim,
+                                      const kbest_sort_options* options, size_t* bytes) {
+    return Guarded([&] {
+        Arguments arguments("kbest_sort_scratch_bytes");
+        const auto [a, b, positions] = Ranking(arguments, input, values, index);
+        arguments.Bytes(bytes) = SortScratchBytes(a, b, positions, dim, Convert(arguments, options));
+    });
+}
+
+kbest_status kbest_beam_step(const kbest_tensor* logits, const kbest_tensor* beam_scores,
+                             const kbest_tensor* scores, const kbest_tensor* parents,
+                             const kbest_tensor* words, int64_t k, const kbest_beam_step_options* options,
+                             const kbest_context* context) {
+    return Guarded([&] {
+        Arguments arguments("kbest_beam_step");
+        const XTensor* input = arguments.Tensor(logits, "logits");
+        _BeamStep(input, arguments.Tensor(beam_scores, "beam_scores"), arguments.Tensor(scores, "scores"),
+                  arguments.Tensor(parents, "parents"), arguments.Tensor(words, "words"), k,
+                  Convert(arguments, options, arguments.ContextOn(input->devID, context)));
+    });
+}
+
+kbest_status kbest_beam_step_scratch_bytes(const kbest_tensor* logits, const kbest_tensor* beam_scores,
+                                           int64_t k, const kbest_beam_step_options* options, size_t* bytes) {
+    return Guarded([&] {
+        Arguments arguments("kbest_beam_step_scratch_bytes");
+        const XTensor* input = arguments.Tensor(logits, "logits");
+        arguments.Bytes(bytes) = BeamStepScratchBytes(*input, *arguments.Tensor(beam_scores, "beam_scores"),
+                                                      k, Convert(arguments, options));
+    });
+}
+
+kbest_status kbest_sample(const kbest_tensor* logits, const kbest_tensor* words,
+                          const kbest_tensor* log_probs, const kbest_sample_options* options,
+                          const kbest_context* context) {
+    return Guarded([&] {
+        Arguments arguments("kbest_sample");
+        const XTensor* input = arguments.Tensor(logits, "logits");
+        _Sample(input, arguments.Tensor(words, "words"), arguments.OptionalTensor(log_probs, "log_probs"),
+                Convert(arguments, options, arguments.ContextOn(input->devID, context)));
+    });
+}
+
+kbest_status kbest_sample_scratch_bytes(const kbest_tensor* logits, const kbest_sample_options* options,
+                                        size_t* bytes) {
+    return Guarded([&] {
+        Arguments arguments("kbest_sample_scratch_bytes");
+        const XTensor* input = arguments.Tensor(logits, "logits");
+        arguments.Bytes(bytes) = SampleScratchBytes(*input, Convert(arguments, options));
+    });
+}

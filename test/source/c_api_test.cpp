@@ -1,0 +1,402 @@
+// The C functions give what the C++ operators give, and turn every failure into a status.
+#include <gmock/gmock.h>
+#include <kbest/beam_step.h>
+#include <kbest/c_api.h>
+#include <kbest/devices.h>
+#include <kbest/graph.h>
+#include <kbest/sample.h>
+#include <kbest/tensor_copy.h>
+#include <kbest/tensor_init.h>
+#include <kbest/tensor_view.h>
+
+#include <cstring>
+#include <functional>
+#include <list>
+#include <thread>
+
+#include "capi/status.h"
+#include "support/data.h"
+#include "support/devices.h"
+#include "support/tensors.h"
+
+namespace kbest::test::c_api_test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+// A field that is added later must not land in an older struct's padding, which callers do not clear.
+static_assert(std::has_unique_object_representations_v<kbest_tensor> &&
+              std::has_unique_object_representations_v<kbest_context> &&
+              std::has_unique_object_representations_v<kbest_topk_options> &&
+              std::has_unique_object_representations_v<kbest_sort_options>);
+// These offsets are the ABI.
+static_assert(offsetof(kbest_tensor, strides) == 40 && offsetof(kbest_context, scratch_bytes) == 24 &&
+              offsetof(kbest_topk_options, lengths) == 16 && offsetof(kbest_sort_options, reserved) == 12 &&
+              offsetof(kbest_beam_step_options, finished) == 64 &&
+              offsetof(kbest_sample_options, next_offsets) == 96);
+
+testing::AssertionResult IsOk(kbest_status status) {
+    if (status == KBEST_OK) return testing::AssertionSuccess();
+    return testing::AssertionFailure() << kbest_status_name(status) << ": " << kbest_last_error();
+}
+
+void ExpectFailure(kbest_status status, kbest_status expected, const char* text) {
+    EXPECT_STREQ(kbest_status_name(status), kbest_status_name(expected)) << text;
+    EXPECT_THAT(kbest_last_error(), HasSubstr(text));
+}
+
+class CApiTest : public DeviceTest {
+protected:
+    // It points into `tensor`, which must outlive its use.
+    kbest_tensor* C(const XTensor& tensor) {
+        kbest_tensor view =
+            KBEST_TENSOR_INIT(tensor.data, tensor.dataType, devID, tensor.order, tensor.dimSize);
+        if (!tensor.IsContiguous()) view.strides = tensor.strides;
+        return &views_.emplace_back(view);
+    }
+
+    XTensor Zeros(const Shape& shape, TENSOR_DATA_TYPE type = X_FLOAT) const {
+        XTensor tensor = MakeTensor(shape, type, devID);
+        tensor.SetZeroAll();
+        return tensor;
+    }
+
+    template <class T>
+    XTensor Of(const Shape& shape, const std::vector<T>& items) const {
+        return CopyToDevice(WrapTensor(items.data(), shape), devID);
+    }
+
+    XTensor Random(const Shape& shape) const {
+        XTensor tensor = ToTensor(MakeRows(X_FLOAT, 1, shape.ElementCount(), 1, DataKind::Normal, 1), devID);
+        tensor.Reshape(shape);
+        return tensor;
+    }
+
+    // Runs `call` with just this much scratch, and checks that it takes none from the pool and needs it all.
+    void ExpectRunsIn(std::size_t bytes,
+                      const std::function<kbest_status(const kbest_context*)>& call) const {
+        const GuardedMemory memory(devID, bytes);
+        kbest_context context = KBEST_CONTEXT_INIT;
+        context.scratch = memory.Data();
+        context.scratch_bytes = bytes;
+        const std::uint64_t allocations = GMems.GetMem(devID)->GetStats().allocations;
+        EXPECT_TRUE(IsOk(call(&context)));
+        EXPECT_EQ(GMems.GetMem(devID)->GetStats().allocations, allocations);
+        EXPECT_TRUE(IsOk(kbest_synchronize(devID, &context)));
+        EXPECT_TRUE(memory.GuardsAreIntact());
+        if (bytes == 0) return;
+        --context.scratch_bytes;
+        ExpectFailure(call(&context), KBEST_INVALID_ARGUMENT, "bytes of scratch");
+    }
+
+private:
+    std::list<kbest_tensor> views_;
+};
+KBEST_TEST_ON_ALL_DEVICES(CApiTest);
+
+TEST_P(CApiTest, TopKAndSortTakeEveryTypeAndStridedViews) {
+    for (const TENSOR_DATA_TYPE type : {X_INT, X_INT8, X_FLOAT, X_FLOAT16, X_DOUBLE, X_BFLOAT16, X_INT64}) {
+        for (const bool largest : {true, false}) {
+            XTensor whole = ToTensor(MakeRows(type, 3, 600, 2, DataKind::Ties, 1), devID);
+            const XTensor a = SliceView(whole, 1, 599, -1, -2);
+            const Rows rows = ToRows(a, 1);
+
+            const XTensor best = TransposeView(Zeros({2, 9, 3}, type), 0, 2);
+            const XTensor bestAt = Zeros({3, 9, 2}, X_INT64);
+            kbest_topk_options topK = KBEST_TOPK_OPTIONS_INIT;
+            topK.largest = largest;
+            ASSERT_TRUE(IsOk(kbest_topk(C(a), C(best), C(bestAt), -2, 9, &topK, nullptr)));
+            EXPECT_TRUE(HoldsSelection(ReferenceTopK(rows, 9, largest), best, &bestAt, 1));
+
+            const XTensor index = Zeros(a.GetShape(), X_INT);
+            kbest_sort_options sort = KBEST_SORT_OPTIONS_INIT;
+            sort.descending = largest;
+            ASSERT_TRUE(IsOk(kbest_sort(C(a), C(a), C(index), 1, &sort, nullptr)));
+            EXPECT_TRUE(HoldsSelection(ReferenceTopK(rows, 300, largest), a, &index, 1));
+        }
+    }
+}
+
+TEST_P(CApiTest, TopKAndSortRunInTheScratchThatTheyAskFor) {
+    const Rows rows = MakeRows(X_FLOAT, 2, 60000, 1, DataKind::Normal, 2);
+    const XTensor a = ToTensor(rows, devID);
+    const XTensor best = Zeros({2, 40000, 1});
+    const XTensor sorted = Zeros(a.GetShape());
+    std::size_t bytes = 0;
+    ASSERT_TRUE(IsOk(kbest_topk_scratch_bytes(C(a), C(best), nullptr, 1, 40000, nullptr, &bytes)));
+    EXPECT_GT(bytes, 0U);
+    ExpectRunsIn(bytes, [&](auto* in) { return kbest_topk(C(a), C(best), nullptr, 1, 40000, nullptr, in); });
+    EXPECT_TRUE(HoldsSelection(ReferenceTopK(rows, 40000, true), best, nullptr, 1));
+
+    ASSERT_TRUE(IsOk(kbest_sort_scratch_bytes(C(a), C(sorted), nullptr, 1, nullptr, &bytes)));
+    EXPECT_GT(bytes, 0U);
+    ExpectRunsIn(bytes, [&](auto* in) { return kbest_sort(C(a), C(sorted), nullptr, 1, nullptr, in); });
+    EXPECT_TRUE(HoldsSelection(ReferenceTopK(rows, 60000, true), sorted, nullptr, 1));
+}
+
+TEST_P(CApiTest, BeamStepPassesEachOptionOn) {
+    const XTensor logits = Random({2, 2, 6});
+    const XTensor soFar = Of<float>({2, 2}, {-1, -2, -3, -1});
+    const XTensor bias = Of<float>({6}, {0, 1, 0, -1, 2, 0});
+    const XTensor banned = Of<int>({1}, {2});
+    const XTensor repeated = Of<int>({2}, {0, 4});
+    const XTensor forced = Of<int>({2}, {-1, 3});
+    const XTensor finished = Of<int>({2, 2}, {0, 1, 0, 0});
+    const XTensor scores = Zeros({2, 12});
+    const XTensor parents = Zeros({2, 12}, X_INT);
+    const XTensor words = Zeros({2, 12}, X_INT);
+    const auto expectSame = [&](const kbest_beam_step_options* options, const BeamStepOptions& same) {
+        std::size_t bytes = 0;
+        ASSERT_TRUE(IsOk(kbest_beam_step_scratch_bytes(C(logits), C(soFar), 12, options, &bytes)));
+        ExpectRunsIn(bytes, [&](auto* in) {
+            return kbest_beam_step(C(logits), C(soFar), C(scores), C(parents), C(words), 12, options, in);
+        });
+        const BeamStepResult expected = BeamStep(logits, soFar, 12, same);
+        EXPECT_EQ(scores.ToVector<float>(), expected.scores.ToVector<float>());
+        EXPECT_EQ(parents.ToVector<int>(), expected.parents.ToVector<int>());
+        EXPECT_EQ(words.ToVector<int>(), expected.words.ToVector<int>());
+    };
+    expectSame(nullptr, {});
+
+    kbest_beam_step_options options = KBEST_BEAM_STEP_OPTIONS_INIT;
+    options.is_log_probs = 1;
+    expectSame(&options, {.isLogProbs = true});
+
+    options = KBEST_BEAM_STEP_OPTIONS_INIT;
+    options.temperature = 0.5F;
+    options.repetition_penalty = 2;
+    options.pad_word = 5;
+    options.logit_bias = C(bias);
+    options.banned_words = C(banned);
+    options.repeated_words = C(repeated);
+    options.forced_words = C(forced);
+    options.finished = C(finished);
+    expectSame(&options, {.temperature = 0.5F,
+                          .logitBias = &bias,
+                          .bannedWords = &banned,
+                          .repeatedWords = &repeated,
+                          .repetitionPenalty = 2,
+                          .forcedWords = &forced,
+                          .finished = &finished,
+                          .padWord = 5});
+}
+
+TEST_P(CApiTest, SamplePassesEachOptionOn) {
+    const XTensor logits = Random({4, 200});
+    const XTensor words = Zeros({4}, X_INT);
+    const XTensor logProbs = Zeros({4});
+    const auto expectSame = [&](const kbest_sample_options* options, const SampleOptions& same) {
+        std::size_t bytes = 0;
+        ASSERT_TRUE(IsOk(kbest_sample_scratch_bytes(C(logits), options, &bytes)));
+        ExpectRunsIn(bytes,
+                     [&](auto* in) { return kbest_sample(C(logits), C(words), C(logProbs), options, in); });
+        const SampleResult expected = Sample(logits, same);
+        EXPECT_EQ(words.ToVector<int>(), expected.words.ToVector<int>());
+        EXPECT_EQ(logProbs.ToVector<float>(), expected.logProbs.ToVector<float>());
+    };
+    expectSame(nullptr, {});
+
+    kbest_sample_options options = KBEST_SAMPLE_OPTIONS_INIT;
+    options.min_p = 0.3F;
+    expectSame(&options, {.minP = 0.3F});
+
+    options = KBEST_SAMPLE_OPTIONS_INIT;
+    options.temperature = 2;
+    options.top_k = 50;
+    options.top_p = 0.7F;
+    options.seed = 3;
+    options.offset = 4;
+    expectSame(&options, {.temperature = 2, .topK = 50, .topP = 0.7F, .seed = 3, .offset = 4});
+
+    const XTensor temperatures = Of<float>({4}, {2, 1, 1, 1});
+    const XTensor topKs = Of<int>({4}, {0, 9, 0, 0});
+    const XTensor topPs = Of<float>({4}, {1, 1, 0.5F, 1});
+    const XTensor minPs = Of<float>({4}, {0, 0, 0, 0.2F});
+    const XTensor seeds = Of<int>({4}, {11, 12, 13, 14});
+    const XTensor offsets = Of<int>({4}, {5, 6, 7, 8});
+    const XTensor next = Zeros({4}, X_INT);
+    options = KBEST_SAMPLE_OPTIONS_INIT;
+    options.temperatures = C(temperatures);
+    options.top_ks = C(topKs);
+    options.top_ps = C(topPs);
+    options.min_ps = C(minPs);
+    options.seeds = C(seeds);
+    options.offsets = C(offsets);
+    options.next_offsets = C(next);
+    expectSame(&options, {.temperatures = &temperatures,
+                          .topKs = &topKs,
+                          .topPs = &topPs,
+                          .minPs = &minPs,
+                          .seeds = &seeds,
+                          .offsets = &offsets});
+    EXPECT_THAT(next.ToVector<int>(), ElementsAre(6, 7, 8, 9));
+}
+
+TEST_P(CApiTest, SynchronizeReportsBadDataOnTheCallersStreamOnce) {
+    const XTensor a = Of<float>({2, 3}, {1, 2, 3, 4, 5, 6});
+    const XTensor lengths = Of<int>({2}, {2, 9});
+    const XTensor best = Zeros({2, 1});
+    const Stream stream = Stream::Create(devID);
+    kbest_context context = KBEST_CONTEXT_INIT;
+    context.stream = stream.Handle();
+    kbest_topk_options options = KBEST_TOPK_OPTIONS_INIT;
+    options.lengths = C(lengths);
+    ASSERT_TRUE(IsOk(kbest_topk(C(a), C(best), nullptr, 1, 1, &options, &context)));
+    ExpectFailure(kbest_synchronize(devID, &context), KBEST_INVALID_ARGUMENT, "row length");
+    EXPECT_TRUE(IsOk(kbest_synchronize(devID, &context)));
+    EXPECT_THAT(best.ToVector<float>(), ElementsAre(2, 6));
+}
+
+TEST_P(CApiTest, AnOlderStructGetsDefaultsForWhatItLacks) {
+    const XTensor a = Of<float>({3}, {5, 7, 1});
+    const XTensor best = Zeros({1});
+    // What lies past struct_size is not the struct's, and would be refused or crash.
+    kbest_tensor* input = C(a);
+    input->struct_size = offsetof(kbest_tensor, strides);
+    std::memset(&input->strides, 0xFF, sizeof(input->strides));
+    kbest_context context;
+    std::memset(&context, 0xFF, sizeof(context));
+    context.struct_size = sizeof(std::size_t);
+    kbest_topk_options options;
+    std::memset(&options, 0xFF, sizeof(options));
+    options.largest = 0;
+
+    options.struct_size = offsetof(kbest_topk_options, lengths);
+    ASSERT_TRUE(IsOk(kbest_topk(input, C(best), nullptr, 0, 1, &options, &context)));
+    EXPECT_EQ(best.Get(0), 1);
+    options.struct_size = offsetof(kbest_topk_options, largest);
+    ASSERT_TRUE(IsOk(kbest_topk(input, C(best), nullptr, 0, 1, &options, &context)));
+    EXPECT_EQ(best.Get(0), 7);
+}
+
+TEST_P(CApiTest, ANewerStructIsTakenUnlessItUsesItsNewFields) {
+    const XTensor a = Of<float>({3}, {5, 7, 1});
+    const XTensor sorted = Zeros({3});
+    struct {
+        kbest_sort_options known = KBEST_SORT_OPTIONS_INIT;
+        std::int64_t added = std::int64_t{1} << 60;
+    } newer;
+    newer.known.struct_size = sizeof(newer);
+    const auto sort = [&] { return kbest_sort(C(a), C(sorted), nullptr, 0, &newer.known, nullptr); };
+    ExpectFailure(sort(), KBEST_UNSUPPORTED, "kbest_sort: options: it sets a field past the 16 bytes");
+    newer.added = 0;
+    newer.known.reserved = 1;
+    ExpectFailure(sort(), KBEST_UNSUPPORTED, "reserved is 1");
+    EXPECT_THAT(sorted.ToVector<float>(), ElementsAre(0, 0, 0));
+
+    newer.known.reserved = 0;
+    ASSERT_TRUE(IsOk(sort()));
+    EXPECT_THAT(sorted.ToVector<float>(), ElementsAre(7, 5, 1));
+}
+
+TEST_P(CApiTest, AWrongCallNamesItsArgumentAndWritesNothing) {
+    const XTensor a = Of<float>({3}, {5, 7, 1});
+    const XTensor best = Zeros({1});
+    const auto expectRefused = [&](const std::function<void(kbest_tensor&)>& spoil, const char* text) {
+        kbest_tensor* input = C(a);
+        spoil(*input);
+        const kbest_status status = kbest_topk(input, C(best), nullptr, 0, 1, nullptr, nullptr);
+        ExpectFailure(status, KBEST_INVALID_ARGUMENT, text);
+        EXPECT_THAT(kbest_last_error(), HasSubstr("kbest_topk: input: "));
+    };
+    const std::int64_t negative = -3;
+    expectRefused([](kbest_tensor& t) { t.struct_size = 0; }, "struct_size is 0");
+    expectRefused([](kbest_tensor& t) { t.struct_size = 13; }, "struct_size is 13");
+    expectRefused([](kbest_tensor& t) { t.struct_size = 1 << 20; }, "struct_size is 1048576");
+    expectRefused([](kbest_tensor& t) { t.dtype = 7; }, "dtype is 7");
+    expectRefused([](kbest_tensor& t) { t.order = 9; }, "order is 9");
+    expectRefused([](kbest_tensor& t) { t.order = -1; }, "order is -1");
+    expectRefused([](kbest_tensor& t) { t.shape = nullptr; }, "null");
+    expectRefused([&](kbest_tensor& t) { t.shape = &negative; }, "negative");
+    expectRefused([](kbest_tensor& t) { t.data = nullptr; }, "[3]");
+    expectRefused([](kbest_tensor& t) { t.data = static_cast<char*>(t.data) + 1; }, "align");
+
+    kbest_tensor* elsewhere = C(a);
+    elsewhere->device = 99;
+    const kbest_status kWrong = KBEST_INVALID_ARGUMENT;
+    ExpectFailure(kbest_topk(elsewhere, C(best), nullptr, 0, 1, nullptr, nullptr), kWrong, "99");
+    ExpectFailure(kbest_topk(nullptr, C(best), nullptr, 0, 1, nullptr, nullptr), kWrong, "input is NULL");
+    ExpectFailure(kbest_sort(C(a), nullptr, nullptr, 0, nullptr, nullptr), kWrong, "values is NULL");
+    ExpectFailure(kbest_topk(C(a), C(best), nullptr, 0, 4, nullptr, nullptr), kWrong, "k is 4");
+    ExpectFailure(kbest_topk_scratch_bytes(C(a), C(best), nullptr, 0, 1, nullptr, nullptr), kWrong,
+                  "bytes is NULL");
+    ExpectFailure(kbest_synchronize(99, nullptr), kWrong, "kbest_synchronize");
+    ExpectFailure(kbest_trim(99), kWrong, "kbest_trim");
+    EXPECT_EQ(best.Get(0), 0);
+}
+
+TEST_P(CApiTest, AFullPoolIsOutOfMemoryAndTrimEmptiesIt) {
+    const XTensor a = Random({1 << 18});
+    XMem& pool = *GMems.GetMem(devID);
+    ASSERT_TRUE(IsOk(kbest_trim(devID)));
+    const std::size_t reserved = pool.GetStats().reservedBytes;
+    pool.SetCap(reserved);
+    const kbest_status status = kbest_sort(C(a), C(a), nullptr, 0, nullptr, nullptr);
+    pool.SetCap(0);
+    ExpectFailure(status, KBEST_OUT_OF_MEMORY, "scratch");
+
+    EXPECT_TRUE(IsOk(kbest_sort(C(a), C(a), nullptr, 0, nullptr, nullptr)));
+    EXPECT_GT(pool.GetStats().reservedBytes, reserved);
+    ASSERT_TRUE(IsOk(kbest_trim(devID)));
+    EXPECT_EQ(pool.GetStats().reservedBytes, reserved);
+}
+
+class CApiGraphTest : public CApiTest {};
+INSTANTIATE_TEST_SUITE_P(Gpu, CApiGraphTest, testing::Values(0));
+
+TEST_P(CApiGraphTest, WorkGoesToTheCallersStream) {
+    const XTensor a = Of<float>({3}, {5, 7, 1});
+    const XTensor best = Zeros({1});
+    const Stream stream = Stream::Create(devID);
+    kbest_context context = KBEST_CONTEXT_INIT;
+    context.stream = stream.Handle();
+    const Graph graph = Graph::Capture(
+        stream, [&] { EXPECT_TRUE(IsOk(kbest_topk(C(a), C(best), nullptr, 0, 1, nullptr, &context))); });
+    EXPECT_EQ(best.Get(0), 0);
+    graph.Launch(stream);
+    EXPECT_TRUE(IsOk(kbest_synchronize(devID, &context)));
+    EXPECT_EQ(best.Get(0), 7);
+}
+
+template <class Exception>
+kbest_status StatusOf(Exception exception) {
+    return capi::Guarded([&] { throw std::move(exception); });
+}
+
+TEST(CStatusTest, EachKindOfExceptionHasItsStatus) {
+    ExpectFailure(StatusOf(InvalidArgument("a")), KBEST_INVALID_ARGUMENT, "a");
+    ExpectFailure(StatusOf(OutOfMemory("b")), KBEST_OUT_OF_MEMORY, "b");
+    ExpectFailure(StatusOf(std::bad_alloc()), KBEST_OUT_OF_MEMORY, "out of memory");
+    ExpectFailure(StatusOf(DeviceFault("c", 1, false)), KBEST_DEVICE_FAULT, "c");
+    ExpectFailure(StatusOf(DeviceFault("d", 700, true)), KBEST_DEVICE_LOST, "d");
+    ExpectFailure(StatusOf(IOError("e")), KBEST_IO_ERROR, "e");
+    ExpectFailure(StatusOf(std::logic_error("f")), KBEST_INTERNAL_ERROR, "f");
+    ExpectFailure(StatusOf(42), KBEST_INTERNAL_ERROR, "unknown");
+    EXPECT_STREQ(kbest_status_name(KBEST_DEVICE_LOST), "KBEST_DEVICE_LOST");
+    EXPECT_STREQ(kbest_status_name(KBEST_INTERNAL_ERROR), "KBEST_INTERNAL_ERROR");
+    EXPECT_STREQ(kbest_status_name(-1), "unknown status");
+    EXPECT_STREQ(kbest_status_name(8), "unknown status");
+}
+
+TEST(CStatusTest, EachThreadKeepsItsOwnLastError) {
+    StatusOf(Error("this thread's"));
+    std::thread([] {
+        EXPECT_STREQ(kbest_last_error(), "");
+        StatusOf(Error(std::string(5000, 'x')));
+        EXPECT_EQ(kbest_last_error(), std::string(1023, 'x'));
+    }).join();
+    EXPECT_TRUE(IsOk(kbest_trim(KBEST_CPU)));
+    EXPECT_STREQ(kbest_last_error(), "this thread's");
+}
+
+TEST(CLibraryTest, TellsItsVersionAndItsGpus) {
+    const int number = kbest_version_number();
+    EXPECT_EQ(number, KBEST_VERSION_NUMBER);
+    EXPECT_EQ(kbest_version_string(),
+              MakeMessage(number / 10000, ".", number / 100 % 100, ".", number % 100));
+    EXPECT_EQ(kbest_gpu_count(), GDevs.GetGPUCount());
+}
+
+}  // namespace
+}  // namespace kbest::test::c_api_test
