@@ -19,6 +19,9 @@ add_subdirectory(device)
 add_subdirectory(tensor)
 add_subdirectory(source)
 
+include(cmake/SharedLibraries.cmake)
+include(cmake/kbestNiuTensor.cmake)
+
 if(KBEST_BUILD_TESTS)
   enable_testing()
 endif()

@@ -1,10 +1,21 @@
-# Installs the library, its headers, the command and the CMake package. The result can be moved.
+# Installs the libraries, their headers, the adapter, the command and the packages. The result can be moved.
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 # Dependencies from outside the system's folders must still be found after the install.
-set_target_properties(kbest PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(kbest kbest_c PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS kbest EXPORT kbestTargets FILE_SET HEADERS INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS kbest_c EXPORT kbestCTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+
+set(kbest_data_dir ${CMAKE_INSTALL_DATADIR}/kbest)
+install(FILES source/niutensor/niutensor_adapter.cpp DESTINATION ${kbest_data_dir})
+
+# The pkg-config file finds the other folders from its own.
+set(kbest_pc_dir "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig")
+file(RELATIVE_PATH kbest_pc_to_include "${kbest_pc_dir}" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
+file(RELATIVE_PATH kbest_pc_to_data "${kbest_pc_dir}" "${CMAKE_INSTALL_FULL_DATADIR}/kbest")
+configure_file(cmake/kbest.pc.in kbest.pc @ONLY)
+install(FILES "${PROJECT_BINARY_DIR}/kbest.pc" DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 get_target_property(kbest_library_type kbest TYPE)
 if(TARGET kbest_command)
@@ -18,7 +29,9 @@ endif()
 
 set(kbest_package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/kbest)
 install(EXPORT kbestTargets NAMESPACE kbest:: DESTINATION ${kbest_package_dir})
-configure_package_config_file(cmake/kbestConfig.cmake.in kbestConfig.cmake INSTALL_DESTINATION ${kbest_package_dir})
+install(EXPORT kbestCTargets NAMESPACE kbest:: DESTINATION ${kbest_package_dir})
+configure_package_config_file(cmake/kbestConfig.cmake.in kbestConfig.cmake INSTALL_DESTINATION ${kbest_package_dir}
+  PATH_VARS kbest_data_dir)
 write_basic_package_version_file(kbestConfigVersion.cmake COMPATIBILITY SameMinorVersion)
 install(FILES "${PROJECT_BINARY_DIR}/kbestConfig.cmake" "${PROJECT_BINARY_DIR}/kbestConfigVersion.cmake"
-  DESTINATION ${kbest_package_dir})
+  cmake/kbestNiuTensor.cmake cmake/kbestInjectNiuTensor.cmake DESTINATION ${kbest_package_dir})

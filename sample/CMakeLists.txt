@@ -26,6 +26,8 @@ kbest_add_sample_program(kbest_demo demo/main.cpp kbest_demo_parts)
 kbest_add_sample_program(kbest_example example.cpp kbest::kbest)
 add_subdirectory(decode)
 
+add_subdirectory(c)
+
 if(KBEST_CUDA)
   add_subdirectory(block)
 endif()

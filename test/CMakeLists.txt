@@ -25,6 +25,7 @@ function(kbest_add_layer_test layer)
   kbest_configure_target(${target})
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/${layer})
   target_link_libraries(${target} PRIVATE kbest_test_main)
+  kbest_link_internals(${target})
 
   set(script ${CMAKE_CURRENT_BINARY_DIR}/${target})
   file(GENERATE OUTPUT ${script}-$<CONFIG>.cmake CONTENT
@@ -45,5 +46,6 @@ kbest_add_layer_test(source
 # The CPU tests switch Highway targets and open parallel regions.
 target_link_libraries(kbest_source_test PRIVATE hwy::hwy OpenMP::OpenMP_CXX)
 
+include(niutensor/AddTests.cmake)
 add_subdirectory(package)
 add_subdirectory(sample)

@@ -9,7 +9,8 @@ file(REMOVE_RECURSE "${work}")
 # What another project on this machine needs in order to find the same tools and libraries.
 set(shared_settings CMAKE_GENERATOR CMAKE_MAKE_PROGRAM CMAKE_CXX_COMPILER CMAKE_CXX_FLAGS CMAKE_PREFIX_PATH)
 load_cache("${BUILD}" READ_WITH_PREFIX built_ ${shared_settings}
-  hwy_DIR spdlog_DIR CMAKE_INSTALL_BINDIR KBEST_BUILD_SAMPLES KBEST_CUDA)
+  hwy_DIR spdlog_DIR CMAKE_INSTALL_BINDIR CMAKE_INSTALL_LIBDIR CMAKE_NM CMAKE_OBJDUMP CMAKE_CUDA_COMPILER
+  BUILD_SHARED_LIBS KBEST_BUILD_SAMPLES KBEST_CUDA)
 file(WRITE "${work}/settings.cmake" "set(CMAKE_BUILD_TYPE [[${CONFIG}]] CACHE STRING \"\")\n")
 foreach(name IN LISTS shared_settings)
   file(APPEND "${work}/settings.cmake" "set(${name} [[${built_${name}}]] CACHE STRING \"\")\n")
@@ -27,6 +28,20 @@ function(expect status pattern)
       "but the status was ${result}:\n${output}")
   endif()
 endfunction()
+
+# Sets `result` to what a command that must succeed prints.
+function(capture result)
+  execute_process(COMMAND ${ARGN} OUTPUT_VARIABLE output OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  set(${result} "${output}" PARENT_SCOPE)
+endfunction()
+
+# Installs the build, moves the install, and sets `prefix` and `libdir` to where it is now.
+macro(install_and_move)
+  set(prefix "${work}/moved prefix")
+  set(libdir "${prefix}/${built_CMAKE_INSTALL_LIBDIR}")
+  expect(0 ".*" ${CMAKE_COMMAND} --install "${BUILD}" --config "${CONFIG}" --prefix "${work}/prefix")
+  file(RENAME "${work}/prefix" "${prefix}")
+endmacro()
 
 # Builds the README's example in a project that knows only C++, and runs it.
 function(expect_consumer_works)

@@ -1,7 +1,6 @@
 # A C++-only project gets kbest with FetchContent. It fetches the last commit, not the working tree.
 include("${CMAKE_CURRENT_LIST_DIR}/Support.cmake")
 
-execute_process(COMMAND git -C "${source}" rev-parse HEAD
-  OUTPUT_VARIABLE commit OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+capture(commit git -C "${source}" rev-parse HEAD)
 expect_consumer_works("-DKBEST_URL=file://${source}" -DKBEST_TAG=${commit} -DKBEST_CUDA=${built_KBEST_CUDA}
   ${dependency_dirs})

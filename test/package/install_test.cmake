@@ -1,11 +1,10 @@
-# The install works after it has been moved: a C++-only project links it, and the command runs.
+# The install works after it has been moved: C++ and C projects link it, and the command runs.
 include("${CMAKE_CURRENT_LIST_DIR}/Support.cmake")
 
-set(prefix "${work}/moved prefix")
-expect(0 ".*" ${CMAKE_COMMAND} --install "${BUILD}" --config "${CONFIG}" --prefix "${work}/prefix")
-file(RENAME "${work}/prefix" "${prefix}")
-
+install_and_move()
 expect_consumer_works("-Dkbest_ROOT=${prefix}")
+include("${CMAKE_CURRENT_LIST_DIR}/Exports.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/CLibrary.cmake")
 
 if(built_KBEST_BUILD_SAMPLES)
   set(kbest "${prefix}/${built_CMAKE_INSTALL_BINDIR}/kbest")

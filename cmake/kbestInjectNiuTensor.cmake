@@ -1,0 +1,30 @@
+# For -DCMAKE_PROJECT_INCLUDE=<this file>: once a project has made all its targets, it replaces TopK and Sort in
+# each one that compiles NiuTensor's. See docs/niutensor.md.
+include_guard(GLOBAL)
+cmake_policy(VERSION 3.21...3.25)
+
+find_package(kbest REQUIRED COMPONENTS c PATHS "${CMAKE_CURRENT_LIST_DIR}" NO_DEFAULT_PATH)
+
+function(_kbest_inject)
+  set(folders "${CMAKE_CURRENT_SOURCE_DIR}")
+  set(is_found OFF)
+  while(folders)
+    list(POP_FRONT folders folder)
+    get_property(below DIRECTORY "${folder}" PROPERTY SUBDIRECTORIES)
+    list(APPEND folders ${below})
+    get_property(targets DIRECTORY "${folder}" PROPERTY BUILDSYSTEM_TARGETS)
+    foreach(target IN LISTS targets)
+      _kbest_find_niutensor(${target} tensor)
+      if(tensor)
+        kbest_replace_niutensor_selection(${target})
+        message(STATUS "kbest: ${target} uses kbest's TopK and Sort")
+        set(is_found ON)
+      endif()
+    endforeach()
+  endwhile()
+  if(NOT is_found)
+    message(FATAL_ERROR "kbest: no target of this project compiles NiuTensor's core/sort/TopK.cpp")
+  endif()
+endfunction()
+
+cmake_language(DEFER CALL _kbest_inject)

@@ -1,0 +1,1 @@
+#error "the stock Sort.cu must be dropped from the build"

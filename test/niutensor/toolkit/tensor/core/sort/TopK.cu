@@ -1,0 +1,1 @@
+#error "the stock TopK.cu must be dropped from the build"
