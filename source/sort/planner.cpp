@@ -19,9 +19,6 @@ constexpr int64_t kBlockThreads = 256;
 // Along a strided axis a block takes so many rows if they fit: a sector of floats.
 constexpr int64_t kAcrossRows = 8;
 
-// Up to so many items in all, the merge sort's passes take less than the radix sort's launches.
-constexpr int64_t kMaxMergeItems = 1 << 20;
-
 // Bounds the scratch at 17 bytes for each of these, or for each item of one row.
 constexpr int64_t kMaxBatchItems = 1 << 24;
 // A row number costs a pass for each 8 bits. Save that pass where a batch fills the card without it.
@@ -79,9 +76,32 @@ RadixPlan PlanRadix(const Table& input) {
             .cubBytes = cubBytes};
 }
 
+// The figures below are microseconds on an H100, for float32 unless they say otherwise.
+
+// A few rows near a block's limit leave the card idle: 1 x 8,192 takes 33 against 26 by merging, and
+// 32 x 14,000 takes 59 against 48, but 1 x 4,096 takes 19 against 23.
+bool SuitsBlock(const Table& input, const DeviceLimits& limits) {
+    if (input.length > MaxBlockLength(input.type, limits)) return false;
+    return input.length <= 6144 || input.RowCount() > limits.multiprocessors / 4;
+}
+
+// Merging takes a pass for each doubling of the row. The radix sort takes one for each byte, but more
+// launches.
+bool SuitsMerge(const Table& input) {
+    const int64_t items = input.RowCount() * input.length;
+    const int unitSize = UnitSize(input.type);
+    // float16: 64 x 32,128 takes 117 against 119, and 1 x 2^18 takes 52 against 40.
+    if (unitSize <= 2) return input.length <= 1 << 15 && items <= 1 << 21;
+    // 1 x 2^19 takes 72 against 73, and 8 x 2^17 takes 99 against 112.
+    if (input.length <= 1 << 19 && items <= 1 << 20) return true;
+    // 256 x 32,128 takes 449 against 515, but 859 against 565 along a strided axis, and about the same either
+    // way for float64. 64 x 2^17 takes 595 against 507.
+    return !IsAcross(input) && input.length <= (unitSize == 4 ? 1 << 16 : 1 << 15);
+}
+
 SortAlgorithm Choose(const Table& input, const DeviceLimits& limits) {
-    if (input.length <= MaxBlockLength(input.type, limits)) return SortAlgorithm::Block;
-    return input.RowCount() * input.length <= kMaxMergeItems ? SortAlgorithm::Merge : SortAlgorithm::Radix;
+    if (SuitsBlock(input, limits)) return SortAlgorithm::Block;
+    return SuitsMerge(input) ? SortAlgorithm::Merge : SortAlgorithm::Radix;
 }
 
 }  // namespace

@@ -21,9 +21,18 @@ constexpr const char* kOperator = "TopKDistinct";
 // Each scan reads the rows again, and inserts about k ln(n / k) items one by one.
 constexpr int64_t kMaxScannedK = 128;
 constexpr int64_t kMinItemsPerScanned = 4;
+// On an H100 two scans of 1 x 128,256 take 101 us against 59 by sorting, and four of 256 x 32,128 take 338
+// against 584.
+constexpr int64_t kMinItemsPerGpuScan = 1 << 19;
 
 constexpr int64_t kWarpsPerMultiprocessor = 32;
 constexpr int64_t kMinWarpItems = 1024;
+
+bool SuitsScans(bool isOnGpu, const Table& input, int64_t k) {
+    if (k > kMaxScannedK || k * kMinItemsPerScanned > input.length) return false;
+    const int64_t scans = select::CeilDiv<int64_t>(k, kGpuScanWidth);
+    return !isOnGpu || scans == 1 || input.RowCount() * input.length >= scans * kMinItemsPerGpuScan;
+}
 
 // Enough pieces to keep the device busy, as long as each is much longer than its list.
 int64_t Pieces(const DeviceLimits* gpu, int64_t rows, int64_t length) {
@@ -80,7 +89,7 @@ void Run(front::Call call, XTensor* b, XTensor* index, XTensor* count, int64_t k
         const Table input = TableOf(call, rows, kInput);
         const Table positions = work.NewTable(input, k, X_INT);
         Table order;
-        if (k <= kMaxScannedK && k * kMinItemsPerScanned <= input.length) {
+        if (SuitsScans(work.Gpu() != nullptr, input, k)) {
             FindByScans(work, input, positions, largest);
         } else {
             order = FindBySorting(work, input, positions, largest);

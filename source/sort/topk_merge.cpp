@@ -14,10 +14,11 @@ namespace {
 
 using std::int64_t;
 
-// Counting takes slots^2 comparisons a row, but on a GPU one launch instead of four or more.
+// Counting takes slots^2 comparisons a row, but on a GPU one launch instead of four or more. On an H100 a
+// merge of 16 rows takes 9 us by counting at 64 slots, and 36 at 512, where sorting takes 30.
 constexpr int64_t kAlwaysCountedSlots = 32;
-constexpr int64_t kMaxCountedSlots = 512;
-constexpr int64_t kMaxComparisons = 1 << 25;
+constexpr int64_t kMaxCountedSlots = 256;
+constexpr int64_t kMaxComparisons = 1 << 24;
 
 bool SuitsCounting(bool isOnGpu, int64_t rows, int64_t slots) {
     if (slots <= kAlwaysCountedSlots) return true;

@@ -28,10 +28,14 @@ TEST(SortPlannerTest, ChoosesByLengthAndSize) {
     EXPECT_TRUE(Chooses<BlockPlan>(Dense(65536, 1024)));
     EXPECT_TRUE(Chooses<MergePlan>(Dense(1, 32128)));
     EXPECT_TRUE(Chooses<RadixPlan>(Dense(1, 1 << 24)));
-    EXPECT_TRUE(Chooses<RadixPlan>(Dense(256, 32128)));
+    EXPECT_TRUE(Chooses<MergePlan>(Dense(1, 8192)));
+    EXPECT_TRUE(Chooses<MergePlan>(Dense(256, 32128)));
+    EXPECT_TRUE(Chooses<RadixPlan>(Dense(1, 32128, 256)));
+    EXPECT_TRUE(Chooses<RadixPlan>(Dense(256, 32128, 1, X_FLOAT16)));
+    EXPECT_TRUE(Chooses<RadixPlan>(Dense(1, 1 << 20)));
     EXPECT_TRUE(Chooses<RadixPlan>(Dense(64, 131072)));
     EXPECT_TRUE(Chooses<BlockPlan>(Dense(4096, 8192)));
-    EXPECT_TRUE(Chooses<RadixPlan>(Dense(4096, 8192), kSmallCard));
+    EXPECT_TRUE(Chooses<MergePlan>(Dense(4096, 8192), kSmallCard));
 }
 
 TEST(SortPlannerTest, EveryBlockPlanFitsItsCard) {

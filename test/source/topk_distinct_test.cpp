@@ -38,6 +38,17 @@ protected:
             TopKDistinct(ToTensor(input, devID), 1, k, {.largest = largest, .indexType = X_INT64});
         ExpectDistinct(input, largest, values, index, count, 1);
     }
+
+    // A GPU takes several scans only of a large input, so there the row is repeated with a zero stride.
+    void ExpectScansMatch(const Rows& row, int64_t k, bool largest) const {
+        const XTensor once = ToTensor(row, devID);
+        const int64_t rows = devID < 0 ? 1 : (1 << 21) / row.n + 1;
+        const auto [values, index, count] =
+            TopKDistinct(WrapStrided(once.data, {rows, row.n}, {0, 1}, row.dataType, devID), 1, k,
+                         {.largest = largest, .indexType = X_INT64});
+        ExpectDistinct(row, largest, SelectView(values, 0, rows - 1), SelectView(index, 0, rows - 1),
+                       SelectView(count, 0, rows - 1), 0);
+    }
 };
 KBEST_TEST_ON_ALL_DEVICES(TopKDistinctTest);
 
@@ -76,10 +87,10 @@ TEST_P(TopKDistinctTest, EveryTypeAndKindOfData) {
 }
 
 TEST_P(TopKDistinctTest, LongRowsAreScannedInPiecesAndLevels) {
-    ExpectMatches(MakeRows(X_FLOAT, 1, 300007, 1, DataKind::Ties, 1), 100, true);
-    ExpectMatches(MakeRows(X_BFLOAT16, 1, 70001, 1, DataKind::Normal, 2), 50, false);
-    ExpectMatches(MakeRows(X_DOUBLE, 1, 70001, 1, DataKind::FewValued, 3), 128, true);
-    ExpectMatches(MakeRows(X_INT, 1, 70001, 1, DataKind::Ascending, 4), 8, true);
+    ExpectScansMatch(MakeRows(X_FLOAT, 1, 300007, 1, DataKind::Ties, 1), 100, true);
+    ExpectScansMatch(MakeRows(X_BFLOAT16, 1, 70001, 1, DataKind::Normal, 2), 50, false);
+    ExpectScansMatch(MakeRows(X_DOUBLE, 1, 70001, 1, DataKind::FewValued, 3), 128, true);
+    ExpectScansMatch(MakeRows(X_INT, 1, 70001, 1, DataKind::Ascending, 4), 8, true);
 }
 
 // The type's worst value has the least key, so no scan may follow it.
@@ -87,7 +98,7 @@ TEST_P(TopKDistinctTest, ARowThatEndsExactlyWithAScan) {
     for (const int different : {31, 32, 33, 63, 64, 65}) {
         Rows row(X_INT8, 1, 1000, 1);
         for (int i = 0; i < row.n; ++i) row.SetBits(i, 128 + i * 11 % 997 % different);
-        ExpectMatches(row, 128, true);
+        ExpectScansMatch(row, 128, true);
     }
 }
 
@@ -110,7 +121,7 @@ TEST_P(TopKDistinctTest, AnyViewsAlongAnyDim) {
 TEST_P(TopKDistinctTest, RunsInItsOwnScratchAndInAGraph) {
     const Rows input = MakeRows(X_FLOAT16, 2, 40000, 1, DataKind::Normal, 1);
     const XTensor a = ToTensor(input, devID);
-    for (const int64_t k : {70, 30000}) {
+    for (const int64_t k : {30, 70, 30000}) {
         XTensor b = Marked({2, k, 1}, X_FLOAT16, devID);
         XTensor index = Marked({2, k, 1}, X_INT, devID);
         XTensor count = Marked({2, 1}, X_INT64, devID);
