@@ -17,11 +17,23 @@ struct Bin {
     Tally own;
 };
 
+// A tally as the three words that a warp shuffles, with no padding.
+struct SplitTally {
+    unsigned lowMass;
+    unsigned highMass;
+    unsigned count;
+
+    __device__ static SplitTally Of(Tally tally) {
+        return {static_cast<unsigned>(tally.mass), static_cast<unsigned>(tally.mass >> 32), tally.count};
+    }
+    __device__ Tally Joined() const { return {std::uint64_t{highMass} << 32 | lowMass, count}; }
+    __device__ SplitTally operator+(const SplitTally& other) const { return Of(Joined() + other.Joined()); }
+};
+
 struct FinderStorage {
     std::uint64_t list[kListCapacity];
     Histogram histogram;
-    std::uint64_t massScan[BlockExclusiveScanStorage(kThreads)];
-    unsigned countScan[BlockExclusiveScanStorage(kThreads)];
+    SplitTally scan[BlockExclusiveScanStorage(kThreads)];
     Bin chosen;
     unsigned extremes[4];
     unsigned listEnd;
@@ -68,9 +80,9 @@ private:
     };
 
     __device__ ScanResult<Tally> Scan(Tally own) const {
-        const auto masses = BlockExclusiveScan<std::uint64_t>(own.mass, SumOp{}, 0, storage_.massScan);
-        const auto counts = BlockExclusiveScan<unsigned>(own.count, SumOp{}, 0, storage_.countScan);
-        return {{masses.before, counts.before}, {masses.total, counts.total}};
+        const ScanResult<SplitTally> scan =
+            BlockExclusiveScan(SplitTally::Of(own), SumOp{}, SplitTally{}, storage_.scan);
+        return {scan.before.Joined(), scan.total.Joined()};
     }
 
     // The one bin that holds the target, from the thread that has it.
