@@ -1,14 +1,20 @@
 # The GPU benchmark's libraries (see docs/benchmarks.md), the CPU benchmark and the tuning tools.
 add_subdirectory(cpu)
 
+include(native/Contender.cmake)
+kbest_add_bench_module(operators native/operators.cpp)
+kbest_configure_target(bench_operators)
+target_link_libraries(bench_operators PRIVATE kbest::kbest OpenMP::OpenMP_CXX)
+
 if(KBEST_CUDA)
-  include(native/Contender.cmake)
   kbest_add_contender(kbest native/kbest.cpp native/host_cost.cpp native/empty_kernel.cu)
   kbest_add_contender(floor native/floor.cu)
   kbest_add_contender(cub_sort native/cub_sort.cu)
   target_link_libraries(bench_kbest PRIVATE kbest::kbest)
 
   add_custom_target(bench_gpu)
+  add_dependencies(bench_gpu bench_operators)
+  add_dependencies(bench_operators bench_floor)
   foreach(target bench_kbest bench_floor bench_cub_sort)
     kbest_configure_target(${target})
     add_dependencies(bench_gpu ${target})
@@ -26,6 +32,7 @@ if(KBEST_BUILD_TESTS AND Python3_FOUND)
     string(REPLACE "_test.py" "" name bench.${file})
     add_test(NAME ${name} COMMAND Python3::Interpreter -B -m unittest discover -s ${folder} -p ${file}
       WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-    set_tests_properties(${name} PROPERTIES LABELS bench SKIP_REGULAR_EXPRESSION "OK \\(skipped=")
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT KBEST_BENCH_LIBS=${PROJECT_BINARY_DIR}/contenders
+      LABELS bench SKIP_REGULAR_EXPRESSION "OK \\(skipped=")
   endforeach()
 endif()

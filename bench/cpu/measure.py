@@ -1,8 +1,6 @@
 """Checks and times one case."""
 
-import math
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,11 +8,9 @@ import numpy as np
 import torch
 from kbench.cases import Case
 from kbench.data import make_input
+from kbench.timing import Repeated, least_times, repeating
 from native import Native
 
-Repeated = Callable[[int], object]  # does its work that many times
-
-_SHORTEST_SAMPLE_S = 200e-6
 # The types as which the native maximum reads items of each size.
 _MAXIMUM_TYPES = {1: torch.int8, 2: torch.int16, 4: torch.float32, 8: torch.float64}
 
@@ -74,8 +70,8 @@ def measure(
             items = x.view(_MAXIMUM_TYPES[x.element_size()]).numpy()
             if x.is_floating_point() and native.maximum(x, 1, 1) != items.max():
                 raise WrongAnswer(f"the maximum of {case} on {vectors} differs from NumPy's")
-            contenders["numpy"] = _repeating(items.max)
-        times = dict(zip(contenders, _least_times(list(contenders.values()), threads, seconds), strict=True))
+            contenders["numpy"] = repeating(items.max)
+        times = dict(zip(contenders, least_times(list(contenders.values()), threads, seconds), strict=True))
         results.append(
             Result(
                 case=case,
@@ -111,7 +107,7 @@ def _time_torch(x: torch.Tensor, k: int, threads: int, seconds: float) -> float:
     out = (torch.zeros(shape, dtype=x.dtype), torch.zeros(shape, dtype=torch.int64))
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
-    (microseconds,) = _least_times([_repeating(lambda: torch.topk(x, k, dim=1, out=out))], threads, seconds)
+    (microseconds,) = least_times([repeating(lambda: torch.topk(x, k, dim=1, out=out))], threads, seconds)
     torch.set_num_threads(before)
     return microseconds
 
@@ -120,32 +116,4 @@ def _time_argpartition(x: torch.Tensor, k: int, seconds: float) -> float | None:
     if x.dtype == torch.bfloat16:  # which NumPy lacks
         return None
     rows = x.squeeze(2).numpy()
-    return _least_times([_repeating(lambda: np.argpartition(rows, -k, axis=1))], 1, seconds)[0]
-
-
-def _repeating(work: Callable[[], object]) -> Repeated:
-    def repeated(repeats: int) -> None:
-        for _ in range(repeats):
-            work()
-
-    return repeated
-
-
-def _least_times(contenders: Sequence[Repeated], threads: int, seconds: float) -> list[float]:
-    """Each contender's least time. They take turns, so that a busy spell of the machine hits all alike."""
-    # One thread's own clock leaves out the time that other programs take.
-    clock = time.thread_time if threads == 1 else time.perf_counter
-    least = [math.inf] * len(contenders)
-    deadline = clock() + seconds * len(contenders)
-    while True:
-        for i, contender in enumerate(contenders):
-            # The first sample of a turn warms the caches. A contender as slow as its budget needs no second.
-            for _ in range(2):
-                repeats = int(_SHORTEST_SAMPLE_S / least[i]) + 1
-                start = clock()
-                contender(repeats)
-                least[i] = min(least[i], (clock() - start) / repeats)
-                if least[i] > 4 * seconds:
-                    break
-        if clock() > deadline:
-            return [1e6 * t for t in least]
+    return least_times([repeating(lambda: np.argpartition(rows, -k, axis=1))], 1, seconds)[0]

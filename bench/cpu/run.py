@@ -2,8 +2,6 @@
 
 import argparse
 import csv
-import os
-import platform
 import re
 import sys
 from collections import defaultdict
@@ -19,6 +17,7 @@ import torch
 from kbench.case_file import read_cases
 from kbench.cases import Case
 from kbench.csv_input import InputError
+from kbench.host import default_threads, processor
 from measure import Result, WrongAnswer, measure
 from native import Native
 from verdicts import Verdict, judge
@@ -37,7 +36,7 @@ def _parse_options() -> argparse.Namespace:
         nargs="+",
         help="such as avx2 or avx512 (default: those two where present, else the best)",
     )
-    add("--threads", type=int, nargs="+", default=sorted({1, min(16, len(os.sched_getaffinity(0)))}))
+    add("--threads", type=int, nargs="+", default=default_threads())
     add("--quick", action="store_true", help="fewer rows and samples, and no row longer than 2^24")
     add("--output", type=Path, help="a CSV file for the results")
     options = parser.parse_args()
@@ -71,19 +70,13 @@ def _run(options: argparse.Namespace) -> Iterator[Result]:
     cases = [case for case in every_case if options.match.search(f"{case.family} {case}")]
     if not cases:
         raise InputError(f"no case matches '{options.match.pattern}'")
-    print(f"{_processor()}; torch {torch.__version__}, NumPy {np.__version__}; times in us")
+    print(f"{processor()}; torch {torch.__version__}, NumPy {np.__version__}; times in us")
     torch.set_num_threads(max(options.threads))
     for threads in options.threads:
         for case in _quick_cases(cases, threads) if options.quick else cases:
             # A neighbour on the core slows cases that fit in L2 the most, so they sample for longer.
             quick_seconds = 0.03 if case.input_bytes < 2**21 and threads == 1 else 0.01
             yield from measure(native, case, vectors, threads, quick_seconds if options.quick else 0.1)
-
-
-def _processor() -> str:
-    info = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return named[1] if named else platform.machine()
 
 
 def _show(verdicts: Sequence[Verdict]) -> str:

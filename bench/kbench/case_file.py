@@ -7,6 +7,7 @@ from pathlib import Path
 from .cases import DATA_KINDS, DTYPES, Case, Recorded
 from .csv_input import InputError, number, read_rows, whole_number
 
+BUNDLED_CASES = Path(__file__).parent.parent / "cases.csv"
 CASE_COLUMNS = [f.name for f in (*fields(Case), *fields(Recorded)) if f.name != "recorded"]
 _LONGEST_ROW = 2**31 - 1
 _SHORT_NAMES = {info.long_name: name for name, info in DTYPES.items()}

@@ -35,10 +35,13 @@ def _ascending(index: torch.Tensor) -> torch.Tensor:
 
 
 def _difference(what: str, ours: torch.Tensor, right: torch.Tensor) -> str | None:
-    if torch.equal(ours, right):
+    return difference(f"{what} differ from a stable sort's", ours, right, ours != right)
+
+
+def difference(claim: str, ours: torch.Tensor, right: torch.Tensor, is_wrong: torch.Tensor) -> str | None:
+    """How many items are wrong, and the first of them."""
+    places = is_wrong.nonzero()
+    if len(places) == 0:
         return None
-    places = (ours != right).nonzero()
     at = tuple(places[0].tolist())
-    return (
-        f"{len(places)} {what} differ from a stable sort's; at {at}, {ours[at].item()} for {right[at].item()}"
-    )
+    return f"{len(places)} {claim}; at {at}, {ours[at].item()} for {right[at].item()}"

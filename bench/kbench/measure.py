@@ -84,6 +84,7 @@ class Measurer:
         return Outcome(OK, us=self._machine.time(contender.run, input_count(job.case), contender.poison))
 
     def _load(self, case: Case) -> _Workload:
+        case = replace(case, family="")  # families share the inputs of a shape
         if self._workload is None or self._workload.case != case:
             self._workload = None  # frees the old inputs first
             self._workload = _Workload(case, self._machine.device)

@@ -1,4 +1,4 @@
-"""The C entry points of bench/native/entry.cpp."""
+"""The C entry points of the libraries in bench/native."""
 
 import ctypes
 from collections.abc import Sequence
@@ -67,7 +67,7 @@ class Library:
         self._check(self._library.BenchPrepare(ctypes.byref(call)))
         return self._message()
 
-    def run(self, call: Call) -> None:
+    def run(self, call: ctypes.Structure) -> None:
         self._check(self._library.BenchRun(ctypes.byref(call)))
 
     def host_cost(self, call: Call) -> HostCost:

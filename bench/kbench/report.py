@@ -12,7 +12,7 @@ from .targets import PLANNER_SLACK, Verdict, host_overhead, judge
 
 Table = list[list[str]]
 
-_VERDICTS = {True: "met", False: "MISSED", None: "not run"}
+VERDICTS = {True: "met", False: "MISSED", None: "not run"}
 _WORST_SHOWN = 10
 
 
@@ -23,27 +23,27 @@ def summary(results: Results, use_recorded: bool, most: int | None = None) -> st
     slower.sort(key=lambda c: c.forced.us / c.us if c.forced and c.us else 0)
     worst = sorted((c for c in sweep if c.over_floor), key=lambda c: -(c.over_floor or 0))[:_WORST_SHOWN]
     sections = {
-        "Sweep: over 15% slower than a forced family": _aligned(_sweep_table(results, slower), most),
-        "Sweep: the worst times over the floor": _aligned(_sweep_table(results, worst)),
-        "Cases, in us": _aligned(_case_table(results, use_recorded)),
+        "Sweep: over 15% slower than a forced family": aligned(_sweep_table(results, slower), most),
+        "Sweep: the worst times over the floor": aligned(_sweep_table(results, worst)),
+        "Cases, in us": aligned(_case_table(results, use_recorded)),
         "Notes": _notes(results, use_recorded),
-        "Problems": _cut(_problems(results), most),
+        "Problems": _cut(problems(results), most),
         "Targets": [line for verdict in judge(results, use_recorded) for line in _verdict(verdict, most)],
     }
     return "\n\n".join("\n".join([f"== {title}", *lines]) for title, lines in sections.items() if lines)
 
 
 def markdown(results: Results, use_recorded: bool) -> str:
-    verdicts = [[v.goal, v.figure, _VERDICTS[v.met].lower()] for v in judge(results, use_recorded)]
+    verdicts = [[v.goal, v.figure, VERDICTS[v.met].lower()] for v in judge(results, use_recorded)]
     losses = [
         f"- {c.job}: {c.peer.by} takes {c.peer.us:.1f} µs, kbest {c.us:.1f} µs"
         for c in compare(results, CASES, use_recorded)
         if c.peer and c.us and c.peer.us < c.us
     ]
     blocks = [
-        _piped(_case_table(results, use_recorded)),
+        piped(_case_table(results, use_recorded)),
         [f"- {note}" for note in _notes(results, use_recorded)],
-        _piped([["Target", "Figure", "Result"], *verdicts]),
+        piped([["Target", "Figure", "Result"], *verdicts]),
         ["Cases where a peer wins:", "", *losses]
         if losses
         else ["No peer wins a case that kbest was timed on."],
@@ -53,17 +53,17 @@ def markdown(results: Results, use_recorded: bool) -> str:
     )
 
 
-def _figure(value: float | None, digits: int = 1) -> str:
+def figure(value: float | None, digits: int = 1) -> str:
     return "-" if value is None else f"{value:.{digits}f}"
 
 
 def _case_table(results: Results, use_recorded: bool) -> Table:
     def versus(c: Comparison) -> list[str]:
-        return [_figure(c.us), f"{c.peer.us:.1f} {c.peer.by}" if c.peer else "-", _figure(c.speedup, 2)]
+        return [figure(c.us), f"{c.peer.us:.1f} {c.peer.by}" if c.peer else "-", figure(c.speedup, 2)]
 
     def plain(case: Case) -> list[str]:
         outcome = results.get(Job(HOST, case, PLAIN, True), Outcome(SKIPPED))
-        return [f"{_figure(outcome.us)} / {_figure(outcome.end_to_end_us)}"] if has_plain else []
+        return [f"{figure(outcome.us)} / {figure(outcome.end_to_end_us)}"] if has_plain else []
 
     has_plain = any(job.contender == PLAIN for job in results)
     rows = [["Case", "Floor", "torch", "Sorted", "Best peer", "Gain", "Unsorted", "Best peer", "Gain"]]
@@ -72,7 +72,7 @@ def _case_table(results: Results, use_recorded: bool) -> Table:
     for case, orders in by_case(compare(results, CASES, use_recorded)).items():
         if first := orders.get(True):
             second = versus(orders[False]) if False in orders else ["-"] * 3
-            bases = [_figure(first.floor_us), _figure(first.torch_us)]
+            bases = [figure(first.floor_us), figure(first.torch_us)]
             rows.append([f"{case.family} {case}", *bases, *versus(first), *second, *plain(case)])
     return rows
 
@@ -82,7 +82,7 @@ def _sweep_table(results: Results, comparisons: list[Comparison]) -> Table:
     for c in comparisons:
         forced = (results.get(Job(SWEEP, c.job.case, name, c.job.is_sorted)) for name in FORCED)
         times = [c.floor_us, c.us, *(outcome.us if outcome else None for outcome in forced), c.over_floor]
-        rows.append([str(c.job), *map(_figure, times)])
+        rows.append([str(c.job), *map(figure, times)])
     return rows
 
 
@@ -122,16 +122,16 @@ def _notes(results: Results, use_recorded: bool) -> list[str]:
 
 
 def _spread(values: Sequence[float], digits: int = 1) -> str:
-    least, median, greatest = (_figure(f(values), digits) for f in (min, statistics.median, max))
+    least, median, greatest = (figure(f(values), digits) for f in (min, statistics.median, max))
     return f"{least} to {greatest} (median {median})"
 
 
-def _problems(results: Results) -> list[str]:
+def problems(results: Results) -> list[str]:
     skipped = Counter((job.contender, o.note) for job, o in results.items() if o.status == SKIPPED)
     return [
         *(f"{name} skipped {count} times: {why}" for (name, why), count in skipped.items()),
         *(
-            f"{job.contender} {o.status.upper()} on {job}: {o.note[:140]}"
+            f"{job.contender} {o.status.upper()} on {job.case.family} {job}: {o.note[:140]}"
             for job, o in results.items()
             if o.status in (WRONG, FAILED)
         ),
@@ -139,7 +139,7 @@ def _problems(results: Results) -> list[str]:
 
 
 def _verdict(verdict: Verdict, most: int | None) -> list[str]:
-    lines = [f"{_VERDICTS[verdict.met]:8}{verdict.goal}{' | ' if verdict.figure else ''}{verdict.figure}"]
+    lines = [f"{VERDICTS[verdict.met]:8}{verdict.goal}{' | ' if verdict.figure else ''}{verdict.figure}"]
     # The figure already names the worst.
     if others := _cut(verdict.misses[1:], None if most is None else most // 3):
         lines.append(f"{'':8}also {'; '.join(others)}")
@@ -152,12 +152,12 @@ def _cut(lines: Sequence[str], most: int | None) -> list[str]:
     return [*lines[:most], f"and {len(lines) - most} more"]
 
 
-def _aligned(table: Table, most: int | None = None) -> list[str]:
+def aligned(table: Table, most: int | None = None) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     header, *rows = (" ".join(map(str.ljust, row, widths)).rstrip() for row in table)
     return [header, *_cut(rows, most)] if rows else []
 
 
-def _piped(table: Table) -> list[str]:
+def piped(table: Table) -> list[str]:
     header, *rows = (f"| {' | '.join(row)} |" for row in table)
     return [header, "|---" * len(table[0]) + "|", *rows] if rows else []

@@ -6,11 +6,10 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <stdexcept>
 #include <string>
 
-#define KBEST_BENCH_EXPORT extern "C" __attribute__((visibility("default")))
+#include "guard.h"
 
 namespace kbest::bench {
 
@@ -39,19 +38,11 @@ struct Plan {
     std::string text = {};
 };
 
-// The contender does not take this call, which is no failure.
-struct Unsupported : std::runtime_error {
-    using std::runtime_error::runtime_error;
-};
-
 // Sees the shape and the pointers, but no scratch yet.
 Plan Prepare(const Call& call);
 
 // Enqueues on call.stream, which may be capturing.
 void Run(const Call& call);
-
-// Runs the body of an entry point, and turns its result or exception into a status and BenchMessage().
-int Guard(const std::function<std::string()>& body);
 
 inline void Require(bool condition, const char* limit) {
     if (!condition) throw Unsupported(limit);

@@ -1,37 +1,19 @@
-// The C entry points of every timed library.
+// The C entry points of every timed TopK.
 #include "contender.h"
 
 namespace kbest::bench {
 namespace {
 
-enum Status { kDone = 0, kUnsupported = 1, kFailed = 2 };
-
-std::string& Message() {
-    static std::string message;
-    return message;
+int GuardCuda(const std::function<std::string()>& body) {
+    const int status = Guard(body);
+    cudaGetLastError();  // or the next call would report a failure again
+    return status;
 }
 
 }  // namespace
 
-int Guard(const std::function<std::string()>& body) {
-    try {
-        Message() = body();
-        return kDone;
-    } catch (const Unsupported& error) {
-        Message() = error.what();
-        return kUnsupported;
-    } catch (const std::exception& error) {
-        Message() = error.what();
-        cudaGetLastError();  // or the next call would report it again
-        return kFailed;
-    }
-}
-
-// The last entry point's error, or the plan's text after BenchPrepare.
-KBEST_BENCH_EXPORT const char* BenchMessage() { return Message().c_str(); }
-
 KBEST_BENCH_EXPORT int BenchPrepare(Call* call) {
-    return Guard([call] {
+    return GuardCuda([call] {
         const Plan plan = Prepare(*call);
         call->scratchBytes = plan.scratchBytes;
         return plan.text;
@@ -39,7 +21,7 @@ KBEST_BENCH_EXPORT int BenchPrepare(Call* call) {
 }
 
 KBEST_BENCH_EXPORT int BenchRun(const Call* call) {
-    return Guard([call] {
+    return GuardCuda([call] {
         Run(*call);
         Check(cudaGetLastError());
         return std::string();

@@ -1,0 +1,1 @@
+"""The benchmark of the operators other than TopK."""
