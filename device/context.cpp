@@ -16,7 +16,7 @@ std::string DescribeFault(int fault) {
         case kFaultIndex:
             return "an index or a word was outside [0, n), where n is the size of its axis";
         case kFaultScore:
-            return "a logit or a beam's score was NaN or +inf";
+            return "a logit or a beam's score was NaN or +inf, or a row to sample from was all -inf";
         case kFaultSetting:
             return "a row's temperature, top-k, top-p or min-p was out of range";
         default:
