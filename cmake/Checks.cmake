@@ -1,12 +1,20 @@
 # Options that instrument the build for the checks of docs/safety.md.
 set(KBEST_SANITIZE "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined or thread")
+option(KBEST_SANITIZE_LIBRARY_ONLY "Leave tests and samples as they are in other builds, for a compiler cache" OFF)
 option(KBEST_COUNT_PATHS "Count how often each overflow and retry path is taken" OFF)
 
 if(KBEST_SANITIZE)
   if(KBEST_CUDA)
     message(FATAL_ERROR "KBEST_SANITIZE is for CPU-only builds: add -DKBEST_CUDA=OFF. compute-sanitizer checks the kernels.")
   endif()
-  add_compile_options(-fsanitize=${KBEST_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  set(kbest_is_sanitized 1)
+  if(KBEST_SANITIZE_LIBRARY_ONLY)
+    set(kbest_is_sanitized "$<IN_LIST:$<TARGET_PROPERTY:NAME>,kbest_device$<SEMICOLON>kbest_tensor$<SEMICOLON>kbest_source>")
+  endif()
+  # Instrumented code is slow to optimise, and too slow to run without any optimisation.
+  foreach(flag -fsanitize=${KBEST_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g1)
+    add_compile_options($<${kbest_is_sanitized}:${flag}>)
+  endforeach()
   add_link_options(-fsanitize=${KBEST_SANITIZE})
 endif()
 if(KBEST_COUNT_PATHS)

@@ -1,6 +1,8 @@
 # Assertions are slow to optimise and gain nothing from it. The library under test keeps its own flags.
 add_compile_options($<$<AND:$<COMPILE_LANGUAGE:CXX>,$<NOT:$<CONFIG:Debug>>>:-O1>)
 
+option(KBEST_UNITY_TESTS "Compile test files in batches, which is quicker once and slower after each edit" OFF)
+
 add_library(kbest_test_main STATIC support/devices.cpp support/main.cpp)
 kbest_configure_target(kbest_test_main)
 target_include_directories(kbest_test_main PUBLIC .)
@@ -8,6 +10,11 @@ target_link_libraries(kbest_test_main PUBLIC kbest::kbest GTest::gmock GTest::gt
 if(KBEST_CUDA)
   target_link_libraries(kbest_test_main PUBLIC CUDA::cudart_static)
 endif()
+
+add_library(kbest_test_support OBJECT support/data.cpp support/reference.cpp support/tensors.cpp support/topk_case.cpp)
+kbest_configure_target(kbest_test_support)
+target_include_directories(kbest_test_support PRIVATE ${PROJECT_SOURCE_DIR}/source)
+target_link_libraries(kbest_test_support PUBLIC kbest_test_main)
 
 # Builds kbest_<layer>_test from the *_test files in that folder. They may include the layer's private headers.
 function(kbest_add_layer_test layer)
@@ -26,6 +33,7 @@ function(kbest_add_layer_test layer)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/${layer})
   target_link_libraries(${target} PRIVATE kbest_test_main)
   kbest_link_internals(${target})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${KBEST_UNITY_TESTS} UNITY_BUILD_BATCH_SIZE 12)
 
   set(script ${CMAKE_CURRENT_BINARY_DIR}/${target})
   file(GENERATE OUTPUT ${script}-$<CONFIG>.cmake CONTENT
@@ -41,11 +49,12 @@ endfunction()
 
 kbest_add_layer_test(device)
 kbest_add_layer_test(tensor)
-kbest_add_layer_test(source
-  support/data.cpp support/reference.cpp support/tensors.cpp support/topk_case.cpp)
+kbest_add_layer_test(source)
+kbest_add_layer_test(safety)
 # The CPU tests switch Highway targets and open parallel regions.
-target_link_libraries(kbest_source_test PRIVATE hwy::hwy OpenMP::OpenMP_CXX)
+target_link_libraries(kbest_source_test PRIVATE kbest_test_support hwy::hwy OpenMP::OpenMP_CXX)
 
 include(niutensor/AddTests.cmake)
 add_subdirectory(package)
 add_subdirectory(sample)
+add_subdirectory(safety)

@@ -1,0 +1,41 @@
+# The checks of docs/safety.md. ctest runs their quick sizes, and ./run the full ones.
+if(KBEST_SANITIZE MATCHES "fuzzer")
+  add_subdirectory(fuzz)
+endif()
+
+add_library(kbest_operator_table STATIC inputs.cpp operators.cpp)
+kbest_configure_target(kbest_operator_table)
+target_link_libraries(kbest_operator_table PUBLIC kbest_test_support)
+
+target_sources(kbest_safety_test PRIVATE failing_allocations.cpp)
+target_include_directories(kbest_safety_test PRIVATE ${PROJECT_SOURCE_DIR}/device)
+target_compile_definitions(kbest_safety_test PRIVATE KBEST_IS_SANITIZED=$<BOOL:${KBEST_SANITIZE}>)
+target_link_libraries(kbest_safety_test PRIVATE kbest_operator_table)
+
+add_executable(kbest_check check_main.cpp differential.cpp huge.cpp random_case.cpp scaling.cpp stress.cpp)
+kbest_configure_target(kbest_check)
+target_include_directories(kbest_check PRIVATE ${PROJECT_SOURCE_DIR}/source)
+target_link_libraries(kbest_check PRIVATE kbest_operator_table hwy::hwy OpenMP::OpenMP_CXX)
+kbest_link_internals(kbest_check)
+
+foreach(device IN ITEMS Cpu Gpu)
+  set(on device=$<IF:$<STREQUAL:${device},Cpu>,-1,0>)
+  add_test(NAME safety.${device}/differential COMMAND kbest_check differential ${on} cases=2000 threads=2)
+  add_test(NAME safety.${device}/stress COMMAND kbest_check stress ${on})
+  add_test(NAME safety.${device}/batches COMMAND kbest_check huge ${on} elements=3000000)
+  set_tests_properties(safety.${device}/differential safety.${device}/stress safety.${device}/batches
+    PROPERTIES SKIP_RETURN_CODE 77 LABELS safety)
+endforeach()
+
+if(KBEST_CUDA)
+  target_sources(kbest_check PRIVATE busy_gpu.cu)
+
+  # It links the layers' objects, so that it has every kernel whether or not anything calls it.
+  add_executable(kbest_kernel_cases kernel_cases.cpp launch_log.cpp)
+  kbest_configure_target(kbest_kernel_cases)
+  kbest_link_objects(kbest_kernel_cases)
+  target_link_libraries(kbest_kernel_cases PRIVATE kbest_operator_table)
+  foreach(function __cudaRegisterFunction cudaLaunchKernelExC cudaLaunchKernel __cudaGetKernel __cudaLaunchKernel)
+    target_link_options(kbest_kernel_cases PRIVATE LINKER:--wrap=${function})
+  endforeach()
+endif()

@@ -1,0 +1,26 @@
+// The subcommands of kbest_check. Each prints its results, and returns whether it passed.
+#pragma once
+
+#include <chrono>
+
+#include "safety/settings.h"
+
+namespace kbest::test::safety {
+
+bool CheckDifferential(int devID, Settings& settings);
+bool CheckStress(int devID, Settings& settings);
+bool CheckHuge(int devID, Settings& settings);
+bool CheckScaling(int devID, Settings& settings);
+
+class Stopwatch {
+public:
+    [[nodiscard]] double Seconds() const {
+        return std::chrono::duration<double>(Clock::now() - start_).count();
+    }
+
+private:
+    using Clock = std::chrono::steady_clock;
+    Clock::time_point start_ = Clock::now();
+};
+
+}  // namespace kbest::test::safety

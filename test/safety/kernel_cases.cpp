@@ -1,0 +1,126 @@
+// Small calls that reach every kernel, for compute-sanitizer.
+//
+// With no argument it tries the operators on growing shapes, and prints the number of each call that launches
+// a new kernel. It fails if one of the library's kernels is left over. With "all" it prints every call that
+// it would try. With numbers, it makes those calls.
+#include <kbest/devices.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <optional>
+#include <span>
+
+#include "safety/launch_log.h"
+#include "safety/operators.h"
+
+namespace kbest::test::safety {
+namespace {
+
+// The cheapest first.
+constexpr InputShape kSizes[] = {
+    {.n = 13, .k = 3},
+    {.n = 72, .k = 7},
+    {.n = 301, .k = 13},
+    {.n = 1100, .k = 32},
+    {.n = 2500, .k = 2400},
+    {.n = 9001, .k = 8},
+    {.n = 9001, .k = 200},
+    {.n = 17001, .k = 8},
+    {.batch = 1, .n = 33001, .k = 8},
+    {.batch = 1, .n = 66001, .k = 8},
+    {.batch = 1, .n = 132001, .k = 8},
+};
+
+struct Case {
+    InputShape shape;
+    Operator op;
+};
+
+std::vector<Case> AllCases() {
+    std::vector<Case> cases;
+    for (InputShape shape : kSizes) {
+        for (const bool isStrided : {false, true}) {
+            for (const TENSOR_DATA_TYPE type : kAllDataTypes) {
+                shape.type = type;
+                shape.isStrided = isStrided;
+                for (const Operator& op : OperatorsFor(type)) {
+                    if (!op.Is(Operator::kCallsBlas)) cases.push_back({shape, op});
+                }
+            }
+        }
+    }
+    return cases;
+}
+
+// Kernels that exist only to be asked about the card.
+bool IsNeverLaunched(const std::string& kernel) {
+    constexpr const char* kParts[] = {"::Probe()", "::EmptyKernel<"};
+    return std::ranges::any_of(kParts,
+                               [&](const char* part) { return kernel.find(part) != std::string::npos; });
+}
+
+void PrintCase(std::size_t number, const Case& c) {
+    std::printf("case %zu %s: %s\n", number, c.op.name, c.shape.ToString().c_str());
+    std::fflush(stdout);
+}
+
+int ChooseCases(const std::vector<Case>& cases) {
+    std::set<LaunchedKernel> reached;
+    std::optional<Inputs> inputs;
+    for (std::size_t number = 0; number < cases.size(); ++number) {
+        const auto& [shape, op] = cases[number];
+        if (!inputs || inputs->shape != shape) inputs.emplace(shape, 0);
+        TakeLaunchedKernels();
+        op.run(*inputs, {});
+        const std::size_t before = reached.size();
+        reached.merge(TakeLaunchedKernels());
+        if (reached.size() > before) PrintCase(number, cases[number]);
+    }
+    Context{}.Synchronize();
+
+    std::set<std::string> missed = RegisteredKernels();
+    std::erase_if(missed, IsNeverLaunched);
+    const std::size_t kernels = missed.size();
+    for (const auto& [kernel, hasClusters] : reached) missed.erase(kernel);
+    for (const std::string& kernel : missed) std::fprintf(stderr, "not reached: %s\n", kernel.c_str());
+    std::fprintf(stderr, "%zu of %zu kernels reached\n", kernels - missed.size(), kernels);
+    return missed.empty() ? 0 : 1;
+}
+
+// Each call has pools that do not round up or reuse, which would hide a stray access or an unwritten byte.
+// Reading the outputs lets initcheck see that all of them were written.
+void RunCase(const Case& c) {
+    XMem inputPool(0, FREE_ON_THE_FLY);
+    XMem pool(0, FREE_ON_THE_FLY);
+    inputPool.SetCap(MTYPE{1} << 40);
+    pool.SetCap(MTYPE{1} << 40);
+    ResultOf(c.op, Inputs(c.shape, 0, &inputPool), {.mem = &pool});
+}
+
+int RunCases(std::span<char*> numbers) {
+    GDevs.CheckDevice(0, "kbest_kernel_cases");
+    const std::vector<Case> cases = AllCases();
+    if (numbers.empty()) return ChooseCases(cases);
+    if (numbers[0] == std::string("all")) {
+        for (std::size_t number = 0; number < cases.size(); ++number) PrintCase(number, cases[number]);
+        return 0;
+    }
+    for (const char* text : numbers) {
+        const std::size_t number = std::stoul(text);
+        PrintCase(number, cases.at(number));
+        RunCase(cases[number]);
+    }
+    return 0;
+}
+
+}  // namespace
+}  // namespace kbest::test::safety
+
+int main(int argc, char** argv) {
+    try {
+        return kbest::test::safety::RunCases({argv + 1, argv + argc});
+    } catch (const std::exception& error) {
+        std::fprintf(stderr, "kbest_kernel_cases: %s\n", error.what());
+        return 2;
+    }
+}
