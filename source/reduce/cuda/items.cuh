@@ -16,25 +16,27 @@ class WarpRuns {
 public:
     static constexpr int kVectorItems = sizeof(uint4) / sizeof(T);
 
-    // The same for all of a launch. Rows that share a warp must be evenly spaced, and tiny ones coalesce
-    // anyway.
+    // The same for all of a launch. Tiny rows coalesce without it. Rows that share a warp must be evenly
+    // spaced, and near enough for 32-bit offsets.
     __device__ static bool Suits(const Tiling& tiling, const RowView& view) {
-        return !tiling.isAcross && view.along == 1 && tiling.n > 8 &&
-               (tiling.laneBits >= kWarpBits || view.innerCount == 1);
+        constexpr int kMaxStride = 1 << 25;
+        if (tiling.isAcross || view.along != 1 || tiling.n <= 8) return false;
+        return tiling.laneBits >= kWarpBits ||
+               (view.innerCount == 1 && -kMaxStride < view.outer && view.outer < kMaxStride);
     }
 
-    __device__ WarpRuns(const Tiling& tiling, const RowView& view, const Run& run) : stride_(view.outer) {
+    __device__ WarpRuns(const Tiling& tiling, const RowView& view, const Run& run)
+        : stride_(static_cast<int>(view.outer)) {
         const int laneBits = min(tiling.laneBits, kWarpBits);
         const std::int64_t row = run.row - (LaneId() >> laneBits);
         const std::int64_t first = run.first - (LaneId() & ((1 << laneBits) - 1)) * kItems;
         start_ = view.At<T>(row, first);
         spanBits_ = laneBits + tiling.runBits;
         rows_ = Place::Clamp(tiling.rows - row, kWarpSize >> laneBits);
-        count_ = Place::Clamp(tiling.n - first, 1 << spanBits_);
+        count_ = rows_ == 0 ? 0 : Place::Clamp(tiling.n - first, 1 << spanBits_);
     }
 
-    // The calling thread's run in shared memory. An odd number of vectors from one to the next avoids bank
-    // conflicts.
+    // The calling thread's run in shared memory.
     __device__ static uint4* Own() { return reinterpret_cast<uint4*>(Shared(LaneId() * kItems)); }
 
     __device__ void Fetch() const {
@@ -58,8 +60,10 @@ public:
     }
 
 private:
+    // An odd number of vectors avoids bank conflicts.
+    static constexpr unsigned kRunStride = kItems * sizeof(T) | sizeof(uint4);
+
     __device__ static char* Shared(unsigned item) {
-        constexpr unsigned kRunStride = kItems * sizeof(T) | sizeof(uint4);
         return Slot(threadIdx.x - LaneId()) + item / kItems * kRunStride + item % kItems * sizeof(T);
     }
 
@@ -75,19 +79,31 @@ private:
     template <class Unit, class Move>
     __device__ void ForEach(Move move) const {
         constexpr int kWidth = sizeof(Unit) / sizeof(T);
-#pragma unroll(sizeof(Unit) < 4 ? 16 : 8)
+        constexpr int kStep = kWarpSize * kWidth;
+        constexpr int kSharedStep = kStep / kItems * kRunStride;
+        const int first = LaneId() * kWidth;
+        char* const shared = Shared(first);
+        const auto moveUnit = [&](int i, bool exists, T* global) {
+            move(exists, reinterpret_cast<Unit*>(global), reinterpret_cast<Unit*>(shared + i * kSharedStep));
+        };
+        // With one row all offsets are constants, which saves most of the instructions.
+        if (rows_ <= 1) {
+            T* const global = start_ + first;
+#pragma unroll
+            for (int i = 0; i < kItems / kWidth; ++i)
+                moveUnit(i, i * kStep < count_ - first, global + i * kStep);
+            return;
+        }
+#pragma unroll 8
         for (int i = 0; i < kItems / kWidth; ++i) {
-            const int item = (i * kWarpSize + LaneId()) * kWidth;
-            const int row = item >> spanBits_;
-            const int position = item - (row << spanBits_);
-            move(row < rows_ && position < count_,
-                 reinterpret_cast<Unit*>(start_ + (row * stride_ + position)),
-                 reinterpret_cast<Unit*>(Shared(item)));
+            const int row = (first + i * kStep) >> spanBits_;
+            const int position = (first + i * kStep) & ((1 << spanBits_) - 1);
+            moveUnit(i, row < rows_ && position < count_, start_ + (row * stride_ + position));
         }
     }
 
     T* start_;
-    std::int64_t stride_;
+    int stride_;
     int spanBits_;  // the logarithm of the places that each row has
     int rows_;
     int count_;  // of each row's items
