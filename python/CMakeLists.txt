@@ -1,0 +1,40 @@
+# The extension module. <build>/python also holds the whole package, ready to import without an install.
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
+if(NOT Python_FOUND)
+  message(FATAL_ERROR "The Python package needs Python 3.11 or newer, with its headers. On Debian and Ubuntu:\n"
+    "  sudo apt-get install python3-dev\n"
+    "Python_EXECUTABLE picks another interpreter.")
+endif()
+execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_package(nanobind CONFIG QUIET)
+if(NOT nanobind_FOUND)
+  message(FATAL_ERROR "The Python package needs nanobind:\n  ${Python_EXECUTABLE} -m pip install nanobind")
+endif()
+
+set(package_dir "${CMAKE_CURRENT_BINARY_DIR}/kbest")
+set(exports "${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map")
+
+nanobind_add_module(kbest_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN kbest
+  native/arguments.cpp native/beam_search.cpp native/call.cpp native/decoding.cpp native/module.cpp
+  native/selection.cpp)
+kbest_configure_target(kbest_python)
+target_link_libraries(kbest_python PRIVATE kbest::kbest OpenMP::OpenMP_CXX)
+target_link_options(kbest_python PRIVATE "LINKER:--version-script=${exports}")
+set_source_files_properties(native/module.cpp PROPERTIES COMPILE_DEFINITIONS KBEST_VERSION="${PROJECT_VERSION}")
+# The generator expression keeps a multi-configuration generator from adding a subfolder.
+set_target_properties(kbest_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY "$<1:${package_dir}>"
+  LINK_DEPENDS "${exports}" INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS kbest_python LIBRARY DESTINATION kbest COMPONENT python EXCLUDE_FROM_ALL)
+
+file(MAKE_DIRECTORY "${package_dir}")
+file(GLOB files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/kbest" kbest/*.py kbest/*.pyi kbest/py.typed)
+foreach(file IN LISTS files)
+  file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/kbest/${file}" "${package_dir}/${file}" SYMBOLIC)
+endforeach()
+
+if(KBEST_BUILD_TESTS)
+  add_test(NAME python.numpy WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
+    COMMAND "${Python_EXECUTABLE}" -m pytest -q -m "not (torch or cupy or jax)")
+  set_tests_properties(python.numpy PROPERTIES ENVIRONMENT "PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR}")
+endif()

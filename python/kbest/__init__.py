@@ -1,0 +1,31 @@
+"""Exact top-k, sorting, sampling and beam search for NumPy, PyTorch, CuPy and JAX arrays.
+
+Arrays are read where they are, with any strides, and results are of the same kind and on the same device. On
+a GPU a call enqueues its work on the framework's current stream and returns.
+"""
+
+from kbest import _native
+from kbest._beam_search import BeamSearch, Hypothesis
+from kbest._decoding import Continuations, Draws, beam_step, sample
+from kbest._runtime import empty_cache, gpu_count, synchronize, why_no_gpu, with_cuda
+from kbest._selection import Selection, sort, topk, topk_merge
+
+__version__: str = _native.version
+
+__all__ = [
+    "BeamSearch",
+    "Continuations",
+    "Draws",
+    "Hypothesis",
+    "Selection",
+    "beam_step",
+    "empty_cache",
+    "gpu_count",
+    "sample",
+    "sort",
+    "synchronize",
+    "topk",
+    "topk_merge",
+    "why_no_gpu",
+    "with_cuda",
+]

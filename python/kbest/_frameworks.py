@@ -1,0 +1,232 @@
+"""What differs between NumPy, PyTorch, CuPy and JAX. The extension module calls these methods.
+
+A framework is looked up in sys.modules when one of its arrays arrives, so none is ever imported for it.
+"""
+
+import sys
+from abc import ABC, abstractmethod
+from typing import Any, Protocol, TypeVar
+
+# A DLPack capsule or an object that gives one. Wrapped in a tuple, its 16-bit integers are bfloat16.
+View = object
+
+
+class SupportsDLPack(Protocol):
+    def __dlpack_device__(self) -> tuple[Any, int]: ...
+
+
+# A NumPy, PyTorch, CuPy or JAX array. The arrays of one call are of one kind and on one device.
+Array = TypeVar("Array", bound=SupportsDLPack)
+
+_DTYPES = ("float16", "bfloat16", "float32", "float64", "int8", "int32", "int64")
+
+
+def _type_name(kind: type) -> str:
+    return kind.__qualname__ if kind.__module__ == "builtins" else f"{kind.__module__}.{kind.__qualname__}"
+
+
+class Framework(ABC):
+    """A refusal's message reads on from the argument's name: "lengths" + " is read-only"."""
+
+    module_name: str
+    array_name: str
+    default_index_dtype = "int64"
+    # Whether memory that is freed during a capture stays reserved for the graph's replays.
+    reserves_graph_memory = False
+
+    def __init__(self, module: Any) -> None:
+        self._module = module
+        self._array_type = getattr(module, self.array_name)
+
+    @abstractmethod
+    def view(self, array: Any) -> View:
+        """The array's memory, to be read on stream()."""
+
+    @abstractmethod
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> tuple[Any, View]:
+        """A new contiguous array on like's device, and its memory, to be written on stream()."""
+
+    def writable_view(self, array: Any) -> View:
+        return self.view(array)
+
+    def stream(self, device: int) -> int | None:
+        """That GPU's current cudaStream_t. With None, a call waits for its own work."""
+        return None
+
+    def like(self, array: Any) -> Any:
+        """A tiny array that stands for this one's kind and device."""
+        return self.empty(array, (1,), "int8")[0]
+
+    def index_dtype(self, dtype: Any) -> str:
+        """The name of an index_dtype argument."""
+        if dtype is None:
+            return self.default_index_dtype
+        return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
+
+    def _foreign(self, array: object) -> TypeError:
+        return TypeError(
+            f"is of type {_type_name(type(array))} but must be a {self.module_name}.{self.array_name}, "
+            "like the first array"
+        )
+
+
+class NumPy(Framework):
+    module_name = "numpy"
+    array_name = "ndarray"
+
+    def view(self, array: Any) -> View:
+        if type(array) is not self._array_type:
+            if not isinstance(array, self._array_type):
+                raise self._foreign(array)
+            if hasattr(array, "mask"):
+                raise TypeError("is a masked array, whose mask would be ignored; pass its filled() form")
+        # NumPy exports no dtype from outside, such as ml_dtypes' bfloat16.
+        if array.dtype.kind == "V" and array.dtype.name == "bfloat16":
+            return (array.view("int16"),)
+        return array
+
+    def writable_view(self, array: Any) -> View:
+        view = self.view(array)
+        if not array.flags.writeable:
+            raise ValueError("is read-only")
+        return view
+
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> tuple[Any, View]:
+        array = self._module.empty(shape, dtype)
+        return array, self.view(array)
+
+
+class Torch(Framework):
+    """Tensor.__dlpack__ and torch.cuda.current_stream take longer than our kernels, so this avoids them."""
+
+    module_name = "torch"
+    array_name = "Tensor"
+    reserves_graph_memory = True
+
+    def __init__(self, module: Any) -> None:
+        super().__init__(module)
+        self._dtypes = {name: getattr(module, name) for name in _DTYPES}
+        self._to_dlpack = module.utils.dlpack.to_dlpack
+        self._is_tracing = getattr(module._C, "_is_tracing", lambda: False)
+        self._forward_ad = module.autograd.forward_ad
+        self._raw_stream = getattr(
+            module._C,
+            "_cuda_getCurrentRawStream",
+            lambda device: module.cuda.current_stream(device).cuda_stream,
+        )
+
+    def view(self, array: Any) -> View:
+        if not isinstance(array, self._array_type):
+            raise self._foreign(array)
+        if self.tracks_gradient(array):
+            raise ValueError("requires grad, which this operator lacks; detach it or use torch.no_grad()")
+        if self._is_tracing():
+            raise TypeError("is traced by torch.jit, which would record our outputs but not our work")
+        if array.is_neg():
+            raise ValueError("is negated lazily; pass its resolve_neg() form")
+        try:
+            return self._to_dlpack(array)
+        except RuntimeError as error:
+            raise BufferError(error) from error
+
+    def writable_view(self, array: Any) -> View:
+        view = self.view(array)
+        self._module.autograd.graph.increment_version(array)
+        return view
+
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> tuple[Any, View]:
+        try:
+            # Sizes parse faster one by one than as a tuple.
+            array = like.new_empty(*(shape or [()]), dtype=self._dtypes[dtype])
+        except RuntimeError as error:
+            if isinstance(error, self._module.cuda.OutOfMemoryError) or "allocate memory" in str(error):
+                raise MemoryError(str(error)) from error
+            raise
+        return array, self._to_dlpack(array)
+
+    def stream(self, device: int) -> int:
+        handle: int = self._raw_stream(device)
+        return handle
+
+    def tracks_gradient(self, array: Any) -> bool:
+        if array.requires_grad and self._module.is_grad_enabled():
+            return True
+        forward = self._forward_ad
+        return forward._current_level >= 0 and forward.unpack_dual(array).tangent is not None
+
+    def detach(self, array: Any) -> Any:
+        return array.detach()
+
+    def gather(self, array: Any, dim: int, values: Any, indices: Any, has_gaps: bool) -> Any:
+        """`values`, which are array's items at `indices`, as a function of it. A gap has index -1."""
+        if not has_gaps:
+            return array.gather(dim, indices.long())
+        return array.gather(dim, indices.long().clamp(min=0)).where(indices >= 0, values)
+
+
+class CuPy(Framework):
+    module_name = "cupy"
+    array_name = "ndarray"
+
+    def view(self, array: Any) -> View:
+        if not isinstance(array, self._array_type):
+            raise self._foreign(array)
+        # We work on CuPy's own current stream, so there is nothing to order.
+        return array.__dlpack__(stream=-1)
+
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> tuple[Any, View]:
+        with like.device:
+            array = self._module.empty(shape, like.dtype if dtype == "bfloat16" else dtype)
+        return array, self.view(array)
+
+    def stream(self, device: int) -> int:
+        handle: int = self._module.cuda.get_current_stream(device).ptr
+        return handle
+
+
+class Jax(Framework):
+    """JAX shows no stream, and reuses an array's memory once it is dropped. So calls wait at both ends."""
+
+    module_name = "jax"
+    array_name = "Array"
+    default_index_dtype = "int32"
+
+    def view(self, array: Any) -> View:
+        if isinstance(array, self._module.core.Tracer):
+            raise TypeError("is a JAX tracer, but kbest does not run under jit, grad or vmap")
+        if not isinstance(array, self._array_type):
+            raise self._foreign(array)
+        if array.is_deleted():
+            raise ValueError("has been deleted or donated")
+        return array.block_until_ready().__dlpack__()
+
+    def writable_view(self, array: Any) -> View:
+        raise TypeError("must be writable, which no JAX array is")
+
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> tuple[Any, View]:
+        jax = self._module
+        if jax.dtypes.canonicalize_dtype(dtype) != dtype:
+            raise ValueError(f"JAX has {dtype} arrays only with jax_enable_x64")
+        # Nobody has seen this array yet, so writing it breaks no promise.
+        try:
+            with jax.ensure_compile_time_eval():
+                array = jax.numpy.zeros(shape, dtype, device=like.device)
+            return array, self.view(array)
+        except RuntimeError as error:
+            if "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error):
+                raise MemoryError(str(error)) from error
+            raise
+
+
+_by_type: dict[type, Framework] = {}
+
+
+def framework_of(array: object) -> Framework:
+    framework = _by_type.get(type(array))
+    if framework is not None:
+        return framework
+    for kind in (NumPy, Torch, CuPy, Jax):
+        module = sys.modules.get(kind.module_name)
+        if module is not None and isinstance(array, getattr(module, kind.array_name)):
+            return _by_type.setdefault(type(array), kind(module))
+    raise TypeError(f"kbest takes NumPy, PyTorch, CuPy and JAX arrays, not {_type_name(type(array))}")

@@ -1,0 +1,103 @@
+"""topk, sort and topk_merge. They share one order:
+
+equal values keep their order, NaN is greater than +inf, and -0.0 ties with +0.0.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Generic, Literal, NamedTuple
+
+from kbest import _native
+from kbest._frameworks import Array, Torch, framework_of
+
+
+class Selection(NamedTuple, Generic[Array]):
+    values: Array
+    indices: Any  # an integer array of the same kind
+
+
+def topk(
+    x: Array,
+    k: int,
+    dim: int = -1,
+    largest: bool = True,
+    sorted: bool = True,
+    *,
+    lengths: Any = None,
+    algorithm: Literal["auto", "heap", "radix", "sort"] = "auto",
+    index_dtype: Any = None,
+) -> Selection[Array]:
+    """The best k items along `dim` and their positions: the first k of a stable sort, bit for bit.
+
+    Args:
+        sorted: False allows the same k items in any order.
+        lengths: How many leading items of each row take part: an int32 or int64 array with x's shape without
+            `dim`. Slots that a short row cannot fill get index -1 and the type's worst value.
+        algorithm: All give the same result. One that cannot take the problem raises ValueError.
+        index_dtype: int32 or int64, as a name or a dtype. By default int64, or int32 for JAX.
+
+    With PyTorch, the values are differentiable.
+    """
+    framework = framework_of(x)
+    if type(framework) is Torch and framework.tracks_gradient(x):
+        values, indices = _native.topk(
+            framework, framework.detach(x), k, dim, largest, sorted, lengths, algorithm, index_dtype
+        )
+        return Selection(framework.gather(x, dim, values, indices, has_gaps=lengths is not None), indices)
+    return Selection(*_native.topk(framework, x, k, dim, largest, sorted, lengths, algorithm, index_dtype))
+
+
+def sort(
+    x: Array,
+    dim: int = -1,
+    descending: bool = False,
+    *,
+    algorithm: Literal["auto", "block", "merge", "radix"] = "auto",
+    index_dtype: Any = None,
+) -> Selection[Array]:
+    """A stable sort along `dim`, with each item's former position.
+
+    Args:
+        algorithm: How a GPU sorts. All give the same result, but "block" refuses long rows.
+        index_dtype: As in topk.
+
+    With PyTorch, the values are differentiable.
+    """
+    framework = framework_of(x)
+    if type(framework) is Torch and framework.tracks_gradient(x):
+        values, indices = _native.sort(
+            framework, framework.detach(x), dim, descending, algorithm, index_dtype
+        )
+        return Selection(framework.gather(x, dim, values, indices, has_gaps=False), indices)
+    return Selection(*_native.sort(framework, x, dim, descending, algorithm, index_dtype))
+
+
+def topk_merge(
+    values: Array | Sequence[Array],
+    indices: Any,
+    k: int,
+    dim: int = -1,
+    largest: bool = True,
+    *,
+    offsets: Iterable[int] | None = None,
+    index_dtype: Any = None,
+) -> Selection[Array]:
+    """topk of an axis that is split into shards, from the shards' own topk results.
+
+    If every shard gives its best k, or all that it has, the result is that of topk on the whole axis.
+
+    Args:
+        values, indices: A list with an array for each shard, or one array with the shards along a new first
+            axis, as an all-gather leaves them. A slot with index -1 is empty.
+        dim: An axis of one shard, and of the result.
+        offsets: Where each shard starts in the whole axis. Without them the indices are taken as global.
+        index_dtype: As in topk.
+    """
+    shards, positions = (list(part) if isinstance(part, Sequence) else part for part in (values, indices))
+    if isinstance(shards, list) and not shards:
+        raise ValueError("topk_merge: values has no shards but must have at least one")
+    first = shards[0] if isinstance(shards, list) else shards
+    return Selection(
+        *_native.topk_merge(
+            framework_of(first), first, shards, positions, k, offsets, dim, largest, index_dtype
+        )
+    )

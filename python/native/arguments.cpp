@@ -1,0 +1,90 @@
+#include "arguments.h"
+
+#include <kbest/error.h>
+
+#include <limits>
+
+namespace kbest::python {
+
+template <class T>
+T Arguments::Integer(nb::handle value, const char* name) const {
+    const auto index = nb::steal(PyNumber_Index(value.ptr()));
+    if (!index.is_valid()) {
+        PyErr_Clear();
+        FailKind(value, name, "an integer");
+    }
+    T number = 0;
+    if (!nb::try_cast(index, number)) {
+        FailValue(name, MakeMessage("is ", nb::repr(index).c_str(), " but must be in [",
+                                    std::numeric_limits<T>::min(), ", ", std::numeric_limits<T>::max(), "]"));
+    }
+    return number;
+}
+
+bool Arguments::Flag(nb::handle value, const char* name) const {
+    if (!PyBool_Check(value.ptr())) FailKind(value, name, "True or False");
+    return value.ptr() == Py_True;
+}
+
+float Arguments::Real(nb::handle value, const char* name) const {
+    double number = 0;
+    if (!nb::try_cast(value, number)) FailKind(value, name, "a number");
+    return static_cast<float>(number);
+}
+
+int Arguments::Int(nb::handle value, const char* name) const { return Integer<int>(value, name); }
+
+std::int64_t Arguments::Int64(nb::handle value, const char* name) const {
+    return Integer<std::int64_t>(value, name);
+}
+
+std::uint64_t Arguments::UInt64(nb::handle value, const char* name) const {
+    return Integer<std::uint64_t>(value, name);
+}
+
+nb::object Arguments::Items(nb::handle value, const char* name) const {
+    // An array on a GPU is read at once, not item by item.
+    nb::object items = nb::hasattr(value, "tolist") ? value.attr("tolist")() : nb::borrow(value);
+    if (!nb::hasattr(items, "__iter__")) FailKind(value, name, "a list");
+    return items;
+}
+
+std::vector<std::int64_t> Arguments::List(nb::handle value, const char* name) const {
+    const std::string itemName = MakeMessage("an item of ", name);
+    std::vector<std::int64_t> list;
+    for (const nb::handle item : Items(value, name)) list.push_back(Int64(item, itemName.c_str()));
+    return list;
+}
+
+std::vector<std::vector<std::int64_t>> Arguments::Lists(nb::handle value, const char* name) const {
+    const std::string rowName = MakeMessage("a row of ", name);
+    std::vector<std::vector<std::int64_t>> lists;
+    for (const nb::handle row : Items(value, name)) lists.push_back(List(row, rowName.c_str()));
+    return lists;
+}
+
+int Arguments::Choice(nb::handle value, const char* name, std::initializer_list<const char*> choices) const {
+    if (!nb::isinstance<nb::str>(value)) FailKind(value, name, "a string");
+    int position = 0;
+    for (const char* choice : choices) {
+        if (PyUnicode_CompareWithASCIIString(value.ptr(), choice) == 0) return position;
+        ++position;
+    }
+    std::string list;
+    for (const char* choice : choices) list += MakeMessage(list.empty() ? "'" : ", '", choice, "'");
+    FailValue(name, MakeMessage("is ", nb::repr(value).c_str(), " but must be one of ", list));
+}
+
+void Arguments::FailType(const char* name, const std::string& problem) const {
+    throw nb::type_error(MakeMessage(op_, ": ", name, ' ', problem).c_str());
+}
+
+void Arguments::FailValue(const char* name, const std::string& problem) const {
+    throw InvalidArgument(MakeMessage(op_, ": ", name, ' ', problem));
+}
+
+void Arguments::FailKind(nb::handle value, const char* name, const char* wanted) const {
+    FailType(name, MakeMessage("is of type ", nb::inst_name(value).c_str(), " but must be ", wanted));
+}
+
+}  // namespace kbest::python

@@ -1,0 +1,193 @@
+#include "call.h"
+
+#include <kbest/error.h>
+#include <kbest/tensor_view.h>
+
+#include <array>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string_view>
+
+namespace kbest::python {
+namespace {
+
+using Code = nb::dlpack::dtype_code;
+
+constexpr nb::dlpack::dtype DLPackType(Code code, int bits) {
+    return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(bits), 1};
+}
+
+std::optional<TENSOR_DATA_TYPE> TypeOf(nb::dlpack::dtype dtype, bool takesBool) {
+    if (takesBool && dtype == DLPackType(Code::Bool, 8)) return X_INT8;
+    for (const TENSOR_DATA_TYPE type : kAllDataTypes) {
+        const Code floating = type == X_BFLOAT16 ? Code::Bfloat : Code::Float;
+        if (dtype == DLPackType(IsInteger(type) ? Code::Int : floating, 8 * UnitSize(type))) return type;
+    }
+    return std::nullopt;
+}
+
+std::optional<int> DeviceOf(const nb::ndarray<nb::ro>& array) {
+    const int kind = array.device_type();
+    if (kind == nb::device::cpu::value || kind == nb::device::cuda_host::value) return -1;
+    if (kind == nb::device::cuda::value || kind == nb::device::cuda_managed::value) return array.device_id();
+    return std::nullopt;
+}
+
+// CuPy can divide a negative stride in bytes as if it were unsigned. Going back to bytes undoes that.
+std::int64_t SignedStride(std::int64_t stride, int unitSize) {
+    return static_cast<std::int64_t>(static_cast<std::uint64_t>(stride) * unitSize) / unitSize;
+}
+
+std::string Text(nb::handle value) { return nb::str(value).c_str(); }
+
+nb::object ToTuple(const Shape& shape) {
+    auto sizes = nb::steal(PyTuple_New(shape.Order()));
+    if (!sizes.is_valid()) throw nb::python_error();
+    for (int dim = 0; dim < shape.Order(); ++dim)
+        PyTuple_SET_ITEM(sizes.ptr(), dim, nb::int_(shape[dim]).release().ptr());
+    return sizes;
+}
+
+// A graph reports bad data to the stream that captured it, which the framework hides and does not replay on.
+class GraphFaults {
+public:
+    void Watch(int devID, int* flag) {
+        const std::lock_guard lock(mutex_);
+        devices_.emplace(flag, devID);
+    }
+
+    void MoveTo(int devID, int* target) {
+        const std::lock_guard lock(mutex_);
+        for (const auto& [flag, device] : devices_) {
+            if (device == devID && flag != target && *flag != 0) *target = std::exchange(*flag, 0);
+        }
+    }
+
+private:
+    std::mutex mutex_;
+    std::map<int*, int> devices_;
+};
+
+GraphFaults graphFaults;
+
+}  // namespace
+
+Call::Call(const char* op, nb::handle framework, nb::handle first, const char* name)
+    : Arguments(op), framework_(framework), first_(Input(first, name)) {
+    const int devID = First().devID;
+    if (devID < 0) return;
+    const nb::object stream = framework_.attr("stream")(devID);
+    mustWait_ = stream.is_none();
+    const std::uintptr_t handle = mustWait_ ? 0 : nb::cast<std::uintptr_t>(stream);
+    context_.stream = Stream::Borrow(devID, reinterpret_cast<CUstream_st*>(handle));
+    isCapturing_ = context_.stream.IsCapturing();
+    if (isCapturing_) graphFaults.Watch(devID, context_.GetFaultFlag(devID));
+}
+
+Array Call::Input(nb::handle array, const char* name) const {
+    return Import("view", array, name, false, false);
+}
+
+Array Call::Optional(nb::handle array, const char* name) const {
+    return array.is_none() ? Array{} : Input(array, name);
+}
+
+Array Call::OptionalFlags(nb::handle array, const char* name) const {
+    return array.is_none() ? Array{} : Import("view", array, name, true, false);
+}
+
+Array Call::OptionalTarget(nb::handle array, const char* name) const {
+    return array.is_none() ? Array{} : Import("writable_view", array, name, false, true);
+}
+
+TENSOR_DATA_TYPE Call::IndexType(nb::handle dtype) const {
+    const nb::object name = framework_.attr("index_dtype")(dtype);
+    return Choice(name, "index_dtype", {"int32", "int64"}) == 0 ? X_INT : X_INT64;
+}
+
+Array Call::Output(const Shape& shape, TENSOR_DATA_TYPE type) const {
+    const nb::object made = framework_.attr("empty")(first_.object, ToTuple(shape), DataTypeName(type));
+    return Wrap(made[0], made[1], "an output", false, true);
+}
+
+const Context& Call::WithScratch(std::size_t bytes) {
+    if (bytes == 0 || First().devID < 0) return context_;
+    if (isCapturing_ && !nb::cast<bool>(framework_.attr("reserves_graph_memory"))) return context_;
+    scratch_ = Output({static_cast<std::int64_t>(bytes)}, X_INT8);
+    context_.scratch = scratch_.tensor.data;
+    context_.scratchBytes = bytes;
+    return context_;
+}
+
+Array Call::Import(const char* method, nb::handle array, const char* name, bool takesBool,
+                   bool isWritten) const {
+    nb::object view;
+    try {
+        view = framework_.attr(method)(array);
+    } catch (nb::python_error& error) {
+        // The framework says what is wrong, and we say with which argument.
+        const std::string problem = Text(error.value());
+        if (error.matches(PyExc_TypeError)) FailType(name, problem);
+        if (error.matches(PyExc_ValueError)) FailValue(name, problem);
+        if (error.matches(PyExc_BufferError)) FailType(name, "cannot be shared through DLPack: " + problem);
+        throw;
+    }
+    return Wrap(array, view, name, takesBool, isWritten);
+}
+
+Array Call::Wrap(nb::handle array, nb::handle view, const char* name, bool takesBool, bool isWritten) const {
+    Array result{.object = nb::borrow(array), .exported = {}, .tensor = {}};
+    auto& exported = result.exported;
+    const bool isBFloat16Bits = nb::isinstance<nb::tuple>(view);
+    const bool isShared = nb::try_cast(isBFloat16Bits ? nb::object(view[0]) : view, exported, false);
+
+    std::optional<TENSOR_DATA_TYPE> type;
+    if (isShared) type = isBFloat16Bits ? X_BFLOAT16 : TypeOf(exported.dtype(), takesBool);
+    if (!type) {
+        FailType(name, MakeMessage("has dtype ", Text(array.attr("dtype")),
+                                   " but must be float16, bfloat16, float32, float64, int8, int32 or int64,"
+                                   " in native byte order and with strides of whole elements"));
+    }
+    const std::optional<int> devID = DeviceOf(exported);
+    if (!devID)
+        FailValue(name, MakeMessage("is on ", Text(array.attr("device")), ", not the CPU or a CUDA GPU"));
+
+    const Shape shape(static_cast<int>(exported.ndim()), exported.shape_ptr(), Op());
+    std::array<std::int64_t, kMaxOrder> allStrides{};
+    const auto strides = std::span(allStrides).first(exported.ndim());
+    for (std::size_t dim = 0; dim < strides.size(); ++dim)
+        strides[dim] = SignedStride(exported.stride(dim), UnitSize(*type));
+
+    // The data comes last, so that the operator is the one to report a null or misaligned pointer.
+    alignas(std::int64_t) static std::byte placeholder;
+    result.tensor = WrapStrided(&placeholder, shape, strides, *type, *devID);
+    result.tensor.data = const_cast<void*>(exported.data());
+    result.tensor.isReadOnly = !isWritten;
+    return result;
+}
+
+void Call::Synchronize() const {
+    const int devID = First().devID;
+    if (devID < 0) return;  // Finish has waited and reported already
+    context_.stream.Synchronize();
+    graphFaults.MoveTo(devID, context_.GetFaultFlag(devID));
+    context_.Synchronize();
+}
+
+void Call::Finish() const {
+    const bool hasHostFault = First().devID < 0 && *context_.GetFaultFlag(-1) != 0;
+    if (!mustWait_ && !hasHostFault) return;
+    try {
+        context_.Synchronize();
+    } catch (const InvalidArgument& error) {
+        // Synchronize blames "an earlier operator", which is this one.
+        const std::string_view message = error.what();
+        const std::size_t start = message.find("bad data");
+        if (start == std::string_view::npos) throw;
+        throw InvalidArgument(MakeMessage(Op(), ": ", message.substr(start)));
+    }
+}
+
+}  // namespace kbest::python

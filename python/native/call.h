@@ -1,0 +1,76 @@
+// One call from Python: its arrays as tensors, its stream, and memory from the caller's framework.
+#pragma once
+
+#include <kbest/context.h>
+#include <kbest/xtensor.h>
+#include <nanobind/ndarray.h>
+
+#include <cstddef>
+#include <utility>
+
+#include "arguments.h"
+
+namespace kbest::python {
+
+// A Python array, and a tensor that borrows its memory.
+struct Array {
+    nb::object object;
+    nb::ndarray<nb::ro> exported;  // keeps the memory alive
+    XTensor tensor;
+
+    // Null for an argument of None.
+    XTensor* OrNull() { return object.is_valid() ? &tensor : nullptr; }
+    const XTensor* OrNull() const { return object.is_valid() ? &tensor : nullptr; }
+};
+
+// `framework` is a Framework of _frameworks.py. The first array decides the device and the stream.
+class Call : public Arguments {
+public:
+    Call(const char* op, nb::handle framework, nb::handle first, const char* name);
+
+    const XTensor& First() const { return first_.tensor; }
+    const Context& GetContext() const { return context_; }
+    bool IsCapturing() const { return isCapturing_; }
+
+    Array Input(nb::handle array, const char* name) const;
+    // These three take None.
+    Array Optional(nb::handle array, const char* name) const;
+    Array OptionalFlags(nb::handle array, const char* name) const;  // bool counts as int8
+    Array OptionalTarget(nb::handle array, const char* name) const;
+
+    // X_INT or X_INT64, for an index_dtype argument.
+    TENSOR_DATA_TYPE IndexType(nb::handle dtype) const;
+
+    // A contiguous array of the first one's kind, on its device.
+    Array Output(const Shape& shape, TENSOR_DATA_TYPE type) const;
+
+    // The context with that much scratch. On a GPU it comes from the framework's allocator, which has most
+    // of the card's memory. The CPU uses our pool, and so does a graph that the framework would not protect.
+    const Context& WithScratch(std::size_t bytes);
+
+    // Runs `work` without the GIL. Bad data raises here if the work has finished by then.
+    template <class Work>
+    void Run(Work&& work) const {
+        const nb::gil_scoped_release release;
+        std::forward<Work>(work)();
+        Finish();
+    }
+
+    // Waits for the stream, and throws for bad data that its work or a replayed graph has met.
+    void Synchronize() const;
+
+private:
+    Array Import(const char* method, nb::handle array, const char* name, bool takesBool,
+                 bool isWritten) const;
+    Array Wrap(nb::handle array, nb::handle view, const char* name, bool takesBool, bool isWritten) const;
+    void Finish() const;
+
+    nb::handle framework_;
+    Array first_;
+    Array scratch_;
+    Context context_;
+    bool mustWait_ = false;
+    bool isCapturing_ = false;
+};
+
+}  // namespace kbest::python

@@ -1,0 +1,34 @@
+"""The `xp` fixture runs a test with every framework on every device. Select with -m: "torch and not gpu"."""
+
+import os
+
+import pytest
+from backends import make_backend
+
+# By default JAX takes most of a GPU's memory, and the other frameworks share the card here.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+BACKENDS = {
+    "numpy": [],
+    "torch-cpu": [pytest.mark.torch],
+    "torch-gpu": [pytest.mark.torch, pytest.mark.gpu],
+    "cupy-gpu": [pytest.mark.cupy, pytest.mark.gpu],
+    "jax-cpu": [pytest.mark.jax],
+    "jax-gpu": [pytest.mark.jax, pytest.mark.gpu],
+}
+
+
+def pytest_generate_tests(metafunc):
+    if "xp" not in metafunc.fixturenames:
+        return
+    only = metafunc.definition.get_closest_marker("on")
+    names = [name for name in BACKENDS if only is None or any(word in name for word in only.args)]
+    metafunc.parametrize("xp", [pytest.param(name, marks=BACKENDS[name]) for name in names], indirect=True)
+
+
+@pytest.fixture
+def xp(request):
+    backend = make_backend(request.param)
+    if isinstance(backend, str):
+        (pytest.fail if os.environ.get("KBEST_REQUIRE_GPU") == "1" else pytest.skip)(backend)
+    return backend

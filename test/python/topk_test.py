@@ -1,0 +1,114 @@
+import contextlib
+
+import kbest
+import numpy as np
+import pytest
+from backends import assert_selects, normal, stable_topk, tied
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "int32", "int64"])
+def test_every_dtype_matches_a_stable_sort(xp, dtype):
+    host = tied(4, 3000, dtype=dtype)
+    with contextlib.nullcontext() if xp.has(dtype) else xp.module.enable_x64():
+        for largest in (True, False):
+            result = kbest.topk(xp.put(host), 8, largest=largest)
+            assert_selects(xp, result, stable_topk(host, 8, largest=largest))
+            assert xp.get(result.indices).dtype == xp.index_dtype
+
+
+def test_bfloat16(xp):
+    host = tied(4, 3000) / 4
+    x = xp.to_bfloat16(host)
+    if x is None:
+        pytest.skip("ml_dtypes is not installed")
+    values, indices = kbest.topk(x, 8)
+    expected = stable_topk(host, 8)
+    np.testing.assert_array_equal(xp.from_bfloat16(values), expected[0])
+    np.testing.assert_array_equal(xp.get(indices), expected[1])
+
+
+def test_nan_is_greatest_and_zeros_keep_their_sign(xp):
+    host = np.array([-0.0, np.nan, 0.0, np.inf, -1], np.float32)
+    assert_selects(xp, kbest.topk(xp.put(host), 4), (host[[1, 3, 0, 2]], [1, 3, 0, 2]))
+
+
+@pytest.mark.parametrize("dim", [0, 1, -1])
+def test_any_dim(xp, dim):
+    host = tied(5, 5, 5)
+    assert_selects(xp, kbest.topk(xp.put(host), 3, dim), stable_topk(host, 3, dim))
+
+
+@pytest.mark.parametrize("algorithm", ["heap", "radix", "sort"])
+def test_every_algorithm(xp, algorithm):
+    host = normal(4, 32000)
+    assert_selects(xp, kbest.topk(xp.put(host), 8, algorithm=algorithm), stable_topk(host, 8))
+
+
+def test_unsorted_gives_the_same_items(xp):
+    host = normal(4, 3000)
+    indices = xp.get(kbest.topk(xp.put(host), 8, sorted=False).indices)
+    np.testing.assert_array_equal(np.sort(indices), np.sort(stable_topk(host, 8)[1]))
+
+
+def test_index_dtype_is_a_name_or_a_dtype(xp):
+    x = xp.put(normal(4, 30))
+    for dtype in ("int32", np.int32, xp.put(np.zeros(1, np.int32)).dtype):
+        assert xp.get(kbest.topk(x, np.int64(8), index_dtype=dtype).indices).dtype == np.int32
+
+
+def test_empty_results(xp):
+    assert xp.get(kbest.topk(xp.put(normal(4, 5)), 0).values).shape == (4, 0)
+    assert xp.get(kbest.topk(xp.put(normal(0, 5)), 2).indices).shape == (0, 2)
+
+
+def test_short_rows_are_padded(xp):
+    host = np.array([[1, 2, 3, 4], [1, 2, 3, 4]], np.float32)
+    result = kbest.topk(xp.put(host), 2, lengths=xp.put(np.array([1, 3], np.int32)))
+    assert_selects(xp, result, (np.array([[1, -np.inf], [3, 2]], np.float32), [[0, -1], [2, 1]]))
+
+
+def test_a_bad_length_is_reported_once(xp):
+    x = xp.put(normal(2, 4))
+    lengths = xp.put(np.array([1, 5], np.int32))
+    if xp.is_asynchronous:
+        kbest.topk(x, 2, lengths=lengths)
+        with pytest.raises(ValueError, match="row length"):
+            kbest.synchronize(x)
+    else:
+        with pytest.raises(ValueError, match=r"^topk: bad data: a row length"):
+            kbest.topk(x, 2, lengths=lengths)
+    kbest.synchronize(x)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"k": 9}, ValueError, r"k is 9 but dim 1 of shape \[4, 8\] has only 8"),
+        ({"k": -1}, ValueError, "k is -1"),
+        ({"k": 2**50}, ValueError, "has only 8"),
+        ({"k": 2**70}, ValueError, f"k is {2**70}"),
+        ({"k": 2.0}, TypeError, "k is of type float but must be an integer"),
+        ({"k": None}, TypeError, "k is of type NoneType"),
+        ({"k": 2, "dim": 2}, ValueError, "dim is 2"),
+        ({"k": 2, "dim": 2**32}, ValueError, f"dim is {2**32}"),
+        ({"k": 2, "largest": "no"}, TypeError, "largest is of type str"),
+        ({"k": 2, "algorithm": "quick"}, ValueError, "'quick' but must be one of 'auto', 'heap'"),
+        ({"k": 2, "index_dtype": "int16"}, ValueError, "index_dtype is 'int16'"),
+        ({"k": 2, "lengths": [1, 2, 3, 4]}, TypeError, "lengths is of type list"),
+    ],
+)
+def test_bad_arguments(xp, arguments, error, message):
+    with pytest.raises(error, match=message):
+        kbest.topk(xp.put(normal(4, 8)), **arguments)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int16", "complex64"])
+def test_other_dtypes_are_refused(xp, dtype):
+    with pytest.raises(TypeError, match=f"topk: x has dtype .*{dtype}"):
+        kbest.topk(xp.put(np.zeros(4, dtype)), 1)
+
+
+def test_too_few_or_too_many_axes(xp):
+    for order in (0, 9):
+        with pytest.raises(ValueError, match=r"(?i)topk"):
+            kbest.topk(xp.put(np.zeros((1,) * order, np.float32)), 1)
