@@ -52,6 +52,32 @@ need_toolchain() {
         die "CMake is $version, and 3.25 or newer is needed. See \"Older systems\" in docs/install.md."
 }
 
+# need_python: sets `python` to an interpreter that can build and test the Python package. Packages that it
+# lacks go into a virtual environment in the build folder.
+need_python() {
+    local packages=(nanobind numpy pytest) imports environment=$build/venv
+    imports="import $(IFS=,; echo "${packages[*]}")"
+    python=${KBEST_PYTHON:-python3}
+    [[ -n ${KBEST_PYTHON:-} ]] || need_tools python3
+    "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+        die "$python is not Python 3.11 or newer. Set KBEST_PYTHON to one, or pass -DKBEST_BUILD_PYTHON=OFF."
+    [[ -f $("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]] ||
+        apt_install python3-dev
+
+    if "$python" -c "$imports" 2>/dev/null; then
+        python=$("$python" -c 'import sys; print(sys.executable)')
+        return
+    fi
+    if ! "$environment/bin/python" -c "$imports" 2>/dev/null; then
+        echo "kbest: installing ${packages[*]} in $environment"
+        "$python" -c 'import ensurepip' 2>/dev/null || apt_install python3-venv
+        "$python" -m venv "$environment"
+        "$environment/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check "${packages[@]}" ||
+            die "could not install ${packages[*]}. To test without Python, pass -DKBEST_BUILD_PYTHON=OFF."
+    fi
+    python=$(realpath "$environment/bin")/python
+}
+
 # configure [CMAKE OPTION...]: CMake says which libraries are missing, so copies outside apt count too.
 configure() {
     local cmake=(cmake -S "$root" -B "$build" "$@") list=$build/missing-packages.txt log missing
