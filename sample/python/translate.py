@@ -1,0 +1,161 @@
+#!/usr/bin/env python3
+"""Translate sentences with a Hugging Face encoder-decoder model and kbest's BeamSearch.
+
+Needs `pip install '.[translate]'`. The model is downloaded on first use.
+"""
+
+import argparse
+import copy
+import inspect
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal
+
+import kbest
+import torch
+from tqdm import tqdm
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, GenerationConfig, PreTrainedModel
+
+# Maps a model, its tokenised sources and its settings to each sentence's tokens.
+Decoder = Callable[[PreTrainedModel, torch.Tensor, torch.Tensor, GenerationConfig], list[list[int]]]
+
+STOP_RULES: dict[object, Literal["exact", "current_length", "list_full"]] = {
+    "never": "exact",
+    False: "current_length",
+    True: "list_full",
+}
+
+
+def make_search(
+    config: GenerationConfig, sentences: int, vocabulary_size: int, like: torch.Tensor
+) -> kbest.BeamSearch:
+    """The search that `generate` would make with these settings."""
+    bad_words = config.bad_words_ids or []
+    if any(len(word) > 1 for word in bad_words):
+        raise ValueError("the model bans runs of tokens (bad_words_ids), but BeamSearch bans single ones")
+    end = config.eos_token_id
+    end_tokens = [end] if isinstance(end, int) else end
+    banned = [word[0] for word in bad_words if word[0] not in end_tokens] + (config.suppress_tokens or [])
+    bias = None
+    if config.renormalize_logits:
+        # Unlike a ban, a bias shares a token's probability among the others.
+        bias = torch.zeros(vocabulary_size, device=like.device)
+        bias[banned], banned = -torch.inf, []
+
+    first = config.forced_bos_token_id
+    start = config.decoder_start_token_id
+    return kbest.BeamSearch(
+        sentences,
+        vocabulary_size,
+        like=like,
+        beams=config.num_beams,
+        n_best=config.num_beams,
+        max_length=config.max_new_tokens,
+        min_length=config.min_new_tokens + 1 if config.min_new_tokens else config.min_length or 0,
+        end_tokens=end_tokens,
+        pad_token=config.pad_token_id,
+        prompts=[[config.bos_token_id if start is None else start]] * sentences,
+        prefixes=[] if first is None else [[first]] * sentences,
+        forced_last_token=config.forced_eos_token_id,
+        score_forced_tokens=False,
+        length_penalty="power",
+        length_exponent=1.0 if config.length_penalty is None else config.length_penalty,
+        # With one beam, `generate` is greedy and stops at the first end token.
+        stop_rule=STOP_RULES[config.num_beams == 1 or config.early_stopping or False],
+        repetition_penalty=config.repetition_penalty or 1.0,
+        no_repeat_ngram_size=config.no_repeat_ngram_size or 0,
+        banned_tokens=banned,
+        logit_bias=bias,
+    )
+
+
+def beam_search(
+    model: PreTrainedModel, sources: torch.Tensor, mask: torch.Tensor, config: GenerationConfig
+) -> list[list[int]]:
+    """Each source's best hypothesis. Call it with gradients off."""
+    states = model.get_encoder()(input_ids=sources, attention_mask=mask).last_hidden_state
+    states, mask = (part.repeat_interleave(config.num_beams, dim=0) for part in (states, mask))
+    search = make_search(config, len(sources), len(model.get_output_embeddings().weight), like=states)
+    # Transformers renamed this argument.
+    cache_name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
+    cache = None
+    while not search.is_done():
+        output = model(
+            decoder_input_ids=search.tokens.view(-1, 1),
+            encoder_outputs=(states,),
+            attention_mask=mask,
+            use_cache=True,
+            **{cache_name: cache},
+        )
+        search.step(output.logits[:, -1])
+        cache = output[cache_name]
+        cache.reorder_cache(search.parent_rows)
+    return [found[0].tokens if found else [] for found in search.results()]
+
+
+class Translator:
+    """A model, its tokeniser and the command line's settings."""
+
+    def __init__(self, args: argparse.Namespace, device: str) -> None:
+        self.tokenizer: Any = AutoTokenizer.from_pretrained(args.model)
+        self.model = AutoModelForSeq2SeqLM.from_pretrained(args.model).to(device).eval()
+        self.config = copy.deepcopy(self.model.generation_config)
+        self.config.update(num_beams=args.beams, max_new_tokens=args.max_length, max_length=None)
+        self.batch_size: int = args.batch_size
+        # T5 must be told its task.
+        default_prefix = "translate English to German: " if self.model.config.model_type == "t5" else ""
+        self.prefix: str = default_prefix if args.prefix is None else args.prefix
+
+    def translate(self, sentences: Sequence[str], decode: Decoder = beam_search) -> Iterator[str]:
+        """A translation for each sentence, with a progress bar if stderr is a terminal."""
+        with tqdm(total=len(sentences), unit="sentence", disable=None) as progress:
+            for start in range(0, len(sentences), self.batch_size):
+                batch = sentences[start : start + self.batch_size]
+                texts = iter(self._translate_batch([one for one in batch if one.strip()], decode))
+                yield from (next(texts) if one.strip() else "" for one in batch)
+                progress.update(len(batch))
+
+    def _translate_batch(self, sentences: list[str], decode: Decoder) -> list[str]:
+        if not sentences:
+            return []
+        inputs = self.tokenizer([self.prefix + one for one in sentences], padding=True, return_tensors="pt")
+        length, limit = inputs.input_ids.shape[1], self.tokenizer.model_max_length
+        if length > limit:
+            raise ValueError(f"a sentence has {length} tokens but the model takes at most {limit}")
+        inputs = inputs.to(self.model.device)
+        with torch.inference_mode():
+            outputs = decode(self.model, inputs.input_ids, inputs.attention_mask, self.config)
+        return [self.tokenizer.decode(tokens, skip_special_tokens=True) for tokens in outputs]
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text} is not at least 1")
+    return int(text)
+
+
+def add_options(parser: argparse.ArgumentParser, model: str) -> None:
+    parser.add_argument("--model", default=model, help="a model's name, or its folder (default: %(default)s)")
+    parser.add_argument("--prefix", help="text before each sentence (default for T5: its German task)")
+    parser.add_argument("--beams", type=positive, default=4)
+    parser.add_argument("--max-length", type=positive, default=256, help="of a translation, in tokens")
+    parser.add_argument("--batch-size", type=positive, default=10, help="in sentences")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sentences", nargs="*", help="without any, each line of standard input")
+    has_gpu = torch.cuda.is_available() and kbest.gpu_count() > 0
+    parser.add_argument("--device", default="cuda" if has_gpu else "cpu", help="default: %(default)s")
+    add_options(parser, model="Helsinki-NLP/opus-mt-en-de")
+    args = parser.parse_args(arguments)
+    try:
+        translator = Translator(args, args.device)
+        for translation in translator.translate(args.sentences or sys.stdin.read().splitlines()):
+            tqdm.write(translation)
+    except (OSError, ValueError) as error:
+        sys.exit(f"{parser.prog}: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,116 @@
+"""The programs in sample/python."""
+
+import importlib
+import io
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from backends import assert_selects, stable_topk, tied
+
+SAMPLES = Path(__file__).parents[2] / "sample" / "python"
+
+pytestmark = pytest.mark.torch
+
+
+@pytest.fixture
+def load(monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.syspath_prepend(SAMPLES)
+    return importlib.import_module
+
+
+@pytest.mark.processes
+@pytest.mark.parametrize(("vocabulary", "k"), [(32001, 50), (9, 7)])
+def test_two_processes_match_the_unsharded_answer(load, vocabulary, k):
+    torch = load("torch")
+    command = [
+        sys.executable,
+        SAMPLES / "sharded_topk.py",
+        "--device=cpu",
+        f"--vocabulary={vocabulary}",
+        f"-k{k}",
+    ]
+    output = subprocess.check_output(command, text=True, timeout=600)
+    whole = torch.randn(4, vocabulary, generator=torch.Generator().manual_seed(0)).round(decimals=1)
+    assert f"tokens {stable_topk(whole.numpy(), k)[1][0].tolist()}\n2 shards gave the unsharded" in output
+
+
+@pytest.mark.on("torch-gpu")
+def test_one_shard_through_nccl(xp, load, tmp_path, monkeypatch):
+    distributed = load("torch.distributed")
+    monkeypatch.setenv("NCCL_SOCKET_IFNAME", "lo")
+    distributed.init_process_group("nccl", init_method=f"file://{tmp_path}/store", rank=0, world_size=1)
+    try:
+        host = tied(4, 3000)
+        values, indices = stable_topk(host, 8)
+        assert_selects(xp, load("sharded_topk").sharded_topk(xp.put(host), 100, 8), (values, indices + 100))
+    finally:
+        distributed.destroy_process_group()
+
+
+def test_the_timing_script_reports_every_case(load, monkeypatch, capsys):
+    script = load("time_calls")
+    monkeypatch.setattr(script, "ROUNDS", 1)
+    monkeypatch.setattr(sys, "argv", ["time_calls.py", "--device=cpu", "--calls=1"])
+    script.main()
+    rows = capsys.readouterr().out.splitlines()[2:]
+    assert [row[:32].strip() for row in rows] == [name for name, _, _ in script.cases("cpu")]
+
+
+@pytest.mark.transformers
+@pytest.mark.on("torch")
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"bad_words_ids": [[19]], "forced_eos_token_id": 0, "renormalize_logits": True},  # as opus-mt's
+        {
+            "bad_words_ids": [[19]],
+            "forced_bos_token_id": 5,
+            "early_stopping": True,
+            "no_repeat_ngram_size": 2,
+        },
+        {"early_stopping": "never", "length_penalty": 0.0, "min_new_tokens": 3, "repetition_penalty": 1.3},
+        {"num_beams": 1},
+    ],
+)
+def test_a_random_marian_model_decodes_as_generate_does(xp, load, settings):
+    torch, transformers = xp.module, pytest.importorskip("transformers")
+    tokens = {"eos_token_id": 0, "pad_token_id": 19, "decoder_start_token_id": 19}
+    sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 16}
+    sizes = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()}
+    torch.manual_seed(0)
+    shape = transformers.MarianConfig(vocab_size=20, d_model=16, init_std=0.5, **sizes, **tokens)
+    sources = xp.put(tied(8, 6, dtype="int64") % 19)
+    model = transformers.MarianMTModel(shape).to(sources.device).eval()
+    model.generation_config = config = transformers.GenerationConfig(
+        **{"num_beams": 4, "max_new_tokens": 12} | tokens | settings
+    )
+
+    with torch.no_grad():
+        ours = load("translate").beam_search(model, sources, sources != 7, config)
+    theirs = load("compare_generate").generate(model, sources, sources != 7, config)
+    assert ours == [row[: row.index(0) + 1] if 0 in row else row for row in theirs]
+    assert len(set(map(tuple, ours))) > 1
+
+
+@pytest.mark.transformers
+@pytest.mark.model
+def test_t5_translates_standard_input(load, monkeypatch, capsys):
+    pytest.importorskip("transformers")
+    monkeypatch.setattr(sys, "stdin", io.StringIO("Good morning.\n\nThe house is small.\n"))
+    load("translate").main(["--model=google-t5/t5-small", "--batch-size=2"])
+    assert capsys.readouterr().out == "Guten Morgen.\n\nDas Haus ist klein.\n"
+
+
+@pytest.mark.transformers
+@pytest.mark.model
+def test_t5_agrees_with_generate(load, monkeypatch, capsys, tmp_path):
+    pytest.importorskip("transformers")
+    (tmp_path / "few.txt").write_text("\n".join((SAMPLES / "sentences.txt").read_text().splitlines()[:3]))
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.setattr(sys, "argv", ["compare_generate.py", str(tmp_path / "few.txt")])
+    with pytest.raises(SystemExit, match="0"):
+        load("compare_generate").main()
+    assert "3 of 3 translations are the same" in capsys.readouterr().out
