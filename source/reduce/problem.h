@@ -30,6 +30,10 @@ struct SumProblem {
     Terms terms;
     double divisor = 1;
 
+    [[nodiscard]] bool HasSteps() const {
+        return shift.data != nullptr || terms.kind != Terms::kItself || terms.isExp;
+    }
+
     // Calls map(f) for each function f that the items of a float row go through. `curves` has Exp and Pow.
     template <class Wide, class Curves, class Map>
     KBEST_HOST_DEVICE void ForEachStep(std::int64_t row, Curves curves, Map map) const {
@@ -51,7 +55,10 @@ struct BestProblem {
     // TopK's order, in which NaN is the greatest value.
     template <class Wide>
     KBEST_HOST_DEVICE static bool IsGreater(Wide a, Wide b) {
-        return b == b && !(a <= b);  // NOLINT(misc-redundant-expression): false for NaN
+        // b == b is false for NaN. With & there is no branch to keep a loop from becoming vector code.
+        const bool isNumber = b == b;  // NOLINT(misc-redundant-expression)
+        const bool isAbove = !(a <= b);
+        return isNumber & isAbove;
     }
     template <class Wide>
     [[nodiscard]] KBEST_HOST_DEVICE bool IsBetter(Wide a, Wide b) const {

@@ -39,6 +39,15 @@ KBEST_HOST_DEVICE void VisitElementType([[maybe_unused]] TENSOR_DATA_TYPE type, 
     visit(Wide{});
 }
 
+// The same for an input, which may also hold integers that are read as doubles.
+template <class Wide, class Visit>
+void VisitInputType(TENSOR_DATA_TYPE type, Visit visit) {
+    if constexpr (std::is_same_v<Wide, double>) {
+        if (type != X_DOUBLE) return VisitElementType<std::int64_t>(type, visit);
+    }
+    VisitElementType<Wide>(type, visit);
+}
+
 template <class Wide, class T>
 KBEST_HOST_DEVICE Wide ToWide(T item) {
     if constexpr (std::is_class_v<T>) {

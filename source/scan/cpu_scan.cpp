@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "reduce/cpu/fold.h"
+#include "reduce/cpu/short_rows.h"
 #include "reduce/cpu/sum_op.h"
 #include "scan/problem.h"
 
@@ -10,6 +11,19 @@ namespace kbest::scan {
 namespace {
 
 namespace cpu = reduce::cpu;
+
+template <class Wide>
+void ScanShortRows(const Problem& problem, const cpu::Plan& plan) {
+    cpu::ForEachShortGroup<Wide>(plan, problem.input, [&](cpu::ShortRows<Wide>& group) {
+        std::array<Wide, cpu::kShortGroupRows> sums{};
+        group.ForEach(0, [&, isExclusive = problem.isExclusive](int i, int r) {
+            const Wide before = sums[r];
+            sums[r] = reduce::Plus(before, group.at[i][r]);
+            group.at[i][r] = isExclusive ? before : sums[r];
+        });
+        group.Store(problem.output, group.n);
+    });
+}
 
 template <class Wide>
 void ScanRows(const Problem& problem, const cpu::Plan& plan, void* scratch) {
@@ -56,8 +70,10 @@ void ScanRows(const Problem& problem, const cpu::Plan& plan, void* scratch) {
 }  // namespace
 
 void RunCpu(const Problem& problem, const cpu::Plan& plan, void* scratch) {
-    reduce::VisitWideType(problem.input.type,
-                          [&]<class Wide>(Wide) { ScanRows<Wide>(problem, plan, scratch); });
+    reduce::VisitWideType(problem.input.type, [&]<class Wide>(Wide) {
+        if (plan.IsShort()) return ScanShortRows<Wide>(problem, plan);
+        ScanRows<Wide>(problem, plan, scratch);
+    });
 }
 
 }  // namespace kbest::scan

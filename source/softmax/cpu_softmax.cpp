@@ -3,6 +3,7 @@
 
 #include "reduce/cpu/fold.h"
 #include "reduce/cpu/kernels.h"
+#include "reduce/cpu/short_rows.h"
 #include "softmax/problem.h"
 
 namespace kbest::softmax {
@@ -40,17 +41,48 @@ struct SumExpOp {
     }
 };
 
+void NormalizeShortRows(const Problem& problem, cpu::ShortRows<float>& group) {
+    using OneEach = std::array<float, cpu::kShortGroupRows>;
+    auto& at = group.at;
+    OneEach maxima;
+    maxima.fill(kLeastMaximum);
+    group.ForEach(0, [&](int i, int r) { maxima[r] = std::max(maxima[r], at[i][r]); });
+    group.ForEach(0, [&](int i, int r) { at[i][r] -= maxima[r]; });
+
+    // Softmax keeps the exponentials in place of the items.
+    const auto& kernels = cpu::Choose<cpu::SoftmaxKernels>();
+    OneEach sums{};
+    OneEach spare;
+    for (int i = 0; i < group.n; ++i) {
+        float* const terms = problem.isLog ? spare.data() : at[i];
+        kernels.normalize(at[i], terms, group.rows, /*maximum=*/0, /*normalizer=*/1, /*isLog=*/false);
+        for (int r = 0; r < group.rows; ++r) sums[r] += terms[r];
+    }
+
+    OneEach normalizers;
+    for (int r = 0; r < group.rows; ++r) normalizers[r] = problem.Normalizer(sums[r]);
+    if (problem.isLog) {
+        group.ForEach(0, [&](int i, int r) { at[i][r] -= normalizers[r]; });
+    } else {
+        group.ForEach(0, [&](int i, int r) { at[i][r] *= normalizers[r]; });
+    }
+    group.Store(problem.output, group.n);
+}
+
 }  // namespace
 
 void RunCpu(const Problem& problem, const cpu::Plan& plan, void* scratch) {
+    if (plan.IsShort()) {
+        return cpu::ForEachShortGroup<float>(plan, problem.input,
+                                             [&](auto& group) { NormalizeShortRows(problem, group); });
+    }
     using Totals = cpu::States<SumExpOp>;
     const SumExpOp op;
     const cpu::Fold fold(op, plan, problem.input, scratch);
 
     const auto writeSegment = [&](std::int64_t group, std::int64_t segment, const Totals& totals) {
         std::array<float, cpu::kMaxGroupRows> normalizers{};
-        for (int r = 0; r < cpu::RowsOfGroup(plan, group); ++r)
-            normalizers[r] = problem.Normalizer(totals[r].sum);
+        for (int r = 0; r < plan.RowsOf(group); ++r) normalizers[r] = problem.Normalizer(totals[r].sum);
         cpu::ForEachChunk<float>(
             plan, problem.input, group, segment, [&](auto& tile, const cpu::Chunk& chunk) {
                 for (int r = 0; r < chunk.rows; ++r) {

@@ -143,7 +143,7 @@ TEST_P(ReduceTest, ShiftsRaisesAndExponentiates) {
     const std::pair<double, bool> settings[] = {{1, false}, {2, false}, {3, false},
                                                 {0, false}, {1, true},  {0, true}};
     for (const TENSOR_DATA_TYPE type : {X_FLOAT, X_FLOAT16, X_DOUBLE}) {
-        for (const Size size : {Size{40, 37, 1}, Size{2, 300, 35}, Size{2, 33001, 1}}) {
+        for (const Size size : {Size{50, 6, 3}, Size{40, 37, 1}, Size{2, 300, 35}, Size{2, 33001, 1}}) {
             const Rows rows = RandomRows(type, size);
             for (const auto& [power, isExp] : settings)
                 EXPECT_TRUE(MatchesReference(ShiftedSum(power, isExp), rows, devID)) << power << " " << isExp;
@@ -190,6 +190,7 @@ TEST_P(ReduceTest, MaximaFollowTopKsOrder) {
             SCOPED_TRACE(DataKindName(kind));
             const Rows rows = MakeRows(type, 3, 531, 1, kind, 1);
             ForEachVectorTarget(devID, [&] { EXPECT_TRUE(HoldsTheBest(rows, devID)); });
+            EXPECT_TRUE(HoldsTheBest(MakeRows(type, 20, 5, 1, kind, 1), devID));
             if (type == X_FLOAT) {
                 EXPECT_TRUE(HoldsTheBest(MakeRows(type, 1, 33001, 2, kind, 1), devID));
             }

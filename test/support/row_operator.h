@@ -212,7 +212,7 @@ inline void ExpectSameBitsInEveryLayout(const Operator& op, TENSOR_DATA_TYPE typ
 // A row has the same bits alone and among others, which changes the plan, and on any number of threads.
 inline void ExpectSameBitsInEveryBatch(const Operator& op, int devID) {
     const int usualThreads = omp_get_max_threads();
-    for (const Size size : {Size{500, 100, 1}, Size{410, 20001, 1}, Size{33, 270001, 1}}) {
+    for (const Size size : {Size{500, 11, 1}, Size{500, 100, 1}, Size{410, 20001, 1}, Size{33, 270001, 1}}) {
         const XTensor row = SelectView(ToTensor(RandomRows(X_FLOAT, {1, size.n, 1}), devID), 2, 0);
         const XTensor batch =
             WrapStrided(row.data, {devID < 0 ? 5 : size.outer, size.n}, {0, 1}, X_FLOAT, devID);

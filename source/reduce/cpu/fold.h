@@ -42,7 +42,7 @@ public:
     }
 
     void Merge(States<Op>& states, const States<Op>& later, std::int64_t group) const {
-        for (int r = 0; r < RowsOfGroup(plan_, group); ++r) op_.Merge(states[r], later[r]);
+        for (int r = 0; r < plan_.RowsOf(group); ++r) op_.Merge(states[r], later[r]);
     }
 
     // The states of a group's whole rows.

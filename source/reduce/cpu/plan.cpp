@@ -9,6 +9,7 @@ namespace kbest::reduce::cpu {
 Plan MakePlan(const RowView& input) {
     Plan plan{.rows = input.rows, .n = input.n};
     plan.groupRows = input.IsColumnar() || input.n <= kChunkItems ? kMaxGroupRows : 1;
+    if (plan.IsShort()) plan.groupRows = kShortGroupRows;
     plan.groups = DivideUp(input.rows, plan.groupRows);
     plan.segments = DivideUp(input.n, kSegmentItems);
 

@@ -5,6 +5,7 @@
 // does what, and never a bit of the result.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -18,6 +19,10 @@ inline constexpr std::int64_t kSegmentItems = 64 * kChunkItems;
 inline constexpr int kMaxGroupRows = 16;  // a cache line of floats
 inline constexpr std::size_t kMaxStateBytes = 16;
 
+// Rows that are not longer than this go one to a vector lane instead, and add up their items in turn.
+inline constexpr int kShortItems = 16;
+inline constexpr int kShortGroupRows = 128;
+
 struct Plan {
     std::int64_t rows = 0;
     std::int64_t n = 0;
@@ -27,6 +32,11 @@ struct Plan {
     int threads = 1;
     bool isSplit = false;  // threads share a group's segments, and leave their states in scratch
     std::size_t scratchBytes = 0;
+
+    [[nodiscard]] bool IsShort() const { return n > 0 && n <= kShortItems; }
+    [[nodiscard]] int RowsOf(std::int64_t group) const {
+        return static_cast<int>(std::min<std::int64_t>(groupRows, rows - group * groupRows));
+    }
 };
 
 // For the threads that a parallel region started here would get.

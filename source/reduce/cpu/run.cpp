@@ -1,5 +1,6 @@
 // The reductions on the host.
 #include "reduce/cpu/fold.h"
+#include "reduce/cpu/short_rows.h"
 #include "reduce/cpu/sum_op.h"
 #include "reduce/problem.h"
 
@@ -34,7 +35,50 @@ void FoldRows(const Op& op, const Plan& plan, void* scratch, Finish finish) {
     const Fold fold(op, plan, op.problem.input, scratch);
     ForEachTask(plan, plan.groups, [&](std::int64_t group) {
         const States<Op> totals = fold.Totals(group);
-        for (int r = 0; r < RowsOfGroup(plan, group); ++r) finish(group * plan.groupRows + r, totals[r]);
+        for (int r = 0; r < plan.RowsOf(group); ++r) finish(group * plan.groupRows + r, totals[r]);
+    });
+}
+
+template <class Wide>
+void SumShortRows(const SumProblem& problem, const Plan& plan) {
+    ForEachShortGroup<Wide>(plan, problem.input, [&](ShortRows<Wide>& group) {
+        auto& at = group.at;
+        if constexpr (!std::is_integral_v<Wide>) {
+            for (int r = 0; problem.HasSteps() && r < group.rows; ++r) {
+                problem.ForEachStep<Wide>(group.firstRow + r, typename SumOp<Wide>::Curves{}, [&](auto step) {
+                    for (int i = 0; i < group.n; ++i) at[i][r] = step(at[i][r]);
+                });
+            }
+        }
+        group.ForEach(1, [&](int i, int r) { at[0][r] = Plus(at[0][r], at[i][r]); });
+        if constexpr (!std::is_integral_v<Wide>) {
+            const auto divisor = static_cast<Wide>(problem.divisor);
+            for (int r = 0; r < group.rows; ++r) at[0][r] /= divisor;
+        }
+        group.Store(problem.output, 1);
+    });
+}
+
+template <class Wide>
+void FindInShortRows(const BestProblem& problem, const Plan& plan) {
+    ForEachShortGroup<Wide>(plan, problem.input, [&](ShortRows<Wide>& group) {
+        std::array<Wide, kShortGroupRows> best;
+        std::copy_n(group.at[0], group.rows, best.begin());
+        std::array<int, kShortGroupRows> index{};
+        const auto take = [&](int i, int r, bool wins) {
+            const Wide item = group.at[i][r];
+            const Wide held = best[r];
+            best[r] = wins ? item : held;
+            index[r] = std::max(index[r], wins ? i : 0);
+        };
+        if (problem.largest) {
+            group.ForEach(1,
+                          [&](int i, int r) { take(i, r, BestProblem::IsGreater(group.at[i][r], best[r])); });
+        } else {
+            group.ForEach(1,
+                          [&](int i, int r) { take(i, r, BestProblem::IsGreater(best[r], group.at[i][r])); });
+        }
+        for (int r = 0; r < group.rows; ++r) problem.Finish<Wide>(group.firstRow + r, index[r]);
     });
 }
 
@@ -43,6 +87,7 @@ void FoldRows(const Op& op, const Plan& plan, void* scratch, Finish finish) {
 
 void RunCpu(const SumProblem& problem, const cpu::Plan& plan, void* scratch) {
     VisitWideType(problem.output.type, [&]<class Wide>(Wide) {
+        if (plan.IsShort()) return cpu::SumShortRows<Wide>(problem, plan);
         cpu::FoldRows(cpu::SumOp<Wide>{problem}, plan, scratch, [&](std::int64_t row, auto sum) {
             if constexpr (!std::is_integral_v<Wide>) sum /= problem.divisor;
             problem.output.Write(row, static_cast<Wide>(sum));
@@ -52,6 +97,7 @@ void RunCpu(const SumProblem& problem, const cpu::Plan& plan, void* scratch) {
 
 void RunCpu(const BestProblem& problem, const cpu::Plan& plan, void* scratch) {
     VisitWideType(problem.input.type, [&]<class Wide>(Wide) {
+        if (plan.IsShort()) return cpu::FindInShortRows<Wide>(problem, plan);
         cpu::FoldRows(
             cpu::BestOp<Wide>{problem}, plan, scratch,
             [&](std::int64_t row, const Best<Wide>& best) { problem.Finish<Wide>(row, best.index); });

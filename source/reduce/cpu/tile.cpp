@@ -61,11 +61,7 @@ void Tile<Wide>::Load(const RowView& input, const Chunk& chunk) {
     for (int r = 0; r < chunk.rows; ++r)
         inputs_[r] = isDirect ? input.At<Wide>(chunk.firstRow + r, chunk.first) : buffer_[r];
     if (isDirect) return;
-    const auto gather = [&]<class T>(T) { Gather<T>(input, chunk); };
-    if constexpr (std::is_same_v<Wide, double>) {
-        if (IsInteger(input.type)) return VisitElementType<std::int64_t>(input.type, gather);
-    }
-    VisitElementType<Wide>(input.type, gather);
+    VisitInputType<Wide>(input.type, [&]<class T>(T) { Gather<T>(input, chunk); });
 }
 
 template <class Wide>

@@ -23,7 +23,6 @@ struct Chunk {
 template <class Wide>
 class Tile {
 public:
-    // Integers may also be loaded as doubles.
     void Load(const RowView& input, const Chunk& chunk);
     [[nodiscard]] const Wide* Input(int r) const { return inputs_[r]; }
 
@@ -49,10 +48,6 @@ private:
     std::array<const Wide*, kMaxGroupRows> inputs_;
 };
 
-inline int RowsOfGroup(const Plan& plan, std::int64_t group) {
-    return static_cast<int>(std::min<std::int64_t>(plan.groupRows, plan.rows - group * plan.groupRows));
-}
-
 // Loads each chunk of a segment in turn, and calls visit(tile, chunk).
 template <class Wide, class Visit>
 void ForEachChunk(const Plan& plan, const RowView& input, std::int64_t group, std::int64_t segment,
@@ -60,7 +55,7 @@ void ForEachChunk(const Plan& plan, const RowView& input, std::int64_t group, st
     Tile<Wide> tile;
     const std::int64_t end = std::min(plan.n, (segment + 1) * kSegmentItems);
     for (std::int64_t first = segment * kSegmentItems; first < end; first += kChunkItems) {
-        const Chunk chunk{group * plan.groupRows, RowsOfGroup(plan, group), first,
+        const Chunk chunk{group * plan.groupRows, plan.RowsOf(group), first,
                           static_cast<int>(std::min<std::int64_t>(kChunkItems, end - first))};
         tile.Load(input, chunk);
         visit(tile, chunk);
