@@ -4,6 +4,7 @@
 #include <kbest/dtype.h>
 #include <kbest/host_device.h>
 
+#include <cmath>
 #include <cstdint>
 
 namespace kbest::beam {
@@ -73,10 +74,11 @@ KBEST_HOST_DEVICE inline float ScoreOf(float x, Normaliser normaliser, float pen
     const float logProb = (x - normaliser.maximum) - normaliser.logSum;
 #ifdef __CUDA_ARCH__
     // Every kernel must round alike, so none may fuse these.
-    return __fadd_rn(beamScore, __fmul_rn(logProb, penalty));
+    const float score = __fadd_rn(beamScore, __fmul_rn(logProb, penalty));
 #else
-    return beamScore + logProb * penalty;
+    const float score = beamScore + logProb * penalty;
 #endif
+    return score > -INFINITY ? score : -INFINITY;  // the product can overflow beside a beam score of -inf
 }
 
 }  // namespace kbest::beam

@@ -18,6 +18,15 @@ __device__ inline float WarpMaximum(float value) {
     return FloatOfKey(WarpReduce(KeyOfFloat(value), MaxOp{}));
 }
 
+// It skips NaN. Four chains, since one would wait on itself.
+template <int kCount>
+__device__ float Maximum(const float (&values)[kCount]) {
+    float maxima[4] = {values[0], values[1], values[2], values[3]};
+#pragma unroll
+    for (int i = 4; i < kCount; ++i) maxima[i % 4] = fmaxf(maxima[i % 4], values[i]);
+    return fmaxf(fmaxf(maxima[0], maxima[1]), fmaxf(maxima[2], maxima[3]));
+}
+
 // A finite stand-in for the maximum of words that are all -inf, since -inf minus itself is NaN.
 __device__ inline float Finite(float maximum) { return maximum == -kInfinity ? 0 : maximum; }
 
@@ -29,7 +38,7 @@ struct alignas(16) Candidate {
     __device__ static Candidate Of(float score, unsigned beam, float x, unsigned word) {
         return {Pack(x, word), Pack(score, beam)};
     }
-    __device__ static Candidate Worst() { return Of(-kInfinity, ~0U, -kInfinity, ~0U); }
+    __device__ static Candidate WorstWith(float score) { return Of(score, ~0U, -kInfinity, ~0U); }
 
     __device__ float Score() const { return FloatOfKey(static_cast<unsigned>(major >> 32)); }
     __device__ unsigned Beam() const { return ~static_cast<unsigned>(major); }
@@ -45,6 +54,10 @@ private:
     }
 };
 
+__device__ inline const ChunkSummary* SummariesOf(const Batch& batch, unsigned sentence, unsigned beam) {
+    return batch.summaries + (sentence * batch.problem.beams + beam) * batch.chunksPerRow;
+}
+
 struct alignas(16) BeamScorer {
     Normaliser normaliser;
     float beamScore;
@@ -53,7 +66,7 @@ struct alignas(16) BeamScorer {
     // A whole warp calls it, and adds in an order that the number of chunks fixes.
     __device__ static BeamScorer Of(const Batch& batch, unsigned sentence, unsigned beam) {
         const Problem& problem = batch.problem;
-        const ChunkSummary* chunks = batch.summaries + (sentence * problem.beams + beam) * batch.chunksPerRow;
+        const ChunkSummary* chunks = SummariesOf(batch, sentence, beam);
         const float beamScore = static_cast<const float*>(
             problem.beamScores.data)[problem.beamScores.Offset(batch.firstSentence + sentence, beam)];
         float maximum = -kInfinity;

@@ -50,10 +50,7 @@ __device__ float FoldedSum(float (&terms)[kSlots]) {
 
 template <int kWidth>
 __device__ ChunkSummary Summarise(float (&x)[kSlots]) {
-    float maxima[4] = {x[0], x[1], x[2], x[3]};
-#pragma unroll
-    for (int i = 4; i < kSlots; ++i) maxima[i % 4] = fmaxf(maxima[i % 4], x[i]);
-    const float maximum = WarpMaximum(fmaxf(fmaxf(maxima[0], maxima[1]), fmaxf(maxima[2], maxima[3])));
+    const float maximum = WarpMaximum(Maximum(x));
     const float finite = Finite(maximum);
 #pragma unroll
     for (float& term : x) term = math::FastExp(term - finite);
@@ -99,7 +96,7 @@ __device__ ChunkSummary SummariseWords(Words<kSlots> words) {
 }
 
 template <class T>
-__global__ void __launch_bounds__(kThreads, 6) SummariseKernel(const __grid_constant__ Batch batch) {
+__global__ void __launch_bounds__(kThreads, 8) SummariseKernel(const __grid_constant__ Batch batch) {
     constexpr unsigned kWidth = Vector<T>::kWidth;
     const Problem& problem = batch.problem;
     const unsigned task = blockIdx.x * (kThreads / kWarpSize) + WarpId();

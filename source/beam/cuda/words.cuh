@@ -61,7 +61,15 @@ public:
             for (int i = 0; i < kSlots; ++i) words.x[i] = (pad >> i & 1) != 0 ? 0 : -kInfinity;
             return words;
         }
-        ForEachSlot<T, kSlots>(problem_.logits, -kInfinity, [&](int i, float logit) { words.x[i] = logit; });
+        if (problem_.logits.itemStride == 1 && first_ + kWords <= problem_.vocabulary) {
+            // One instruction a load, where the general form takes five.
+            const T* logits = Logits() + LaneId();
+#pragma unroll
+            for (int i = 0; i < kSlots; ++i) words.x[i] = math::Widen(logits[i * kWarpSize]);
+        } else {
+            ForEachSlot<T, kSlots>(problem_.logits, -kInfinity,
+                                   [&](int i, float logit) { words.x[i] = logit; });
+        }
         if (problem_.bias.data != nullptr) AddBias(words.x);
 #pragma unroll
         for (float& x : words.x) x = __fmul_rn(x, problem_.inverseTemperature);
