@@ -43,7 +43,7 @@ public:
 
     // Raises the bound to the k-th best so far, if enough has arrived to pay for that.
     void Tighten() {
-        if (count_ > k_ + k_ / 8) Shrink();
+        if (count_ > k_ + k_ / 8 || (count_ >= k_ && bound_.beam == kNoBeam)) Shrink();
     }
 
     // At least k must have been offered.
@@ -54,6 +54,8 @@ public:
     }
 
 private:
+    static constexpr int kNoBeam = std::numeric_limits<int>::max();
+
     void Shrink() {
         std::nth_element(items_, items_ + k_ - 1, items_ + count_, kBeats);
         bound_ = items_[k_ - 1];
@@ -63,7 +65,7 @@ private:
     Continuation* items_;
     std::int64_t k_;
     std::int64_t count_ = 0;
-    Continuation bound_{kMinusInfinity, std::numeric_limits<int>::max(), kMinusInfinity, 0};
+    Continuation bound_{kMinusInfinity, kNoBeam, kMinusInfinity, 0};
 };
 
 }  // namespace kbest::beam::cpu

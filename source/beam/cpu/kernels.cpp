@@ -109,6 +109,27 @@ Summary Summarise(const Problem& problem, const Chunk& chunk) {
     return {maximum, hn::GetLane(hn::SumOfLanes(kTag, hn::Add(even, odd)))};
 }
 
+// The k-th greatest maximum of disjoint groups of words.
+float FloorOfBest(const ChunkValues& values, int words, int k) {
+    constexpr int kGroups = 64;
+    if (k > kGroups || words < kGroups) return -kInfinity;
+    alignas(64) float maxima[kGroups];
+    for (int group = 0; group < kGroups; group += kLanes) {
+        auto best = hn::Load(kTag, values.x + group);
+        for (int i = group + kGroups; i < words; i += kGroups)
+            best = hn::Max(best, hn::Load(kTag, values.x + i));
+        hn::Store(best, kTag, maxima + group);
+    }
+    float floor = -kInfinity;
+    for (const float maximum : maxima) {
+        std::size_t reaching = 0;
+        for (int group = 0; group < kGroups; group += kLanes)
+            reaching += hn::CountTrue(kTag, hn::Ge(hn::Load(kTag, maxima + group), hn::Set(kTag, maximum)));
+        if (static_cast<int>(reaching) >= k) floor = std::max(floor, maximum);
+    }
+    return floor;
+}
+
 int FindScore(const ChunkValues& values, int from, int end, Normaliser normaliser, float beamScore,
               float least) {
     int start = from / kLanes * kLanes;
@@ -126,7 +147,11 @@ int FindScore(const ChunkValues& values, int from, int end, Normaliser normalise
 }
 
 Kernels TargetKernels() {
-    return {.widen = Widen, .load = Load, .summarise = Summarise, .findScore = FindScore};
+    return {.widen = Widen,
+            .load = Load,
+            .summarise = Summarise,
+            .floorOfBest = FloorOfBest,
+            .findScore = FindScore};
 }
 
 }  // namespace kbest::beam::cpu::HWY_NAMESPACE

@@ -34,6 +34,8 @@ struct Kernels {
     void (*widen)(const Operand& operand, const Chunk& chunk, ChunkValues& values);
     void (*load)(const Problem& problem, const Chunk& chunk, ChunkValues& values);
     Summary (*summarise)(const Problem& problem, const Chunk& chunk);
+    // An x that at least k of the words reach, found cheaply, or -inf.
+    float (*floorOfBest)(const ChunkValues& values, int words, int k);
     // The first position from `from` on whose score without a penalty is at least `least`. With none before
     // `end`, it is `end` or more.
     int (*findScore)(const ChunkValues& values, int from, int end, Normaliser normaliser, float beamScore,

@@ -125,9 +125,14 @@ void SentenceSearch::SearchChunk(const Chunk& chunk) {
     ChunkValues values;
     kernels_.load(problem_, chunk, values);
     const Beam& beam = beams_[chunk.beam];
+    // With no bound yet, the chunk gives one of its own, unless a list may have taken its best words.
+    float floor = kMinusInfinity;
+    if (best_.Bound().score == kMinusInfinity && listed_ == nullptr)
+        floor =
+            ScoreOf(kernels_.floorOfBest(values, chunk.words, problem_.k), beam.normaliser, 1, beam.score);
     const auto next = [&](int from) {
-        return kernels_.findScore(values, from, chunk.words, beam.normaliser, beam.score,
-                                  best_.Bound().score);
+        const float least = std::max(floor, best_.Bound().score);
+        return kernels_.findScore(values, from, chunk.words, beam.normaliser, beam.score, least);
     };
     for (int i = next(0); i < chunk.words; i = next(i + 1)) {
         const int word = chunk.firstWord + i;
@@ -160,9 +165,7 @@ bool SentenceSearch::IsRepeated(int beam, int word) {
 }
 
 Continuation SentenceSearch::Continue(int beam, int word, float x, float penalty) const {
-    const float score = ScoreOf(x, beams_[beam].normaliser, penalty, beams_[beam].score);
-    // A penalty can take a huge log-probability to +inf, in a beam whose score is -inf.
-    return {std::isnan(score) ? kMinusInfinity : score, beam, x, word};
+    return {ScoreOf(x, beams_[beam].normaliser, penalty, beams_[beam].score), beam, x, word};
 }
 
 float SentenceSearch::ValueOf(int beam, int word) const {
