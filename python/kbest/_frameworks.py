@@ -12,7 +12,7 @@ View = object
 
 
 class SupportsDLPack(Protocol):
-    def __dlpack_device__(self) -> tuple[Any, int]: ...
+    def __dlpack__(self) -> Any: ...
 
 
 # A NumPy, PyTorch, CuPy or JAX array. The arrays of one call are of one kind and on one device.
