@@ -15,6 +15,7 @@ constexpr int kSkipped = 77;
 
 constexpr const char* kUsage = R"(Usage: kbest_check CHECK [device=-1] [NAME=VALUE...]
   differential  cases=3000 seconds=(no limit) seed=1 first=0 threads=1 target=(each) paths=0
+                most=16777216 (elements in a case)
   stress        calls=2000 threads=16
   huge          elements=4400000000 strided=0 variants=1 only=(the start of a name)
   scaling

@@ -66,6 +66,7 @@ struct Share {
     std::int64_t seed;
     std::int64_t first;
     std::int64_t cases;
+    std::int64_t mostElements;
     double seconds;
     std::int64_t threads;
     std::string target;  // empty on a GPU
@@ -81,13 +82,14 @@ std::optional<std::int64_t> RunShare(const Share& share) {
         while (!failed && stopwatch.Seconds() < share.seconds) {
             const std::int64_t place = taken++;
             if (place >= share.cases) return;
-            const CaseResult result = RunRandomCase(share.devID, share.seed, share.first + place);
+            const CaseResult result =
+                RunRandomCase(share.devID, share.seed, share.first + place, share.mostElements);
             elements += result.elements;
             if (result.failure.empty()) continue;
             failed = true;
             std::puts(MakeMessage(result.description, "\n  ", result.failure,
-                                  "\n  replay: kbest_check differential cases=1 seed=", share.seed,
-                                  " first=", share.first + place, " device=", share.devID,
+                                  "\n  replay: kbest_check differential cases=1 seed=", share.seed, " first=",
+                                  share.first + place, " most=", share.mostElements, " device=", share.devID,
                                   share.target.empty() ? "" : " target=", share.target)
                           .c_str());
         }
@@ -125,6 +127,7 @@ bool CheckDifferential(int devID, Settings& settings) {
                 .seed = settings.Number("seed", 1),
                 .first = settings.Number("first", 0),
                 .cases = (cases + std::ssize(targets) - 1) / std::ssize(targets),
+                .mostElements = std::max<std::int64_t>(1, settings.Number("most", 1 << 24)),
                 .seconds = static_cast<double>(seconds) / static_cast<double>(targets.size()),
                 .threads = settings.Number("threads", 1),
                 .target = ""};

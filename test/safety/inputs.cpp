@@ -19,7 +19,11 @@ Rows MixedRows(TENSOR_DATA_TYPE type, std::int64_t count, std::int64_t n) {
                                    DataKind::Narrow};
     Rows rows(type, count, n, 1);
     for (std::int64_t row = 0; row < count; ++row) {
-        const Rows one = MakeRows(type, 1, n, 1, kKinds[row % kKinds.size()], row);
+        const DataKind kind = kKinds[row % kKinds.size()];
+        Rows one = MakeRows(type, 1, n, 1, kind, row);
+        // That kind spans all of a 16-bit float's range, and a temperature would make it overflow.
+        for (std::int64_t i = 0; kind == DataKind::Ascending && UnitSize(type) == 2 && i < n; ++i)
+            one.SetBits(i, Encode(type, 6 * static_cast<double>(i) / static_cast<double>(n) - 3));
         std::ranges::copy(one.bytes, rows.bytes.begin() + row * std::ssize(one.bytes));
     }
     return rows;

@@ -29,7 +29,7 @@ inline constexpr std::int64_t kBatchPeriod = 7;
 
 inline constexpr std::int64_t kPicks = 2;
 
-// Rows take turns at random, few-valued, sorted and narrow data. All of it is finite.
+// Rows take turns at random, few-valued, sorted and narrow data. No operator finds any of it bad.
 struct Inputs {
     Inputs(const InputShape& inputShape, int devID, XMem* pool = nullptr);
 

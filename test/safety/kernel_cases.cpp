@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <optional>
 #include <span>
+#include <tuple>
 
 #include "safety/launch_log.h"
 #include "safety/operators.h"
@@ -65,7 +66,9 @@ void PrintCase(std::size_t number, const Case& c) {
 }
 
 int ChooseCases(const std::vector<Case>& cases) {
-    std::set<LaunchedKernel> reached;
+    // Kernels branch at run time on their block, their layout and their operator's options. All of that
+    // counts as new for one type, and for the others only a kernel and its clusters do.
+    std::set<std::tuple<LaunchedKernel, std::string, bool>> reached;
     std::optional<Inputs> inputs;
     for (std::size_t number = 0; number < cases.size(); ++number) {
         const auto& [shape, op] = cases[number];
@@ -73,7 +76,10 @@ int ChooseCases(const std::vector<Case>& cases) {
         TakeLaunchedKernels();
         op.run(*inputs, {});
         const std::size_t before = reached.size();
-        reached.merge(TakeLaunchedKernels());
+        for (const LaunchedKernel& kernel : TakeLaunchedKernels()) {
+            reached.emplace(LaunchedKernel{kernel.name, 0, kernel.hasClusters}, "", false);
+            if (shape.type == X_FLOAT) reached.emplace(kernel, op.name, shape.isStrided);
+        }
         if (reached.size() > before) PrintCase(number, cases[number]);
     }
     Context{}.Synchronize();
@@ -81,7 +87,7 @@ int ChooseCases(const std::vector<Case>& cases) {
     std::set<std::string> missed = RegisteredKernels();
     std::erase_if(missed, IsNeverLaunched);
     const std::size_t kernels = missed.size();
-    for (const auto& [kernel, hasClusters] : reached) missed.erase(kernel);
+    for (const auto& launch : reached) missed.erase(std::get<LaunchedKernel>(launch).name);
     for (const std::string& kernel : missed) std::fprintf(stderr, "not reached: %s\n", kernel.c_str());
     std::fprintf(stderr, "%zu of %zu kernels reached\n", kernels - missed.size(), kernels);
     return missed.empty() ? 0 : 1;

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <span>
+#include <utility>
 
 namespace kbest::test::safety {
 namespace {
@@ -21,8 +22,8 @@ struct LaunchLog {
         return log;
     }
 
-    void Add(const void* kernel, bool hasClusters = false) {
-        launched.emplace(names.at(kernel), hasClusters);
+    void Add(const void* kernel, dim3 block, bool hasClusters = false) {
+        launched.insert({names.at(kernel), block.x * block.y * block.z, hasClusters});
     }
 };
 
@@ -61,7 +62,7 @@ cudaError_t __wrap_cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const v
     bool hasClusters = false;
     for (const cudaLaunchAttribute& attribute : std::span(config->attrs, config->numAttrs))
         hasClusters |= attribute.id == cudaLaunchAttributeClusterDimension;
-    LaunchLog::Get().Add(function, hasClusters);
+    LaunchLog::Get().Add(function, config->blockDim, hasClusters);
     return __real_cudaLaunchKernelExC(config, function, arguments);
 }
 
@@ -69,7 +70,7 @@ cudaError_t __wrap_cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const v
 decltype(cudaLaunchKernel) __real_cudaLaunchKernel;
 cudaError_t __wrap_cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void** arguments,
                                     std::size_t sharedBytes, cudaStream_t stream) {
-    LaunchLog::Get().Add(function);
+    LaunchLog::Get().Add(function, block);
     return __real_cudaLaunchKernel(function, grid, block, arguments, sharedBytes, stream);
 }
 
@@ -84,7 +85,7 @@ cudaError_t __wrap___cudaGetKernel(cudaKernel_t* kernel, const void* function) {
 cudaError_t __real___cudaLaunchKernel(cudaKernel_t, dim3, dim3, void**, std::size_t, cudaStream_t);
 cudaError_t __wrap___cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim3 block, void** arguments,
                                       std::size_t sharedBytes, cudaStream_t stream) {
-    LaunchLog::Get().Add(kernel);
+    LaunchLog::Get().Add(kernel, block);
     return __real___cudaLaunchKernel(kernel, grid, block, arguments, sharedBytes, stream);
 }
 #endif

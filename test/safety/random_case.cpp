@@ -30,9 +30,9 @@ public:
     RandomCase(int devID, std::uint64_t seed, int64_t number, CaseResult& result)
         : devID_(devID), random_(seed * 0x9E3779B97F4A7C15 + number), result_(result) {}
 
-    void Run() {
+    void Run(int64_t mostElements) {
         const bool isSort = OneIn(5);
-        DrawShape(isSort);
+        DrawShape(isSort, std::min(DrawMostElements(), mostElements));
         Note(isSort ? "Sort of " : "TopK of ", DataTypeName(type_), ' ', Shape(sizes_).ToString(), ", dim ",
              dim_, ", k ", k_, largest_ ? ", largest" : ", smallest");
         const Rows input = DrawData();
@@ -85,10 +85,9 @@ private:
         return OneIn(10) ? 1 << 16 : 1 << 13;
     }
 
-    void DrawShape(bool isSort) {
+    void DrawShape(bool isSort, int64_t most) {
         type_ = OneOf(kAllDataTypes);
         largest_ = OneIn(2);
-        const int64_t most = DrawMostElements();
         const int64_t n = OneIn(2) ? SizeUpTo(most) : std::max(SizeUpTo(most), SizeUpTo(most));
         k_ = isSort ? n : SizeUpTo(OneIn(2) ? std::min<int64_t>(n, 200) : n);
         if (!isSort && OneIn(10)) k_ = n + 1 - k_;
@@ -207,10 +206,10 @@ private:
 
 }  // namespace
 
-CaseResult RunRandomCase(int devID, std::uint64_t seed, std::int64_t number) {
+CaseResult RunRandomCase(int devID, std::uint64_t seed, std::int64_t number, std::int64_t mostElements) {
     CaseResult result;
     try {
-        RandomCase(devID, seed, number, result).Run();
+        RandomCase(devID, seed, number, result).Run(mostElements);
     } catch (const std::exception& error) {
         result.failure = error.what();
     }

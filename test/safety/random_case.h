@@ -12,7 +12,7 @@ struct CaseResult {
     std::int64_t elements = 0;
 };
 
-// The same arguments give the same case.
-CaseResult RunRandomCase(int devID, std::uint64_t seed, std::int64_t number);
+// The same arguments give the same case. Its input has no more than mostElements.
+CaseResult RunRandomCase(int devID, std::uint64_t seed, std::int64_t number, std::int64_t mostElements);
 
 }  // namespace kbest::test::safety

@@ -96,7 +96,7 @@ bool CheckStress(int devID, Settings& settings) {
 
     const Stress stress(devID);
     const std::size_t limit = threads * stress.Footprint();
-    XMem pool(devID, FREE_ON_THE_FLY);
+    XMem pool(devID, FREE_ON_THE_FLY);  // with no cap
     std::vector<Context> contexts(threads);
     for (Context& context : contexts) context = {.stream = Stream::Create(devID), .mem = &pool};
 
@@ -106,6 +106,7 @@ bool CheckStress(int devID, Settings& settings) {
     std::jthread busy(std::move(busyTask));
     const Stopwatch stopwatch;
     bool isLevel = true;
+    std::uint64_t driverAllocations = 0;
     for (std::int64_t round = 0; round < kRounds; ++round) {
         std::vector<std::future<void>> workers(threads);
         for (std::int64_t t = 0; t < threads; ++t) {
@@ -115,11 +116,17 @@ bool CheckStress(int devID, Settings& settings) {
         }
         for (std::future<void>& worker : workers) worker.get();
         const XMemStats stats = pool.GetStats();
-        std::printf("%8" PRId64 " calls, %5.1f s: %zu bytes in use, %zu reserved (limit %zu), %" PRIu64
+        std::printf("%8" PRId64
+                    " calls, %5.1f s: %zu bytes in use, %zu reserved (%zu with a pool a thread), %" PRIu64
                     " driver allocations\n",
                     (round + 1) * bursts * threads * kBurst, stopwatch.Seconds(), stats.usedBytes,
                     stats.reservedBytes, limit, stats.driverAllocations);
         isLevel &= stats.usedBytes == 0 && stats.reservedBytes <= limit;
+        // A stream keeps its own blocks, so it needs no more after one cycle. Host threads share theirs, and
+        // need as many as they ever use at once.
+        if (devID >= 0 && round * bursts >= stress.BurstsInACycle())
+            isLevel &= stats.driverAllocations == driverAllocations;
+        driverAllocations = stats.driverAllocations;
     }
     busy.request_stop();
     std::printf("%" PRId64 " threads, every answer right, %" PRId64 " busy kernels\n", threads,
