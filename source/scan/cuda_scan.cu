@@ -1,8 +1,8 @@
 // CumSum on a GPU, along the tree of reduce/cuda/tiling.h: a left child starts from its parent's carry, and a
 // right child from that plus the left child's sum.
 //
-// Rows that fit in a block are read once. Longer ones take three launches: the sums of their pieces, a scan
-// of those, and the pieces again. No block waits for another, and scratch is written before it is read.
+// Rows that fit in a block are read once. Longer ones take the sums of their pieces, a scan of those, and the
+// pieces again. No block waits for another, and scratch is written before it is read.
 #include "reduce/cuda/items.cuh"
 #include "reduce/cuda/sum.h"
 #include "scan/problem.h"
@@ -52,20 +52,33 @@ __device__ Wide CarryIntoRun(const Place& place, int levels, Wide sum, Wide carr
     return carry;
 }
 
-// `carries` has one for each piece, or is null for whole rows.
+// Whether each warp scans the sums of its row's pieces for itself, which saves a launch.
+KBEST_HOST_DEVICE bool WarpScansPieces(const Tiling& tiling) {
+    return !tiling.isAcross && tiling.pieces <= kWarpSize;
+}
+
+// `pieces` is null for whole rows. Else it has each piece's sum if WarpScansPieces, or the carry into it.
 template <class Wide>
 __global__ void __launch_bounds__(kMaxThreads)
-    ScanKernel(const Tiling tiling, const Problem problem, const Wide* carries) {
+    ScanKernel(const Tiling tiling, const Problem problem, const Wide* pieces) {
     constexpr int kCount = Items<Wide>::kCount;
     const Place place = Place::FromTheEnd(tiling);
     const Run run = place.RunAt(tiling);
     select::AwaitEarlierKernels();
     select::AdmitNextKernel();
 
-    Wide carry = carries != nullptr && run.count > 0 ? carries[place.row * tiling.pieces + place.piece] : 0;
+    const bool scansPieces = pieces != nullptr && WarpScansPieces(tiling);
+    const unsigned piece = scansPieces ? LaneId() : place.piece;
+    Wide carry = pieces != nullptr && place.row < tiling.rows && piece < tiling.pieces
+                     ? pieces[place.row * tiling.pieces + piece]
+                     : 0;
     Items<Wide> items;
     items.Load(tiling, problem.input, run);  // unpadded, as no sum takes in a later item
 
+    if (scansPieces) {
+        const int levels = Place::LevelsFor(static_cast<int>(tiling.pieces));
+        carry = Shuffle(CarryIntoRun(place, levels, carry, Wide{0}), static_cast<int>(place.piece));
+    }
     const Wide sum = SweepUp<0, kCount>(items);
     carry = CarryIntoRun(place, tiling.laneBits, sum, carry);
     SweepDown<0, kCount>(items, carry);
@@ -97,15 +110,15 @@ std::size_t CudaScratchBytes(const Problem& problem, const DeviceLimits& limits)
 
 void RunCuda(const Problem& problem, const DeviceLimits& limits, void* scratch, CUstream_st* stream) {
     const Tiling tiling = PlanMap(problem.input, limits);
-    if (tiling.pieces > 1) {
+    if (tiling.pieces > 1) LaunchPieceSums(problem.input, tiling, scratch, stream);
+    if (tiling.pieces > 1 && !WarpScansPieces(tiling)) {
         const Problem pieces = ScanOfPieces(problem, tiling, scratch);
-        LaunchPieceSums(problem.input, tiling, scratch, stream);
         RunCuda(pieces, limits,
                 static_cast<std::byte*>(scratch) + PieceBytes(tiling, UnitSize(pieces.input.type)), stream);
     }
     reduce::VisitWideType(problem.input.type, [&]<class Wide>(Wide) {
-        const auto* carries = static_cast<const Wide*>(tiling.pieces > 1 ? scratch : nullptr);
-        LaunchTiles<ScanKernel<Wide>>("launching a scan", tiling, stream, problem, carries);
+        const auto* pieces = static_cast<const Wide*>(tiling.pieces > 1 ? scratch : nullptr);
+        LaunchTiles<ScanKernel<Wide>>("launching a scan", tiling, stream, problem, pieces);
     });
 }
 

@@ -26,9 +26,9 @@ __device__ Total TotalOf(Items<float>& items, const Run& run) {
 
 struct TotalOp {
     using State = Total;
+    static constexpr bool kFinishes = false;
 
     reduce::RowView input;
-    Total* totals;
 
     __device__ Total Identity() const { return {kLeastMaximum, 0}; }
 
@@ -43,22 +43,34 @@ struct TotalOp {
         items.Load(tiling, input, run);
         return TotalOf(items, run);
     }
-
-    __device__ void Finish(std::int64_t row, Total total) const { totals[row] = total; }
 };
 
-// `totals` has one for each row, or is null for whole rows.
+constexpr int kPiecesPerLane = 2;
+
+// Whole rows have no `pieces`. Otherwise every block merges its rows' pieces for itself, which saves a
+// launch.
 __global__ void __launch_bounds__(kMaxThreads)
-    NormalizeKernel(const Tiling tiling, const Problem problem, const Total* totals) {
+    NormalizeKernel(const Tiling tiling, const Problem problem, const PieceStates<Total> pieces) {
     const Place place = Place::FromTheEnd(tiling);
     const Run run = place.RunAt(tiling);
     select::AwaitEarlierKernels();
     select::AdmitNextKernel();
 
-    Total total = totals != nullptr && run.count > 0 ? totals[run.row] : Total{};
+    const TotalOp op{};
+    int levels = tiling.laneBits;
+    Total left = op.Identity();
+    Total right = op.Identity();
+    if (pieces.states != nullptr) {
+        levels = Place::LevelsFor((pieces.count + 1) / kPiecesPerLane);
+        const int piece = (place.lane & ((1 << levels) - 1)) * kPiecesPerLane;
+        const int count = run.row < tiling.rows ? pieces.count : 0;
+        if (piece < count) left = pieces.states[run.row * count + piece];
+        if (piece + 1 < count) right = pieces.states[run.row * count + piece + 1];
+    }
     Items<float> items;
     items.Load(tiling, problem.input, run);
-    if (totals == nullptr) total = place.Climb(TotalOp{}, TotalOf(items, run), tiling.laneBits);
+    const Total total =
+        place.Climb(op, pieces.states != nullptr ? op.Merge(left, right) : TotalOf(items, run), levels);
 
     const float normalizer = problem.Normalizer(total.sum);
     if (problem.isLog) {
@@ -69,25 +81,22 @@ __global__ void __launch_bounds__(kMaxThreads)
     items.Store(tiling, problem.output, run);
 }
 
-std::size_t TotalBytes(const Problem& problem) {
-    return PieceBytes({.rows = problem.input.rows, .pieces = 1}, sizeof(Total));
-}
-
 }  // namespace
 
 std::size_t CudaScratchBytes(const Problem& problem, const DeviceLimits& limits) {
     if (PlanMap(problem.input, limits).pieces == 1) return 0;
-    return TotalBytes(problem) + FoldBytes(PlanFold(problem.input, limits), sizeof(Total), limits);
+    return FoldBytes(PlanFold(problem.input, limits), sizeof(Total), limits) +
+           PieceBytes({.rows = problem.input.rows, .pieces = 1}, sizeof(Total));
 }
 
 void RunCuda(const Problem& problem, const DeviceLimits& limits, void* scratch, CUstream_st* stream) {
     const Tiling tiling = PlanMap(problem.input, limits);
-    auto* totals = static_cast<Total*>(tiling.pieces > 1 ? scratch : nullptr);
-    if (totals != nullptr) {
-        FoldRows(kWhat, TotalOp{problem.input, totals}, PlanFold(problem.input, limits), limits,
-                 static_cast<std::byte*>(scratch) + TotalBytes(problem), stream);
+    PieceStates<Total> pieces;
+    if (tiling.pieces > 1) {
+        pieces = FoldRows(kWhat, TotalOp{problem.input}, PlanFold(problem.input, limits), limits, scratch,
+                          stream, kPiecesPerLane << tiling.laneBits);
     }
-    LaunchTiles<NormalizeKernel>(kWhat, tiling, stream, problem, static_cast<const Total*>(totals));
+    LaunchTiles<NormalizeKernel>(kWhat, tiling, stream, problem, pieces);
 }
 
 }  // namespace kbest::softmax

@@ -46,9 +46,9 @@ struct Size {
 
 // Both sides of where a vector, a run, a warp, a chunk, a block and a segment end, in rows and in columns.
 inline std::vector<Size> BoundarySizes() {
-    std::vector<Size> sizes = {{700, 3, 1},   {300, 12, 1}, {70, 100, 1},  {1, 300001, 1},
-                               {3, 5, 70},    {2, 33, 2},   {2, 256, 33},  {1, 257, 32},
-                               {1, 1025, 40}, {1, 4096, 8}, {1, 4097, 17}, {1, 33000, 3}};
+    std::vector<Size> sizes = {{700, 3, 1},   {300, 12, 1},  {70, 100, 1}, {1, 300001, 1}, {3, 5, 70},
+                               {2, 33, 2},    {2, 256, 33},  {1, 257, 32}, {1, 1025, 40},  {1, 4096, 8},
+                               {1, 4097, 17}, {1, 33000, 3}, {2, 9000, 4}};
     for (const std::int64_t n : {1, 8, 16, 32, 64, 512, 1024, 8192, 16384, 32768}) {
         for (const std::int64_t length : {std::max<std::int64_t>(n - 1, 2), n, n + 1})
             sizes.push_back({n < 8192 ? 9 : 2, length, 1});

@@ -9,6 +9,7 @@ namespace {
 template <class Wide>
 struct BestOp {
     using State = Best<Wide>;
+    static constexpr bool kFinishes = true;
 
     BestProblem problem;
 

@@ -2,14 +2,21 @@
 //
 //     State
 //     State Identity()                        which Merge must leave the other state unchanged by
-//     State Leaf(const Tiling&, const Run&)   loads and folds a run; all threads call it
+//     State Leaf(const Tiling&, const Run&)   loads and folds a run; whole warps call it
 //     State Merge(State left, State right)
-//     void Finish(row, State)
+//     kFinishes, and if so void Finish(row, State)
 #pragma once
 
 #include "reduce/cuda/items.cuh"
 
 namespace kbest::reduce::cuda {
+
+// The states of `count` pieces of each row.
+template <class State>
+struct PieceStates {
+    const State* states = nullptr;
+    int count = 0;
+};
 
 // Folds the input, or the `earlier` states if there are any. It leaves a state for each piece in `states`, or
 // finishes the rows if that is null.
@@ -27,7 +34,7 @@ __global__ void __launch_bounds__(kMaxThreads)
         const Run run = place.RunAt(tiling, step);
         State state = op.Identity();
         if (earlier == nullptr) {
-            state = op.Leaf(tiling, run);
+            if (__any_sync(kFullWarp, run.count > 0)) state = op.Leaf(tiling, run);
         } else if (run.count > 0) {
             state = earlier[run.row * tiling.n + run.first];
         }
@@ -37,24 +44,26 @@ __global__ void __launch_bounds__(kMaxThreads)
     if (tiling.steps > 1) kept = place.Climb(op, kept, kStepBits);
 
     if (place.lane != 0 || place.row >= tiling.rows) return;
-    if (states == nullptr) return op.Finish(place.row, kept);
+    if constexpr (Op::kFinishes) {
+        if (states == nullptr) return op.Finish(place.row, kept);
+    }
     states[place.row * tiling.pieces + place.piece] = kept;
 }
 
-// `scratch` holds FoldBytes.
-template <class Op>
-void FoldRows(const char* what, const Op& op, Tiling tiling, const DeviceLimits& limits, void* scratch,
-              cudaStream_t stream) {
-    using State = typename Op::State;
+// Launches a fold and its merges, until at most `mostPieces` states of a row are left. `scratch` holds
+// FoldBytes, and one more state for each row unless the Op finishes its rows, for which mostPieces is 1.
+template <class Op, class State = typename Op::State>
+PieceStates<State> FoldRows(const char* what, const Op& op, Tiling tiling, const DeviceLimits& limits,
+                            void* scratch, cudaStream_t stream, int mostPieces = 1) {
     const State* earlier = nullptr;
-    for (auto* room = static_cast<std::byte*>(scratch); tiling.pieces > 1;
-         tiling = PlanMerge(tiling, limits)) {
-        auto* states = reinterpret_cast<State*>(room);
+    for (auto* room = static_cast<std::byte*>(scratch);; tiling = PlanMerge(tiling, limits)) {
+        const bool isLast = tiling.pieces <= mostPieces;
+        auto* states = isLast && Op::kFinishes ? nullptr : reinterpret_cast<State*>(room);
         LaunchTiles<FoldKernel<Op>>(what, tiling, stream, op, earlier, states);
+        if (isLast) return {states, static_cast<int>(tiling.pieces)};
         earlier = states;
         room += PieceBytes(tiling, sizeof(State));
     }
-    LaunchTiles<FoldKernel<Op>>(what, tiling, stream, op, earlier, static_cast<State*>(nullptr));
 }
 
 }  // namespace kbest::reduce::cuda

@@ -1,7 +1,8 @@
 // A thread's run of wide items in registers, and its way from and to global memory.
 //
-// Where rows are contiguous, a warp moves its 32 runs together through its shared slots, so that neighbouring
-// lanes touch neighbouring addresses. Otherwise each thread moves its own, which coalesces across rows.
+// Where rows are contiguous, or only a few lie side by side, a warp moves its 32 runs together through its
+// shared slots, so that neighbouring lanes touch neighbouring addresses. Otherwise each thread moves its own,
+// which coalesces across rows.
 #pragma once
 
 #include <cuda_pipeline_primitives.h>
@@ -20,7 +21,8 @@ public:
     // spaced, and near enough for 32-bit offsets.
     __device__ static bool Suits(const Tiling& tiling, const RowView& view) {
         constexpr int kMaxStride = 1 << 25;
-        if (tiling.isAcross || view.along != 1 || tiling.n <= 8) return false;
+        if (tiling.isAcross) return sizeof(T) << tiling.rowBits < kSectorBytes;
+        if (view.along != 1 || tiling.n <= 8) return false;
         return tiling.laneBits >= kWarpBits ||
                (view.innerCount == 1 && -kMaxStride < view.outer && view.outer < kMaxStride);
     }
@@ -39,8 +41,8 @@ public:
     // The calling thread's run in shared memory.
     __device__ static uint4* Own() { return reinterpret_cast<uint4*>(Shared(LaneId() * kItems)); }
 
-    __device__ void Fetch() const {
-        ForEachUnit([](bool exists, auto* global, auto* shared) {
+    __device__ static void Fetch(const Tiling& tiling, const RowView& view, const Run& run) {
+        ForEachOf(tiling, view, run, [](bool exists, auto* global, auto* shared) {
             if constexpr (sizeof(*global) >= 4) {
                 if (exists) __pipeline_memcpy_async(shared, global, sizeof(*global));
             } else {
@@ -52,9 +54,9 @@ public:
         __syncwarp();
     }
 
-    __device__ void Flush() const {
+    __device__ static void Flush(const Tiling& tiling, const RowView& view, const Run& run) {
         __syncwarp();
-        ForEachUnit([](bool exists, auto* global, auto* shared) {
+        ForEachOf(tiling, view, run, [](bool exists, auto* global, auto* shared) {
             if (exists) *global = *shared;
         });
     }
@@ -65,6 +67,26 @@ private:
 
     __device__ static char* Shared(unsigned item) {
         return Slot(threadIdx.x - LaneId()) + item / kItems * kRunStride + item % kItems * sizeof(T);
+    }
+
+    // Calls move(exists, global, shared) for this lane's share of the warp's runs.
+    template <class Move>
+    __device__ static void ForEachOf(const Tiling& tiling, const RowView& view, const Run& run, Move move) {
+        if (!tiling.isAcross) return WarpRuns(tiling, view, run).ForEachUnit(move);
+        // A lane stays in its row, and takes turns with that row's other lanes.
+        const int turns = kWarpSize >> tiling.rowBits;
+        const int turn = LaneId() >> tiling.rowBits;
+        const int column = LaneId() - (turn << tiling.rowBits);
+        const std::int64_t first = run.first - turn * kItems;
+        const int count = run.row < tiling.rows ? Place::Clamp(tiling.n - first, turns * kItems) : 0;
+        T* global = view.At<T>(run.row, first + turn);
+#pragma unroll 8
+        for (int i = 0; i < kItems; ++i, global += turns * view.along) {
+            const unsigned position = i * turns + turn;
+            const unsigned owner = (position / kItems << tiling.rowBits) + column;
+            move(static_cast<int>(position) < count, global,
+                 reinterpret_cast<T*>(Shared(owner * kItems + position % kItems)));
+        }
     }
 
     // Vectors where all of them are aligned and whole, and else elements.
@@ -115,7 +137,7 @@ struct Items {
 
     Wide at[kCount];
 
-    // All threads call it. Items past run.count hold anything until Pad. Source is the input's own wide type.
+    // Whole warps call it. Items past run.count hold anything until Pad. Source is the input's own wide type.
     template <class Source = Wide>
     __device__ void Load(const Tiling& tiling, const RowView& input, const Run& run) {
         VisitElementType<Source>(input.type, [&]<class T>(T) { LoadAs<T>(tiling, input, run); });
@@ -160,7 +182,7 @@ private:
                 at[i] = ToWide<Wide>(i < run.count ? *item : T{});
             return;
         }
-        Warp(tiling, input, run).Fetch();
+        Warp::Fetch(tiling, input, run);
 #pragma unroll
         for (int v = 0; v < kCount / Warp::kVectorItems; ++v) {
             const uint4 vector = Warp::Own()[v];
@@ -193,7 +215,7 @@ private:
                 elements[i] = FromWide<T>(at[v * Warp::kVectorItems + i]);
             Warp::Own()[v] = math::BitCast<uint4>(elements);
         }
-        Warp(tiling, output, run).Flush();
+        Warp::Flush(tiling, output, run);
     }
 };
 

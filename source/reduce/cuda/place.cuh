@@ -70,14 +70,23 @@ struct Place {
     // Merges the states of each 2^levels neighbouring lanes. All threads call it and get the result.
     template <class Op>
     __device__ typename Op::State Climb(const Op& op, typename Op::State state, int levels) const {
-#pragma unroll 1
-        for (int level = 0; level < levels; ++level) {
-            const auto other = Exchange(state, level);
-            const bool isRight = IsRightAt(level);
+        const auto merge = [&](const typename Op::State& other, bool isRight) {
             state = op.Merge(isRight ? other : state, isRight ? state : other);
+        };
+        int level = 0;
+        // A whole warp of one row is the usual case, and takes far fewer instructions unrolled.
+        if (firstLaneBit == 0 && levels >= kWarpBits) {
+#pragma unroll
+            for (; level < kWarpBits; ++level)
+                merge(Shuffle(state, LaneId() ^ (1 << level)), IsRightAt(level));
         }
+#pragma unroll 1
+        for (; level < levels; ++level) merge(Exchange(state, level), IsRightAt(level));
         return state;
     }
+
+    // How many levels the tree over `count` states has.
+    __device__ static int LevelsFor(int count) { return 32 - __clz(count - 1); }
 
     // To [0, most].
     __device__ static int Clamp(std::int64_t value, int most) {

@@ -19,6 +19,7 @@ struct Curves {
 template <class Wide, class Source = Wide>
 struct SumOp {
     using State = Wide;
+    static constexpr bool kFinishes = true;
 
     SumProblem problem;
 

@@ -12,7 +12,7 @@ namespace kbest::reduce::cuda {
 namespace {
 
 constexpr int kUsualThreadBits = 8;
-constexpr int kSectorBytes = 32;
+
 constexpr int kMaxSteps = 1 << kStepBits;
 
 int BitsFor(std::int64_t count) {
@@ -61,9 +61,13 @@ Tiling PlanRuns(const RowView& input, int runBits, const DeviceLimits& limits) {
         if (tiling.pieces <= (fillsCard ? kMaxSteps : 1)) return InSteps(tiling, tiling.pieces);
     }
     const Tiling tiling = Cut(input, runBits, kUsualThreadBits);
-    const std::int64_t waves = tiling.Blocks() / (resident / tiling.Threads());
-    return InSteps(tiling,
-                   std::bit_floor(static_cast<unsigned>(std::clamp<std::int64_t>(waves, 1, kMaxSteps))));
+    // More steps leave less to merge, but must not lengthen the last wave of blocks.
+    const auto stepsInAll = [&](int steps) {
+        return steps * DivideUp(tiling.groups * DivideUp(tiling.pieces, steps), resident / tiling.Threads());
+    };
+    int steps = kMaxSteps;
+    while (stepsInAll(steps) > stepsInAll(1) + stepsInAll(1) / 16) steps /= 2;
+    return InSteps(tiling, steps);
 }
 
 }  // namespace

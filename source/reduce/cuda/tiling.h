@@ -15,6 +15,7 @@
 namespace kbest::reduce::cuda {
 
 inline constexpr int kWarpBits = 5;
+inline constexpr int kSectorBytes = 32;
 inline constexpr int kMaxThreads = 1024;
 inline constexpr int kRunBytes = 128;              // of wide items
 inline constexpr int kSlotBytes = kRunBytes + 16;  // a thread's shared memory
