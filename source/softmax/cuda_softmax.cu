@@ -47,6 +47,19 @@ struct TotalOp {
 
 constexpr int kPiecesPerLane = 2;
 
+// Each 2^levels neighbouring lanes share out all pieces of their row.
+__device__ Total TotalOfPair(const Tiling& tiling, const Place& place, const PieceStates<Total>& pieces,
+                             int levels) {
+    const TotalOp op{};
+    const int first = (place.lane & ((1 << levels) - 1)) * kPiecesPerLane;
+    const auto stateOf = [&](int piece) {
+        return place.row < tiling.rows && piece < pieces.count
+                   ? pieces.states[place.row * pieces.count + piece]
+                   : op.Identity();
+    };
+    return op.Merge(stateOf(first), stateOf(first + 1));
+}
+
 // Whole rows have no `pieces`. Otherwise every block merges its rows' pieces for itself, which saves a
 // launch.
 __global__ void __launch_bounds__(kMaxThreads)
@@ -56,21 +69,12 @@ __global__ void __launch_bounds__(kMaxThreads)
     select::AwaitEarlierKernels();
     select::AdmitNextKernel();
 
-    const TotalOp op{};
-    int levels = tiling.laneBits;
-    Total left = op.Identity();
-    Total right = op.Identity();
-    if (pieces.states != nullptr) {
-        levels = Place::LevelsFor((pieces.count + 1) / kPiecesPerLane);
-        const int piece = (place.lane & ((1 << levels) - 1)) * kPiecesPerLane;
-        const int count = run.row < tiling.rows ? pieces.count : 0;
-        if (piece < count) left = pieces.states[run.row * count + piece];
-        if (piece + 1 < count) right = pieces.states[run.row * count + piece + 1];
-    }
     Items<float> items;
     items.Load(tiling, problem.input, run);
-    const Total total =
-        place.Climb(op, pieces.states != nullptr ? op.Merge(left, right) : TotalOf(items, run), levels);
+    const bool isWhole = pieces.states == nullptr;
+    const int levels = isWhole ? tiling.laneBits : Place::LevelsFor((pieces.count + 1) / kPiecesPerLane);
+    const Total own = isWhole ? TotalOf(items, run) : TotalOfPair(tiling, place, pieces, levels);
+    const Total total = place.Climb(TotalOp{}, own, levels);
 
     const float normalizer = problem.Normalizer(total.sum);
     if (problem.isLog) {
