@@ -1,5 +1,7 @@
 // The kernel in which one block finishes a sentence: score the beams, find the k best chunks, and read only
 // those again. The k-th of them is a proven bound, since each of k chunks holds a word that reaches it.
+#include <algorithm>
+
 #include "beam/cuda/block_chooser.cuh"
 #include "select/cuda/launch.cuh"
 #include "select/cuda/sizes.h"
@@ -9,11 +11,17 @@ namespace {
 
 using namespace select;
 
-struct Layout {
-    BlockChooser::Layout chooser;
-    SharedArray<BeamScorer> scorers;
-    SharedArray<Candidate> chunks;
-    SharedArray<Candidate> winners;
+struct Shared {
+    BlockChooser::Shared chooser;
+    Candidate chunks[kMaxChosen];
+    Candidate winners[kMaxChosen];
+};
+
+// What a block knows about its sentence so far.
+struct Sentence {
+    const Batch& batch;
+    const BeamScorer* scorers;
+    const Candidate* chunks;
 };
 
 // A ruled-out word loses to every word before it. Without this test, masked rows would flood the chooser.
@@ -21,46 +29,50 @@ __device__ bool CanWin(const Problem& problem, float x, unsigned word) {
     return x != -kInfinity || word < min(problem.k, problem.vocabulary);
 }
 
-// Calls visit(number, score, x) with the best word of each of a beam's chunks.
-template <class Visit>
-__device__ void ForEachChunk(const Batch& batch, unsigned beam, const BeamScorer& scorer,
-                             const Visit& visit) {
-    const ChunkSummary* chunks = SummariesOf(batch, blockIdx.x, beam);
+__device__ void ScoreBeams(const Batch& batch, BeamScorer* scorers) {
 #pragma unroll 1
-    for (unsigned i = LaneId(); i < batch.chunksPerRow; i += kWarpSize) {
-        float x = scorer.X(chunks[i].bestPlain);
-        float score = scorer.Score(x, 1);
-        if (batch.problem.repeated.data != nullptr) {
-            const float otherX = scorer.X(chunks[i].bestPenalised);
-            const float other = scorer.Score(otherX, batch.problem.repetitionPenalty);
-            x = other == score ? fmaxf(x, otherX) : other > score ? otherX : x;
-            score = fmaxf(score, other);
-        }
-        visit(i, score, x);
+    for (unsigned beam = WarpId(); beam < batch.problem.beams; beam += blockDim.x / kWarpSize) {
+        const BeamScorer scorer = BeamScorer::Of(batch, blockIdx.x, beam);
+        if (LaneId() == 0) scorers[beam] = scorer;
     }
+    __syncthreads();
 }
 
-// Writes the beams' scorers and the best chunks, and returns the number of those.
-__device__ unsigned ChooseChunks(const Batch& batch, const Layout& layout, BlockChooser& chooser) {
-    const unsigned warps = blockDim.x / kWarpSize;
-    for (unsigned beam = WarpId(); beam < batch.problem.beams; beam += warps) {
-        const BeamScorer scorer = BeamScorer::Of(batch, blockIdx.x, beam);
-        if (LaneId() == 0) layout.scorers.Data()[beam] = scorer;
-        // Beams tend to favour the same chunks, so each gets other numbers.
-        ForEachChunk(batch, beam, scorer,
-                     [&](unsigned i, float score, float /*x*/) { chooser.Hint(i + 7 * beam, score); });
+// A thread's chunk, and the best word in it.
+class Chunk {
+public:
+    __device__ void Read(const Sentence& sentence, unsigned number) {
+        const Batch& batch = sentence.batch;
+        const ChunkSummary summary = SummariesOf(batch, blockIdx.x, 0)[number];
+        beam_ = number / batch.chunksPerRow;
+        first_ = number % batch.chunksPerRow * kChunkWords;
+        const BeamScorer scorer = sentence.scorers[beam_];
+        x_ = scorer.X(summary.bestPlain);
+        score_ = scorer.Score(x_, 1);
+        if (batch.problem.repeated.data == nullptr) return;
+        const float x = scorer.X(summary.bestPenalised);
+        const float score = scorer.Score(x, batch.problem.repetitionPenalty);
+        if (score > score_ || (score == score_ && x > x_)) x_ = x;
+        score_ = fmaxf(score_, score);
     }
-    return chooser.Choose(layout.chunks.Data(), [&] {
-        for (unsigned beam = WarpId(); beam < batch.problem.beams; beam += warps) {
-            const BeamScorer scorer = layout.scorers.Data()[beam];
-            ForEachChunk(batch, beam, scorer, [&](unsigned i, float score, float x) {
-                // A chunk stands for its best word as if that were its last, which ranks no higher.
-                if (chooser.MayReach(score) && CanWin(batch.problem, x, i * kChunkWords))
-                    chooser.Offer(Candidate::Of(score, beam, x, i * kChunkWords + (kChunkWords - 1)));
-            });
-        }
-    });
-}
+
+    // Beams tend to favour the same chunks, so those get different numbers.
+    __device__ void Hint(unsigned /*number*/, const BlockChooser& chooser) const {
+        chooser.Hint(first_ / kChunkWords + 7 * beam_, score_);
+    }
+
+    // It stands for its best word as if that were its last, which ranks no higher.
+    __device__ void Offer(const Problem& problem, const BlockChooser& chooser) const {
+        if (chooser.MayReach(score_) && CanWin(problem, x_, first_))
+            chooser.Offer(Candidate::Of(score_, beam_, x_, first_ + (kChunkWords - 1)));
+    }
+
+private:
+    float score_;
+    float x_;
+    unsigned beam_;
+    unsigned first_;
+};
 
 // A warp's share of a chosen chunk: some of its words, all with one penalty, so that x orders them.
 template <class T>
@@ -69,13 +81,14 @@ public:
     // A chunk has 2^Shift slices: two halves, and again for the penalised words.
     __device__ static int Shift(const Problem& problem) { return problem.repeated.data != nullptr ? 2 : 1; }
 
-    __device__ void Read(const Batch& batch, const Layout& layout, unsigned number) {
+    __device__ void Read(const Sentence& sentence, unsigned number) {
+        const Batch& batch = sentence.batch;
         const Problem& problem = batch.problem;
-        const Candidate chunk = layout.chunks.Data()[number >> Shift(problem)];
+        const Candidate chunk = sentence.chunks[number >> Shift(problem)];
         const bool isPenalised = problem.repeated.data != nullptr && (number & 2) != 0;
         beam_ = chunk.Beam();
         first_ = chunk.Word() - (kChunkWords - 1) + number % 2 * (kChunkWords / 2);
-        scorer_ = layout.scorers.Data()[beam_];
+        scorer_ = sentence.scorers[beam_];
         penalty_ = isPenalised ? problem.repetitionPenalty : 1;
         words_ = WordReader<T, kSlots>(problem, batch.firstSentence + blockIdx.x, beam_, first_).Read();
         if (scorer_.isDead || isPenalised || (words_.ruledOut | words_.penalised) != 0) {
@@ -125,41 +138,54 @@ private:
     unsigned first_;
 };
 
-template <class T>
-__device__ void ChooseWords(const Batch& batch, const Layout& layout, unsigned chunks,
-                            BlockChooser& chooser) {
-    const int warps = static_cast<int>(blockDim.x / kWarpSize);
-    const int slices = static_cast<int>(chunks << Slice<T>::Shift(batch.problem));
-    Slice<T> slice;
-    int last = -1;
-    for (int number = WarpId(); number < slices; number += warps) {
-        slice.Read(batch, layout, number);
-        slice.Hint(number, chooser);
-        last = number;
+// Chooses among `count` chunks or slices, of which the caller takes `first` and every `step` after it. Only
+// the first, the likeliest to hold winners, waits in registers for the hints' bound. The others are read
+// again, unless the bound is already tight enough to offer them at once.
+template <class Source>
+__device__ unsigned ChooseAmong(const Sentence& sentence, unsigned first, unsigned step, unsigned count,
+                                bool offersAtOnce, Candidate* best, BlockChooser& chooser) {
+    const Problem& problem = sentence.batch.problem;
+    Source source;
+#pragma unroll 1
+    for (unsigned next = first + step; first < count; next += step) {
+        const unsigned number = next < count ? next : first;
+        source.Read(sentence, number);
+        source.Hint(number, chooser);
+        if (number == first) break;
+        if (offersAtOnce) source.Offer(problem, chooser);
     }
-    // Backwards, to begin with the slice that is still in registers, which is often a warp's only one.
-    bool isInRegisters = true;
-    chooser.Choose(layout.winners.Data(), [&] {
-        for (int number = last; number >= 0; number -= warps, isInRegisters = false) {
-            if (!isInRegisters) slice.Read(batch, layout, number);
-            slice.Offer(batch.problem, chooser);
+    return chooser.Choose(best, [&](bool isFirstRound) {
+#pragma unroll 1
+        for (unsigned number = first; number < count; number += step) {
+            if (!isFirstRound || number != first) source.Read(sentence, number);
+            source.Offer(problem, chooser);
+            if (isFirstRound && offersAtOnce) break;
         }
     });
 }
 
 template <class T>
-__global__ void __launch_bounds__(1024)
-    ChooseKernel(const __grid_constant__ Batch batch, const __grid_constant__ Layout layout) {
-    BlockChooser chooser(layout.chooser, batch.problem.k);
-    __syncthreads();
+__global__ void __launch_bounds__(1024) ChooseKernel(const __grid_constant__ Batch batch) {
+    __shared__ Shared shared;
+    extern __shared__ BeamScorer scorers[];
+    const Problem& problem = batch.problem;
+    const Sentence sentence{batch, scorers, shared.chunks};
+    BlockChooser chooser(shared.chooser, problem.k);
     AwaitEarlierKernels();
     AdmitNextKernel();
-    const unsigned chunks = ChooseChunks(batch, layout, chooser);
-    ChooseWords<T>(batch, layout, chunks, chooser);
-    if (threadIdx.x < batch.problem.k) {
-        const Candidate winner = layout.winners.Data()[threadIdx.x];
-        WriteResult(batch.problem, batch.firstSentence + blockIdx.x, threadIdx.x, winner.Score(),
-                    winner.Beam(), winner.Word());
+
+    ScoreBeams(batch, scorers);
+    const unsigned chunks = ChooseAmong<Chunk>(
+        sentence, threadIdx.x, blockDim.x, problem.beams * batch.chunksPerRow, false, shared.chunks, chooser);
+    const unsigned warps = blockDim.x / kWarpSize;
+    const unsigned slices = chunks << Slice<T>::Shift(problem);
+    // Real logits crowd into the best chunks, so only the worse half is likely to hold few words that reach.
+    const bool offersAtOnce = chunks == problem.k && slices <= 2 * warps;
+    ChooseAmong<Slice<T>>(sentence, WarpId(), warps, slices, offersAtOnce, shared.winners, chooser);
+    if (threadIdx.x < problem.k) {
+        const Candidate winner = shared.winners[threadIdx.x];
+        WriteResult(problem, batch.firstSentence + blockIdx.x, threadIdx.x, winner.Score(), winner.Beam(),
+                    winner.Word());
     }
 }
 
@@ -167,17 +193,18 @@ __global__ void __launch_bounds__(1024)
 
 void LaunchChoose(const Batch& batch, int multiprocessors, CUstream_st* stream) {
     const int k = batch.problem.k;
-    SharedLayout shared;
-    const Layout layout{BlockChooser::Layout::For(k, shared), shared.Add<BeamScorer>(batch.problem.beams),
-                        shared.Add<Candidate>(k), shared.Add<Candidate>(k)};
-    // A warp for each slice, as far as that leaves every sentence running at once.
+    // A thread for each chunk and a warp for each slice, as far as that leaves every sentence running at
+    // once.
     const auto rounds = CeilDiv<std::int64_t>(batch.sentences, multiprocessors);
-    const int most = rounds == 1 ? 1024 : rounds == 2 ? 512 : 256;
-    const int threads = std::clamp(2 * k * kWarpSize, 256, most);
-    static_assert(kMaxChosen <= 256, "a thread writes one result, and clears one part");
+    const int most = rounds == 1 ? 1024 : rounds == 2 ? 512 : BlockChooser::kLeastThreads;
+    const auto chunkWarps =
+        static_cast<int>(CeilDiv<unsigned>(batch.problem.beams * batch.chunksPerRow, kWarpSize));
+    const int threads =
+        std::clamp(std::max(2 * k, chunkWarps) * kWarpSize, BlockChooser::kLeastThreads, most);
     math::DispatchFloatType(batch.problem.logits.type, [&]<class T>(std::type_identity<T>) {
-        Launch<ChooseKernel<T>>("BeamStep: choose", {batch.sentences, threads, shared.Bytes()}, stream, batch,
-                                layout);
+        Launch<ChooseKernel<T>>("BeamStep: choose",
+                                {batch.sentences, threads, batch.problem.beams * sizeof(BeamScorer)}, stream,
+                                batch);
     });
 }
 

@@ -38,17 +38,20 @@ struct alignas(16) Candidate {
     __device__ static Candidate Of(float score, unsigned beam, float x, unsigned word) {
         return {Pack(x, word), Pack(score, beam)};
     }
-    __device__ static Candidate WorstWith(float score) { return Of(score, ~0U, -kInfinity, ~0U); }
+    __device__ static Candidate WorstWith(unsigned scoreKey) {
+        return {0, static_cast<unsigned long long>(scoreKey) << 32};
+    }
 
     __device__ float Score() const { return FloatOfKey(static_cast<unsigned>(major >> 32)); }
     __device__ unsigned Beam() const { return ~static_cast<unsigned>(major); }
     __device__ unsigned Word() const { return ~static_cast<unsigned>(minor); }
 
     __device__ bool Beats(const Candidate& other) const {
-        return major > other.major || (major == other.major && minor > other.minor);
+        return Packed() > other.Packed();  // one chain of comparisons, with no branch
     }
 
 private:
+    __device__ __uint128_t Packed() const { return static_cast<__uint128_t>(major) << 64 | minor; }
     __device__ static unsigned long long Pack(float value, unsigned position) {
         return static_cast<unsigned long long>(KeyOfFloat(value)) << 32 | ~position;
     }
@@ -65,20 +68,33 @@ struct alignas(16) BeamScorer {
 
     // A whole warp calls it, and adds in an order that the number of chunks fixes.
     __device__ static BeamScorer Of(const Batch& batch, unsigned sentence, unsigned beam) {
+        constexpr int kLoads = 8;  // in flight at once: enough for the largest vocabularies in use
         const Problem& problem = batch.problem;
         const ChunkSummary* chunks = SummariesOf(batch, sentence, beam);
         const float beamScore = static_cast<const float*>(
             problem.beamScores.data)[problem.beamScores.Offset(batch.firstSentence + sentence, beam)];
         float maximum = -kInfinity;
-#pragma unroll 4
-        for (unsigned i = LaneId(); i < batch.chunksPerRow; i += kWarpSize)
-            maximum = fmaxf(maximum, chunks[i].maximum);
-        maximum = Finite(WarpMaximum(maximum));
-
         float sum = 0;
-#pragma unroll 4
-        for (unsigned i = LaneId(); i < batch.chunksPerRow; i += kWarpSize)
-            sum = __fmaf_rn(chunks[i].sum, math::FastExp(chunks[i].maximum - maximum), sum);
+#pragma unroll 1
+        for (unsigned first = 0; first < batch.chunksPerRow; first += kLoads * kWarpSize) {
+            float maxima[kLoads];
+            float sums[kLoads];
+#pragma unroll
+            for (int i = 0; i < kLoads; ++i) {
+                const unsigned chunk = first + i * kWarpSize + LaneId();
+                const float2 pair = chunk < batch.chunksPerRow
+                                        ? *reinterpret_cast<const float2*>(chunks + chunk)
+                                        : float2{-kInfinity, 0};
+                maxima[i] = pair.x;
+                sums[i] = pair.y;
+            }
+            const float raised = fmaxf(maximum, WarpMaximum(Maximum(maxima)));
+            sum = __fmul_rn(sum, math::FastExp(maximum - Finite(raised)));
+#pragma unroll
+            for (int i = 0; i < kLoads; ++i)
+                sum = __fmaf_rn(sums[i], math::FastExp(maxima[i] - Finite(raised)), sum);
+            maximum = raised;
+        }
 #pragma unroll
         for (int distance = kWarpSize / 2; distance > 0; distance /= 2)
             sum += __shfl_xor_sync(kFullWarp, sum, distance);

@@ -9,16 +9,16 @@
 namespace kbest::select {
 
 // Calls emit(rank, item) for the best k of a few items, whose ranks it finds by counting.
-template <class K, class Emit>
-__device__ void RankByCounting(const Item<K>* items, unsigned count, unsigned k, Emit emit) {
+template <class Ranked, class Emit>
+__device__ void RankByCounting(const Ranked* items, unsigned count, unsigned k, Emit emit) {
     // Spare threads share an item's comparisons.
     const int shift =
         min(max(__clz(static_cast<int>(count - 1)) - __clz(static_cast<int>(blockDim.x - 1)), 0), 3);
     const unsigned lanes = 1U << shift;
     for (unsigned task = threadIdx.x; task - LaneId() < count << shift; task += blockDim.x) {
-        const Item<K> item = items[min(task >> shift, count - 1)];
+        const Ranked item = items[min(task >> shift, count - 1)];
         unsigned rank = 0;
-        const Item<K>* const others = items + (task & (lanes - 1));
+        const Ranked* const others = items + (task & (lanes - 1));
         const unsigned steps = (count + lanes - 1 - (task & (lanes - 1))) >> shift;
 #pragma unroll 4
         for (unsigned step = 0; step < steps; ++step) rank += others[step << shift].Beats(item) ? 1 : 0;
