@@ -49,7 +49,7 @@ public:
     __device__ static unsigned Bins() { return blockDim.x * kBinsPerThread; }
 
     // Whether Bound admits little more than k items of a row without ties.
-    __device__ static bool HasTightBound(unsigned k) { return k <= kBoundParts / 2; }
+    __device__ static bool HasTightBound(unsigned k) { return k <= kMaxBoundedK; }
 
     // The first window over a whole row. It may be called once.
     template <class T>

@@ -15,35 +15,19 @@ struct KeyRange {
     K worst;
 };
 
-// atomicMax on shared memory, by a whole warp. For 64 bits that is a retry loop, which this one leaves
-// together.
-template <class K>
-__device__ void RaiseTo(K* maximum, K key) {
-    if constexpr (sizeof(K) == 4) {
-        atomicMax(maximum, key);
-    } else {
-        for (K seen = 0; __any_sync(kFullWarp, seen < key);) {
-            if (seen >= key) continue;
-            const K found = atomicCAS(maximum, seen, key);
-            seen = found == seen ? key : found;
-        }
-    }
-}
-
 // Raises kBoundParts zeroed maxima to those of the row's parts. Neighbours go to different parts, so that a
 // sorted row is bounded as tightly as a random one.
 template <class T>
 __device__ void TakePartMaxima(const RowSource<T>& source, Key<T>* parts) {
     constexpr unsigned kWidth = Vector<T>::kWidth;
     source.ForEach([&](const auto& candidates) {
-        if (sizeof(Key<T>) == 4 && !candidates.IsReal()) return;
+        if (!candidates.IsReal()) return;
         const unsigned position = candidates.firstIndex + source.row.head;
         Key<T>* const column = parts + position / kWidth % (kBoundParts / kWidth);
 #pragma unroll
         for (int i = 0; i < candidates.kSize; ++i) {
             const unsigned element = candidates.kSize == 1 ? position % kWidth : i;
-            RaiseTo<Key<T>>(column + element * (kBoundParts / kWidth),
-                            candidates.IsReal() ? candidates.key[i] : 0);
+            atomicMax(column + element * (kBoundParts / kWidth), candidates.key[i]);
         }
     });
 }
@@ -98,7 +82,7 @@ __device__ KeyRange<K> BisectParts(const K* parts, unsigned k) {
 }
 
 // A loose bound for any k: the least maximum of the row's vectors, of which there must be k or more.
-// `zeroed` has a key for each lane.
+// `zeroed` has two keys.
 template <class T>
 __device__ KeyRange<Key<T>> RangeOfVectors(const RowSource<T>& source, Key<T>* zeroed) {
     KeyRange<Key<T>> range{0, kGreatestKey<T>};
@@ -106,8 +90,7 @@ __device__ KeyRange<Key<T>> RangeOfVectors(const RowSource<T>& source, Key<T>* z
         if (best.IsReal()) range = {max(range.best, best.key[0]), min(range.worst, best.key[0])};
     });
     range = {WarpReduce(range.best, MaxOp{}), WarpReduce(range.worst, MinOp{})};
-    const Key<T> mine = LaneId() == 0 ? range.best : ~range.worst;
-    RaiseTo<Key<T>>(&zeroed[LaneId()], LaneId() < 2 ? mine : 0);
+    if (LaneId() < 2) atomicMax(&zeroed[LaneId()], LaneId() == 0 ? range.best : ~range.worst);
     __syncthreads();
     return {zeroed[0], ~zeroed[1]};
 }

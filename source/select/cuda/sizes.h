@@ -25,11 +25,12 @@ KBEST_HOST_DEVICE constexpr std::size_t HistogramSize(int threads) {
     return static_cast<std::size_t>(threads) * kBinsPerThread + 1;
 }
 
-// A first bound for a k up to half of this comes from so many maxima, with no histogram.
-inline constexpr int kBoundParts = 256;
+// Up to this k, a first bound comes from the maxima of twice as many parts, with no histogram.
+inline constexpr int kMaxBoundedK = 128;
+inline constexpr int kBoundParts = 2 * kMaxBoundedK;
 
 // So few items are quicker to rank by counting than to narrow again.
-inline constexpr int kFewItems = kBoundParts / 2;
+inline constexpr int kFewItems = 128;
 
 // Items that a thread sorts or merges at once. Odd against bank conflicts, and just over a power of two so
 // that a power of two of items needs no extra round.

@@ -94,7 +94,7 @@ int64_t MostBlocksPerRow(const Problem& problem) { return problem.n / 256 + 16; 
 
 // Room for what a tight bound admits from random data, so that one pass is nearly always enough.
 int64_t RoomyCapacity(int64_t k) {
-    return k + std::max(3 * k / 8, std::min<int64_t>(k, select::kBoundParts / 2)) + 40;
+    return k + std::max(3 * k / 8, std::min<int64_t>(k, select::kMaxBoundedK)) + 40;
 }
 
 // Count passes that narrow a range by `bits`: keys down to one value, and indices down to a few.
@@ -143,7 +143,7 @@ int64_t MaxBlockRadixK(TENSOR_DATA_TYPE dataType, const DeviceLimits& limits) {
     const size_t forBuffers = limits.sharedBytesPerBlock - std::min(fixed, limits.sharedBytesPerBlock);
     const auto most =
         static_cast<int64_t>(forBuffers / 2 / kSharedAlignment * kSharedAlignment / ItemBytes(dataType));
-    return most >= RoomyCapacity(select::kBoundParts / 2) ? most : 0;
+    return most >= RoomyCapacity(select::kMaxBoundedK) ? most : 0;
 }
 
 std::optional<CudaPlan> PlanFor(const Problem& problem, const NetworkShape& shape,
@@ -197,7 +197,7 @@ std::optional<CudaPlan> PlanFor(const Problem& problem, const BlockRadixShape& s
             UnitSize(problem.dataType);
     }
 
-    const bool hasTightBound = shape.levels > 0 || plan.hasSummit || problem.k <= select::kBoundParts / 2;
+    const bool hasTightBound = shape.levels > 0 || plan.hasSummit || problem.k <= select::kMaxBoundedK;
     const int64_t capacity = hasTightBound ? RoomyCapacity(problem.k) : problem.k;
     const size_t bufferBytes = static_cast<size_t>(capacity) * ItemBytes(problem.dataType);
     SharedLayout shared;

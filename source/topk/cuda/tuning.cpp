@@ -38,7 +38,7 @@ int BalancedShift(const Problem& problem, int64_t length, int levels) {
         std::log2(static_cast<double>(length) / static_cast<double>(problem.k)) / (levels + 1);
     // A large k takes three passes over the top and one over the groups, so there larger groups pay
     // (8 x 131,072, k = 2,048: 18.7 with 16 elements, 19.9 with 8).
-    const bool favoursGroups = problem.k > select::kBoundParts / 2 && levels == 1 && bits >= 3;
+    const bool favoursGroups = problem.k > select::kMaxBoundedK && levels == 1 && bits >= 3;
     return std::clamp(
         static_cast<int>(bits + (favoursGroups ? 1.01 : 0.51)) - FloorLog2(VectorWidth(problem)), 0,
         kMaxGroupShift);
