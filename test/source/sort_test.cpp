@@ -4,6 +4,10 @@
 #include "sort/planner.h"
 #include "support/sorting.h"
 
+#if KBEST_WITH_CUDA
+#include <cuda_runtime_api.h>
+#endif
+
 namespace kbest::test::sort_test {
 namespace {
 
@@ -238,6 +242,17 @@ TEST(SortGpuTest, LongRowsAndSeveralBatches) {
         EXPECT_EQ(wrong, 0) << rows << " x " << n;
     }
 }
+
+#if KBEST_WITH_CUDA
+TEST(SortGpuTest, IgnoresTheCallersEarlierCudaError) {
+    KBEST_NEED_GPU();
+    int items[] = {1, 3, 2};
+    const XTensor a = CopyToDevice(WrapTensor(items, {1, 3}), 0);
+    ASSERT_EQ(cudaSetDevice(GDevs.GetGPUCount()), cudaErrorInvalidDevice);
+    const SortResult sorted = Sort(a, 1, {.algorithm = SortAlgorithm::Radix});
+    EXPECT_THAT(sorted.values.ToVector<int>(), ElementsAre(3, 2, 1));
+}
+#endif
 
 }  // namespace
 }  // namespace kbest::test::sort_test

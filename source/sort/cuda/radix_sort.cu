@@ -138,6 +138,8 @@ void SortBatch(const Batch& batch, const RadixPlan& plan, std::byte* scratch, cu
 }  // namespace
 
 void LaunchRadixSort(const Problem& problem, const RadixPlan& plan, void* scratch, CUstream_st* stream) {
+    // CUB returns the thread's last error as its own, even one that the caller met earlier and dealt with.
+    cudaGetLastError();
     const std::int64_t rows = problem.input.RowCount();
     for (std::int64_t first = 0; first < rows; first += plan.batchRows) {
         const Batch batch{problem,
