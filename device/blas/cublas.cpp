@@ -141,6 +141,8 @@ std::size_t CublasWorkspaceBytes(int devID) {
 void RunCublas(const Gemm& gemm, int devID, const Stream& stream, void* workspace, const char* op) {
     // A new handle and a kernel's first use allocate memory, which would otherwise spoil a capture.
     const gpu::OutsideCapture outside;
+    // A new thread has a current GPU but no context yet, and some of cuBLAS's kernels do not bind one.
+    CheckCuda(cudaSetDevice(devID), "cudaSetDevice");
     // If this throws, the next call tries again.
     static Cublas& cublas = *new Cublas(op);
     const BorrowedHandle handle(cublas, devID, op);

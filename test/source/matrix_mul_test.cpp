@@ -192,6 +192,16 @@ TEST_P(MatrixMulTest, RunsOnSeveralThreadsAndStreamsAtOnce) {
     repeat(3);
 }
 
+// The handle and the scratch are ready, so nothing but the product calls CUDA on the new thread.
+TEST_P(MatrixMulTest, RunsAsANewThreadsFirstCall) {
+    for (const TENSOR_DATA_TYPE type : {X_FLOAT, X_FLOAT16}) {
+        const XTensor a = TensorOf({64, 64}, Numbers(64 * 64, 1), devID, type);
+        XTensor c = MatrixMul(a, X_NOTRANS, a, X_TRANS);
+        std::thread([&] { EXPECT_NO_THROW(MatrixMul(a, X_NOTRANS, a, X_TRANS, c, {.alpha = 2})); }).join();
+        EXPECT_TRUE(Holds(c, Numbers(64 * 64, 128)));
+    }
+}
+
 TEST_P(MatrixMulTest, RefusesWrongCalls) {
     const auto make = [&](const Shape& shape, TENSOR_DATA_TYPE type = X_FLOAT) {
         return MakeTensor(shape, type, devID);
