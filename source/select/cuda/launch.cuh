@@ -66,6 +66,17 @@ int PreparedArchitecture() {
     return architecture;
 }
 
+// Graphs can hold an early start from CUDA 12.3 on. A CUDA 12 program also runs on drivers older than that.
+inline bool SupportsEarlyStart() {
+    constexpr int kFirstVersion = 12030;
+    static const bool supports = [] {
+        int driver = 0;
+        CheckCuda(cudaDriverGetVersion(&driver), "reading the driver's version");
+        return CUDART_VERSION >= kFirstVersion && driver >= kFirstVersion;
+    }();
+    return supports;
+}
+
 template <auto kKernel, class... Arguments>
 void Launch(const char* what, const LaunchShape& shape, cudaStream_t stream, const Arguments&... arguments) {
     const bool hasSm90Code = PreparedArchitecture<kKernel>() >= 90;
@@ -77,8 +88,7 @@ void Launch(const char* what, const LaunchShape& shape, cudaStream_t stream, con
     config.dynamicSmemBytes = shape.sharedBytes;
     config.stream = stream;
     config.attrs = attributes;
-    // Graphs can hold an early start from CUDA 12.3 on.
-    if (hasSm90Code && CUDART_VERSION >= 12030) {
+    if (hasSm90Code && SupportsEarlyStart()) {
         cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
         attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
         attribute.val.programmaticStreamSerializationAllowed = 1;
