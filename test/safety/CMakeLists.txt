@@ -1,15 +1,15 @@
 # The checks of docs/safety.md. ctest runs their quick sizes, and ./run the full ones.
-if(KBEST_SANITIZE MATCHES "fuzzer")
-  add_subdirectory(fuzz)
-endif()
+add_subdirectory(fuzz)
 
 add_library(kbest_operator_table STATIC inputs.cpp operators.cpp)
 kbest_configure_target(kbest_operator_table)
 target_link_libraries(kbest_operator_table PUBLIC kbest_test_support)
 
+string(COMPARE NOTEQUAL "${KBEST_SANITIZE}" "" is_sanitized)
 target_sources(kbest_safety_test PRIVATE failing_allocations.cpp)
 target_include_directories(kbest_safety_test PRIVATE ${PROJECT_SOURCE_DIR}/device)
-target_compile_definitions(kbest_safety_test PRIVATE KBEST_IS_SANITIZED=$<BOOL:${KBEST_SANITIZE}>)
+set_source_files_properties(process_test.cpp DIRECTORY .. PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+  COMPILE_DEFINITIONS KBEST_IS_SANITIZED=${is_sanitized})
 target_link_libraries(kbest_safety_test PRIVATE kbest_operator_table)
 
 add_executable(kbest_check check_main.cpp differential.cpp huge.cpp random_case.cpp scaling.cpp stress.cpp)
@@ -20,7 +20,8 @@ kbest_link_internals(kbest_check)
 
 foreach(device IN ITEMS Cpu Gpu)
   set(on device=$<IF:$<STREQUAL:${device},Cpu>,-1,0>)
-  add_test(NAME safety.${device}/differential COMMAND kbest_check differential ${on} cases=2000 threads=2)
+  add_test(NAME safety.${device}/differential
+    COMMAND kbest_check differential ${on} cases=6000 threads=2 paths=$<BOOL:${KBEST_COUNT_PATHS}>)
   add_test(NAME safety.${device}/stress COMMAND kbest_check stress ${on})
   add_test(NAME safety.${device}/batches COMMAND kbest_check huge ${on} elements=3000000)
   set_tests_properties(safety.${device}/differential safety.${device}/stress safety.${device}/batches

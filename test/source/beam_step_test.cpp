@@ -1,4 +1,6 @@
 // BeamStep's results, over sizes, data and options.
+#include "select/cpu/vector_targets.h"
+
 #include <omp.h>
 
 #include <numeric>

@@ -1,4 +1,6 @@
 // Sample's words: against a sort of the row, against the exact distribution, and across devices and paths.
+#include "select/cpu/vector_targets.h"
+
 #include <omp.h>
 
 #include <cmath>

@@ -22,13 +22,13 @@ XTensor LengthsOn(int devID, const std::vector<std::int64_t>& lengths) {
 }
 
 TEST_P(TopKLengthsTest, UnfilledSlotsGetTheWorstValue) {
-    constexpr float kInfinity = std::numeric_limits<float>::infinity();
+    constexpr float kFloatInfinity = std::numeric_limits<float>::infinity();
     const XTensor lengths = LengthsOn(devID, {2});
-    const XTensor reals = ToTensor(RowOf(X_FLOAT, {-kInfinity, 1, 9}), devID);
+    const XTensor reals = ToTensor(RowOf(X_FLOAT, {-kFloatInfinity, 1, 9}), devID);
     const auto [values, index] = TopK(reals, 1, 3, {.lengths = &lengths});
-    EXPECT_THAT(values.ToVector<float>(), ElementsAre(1, -kInfinity, -kInfinity));
+    EXPECT_THAT(values.ToVector<float>(), ElementsAre(1, -kFloatInfinity, -kFloatInfinity));
     EXPECT_THAT(index.ToVector<int>(), ElementsAre(1, 0, -1));
-    EXPECT_EQ(TopK(reals, 1, 3, {.largest = false, .lengths = &lengths}).values.Get(2), kInfinity);
+    EXPECT_EQ(TopK(reals, 1, 3, {.largest = false, .lengths = &lengths}).values.Get(2), kFloatInfinity);
 
     const XTensor integers = ToTensor(RowOf(X_INT8, {4, 1, 9}), devID);
     EXPECT_EQ(TopK(integers, 1, 3, {.lengths = &lengths}).values.GetInt(2), -128);
