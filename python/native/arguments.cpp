@@ -64,14 +64,15 @@ std::vector<std::vector<std::int64_t>> Arguments::Lists(nb::handle value, const 
 }
 
 int Arguments::Choice(nb::handle value, const char* name, std::initializer_list<const char*> choices) const {
-    if (!nb::isinstance<nb::str>(value)) FailKind(value, name, "a string");
+    const bool isString = nb::isinstance<nb::str>(value);
     int position = 0;
     for (const char* choice : choices) {
-        if (PyUnicode_CompareWithASCIIString(value.ptr(), choice) == 0) return position;
+        if (isString && PyUnicode_CompareWithASCIIString(value.ptr(), choice) == 0) return position;
         ++position;
     }
     std::string list;
     for (const char* choice : choices) list += MakeMessage(list.empty() ? "'" : ", '", choice, "'");
+    if (!isString) FailKind(value, name, ("one of " + list).c_str());
     FailValue(name, MakeMessage("is ", nb::repr(value).c_str(), " but must be one of ", list));
 }
 
@@ -84,7 +85,7 @@ void Arguments::FailValue(const char* name, const std::string& problem) const {
 }
 
 void Arguments::FailKind(nb::handle value, const char* name, const char* wanted) const {
-    FailType(name, MakeMessage("is of type ", nb::inst_name(value).c_str(), " but must be ", wanted));
+    FailType(name, MakeMessage("is of type ", Py_TYPE(value.ptr())->tp_name, " but must be ", wanted));
 }
 
 }  // namespace kbest::python

@@ -146,9 +146,13 @@ Array Call::Wrap(nb::handle array, nb::handle view, const char* name, bool takes
     std::optional<TENSOR_DATA_TYPE> type;
     if (isShared) type = isBFloat16Bits ? X_BFLOAT16 : TypeOf(exported.dtype(), takesBool);
     if (!type) {
-        FailType(name, MakeMessage("has dtype ", Text(array.attr("dtype")),
-                                   " but must be float16, bfloat16, float32, float64, int8, int32 or int64,"
-                                   " in native byte order and with strides of whole elements"));
+        // NumPy also refuses to share a good dtype that is swapped or packed, and nanobind hides its reason.
+        const bool blamesLayout = !isShared && nb::hasattr(array, "strides");
+        FailType(name, MakeMessage(
+                           "has dtype ", Text(array.attr("dtype")),
+                           blamesLayout ? " and byte strides " + Text(array.attr("strides")) : "",
+                           " but must be float16, bfloat16, float32, float64, int8, int32 or int64",
+                           blamesLayout ? ", in native byte order and with strides of whole elements" : ""));
     }
     const std::optional<int> devID = DeviceOf(exported);
     if (!devID)

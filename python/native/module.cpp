@@ -5,6 +5,7 @@
 
 #include "bindings.h"
 #include "call.h"
+#include "messages.h"
 
 namespace kbest::python {
 namespace {
@@ -14,7 +15,7 @@ void TranslateError(const std::exception_ptr& thrown, void* /*payload*/) {
     try {
         std::rethrow_exception(thrown);
     } catch (const InvalidArgument& error) {
-        PyErr_SetString(PyExc_ValueError, error.what());
+        PyErr_SetString(PyExc_ValueError, WithPythonNames(error.what()).c_str());
     } catch (const OutOfMemory& error) {
         PyErr_SetString(PyExc_MemoryError, error.what());
     }

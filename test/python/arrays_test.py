@@ -67,7 +67,7 @@ def test_results_are_writable_and_own_their_memory():
         (np.array(["a", "b"]), TypeError, "has dtype <U1"),
         (np.array([None, None]), TypeError, "has dtype object"),
         (np.zeros(4, np.dtype("f4").newbyteorder()), TypeError, "native byte order"),
-        (np.zeros(4, "f4,i1")["f0"], TypeError, "whole elements"),
+        (np.zeros(4, "f4,i1")["f0"], TypeError, r"byte strides \(5,\) .* whole elements"),
         (np.zeros(17, "i1")[1:].view("f4"), ValueError, "alignment of float32"),
         (np.ma.array([1.0, 2.0], mask=[False, True]), TypeError, "masked array"),
     ],

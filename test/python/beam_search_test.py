@@ -104,7 +104,9 @@ def test_reset_starts_another_batch(xp):
 def test_bad_input_leaves_the_search_usable(xp):
     for options, error, message in [
         ({"beams": 0}, ValueError, "beams"),
-        ({"end_tokens": [4]}, ValueError, "4"),
+        ({"end_tokens": [4]}, ValueError, "end_tokens holds 4"),
+        ({"max_lengths": [4]}, ValueError, r"max_lengths\[0\] is 4"),
+        ({"length_penalty": 0.6}, TypeError, "float but must be one of 'none', 'power', 'gnmt'"),
         ({"end_tokens": 0}, TypeError, "end_tokens is of type int but must be a list"),
         ({"prefixes": [1]}, TypeError, "a row of prefixes"),
         ({"stop_rule": "never"}, ValueError, "stop_rule is 'never'"),

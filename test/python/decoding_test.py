@@ -149,7 +149,9 @@ def test_a_jax_array_is_never_written(xp):
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"top_p": 0}, ValueError, "(?i)top.?p"),
+        ({"top_p": 0}, ValueError, "^sample: top_p is 0"),
+        ({"top_k": -1}, ValueError, "top_k is -1"),
+        ({"min_p": np.zeros(8)}, ValueError, "min_p is float64"),
         ({"seed": -1}, ValueError, "seed is -1"),
         ({"top_k": 1.5}, TypeError, "top_k is of type float"),
         ({"max_top_k": 4}, ValueError, "needs an array"),

@@ -84,7 +84,7 @@ def test_a_bad_length_is_reported_once(xp):
     ("arguments", "error", "message"),
     [
         ({"k": 9}, ValueError, r"k is 9 but dim 1 of shape \[4, 8\] has only 8"),
-        ({"k": -1}, ValueError, "k is -1"),
+        ({"k": -1}, ValueError, "^topk: k is -1"),
         ({"k": 2**50}, ValueError, "has only 8"),
         ({"k": 2**70}, ValueError, f"k is {2**70}"),
         ({"k": 2.0}, TypeError, "k is of type float but must be an integer"),
@@ -92,6 +92,8 @@ def test_a_bad_length_is_reported_once(xp):
         ({"k": 2, "dim": 2}, ValueError, "dim is 2"),
         ({"k": 2, "dim": 2**32}, ValueError, f"dim is {2**32}"),
         ({"k": 2, "largest": "no"}, TypeError, "largest is of type str"),
+        ({"k": 2, "largest": np.True_}, TypeError, "largest is of type numpy.bool"),
+        ({"k": 2, "algorithm": "Sort"}, ValueError, "algorithm is 'Sort' but"),
         ({"k": 2, "algorithm": "quick"}, ValueError, "'quick' but must be one of 'auto', 'heap'"),
         ({"k": 2, "index_dtype": "int16"}, ValueError, "index_dtype is 'int16'"),
         ({"k": 2, "lengths": [1, 2, 3, 4]}, TypeError, "lengths is of type list"),
@@ -104,11 +106,11 @@ def test_bad_arguments(xp, arguments, error, message):
 
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "int16", "complex64"])
 def test_other_dtypes_are_refused(xp, dtype):
-    with pytest.raises(TypeError, match=f"topk: x has dtype .*{dtype}"):
+    with pytest.raises(TypeError, match=f"topk: x has dtype .*{dtype} but .* or int64$"):
         kbest.topk(xp.put(np.zeros(4, dtype)), 1)
 
 
 def test_too_few_or_too_many_axes(xp):
     for order in (0, 9):
-        with pytest.raises(ValueError, match=r"(?i)topk"):
+        with pytest.raises(ValueError, match=r"^topk: "):
             kbest.topk(xp.put(np.zeros((1,) * order, np.float32)), 1)
