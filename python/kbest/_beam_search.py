@@ -80,8 +80,6 @@ class BeamSearch:
     ) -> None:
         if forced_last_token is None:
             forced_last_token = -1
-        if max_prompt_length is None:
-            max_prompt_length = max(map(len, prompts), default=0)
         # The extension reads the arguments by name.
         settings = {name: value for name, value in locals().items() if name not in ("self", "like")}
         framework = framework_of(like)

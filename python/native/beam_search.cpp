@@ -2,6 +2,7 @@
 #include <kbest/beam_search.h>
 #include <kbest/tensor_copy.h>
 
+#include <algorithm>
 #include <optional>
 #include <vector>
 
@@ -15,7 +16,14 @@ using nb::handle;
 
 constexpr const char* kOp = "BeamSearch";
 
-BeamSearchOptions ReadOptions(const Call& call, const nb::dict& settings) {
+std::int64_t ReadMaxPromptLength(const Call& call, handle value, const BeamSearchBatch& batch) {
+    if (!value.is_none()) return call.Int64(value, "max_prompt_length");
+    std::int64_t longest = 0;
+    for (const auto& prompt : batch.prompts) longest = std::max<std::int64_t>(longest, std::ssize(prompt));
+    return longest;
+}
+
+BeamSearchOptions ReadOptions(const Call& call, const nb::dict& settings, const BeamSearchBatch& batch) {
     const auto read = [&](auto reader, const char* name) { return (call.*reader)(settings[name], name); };
     const auto choose = [&](const char* name, std::initializer_list<const char*> choices) {
         return call.Choice(settings[name], name, choices);
@@ -34,7 +42,7 @@ BeamSearchOptions ReadOptions(const Call& call, const nb::dict& settings) {
             .scoreForcedWords = read(&Call::Flag, "score_forced_tokens"),
             .repetitionPenalty = read(&Call::Real, "repetition_penalty"),
             .noRepeatNgramSize = read(&Call::Int64, "no_repeat_ngram_size"),
-            .maxPromptLength = read(&Call::Int64, "max_prompt_length"),
+            .maxPromptLength = ReadMaxPromptLength(call, settings["max_prompt_length"], batch),
             .bannedWords = read(&Call::List, "banned_tokens"),
             .temperature = read(&Call::Real, "temperature"),
             .isLogProbs = read(&Call::Flag, "is_log_probs"),
@@ -64,7 +72,7 @@ public:
         const std::int64_t words = call.Int64(settings["vocabulary_size"], "vocabulary_size");
         const Array bias = call.Optional(settings["logit_bias"], "logit_bias");
         const BeamSearchBatch batch = ReadBatch(call, settings);
-        BeamSearchOptions options = ReadOptions(call, settings);
+        BeamSearchOptions options = ReadOptions(call, settings, batch);
         options.logitBias = bias.OrNull();
         if (call.IsCapturing()) call.FailValue("the constructor", "cannot be captured in a graph");
 

@@ -71,6 +71,12 @@ def test_options(xp, options, reference):
     assert_finds(decode(xp, wide_search(xp, **options))[0], expected)
 
 
+@pytest.mark.on("numpy")
+def test_lists_may_be_iterators(xp):
+    search = wide_search(xp, prompts=iter([iter([1, 2])]), end_tokens=iter([END]))
+    assert_finds(decode(xp, search)[0], exhaustive(3, start=2))
+
+
 def test_state_is_copied_out(xp):
     search = kbest.BeamSearch(
         2, 4, like=xp.put(TABLE), beams=2, max_length=1, start_token=1, max_lengths=[1, 0]
@@ -109,6 +115,7 @@ def test_bad_input_leaves_the_search_usable(xp):
         ({"length_penalty": 0.6}, TypeError, "float but must be one of 'none', 'power', 'gnmt'"),
         ({"end_tokens": 0}, TypeError, "end_tokens is of type int but must be a list"),
         ({"prefixes": [1]}, TypeError, "a row of prefixes"),
+        ({"prompts": [1]}, TypeError, "a row of prompts"),
         ({"stop_rule": "never"}, ValueError, "stop_rule is 'never'"),
     ]:
         with pytest.raises(error, match=message):
