@@ -35,7 +35,7 @@ class BeamSearch:
         max_length, min_length: They count every token that a step chose, the end token too.
         start_token: The first step's input, for a sentence with no prompt.
         length_penalty: A log-probability is divided by 1, by length ** length_exponent, or by
-            ((5 + length) / 6) ** length_exponent.
+            ((5 + length) / 6) ** length_exponent. With "none", an exponent other than 1 is an error.
         stop_rule: A sentence with n_best hypotheses stops when no beam could join them at any length, when
             none could at its current length, or at once. Only "exact" never changes the result.
         forced_last_token: The only token allowed at the maximum length.

@@ -1,5 +1,6 @@
 // BeamSearch, on whichever stream the framework has current at each call.
 #include <kbest/beam_search.h>
+#include <kbest/error.h>
 #include <kbest/tensor_copy.h>
 
 #include <algorithm>
@@ -74,6 +75,11 @@ public:
         const BeamSearchBatch batch = ReadBatch(call, settings);
         BeamSearchOptions options = ReadOptions(call, settings, batch);
         options.logitBias = bias.OrNull();
+        if (options.lengthPenalty == LengthPenalty::None && options.lengthExponent != 1) {
+            call.FailValue("length_exponent",
+                           MakeMessage("is ", options.lengthExponent,
+                                       ", which needs a length_penalty of 'power' or 'gnmt'"));
+        }
         if (call.IsCapturing()) call.FailValue("the constructor", "cannot be captured in a graph");
 
         const int devID = call.First().devID;

@@ -116,6 +116,7 @@ def test_bad_input_leaves_the_search_usable(xp):
         ({"end_tokens": 0}, TypeError, "end_tokens is of type int but must be a list"),
         ({"prefixes": [1]}, TypeError, "a row of prefixes"),
         ({"prompts": [1]}, TypeError, "a row of prompts"),
+        ({"length_exponent": 0.5}, ValueError, "length_exponent is 0.5, which needs a length_penalty"),
         ({"stop_rule": "never"}, ValueError, "stop_rule is 'never'"),
     ]:
         with pytest.raises(error, match=message):
