@@ -17,7 +17,7 @@ set(exports "${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map")
 
 nanobind_add_module(kbest_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN kbest
   native/arguments.cpp native/beam_search.cpp native/call.cpp native/decoding.cpp native/messages.cpp
-  native/module.cpp native/selection.cpp)
+  native/module.cpp native/selection.cpp native/without_gil.cpp)
 kbest_configure_target(kbest_python)
 target_link_libraries(kbest_python PRIVATE kbest::kbest OpenMP::OpenMP_CXX)
 target_link_options(kbest_python PRIVATE "LINKER:--version-script=${exports}")

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "arguments.h"
+#include "without_gil.h"
 
 namespace kbest::python {
 
@@ -51,7 +52,8 @@ public:
     // Runs `work` without the GIL. Bad data raises here if the work has finished by then.
     template <class Work>
     void Run(Work&& work) const {
-        const nb::gil_scoped_release release;
+        // A child cannot use CUDA, so a fork need not wait for a GPU.
+        const WithoutGil release(/*delaysForks=*/First().devID < 0);
         std::forward<Work>(work)();
         Finish();
     }

@@ -54,6 +54,21 @@ assert kbest.topk(x, 1).indices[0, 0] == 2**16 - 1
 """)
 
 
+def test_a_fork_waits_for_calls_in_other_threads():
+    # With no forced switch, start() returns once the call has let go of the GIL.
+    run_python("""
+import os, sys, threading, warnings, numpy, kbest
+warnings.simplefilter("ignore", DeprecationWarning)
+logits = numpy.broadcast_to(numpy.zeros(2**16, "float32"), (256, 2**16))
+written = numpy.zeros(256, "int64")
+sys.setswitchinterval(1000)
+threading.Thread(target=lambda: kbest.sample(logits, seed=1, next_offsets=written)).start()
+if os.fork() == 0:
+    os._exit(int(not written.all()))
+assert os.wait()[1] == 0
+""")
+
+
 @pytest.mark.torch
 @pytest.mark.processes
 @pytest.mark.parametrize("imports", ["kbest, torch", "torch, kbest"])

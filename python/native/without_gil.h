@@ -1,0 +1,26 @@
+// The part of a call that runs without the GIL.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace kbest::python {
+
+// Releases the GIL for its lifetime. With `delaysForks` a fork waits for its end, since the child would
+// inherit any lock that the work holds, and no thread to release it.
+class WithoutGil {
+public:
+    explicit WithoutGil(bool delaysForks);
+    ~WithoutGil();
+
+    WithoutGil(const WithoutGil&) = delete;
+    WithoutGil& operator=(const WithoutGil&) = delete;
+
+    // Call once, when the module loads.
+    static void WatchForks();
+
+private:
+    bool delaysForks_;
+    PyThreadState* state_ = nullptr;
+};
+
+}  // namespace kbest::python
