@@ -62,7 +62,9 @@ std::size_t& Arguments::Bytes(std::size_t* given) const {
 void Arguments::CopyKnownFields(const void* given, void* known, std::size_t knownSize,
                                 const char* name) const {
     const std::size_t size = *static_cast<const std::size_t*>(given);
-    if (size == 0 || size % sizeof(size) != 0 || size > kLargestStruct) {
+    // No struct is its size field alone. That is what sizeof gives for a pointer, and it would hide every
+    // field.
+    if (size <= sizeof(size) || size % sizeof(size) != 0 || size > kLargestStruct) {
         throw InvalidArgument(MakeMessage(function_, ": ", name, ": struct_size is ", size,
                                           " but must be the struct's size, which is ", knownSize,
                                           " in this version. Start from the struct's _INIT macro"));

@@ -257,7 +257,8 @@ TEST_P(CApiTest, AnOlderStructGetsDefaultsForWhatItLacks) {
     std::memset(&input->strides, 0xFF, sizeof(input->strides));
     kbest_context context;
     std::memset(&context, 0xFF, sizeof(context));
-    context.struct_size = sizeof(std::size_t);
+    context.struct_size = offsetof(kbest_context, scratch);
+    context.stream = nullptr;
     kbest_topk_options options;
     std::memset(&options, 0xFF, sizeof(options));
     options.largest = 0;
@@ -265,9 +266,9 @@ TEST_P(CApiTest, AnOlderStructGetsDefaultsForWhatItLacks) {
     options.struct_size = offsetof(kbest_topk_options, lengths);
     ASSERT_TRUE(IsOk(kbest_topk(input, C(best), nullptr, 0, 1, &options, &context)));
     EXPECT_EQ(best.Get(0), 1);
-    options.struct_size = offsetof(kbest_topk_options, largest);
-    ASSERT_TRUE(IsOk(kbest_topk(input, C(best), nullptr, 0, 1, &options, &context)));
-    EXPECT_EQ(best.Get(0), 7);
+    options.struct_size = sizeof(void*);
+    ExpectFailure(kbest_topk(input, C(best), nullptr, 0, 1, &options, &context), KBEST_INVALID_ARGUMENT,
+                  "options: struct_size is 8");
 }
 
 TEST_P(CApiTest, ANewerStructIsTakenUnlessItUsesItsNewFields) {
