@@ -17,7 +17,7 @@ from unittest import mock
 
 import torch
 from transformers import EncoderDecoderCache, GenerationConfig, PreTrainedModel
-from translate import Decoder, Translator, add_options, beam_search
+from translate import Decoder, Translator, add_options, beam_search, read_lines
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -73,7 +73,8 @@ def main() -> None:
     parser.add_argument("file", nargs="?", type=Path, default=Path(__file__).parent / "sentences.txt")
     add_options(parser, model="google-t5/t5-small")
     args = parser.parse_args()
-    sentences = args.file.read_text(encoding="utf-8").splitlines()
+    with args.file.open(encoding="utf-8") as file:
+        sentences = read_lines(file)
     if not any(map(str.strip, sentences)):
         parser.error(f"{args.file} has no sentences")
     if os.environ.get("OMP_NUM_THREADS") != "1":

@@ -8,7 +8,7 @@ import argparse
 import copy
 import inspect
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 import kbest
@@ -108,6 +108,7 @@ class Translator:
 
     def translate(self, sentences: Sequence[str], decode: Decoder = beam_search) -> Iterator[str]:
         """A translation for each sentence, with a progress bar if stderr is a terminal."""
+        self._check(sentences)
         with tqdm(total=len(sentences), unit="sentence", disable=None) as progress:
             for start in range(0, len(sentences), self.batch_size):
                 batch = sentences[start : start + self.batch_size]
@@ -115,17 +116,43 @@ class Translator:
                 yield from (next(texts) if one.strip() else "" for one in batch)
                 progress.update(len(batch))
 
+    def _check(self, sentences: Sequence[str]) -> None:
+        """Refuses a bad sentence before any time has gone into the others."""
+        limit = self.tokenizer.model_max_length
+        for number, sentence in enumerate(sentences, 1):
+            try:
+                sentence.encode()
+            except UnicodeEncodeError:
+                raise ValueError(f"sentence {number} is not valid UTF-8") from None
+            length = len(self.tokenizer(self.prefix + sentence, verbose=False).input_ids)
+            if length > limit:
+                raise ValueError(f"sentence {number} has {length} tokens but the model takes at most {limit}")
+
     def _translate_batch(self, sentences: list[str], decode: Decoder) -> list[str]:
         if not sentences:
             return []
         inputs = self.tokenizer([self.prefix + one for one in sentences], padding=True, return_tensors="pt")
-        length, limit = inputs.input_ids.shape[1], self.tokenizer.model_max_length
-        if length > limit:
-            raise ValueError(f"a sentence has {length} tokens but the model takes at most {limit}")
         inputs = inputs.to(self.model.device)
         with torch.inference_mode():
             outputs = decode(self.model, inputs.input_ids, inputs.attention_mask, self.config)
+        limit = self.config.max_new_tokens
+        for sentence, tokens in zip(sentences, outputs, strict=True):
+            if len(tokens) == limit and tokens[-1] != self.config.pad_token_id:
+                tqdm.write(f"--max-length {limit} may have cut the translation of {sentence!r}", sys.stderr)
         return [self.tokenizer.decode(tokens, skip_special_tokens=True) for tokens in outputs]
+
+
+def read_lines(file: Iterable[str]) -> list[str]:
+    """Unlike splitlines, it breaks at no form feed or U+2028, so output lines match input lines."""
+    return [line.rstrip("\r\n") for line in file]
+
+
+def usable_device(text: str) -> str:
+    gpus = range(min(kbest.gpu_count(), torch.cuda.device_count()))
+    usable = ["cpu", *(["cuda"] if gpus else []), *(f"cuda:{gpu}" for gpu in gpus)]
+    if text not in usable:
+        raise argparse.ArgumentTypeError(f"{text} is not one that both kbest and PyTorch can use: {usable}")
+    return text
 
 
 def positive(text: str) -> int:
@@ -146,12 +173,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sentences", nargs="*", help="without any, each line of standard input")
     has_gpu = torch.cuda.is_available() and kbest.gpu_count() > 0
-    parser.add_argument("--device", default="cuda" if has_gpu else "cpu", help="default: %(default)s")
+    parser.add_argument(
+        "--device", type=usable_device, default="cuda" if has_gpu else "cpu", help="default: %(default)s"
+    )
     add_options(parser, model="Helsinki-NLP/opus-mt-en-de")
     args = parser.parse_args(arguments)
     try:
         translator = Translator(args, args.device)
-        for translation in translator.translate(args.sentences or sys.stdin.read().splitlines()):
+        for translation in translator.translate(args.sentences or read_lines(sys.stdin)):
             tqdm.write(translation)
     except (OSError, ValueError) as error:
         sys.exit(f"{parser.prog}: {error}")

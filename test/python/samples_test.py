@@ -106,6 +106,29 @@ def test_t5_translates_standard_input(load, monkeypatch, capsys):
 
 @pytest.mark.transformers
 @pytest.mark.model
+def test_t5_on_odd_input(load, monkeypatch, capsys):
+    pytest.importorskip("transformers")
+    main, model = load("translate").main, "--model=google-t5/t5-small"
+    monkeypatch.setattr(sys, "stdin", io.StringIO("The house\u2028on the hill\fis very small.\n"))
+    main([model, "--max-length=3"])
+    output = capsys.readouterr()
+    assert output.out.count("\n") == 1
+    assert "--max-length 3 may have cut" in output.err
+
+    for bad, message in [
+        ("word " * 900, "sentence 2 has 906 tokens"),
+        ("caf\udce9", "sentence 2 is not valid"),
+    ]:
+        with pytest.raises(SystemExit, match=message):
+            main([model, "--batch-size=1", "Hello.", bad])
+        assert capsys.readouterr().out == ""
+    with pytest.raises(SystemExit):
+        main([model, "--device=cuda:99", "Hello."])
+    assert "cuda:99 is not one that" in capsys.readouterr().err
+
+
+@pytest.mark.transformers
+@pytest.mark.model
 def test_t5_agrees_with_generate(load, monkeypatch, capsys, tmp_path):
     pytest.importorskip("transformers")
     (tmp_path / "few.txt").write_text("\n".join((SAMPLES / "sentences.txt").read_text().splitlines()[:3]))
