@@ -159,26 +159,26 @@ void _BeamStep(const XTensor* logits, const XTensor* beamScores, XTensor* scores
     beam::Step(logits, beamScores, k, options).Run(scores, parents, words);
 }
 
-void BeamStep(const XTensor& logits, const XTensor& beamScores, OutputTensor scores, OutputTensor parents,
+void BeamStep(InputTensor logits, InputTensor beamScores, OutputTensor scores, OutputTensor parents,
               OutputTensor words, std::int64_t k, const BeamStepOptions& options) {
-    _BeamStep(&logits, &beamScores, scores.tensor, parents.tensor, words.tensor, k, options);
+    _BeamStep(logits.tensor, beamScores.tensor, scores.tensor, parents.tensor, words.tensor, k, options);
 }
 
-BeamStepResult BeamStep(const XTensor& logits, const XTensor& beamScores, std::int64_t k,
+BeamStepResult BeamStep(InputTensor logits, InputTensor beamScores, std::int64_t k,
                         const BeamStepOptions& options) {
-    beam::Step step(&logits, &beamScores, k, options);
+    beam::Step step(logits.tensor, beamScores.tensor, k, options);
     front::CheckIndexType(beam::kOperator, options.indexType, "indexType");
     const auto make = [&](TENSOR_DATA_TYPE type) {
-        return MakeTensor(step.OutputShape(), type, logits.devID, options.context, beam::kOperator);
+        return MakeTensor(step.OutputShape(), type, logits.tensor->devID, options.context, beam::kOperator);
     };
     BeamStepResult result{make(X_FLOAT), make(options.indexType), make(options.indexType)};
     step.Run(&result.scores, &result.parents, &result.words);
     return result;
 }
 
-std::size_t BeamStepScratchBytes(const XTensor& logits, const XTensor& beamScores, std::int64_t k,
+std::size_t BeamStepScratchBytes(InputTensor logits, InputTensor beamScores, std::int64_t k,
                                  const BeamStepOptions& options) {
-    return beam::Step(&logits, &beamScores, k, options).ScratchBytes();
+    return beam::Step(logits.tensor, beamScores.tensor, k, options).ScratchBytes();
 }
 
 }  // namespace kbest

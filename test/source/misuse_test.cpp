@@ -4,6 +4,7 @@
 
 #include <sstream>
 #include <type_traits>
+#include <utility>
 
 #include "support/devices.h"
 
@@ -32,6 +33,42 @@ TEST(MisuseTest, TopKTakesNoPointerAsItsInput) {
     EXPECT_TAKES_NO_POINTER(TopK(x, out, 1, 2, {.largest = false}));
     EXPECT_TAKES_NO_POINTER(TopK(x, 1, 2, {.largest = false}));
     EXPECT_TAKES_NO_POINTER(CudaTopKRadixSelect(x, out, out, 1, 2));
+}
+
+TEST(MisuseTest, DecodingTakesNoPointerAsAnyInput) {
+    XTensor t;
+    EXPECT_TAKES_NO_POINTER(BeamStep(x, t, 2));
+    EXPECT_TAKES_NO_POINTER(BeamStep(t, x, 2));
+    EXPECT_TAKES_NO_POINTER(BeamStep(x, t, t, t, t, 2));
+    EXPECT_TAKES_NO_POINTER(BeamStep(t, x, t, t, t, 2));
+    EXPECT_TAKES_NO_POINTER(BeamStepScratchBytes(x, t, 2));
+    EXPECT_TAKES_NO_POINTER(BeamStepScratchBytes(t, x, 2));
+    EXPECT_TAKES_NO_POINTER(std::declval<BeamSearch&>().Step(x));
+    EXPECT_TAKES_NO_POINTER(std::declval<BeamSearch&>().ScratchBytes(x));
+    EXPECT_TAKES_NO_POINTER(Sample(x));
+    EXPECT_TAKES_NO_POINTER(Sample(x, t, t));
+    EXPECT_TAKES_NO_POINTER(SampleScratchBytes(x));
+}
+
+TEST(MisuseTest, TheOtherOperatorsTakeNoPointerAsAnyInput) {
+    XTensor t;
+    EXPECT_TAKES_NO_POINTER(Sort(x, 0));
+    EXPECT_TAKES_NO_POINTER(SortMe(x, 0));
+    EXPECT_TAKES_NO_POINTER(KthValue(x, 0, 1));
+    EXPECT_TAKES_NO_POINTER(TopKDistinct(x, 0, 1));
+    EXPECT_TAKES_NO_POINTER(TopKMerge(x, t, {0, 8}, 0, 1));
+    EXPECT_TAKES_NO_POINTER(TopKMerge(t, x, {0, 8}, 0, 1));
+    EXPECT_TAKES_NO_POINTER(CumSum(x, 0));
+    EXPECT_TAKES_NO_POINTER(ReduceSum(x, 0));
+    EXPECT_TAKES_NO_POINTER(ReduceSum(x, 0, 2.0F));
+    EXPECT_TAKES_NO_POINTER(ReduceSum(t, 0, x));
+    EXPECT_TAKES_NO_POINTER(ReduceMax(x, 0));
+    EXPECT_TAKES_NO_POINTER(ReduceVariance(t, 0, x));
+    EXPECT_TAKES_NO_POINTER(ArgMax(x, 0));
+    EXPECT_TAKES_NO_POINTER(LogSoftmax(x, 0));
+    EXPECT_TAKES_NO_POINTER(Gather(t, x));
+    EXPECT_TAKES_NO_POINTER(SumDim(t, x, 0));
+    EXPECT_TAKES_NO_POINTER(MatrixMul(t, x));
 }
 
 TEST(MisuseTest, CopiesFilesAndPrintingTakeNoPointer) {

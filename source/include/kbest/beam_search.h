@@ -116,6 +116,7 @@ public:
     void Step(const XTensor* logits) = delete;  // a pointer would convert to a new tensor
     // The scratch that such a step takes from the context.
     [[nodiscard]] std::size_t ScratchBytes(const XTensor& logits) const;
+    void ScratchBytes(const XTensor* logits) const = delete;
 
     // Read-only, contiguous tensors that every Step and Reset rewrites in the stream's order.
     [[nodiscard]] const XTensor& Words() const;        // [sentences, beams]: the model's next input

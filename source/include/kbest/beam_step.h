@@ -15,6 +15,7 @@
 #pragma once
 
 #include <kbest/context.h>
+#include <kbest/input_tensor.h>
 #include <kbest/output_tensor.h>
 #include <kbest/xtensor.h>
 
@@ -58,7 +59,7 @@ struct BeamStepOptions {
 // Writes each sentence's best k continuations, best first: their f32 scores, the beams that they continue (in
 // [0, beams)) and their words, each [sentences, k]. Parents and words are int32 or int64.
 // 0 <= k <= beams x words < 2^31. All may be strided views, and no output may overlap another tensor.
-void BeamStep(const XTensor& logits, const XTensor& beamScores, OutputTensor scores, OutputTensor parents,
+void BeamStep(InputTensor logits, InputTensor beamScores, OutputTensor scores, OutputTensor parents,
               OutputTensor words, std::int64_t k, const BeamStepOptions& options = {});
 
 // With pointers.
@@ -72,16 +73,11 @@ struct BeamStepResult {
 };
 
 // Returns contiguous outputs from the context's pool: auto [scores, parents, words] = BeamStep(logits, s, 8);
-BeamStepResult BeamStep(const XTensor& logits, const XTensor& beamScores, std::int64_t k,
+BeamStepResult BeamStep(InputTensor logits, InputTensor beamScores, std::int64_t k,
                         const BeamStepOptions& options = {});
 
 // The scratch that such a call takes from its context. It makes the same checks, and touches no element.
-std::size_t BeamStepScratchBytes(const XTensor& logits, const XTensor& beamScores, std::int64_t k,
+std::size_t BeamStepScratchBytes(InputTensor logits, InputTensor beamScores, std::int64_t k,
                                  const BeamStepOptions& options = {});
-
-// A pointer would convert to a new tensor without the logits' values. Pass *logits, or call _BeamStep.
-void BeamStep(const XTensor* logits, const XTensor&, OutputTensor, OutputTensor, OutputTensor, std::int64_t,
-              const BeamStepOptions& = {}) = delete;
-void BeamStep(const XTensor* logits, const XTensor&, std::int64_t, const BeamStepOptions& = {}) = delete;
 
 }  // namespace kbest

@@ -79,5 +79,6 @@ std::size_t SampleScratchBytes(const XTensor& logits, const SampleOptions& optio
 void Sample(const XTensor* logits, OutputTensor, const SampleOptions& = {}) = delete;
 void Sample(const XTensor* logits, OutputTensor, OutputTensor, const SampleOptions& = {}) = delete;
 void Sample(const XTensor* logits, const SampleOptions& = {}) = delete;
+void SampleScratchBytes(const XTensor* logits, const SampleOptions& = {}) = delete;
 
 }  // namespace kbest
