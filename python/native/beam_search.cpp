@@ -41,12 +41,12 @@ BeamSearchOptions ReadOptions(const Call& call, const nb::dict& settings, const 
             .stopRule = static_cast<StopRule>(choose("stop_rule", {"exact", "current_length", "list_full"})),
             .forcedLastWord = read(&Call::Int64, "forced_last_token"),
             .scoreForcedWords = read(&Call::Flag, "score_forced_tokens"),
+            .isLogProbs = read(&Call::Flag, "is_log_probs"),
+            .temperature = read(&Call::Real, "temperature"),
+            .bannedWords = read(&Call::List, "banned_tokens"),
             .repetitionPenalty = read(&Call::Real, "repetition_penalty"),
             .noRepeatNgramSize = read(&Call::Int64, "no_repeat_ngram_size"),
             .maxPromptLength = ReadMaxPromptLength(call, settings["max_prompt_length"], batch),
-            .bannedWords = read(&Call::List, "banned_tokens"),
-            .temperature = read(&Call::Real, "temperature"),
-            .isLogProbs = read(&Call::Flag, "is_log_probs"),
             .indexType = call.IndexType(settings["index_dtype"])};
 }
 

@@ -22,7 +22,7 @@ TEST_P(KthValueTest, EveryFormCountsFromTheLargest) {
     EXPECT_EQ(values.GetShape(), Shape{});
     EXPECT_EQ(values.Get0DInt(), 5);
     EXPECT_EQ(index.Get0DInt(), 2);
-    EXPECT_THAT(KthValue(a, -1, 6, {.largest = false, .keepDim = true, .indexType = X_INT64})
+    EXPECT_THAT(KthValue(a, -1, 6, {.largest = false, .indexType = X_INT64, .keepDim = true})
                     .index.ToVector<int64_t>(),
                 ElementsAre(3));
 

@@ -87,6 +87,27 @@ TEST(MisuseTest, CopiesFilesAndPrintingTakeNoPointer) {
     EXPECT_TAKES_NO_POINTER(OverlapsItself(x));
 }
 
+// Designated initialisers compile in one order only.
+TEST(MisuseTest, RelatedOptionsComeInOneOrder) {
+    const auto takesIndexOptions = []<class Options>(Options) {
+        return requires { Options{.largest = false, .indexType = X_INT64, .keepDim = true}; };
+    };
+    EXPECT_TRUE(takesIndexOptions(KthValueOptions{}));
+    EXPECT_TRUE(takesIndexOptions(ArgMaxOptions{}));
+
+    const auto takesScoringOptions = []<class Options>(Options) {
+        return requires {
+            Options{.isLogProbs = true,
+                    .temperature = 2,
+                    .logitBias = nullptr,
+                    .bannedWords = {},
+                    .repetitionPenalty = 2};
+        };
+    };
+    EXPECT_TRUE(takesScoringOptions(BeamStepOptions{}));
+    EXPECT_TRUE(takesScoringOptions(BeamSearchOptions{}));
+}
+
 TEST(MisuseTest, EmptyBracesAfterAnArrayAreOptions) {
     const float scores[] = {3, 8, 1, 9};
     EXPECT_THAT(TopK(scores, 2, {}).index, ElementsAre(3, 1));

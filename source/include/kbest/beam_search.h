@@ -59,18 +59,18 @@ struct BeamSearchOptions {
     std::int64_t forcedLastWord = -1;  // the only word allowed at a sentence's maximum length, or -1
     bool scoreForcedWords = true;      // false gives that word and those of a prefix a log-probability of 0
 
+    // As in BeamStepOptions. The bias is [words] or [sentences, words], on any device. Log-probabilities must
+    // not exceed 0; a bias that could lift them above it turns off the Exact rule's early stop.
+    bool isLogProbs = false;
+    float temperature = 1;
+    const XTensor* logitBias = nullptr;
+
+    std::vector<std::int64_t> bannedWords = {};  // never chosen unless forced; the others keep their scores
+
     // These two see a beam's prompt and its words.
     float repetitionPenalty = 1;         // multiplies the log-probability of a word that has occurred
     std::int64_t noRepeatNgramSize = 0;  // no run of this many words occurs twice; 0 for no such rule
     std::int64_t maxPromptLength = 0;    // room for BeamSearchBatch::prompts
-
-    std::vector<std::int64_t> bannedWords = {};  // never chosen unless forced; the others keep their scores
-
-    // As in BeamStepOptions. The bias is [words] or [sentences, words], on any device. Log-probabilities must
-    // not exceed 0; a bias that could lift them above it turns off the Exact rule's early stop.
-    const XTensor* logitBias = nullptr;
-    float temperature = 1;
-    bool isLogProbs = false;
 
     TENSOR_DATA_TYPE indexType = X_INT;  // of Words, Parents and ParentRows: X_INT or X_INT64
     Context context = {};

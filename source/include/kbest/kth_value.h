@@ -16,8 +16,8 @@ struct KthValueOptions {
     bool largest = true;  // false counts from the smallest
 
     // These two apply where the caller passes no outputs.
-    bool keepDim = false;                // the results have size 1 at `dim`, instead of lacking that axis
     TENSOR_DATA_TYPE indexType = X_INT;  // X_INT or X_INT64
+    bool keepDim = false;                // the results have size 1 at `dim`, instead of lacking that axis
 
     Context context = {};
 };
