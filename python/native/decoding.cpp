@@ -65,7 +65,9 @@ nb::tuple RunSample(handle framework, handle logitsValue, handle temperature, ha
     const Array topPs = Setting(call, topP, "top_p", options.topP, &Call::Real);
     const Array minPs = Setting(call, minP, "min_p", options.minP, &Call::Real);
     const Array seeds = Setting(call, seed, "seed", options.seed, &Call::UInt64);
-    const Array offsets = Setting(call, offset, "offset", options.offset, &Call::UInt64);
+    std::uint64_t counter = 0;
+    const Array offsets = Setting(call, offset, "offset", counter, &Call::UInt64);
+    options.offset = static_cast<std::int64_t>(counter);
     Array nextOffsets = call.OptionalTarget(nextOffsetsValue, "next_offsets");
     options.temperatures = temperatures.OrNull();
     options.topKs = topKs.OrNull();

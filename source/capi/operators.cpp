@@ -46,7 +46,7 @@ SampleOptions Convert(Arguments& arguments, const kbest_sample_options* given, c
             .topP = options.top_p,
             .minP = options.min_p,
             .seed = options.seed,
-            .offset = options.offset,
+            .offset = static_cast<std::int64_t>(options.offset),
             .temperatures = arguments.OptionalTensor(options.temperatures, "temperatures"),
             .topKs = arguments.OptionalTensor(options.top_ks, "top_ks"),
             .topPs = arguments.OptionalTensor(options.top_ps, "top_ps"),

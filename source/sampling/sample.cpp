@@ -99,7 +99,7 @@ private:
         problem_.topP = o.topP;
         problem_.minP = o.minP;
         problem_.seed = o.seed;
-        problem_.offset = o.offset;
+        problem_.offset = static_cast<std::uint64_t>(o.offset);
     }
 
     Operand ReadSetting(const XTensor* tensor, const char* name, Type type) {

@@ -158,7 +158,7 @@ TEST(SampleGpuTest, AReplayedGraphDrawsWhatTheCpuDraws) {
                     .nextOffsets = &offsets,
                     .context = context});
         });
-        for (std::uint64_t offset = 0; offset < 12; ++offset) {
+        for (int offset = 0; offset < 12; ++offset) {
             graph.Launch();
             if (offset % 3 != 0) continue;  // some replays follow each other with no wait
             context.Synchronize();

@@ -111,7 +111,7 @@ protected:
         for (SampleOptions options : settings) {
             SCOPED_TRACE(MakeMessage(DataTypeName(logits.dataType), logits.ShapeString(), Describe(options)));
             options.seed = 0x1234567800000000 + words;
-            options.offset = offset += 0x100000001;
+            options.offset = static_cast<std::int64_t>(offset += 0x100000001);
             const SampleResult result = Sample(logits, options);
             const Words drawn = IntegersOf(result.words);
             const std::vector<float> logProbs = result.logProbs.ToVector<float>();
@@ -185,7 +185,8 @@ TEST_P(SampleTest, TheGreatestDrawsTakeTheLastKeptWord) {
         std::vector<float> row = {0, -0.3F, -0.7F};
         row.resize(words, -kInf);
         for (const int topK : {0, 3}) {
-            const SampleResult result = Sample(Repeated(row, 1, X_FLOAT16), {.topK = topK, .offset = offset});
+            const SampleResult result = Sample(Repeated(row, 1, X_FLOAT16),
+                                               {.topK = topK, .offset = static_cast<std::int64_t>(offset)});
             EXPECT_THAT(IntegersOf(result.words), ElementsAre(2));
         }
     }
@@ -199,7 +200,7 @@ TEST_P(SampleTest, KeepsItsSeededOutput) {
     EXPECT_THAT(draw({}), ElementsAre(4149, 2494, 2678, 2816, 185, 3100));
     EXPECT_THAT(draw({.topK = 50, .topP = 0.9F, .seed = 42}), ElementsAre(798, 521, 2816, 4069, 2328, 2051));
     EXPECT_THAT(
-        draw({.temperature = 1.7F, .topP = 0.95F, .minP = 0.02F, .seed = 1ULL << 63, .offset = 1ULL << 40}),
+        draw({.temperature = 1.7F, .topP = 0.95F, .minP = 0.02F, .seed = 1ULL << 63, .offset = 1LL << 40}),
         ElementsAre(2942, 225, 3568, 2572, 3516, 1993));
 }
 
@@ -356,7 +357,7 @@ TEST_P(SampleTest, ARowWithItsOwnSettingsDrawsAsIfAlone) {
     std::vector<SampleOptions> settings = Settings();
     for (SampleOptions& options : settings) {
         options.seed = random.Bits();
-        options.offset = random.Bits();
+        options.offset = static_cast<std::int64_t>(random.Bits());
     }
     const auto column = [&]<class T>(T SampleOptions::*field) {
         std::vector<T> values(rows);
@@ -389,7 +390,7 @@ TEST_P(SampleTest, TakesSettingsOfNarrowTypesThatAllRowsShare) {
     EXPECT_EQ(
         IntegersOf(
             Sample(logits, {.temperatures = &temperatures, .topPs = &topPs, .offsets = &offsets}).words),
-        IntegersOf(Sample(logits, {.temperature = 1.5F, .topP = 0.75F, .offset = ~std::uint64_t{1}}).words));
+        IntegersOf(Sample(logits, {.temperature = 1.5F, .topP = 0.75F, .offset = -2}).words));
 }
 
 TEST_P(SampleTest, TemperatureZeroTakesTheFirstBestWord) {

@@ -29,7 +29,7 @@ struct SampleOptions {
     float topP = 1;  // in (0, 1]. Keeps a word while those above it have under topP of the top k's mass
     float minP = 0;  // in [0, 1]. Keeps the words that weigh at least minP times the best
     std::uint64_t seed = 0;
-    std::uint64_t offset = 0;
+    std::int64_t offset = 0;  // taken modulo 2^64; signed, so that a loop's int needs no cast
 
     // Settings for each row, on the logits' device: [rows], or one value for all. Each replaces its scalar,
     // except that a topK above 0 still limits every row, which makes the call faster. A row with a setting
