@@ -32,18 +32,22 @@ Table FindKth(Work& work, const Table& input, std::int64_t k, bool largest) {
     return last;
 }
 
-void Run(front::Call call, XTensor* b, XTensor* index, std::int64_t k, bool largest) {
-    AddOutputs(call, b, index, front::kOnePerRow);
-    if (call.WritesNothing()) return;
-    front::Rows rows(call);
-    Work::Run(call, rows, [&](Work& work) {
+auto OperationOf(const front::Call& call, const front::Rows& rows, std::int64_t k, bool largest) {
+    return [&, k, largest](Work& work) {
         const Table input = TableOf(call, rows, kInput);
         const Table kth = FindKth(work, input, k, largest);
         work.ForEach(kth, WriteItems{.input = input,
                                      .positions = kth,
                                      .values = TableOf(call, rows, kValues),
                                      .index = TableOf(call, rows, kIndex)});
-    });
+    };
+}
+
+void Run(front::Call call, XTensor* b, XTensor* index, std::int64_t k, bool largest) {
+    AddOutputs(call, b, index, front::kOnePerRow);
+    if (call.WritesNothing()) return;
+    front::Rows rows(call);
+    Work::Run(call, rows, OperationOf(call, rows, k, largest));
 }
 
 }  // namespace
@@ -73,6 +77,17 @@ KthValueResult KthValue(const XTensor& a, int dim, std::int64_t k, const KthValu
     KthValueResult result{call.NewOutput(along, a.dataType), call.NewOutput(along, options.indexType)};
     sort::Run(call, &result.values, &result.index, k, options.largest);
     return result;
+}
+
+std::size_t KthValueScratchBytes(const XTensor* a, const XTensor* b, const XTensor* index, int dim,
+                                 std::int64_t k, const KthValueOptions& options) {
+    front::Call call(sort::kOperator, a, dim, options.context);
+    sort::CheckK(call, k, 1);
+    // Measuring writes nothing.
+    sort::AddOutputs(call, const_cast<XTensor*>(b), const_cast<XTensor*>(index), front::kOnePerRow);
+    if (call.WritesNothing()) return 0;
+    const front::Rows rows(call);
+    return sort::Work::Measure(call, rows, sort::OperationOf(call, rows, k, options.largest));
 }
 
 }  // namespace kbest

@@ -94,8 +94,7 @@ std::size_t SortScratchBytes(const XTensor* a, const XTensor* b, const XTensor* 
     sort::CheckOutputs(call, const_cast<XTensor*>(b), const_cast<XTensor*>(index));
     if (call.WritesNothing()) return 0;
     const front::Rows rows(call);
-    return rows.CopyBytes() + sort::Work::Measure(call.Op(), call.DevID(), options.context,
-                                                  sort::OperationOf(call, rows, options));
+    return sort::Work::Measure(call, rows, sort::OperationOf(call, rows, options));
 }
 
 const char* SortAlgorithmName(SortAlgorithm algorithm) {

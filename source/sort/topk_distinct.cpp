@@ -74,16 +74,15 @@ Table FindBySorting(Work& work, const Table& input, const Table& positions, bool
     return order;
 }
 
-void Run(front::Call call, XTensor* b, XTensor* index, XTensor* count, int64_t k, bool largest) {
+void CheckOutputs(front::Call& call, XTensor* b, XTensor* index, XTensor* count, int64_t k) {
     AddOutputs(call, b, index, front::Sized("k", k));
-    if (count != nullptr) {
-        call.Write(kCount, count, "the count output", front::kOnePerRow);
-        call.RequireIndexType(kCount);
-    }
-    if (call.WritesNothing()) return;
+    if (count == nullptr) return;
+    call.Write(kCount, count, "the count output", front::kOnePerRow);
+    call.RequireIndexType(kCount);
+}
 
-    front::Rows rows(call);
-    Work::Run(call, rows, [&](Work& work) {
+auto OperationOf(const front::Call& call, const front::Rows& rows, int64_t k, bool largest) {
+    return [&, k, largest](Work& work) {
         const Table counts = TableOf(call, rows, kCount);
         if (k == 0) return work.ForEach(counts, WriteZero{counts});
         const Table input = TableOf(call, rows, kInput);
@@ -97,7 +96,15 @@ void Run(front::Call call, XTensor* b, XTensor* index, XTensor* count, int64_t k
         work.ForEach(positions,
                      WriteItems{input, positions, order, TableOf(call, rows, kValues),
                                 TableOf(call, rows, kIndex), counts, WorstBits(input.type, largest)});
-    });
+    };
+}
+
+void Run(front::Call call, XTensor* b, XTensor* index, XTensor* count, int64_t k, bool largest) {
+    CheckOutputs(call, b, index, count, k);
+    if (call.WritesNothing()) return;
+
+    front::Rows rows(call);
+    Work::Run(call, rows, OperationOf(call, rows, k, largest));
 }
 
 }  // namespace
@@ -125,6 +132,19 @@ TopKDistinctResult TopKDistinct(const XTensor& a, int dim, std::int64_t k,
                               call.NewOutput(front::kOnePerRow, options.indexType)};
     sort::Run(call, &result.values, &result.index, &result.count, k, options.largest);
     return result;
+}
+
+std::size_t TopKDistinctScratchBytes(const XTensor* a, const XTensor* b, const XTensor* index,
+                                     const XTensor* count, int dim, std::int64_t k,
+                                     const TopKDistinctOptions& options) {
+    front::Call call(sort::kOperator, a, dim, options.context);
+    sort::CheckK(call, k, 0);
+    // Measuring writes nothing.
+    sort::CheckOutputs(call, const_cast<XTensor*>(b), const_cast<XTensor*>(index),
+                       const_cast<XTensor*>(count), k);
+    if (call.WritesNothing()) return 0;
+    const front::Rows rows(call);
+    return sort::Work::Measure(call, rows, sort::OperationOf(call, rows, k, options.largest));
 }
 
 }  // namespace kbest

@@ -103,6 +103,12 @@ void Merge(Work& work, const MergeCall& call, bool largest, int* faultFlag) {
     }
 }
 
+std::size_t ScratchBytes(const MergeCall& call, const TopKMergeOptions& options) {
+    if (call.values->unitNum == 0) return 0;
+    return Work::Measure(kMergeOperator, call.First().devID, options.context,
+                         [&](Work& work) { Merge(work, call, options.largest, nullptr); });
+}
+
 void Run(MergeCall call, XTensor* b, XTensor* index, const TopKMergeOptions& options) {
     call.AddOutputs(b, index);
     if (b->unitNum == 0) return;
@@ -112,11 +118,10 @@ void Run(MergeCall call, XTensor* b, XTensor* index, const TopKMergeOptions& opt
     const int devID = call.First().devID;
     const DeviceGuard guard(devID);
     int* const faultFlag = context.GetFaultFlag(devID);
-    const auto operation = [&](Work& work) { Merge(work, call, options.largest, faultFlag); };
-    const Scratch scratch(context, devID, Work::Measure(kMergeOperator, devID, context, operation),
-                          kMergeOperator);
+    const Scratch scratch(context, devID, ScratchBytes(call, options), kMergeOperator);
     call.CheckScratchIsApart(context, scratch.Size());
-    Work::Run(kMergeOperator, devID, context, scratch.Data(), operation);
+    Work::Run(kMergeOperator, devID, context, scratch.Data(),
+              [&](Work& work) { Merge(work, call, options.largest, faultFlag); });
 }
 
 }  // namespace
@@ -157,6 +162,21 @@ void TopKMerge(const XTensor& shardValues, const XTensor& shardIndex, ListOf<std
 TopKResult TopKMerge(const XTensor& shardValues, const XTensor& shardIndex, ListOf<std::int64_t> offsets,
                      int dim, std::int64_t k, const TopKMergeOptions& options) {
     return TopKMerge(sort::Unstacked(&shardValues, &shardIndex, offsets).Shards(), dim, k, options);
+}
+
+std::size_t TopKMergeScratchBytes(ListOf<TopKShard> shards, const XTensor* b, const XTensor* index, int dim,
+                                  std::int64_t k, const TopKMergeOptions& options) {
+    sort::MergeCall call(shards, dim, k, options.context);
+    // Measuring writes nothing.
+    call.AddOutputs(const_cast<XTensor*>(b), const_cast<XTensor*>(index));
+    return sort::ScratchBytes(call, options);
+}
+
+std::size_t TopKMergeScratchBytes(const XTensor* shardValues, const XTensor* shardIndex,
+                                  ListOf<std::int64_t> offsets, const XTensor* b, const XTensor* index,
+                                  int dim, std::int64_t k, const TopKMergeOptions& options) {
+    return TopKMergeScratchBytes(sort::Unstacked(shardValues, shardIndex, offsets).Shards(), b, index, dim, k,
+                                 options);
 }
 
 }  // namespace kbest

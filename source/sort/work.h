@@ -58,6 +58,12 @@ public:
                  [&](void* scratch) { Run(call.Op(), call.DevID(), call.GetContext(), scratch, operation); });
     }
 
+    // All the scratch that such a run takes.
+    template <class Operation>
+    static std::size_t Measure(const front::Call& call, const front::Rows& rows, const Operation& operation) {
+        return rows.CopyBytes() + Measure(call.Op(), call.DevID(), call.GetContext(), operation);
+    }
+
     // Null on the CPU.
     [[nodiscard]] const DeviceLimits* Gpu() const { return gpu_; }
 

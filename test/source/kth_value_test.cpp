@@ -71,7 +71,7 @@ TEST_P(KthValueTest, TheMedianOfLongRowsInItsOwnScratchAndInAGraph) {
     const XTensor a = ToTensor(input, devID);
     XTensor b = Marked({2, 1, 1}, X_FLOAT, devID);
     XTensor index = Marked({2, 1, 1}, X_INT, devID);
-    RunInOwnContext(devID,
+    RunInOwnContext(devID, KthValueScratchBytes(&a, &b, &index, 1, 100001),
                     [&](const Context& context) { KthValue(a, b, index, 1, 100001, {.context = context}); });
     EXPECT_TRUE(HoldsSelection(Kth(input, 100001, true), b, &index, 1));
 }

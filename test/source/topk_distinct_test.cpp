@@ -125,9 +125,9 @@ TEST_P(TopKDistinctTest, RunsInItsOwnScratchAndInAGraph) {
         XTensor b = Marked({2, k, 1}, X_FLOAT16, devID);
         XTensor index = Marked({2, k, 1}, X_INT, devID);
         XTensor count = Marked({2, 1}, X_INT64, devID);
-        RunInOwnContext(devID, [&](const Context& context) {
-            TopKDistinct(a, b, index, count, 1, k, {.context = context});
-        });
+        RunInOwnContext(
+            devID, TopKDistinctScratchBytes(&a, &b, &index, &count, 1, k),
+            [&](const Context& context) { TopKDistinct(a, b, index, count, 1, k, {.context = context}); });
         ExpectDistinct(input, true, b, index, count, 1);
     }
 }

@@ -166,9 +166,10 @@ TEST_P(TopKMergeTest, GatheredTopKResultsInItsOwnScratchAndInAGraph) {
         }
         XTensor b = Marked({5, k, 1}, X_FLOAT, devID);
         XTensor global = Marked({5, k, 1}, X_INT, devID);
-        RunInOwnContext(devID, [&](const Context& context) {
-            TopKMerge(values, index, offsets, b, global, 1, k, {.context = context});
-        });
+        RunInOwnContext(devID, TopKMergeScratchBytes(&values, &index, offsets, &b, &global, 1, k),
+                        [&](const Context& context) {
+                            TopKMerge(values, index, offsets, b, global, 1, k, {.context = context});
+                        });
         EXPECT_TRUE(HoldsSelection(Expected(whole, 1, k, true), b, &global, 1));
     }
 }

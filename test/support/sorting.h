@@ -129,18 +129,4 @@ inline void RunInOwnContext(int devID, std::size_t scratchBytes,
     EXPECT_TRUE(scratch.GuardsAreIntact());
 }
 
-// The same with exactly the scratch that the call asks for when it is given too little.
-inline void RunInOwnContext(int devID, const std::function<void(const Context&)>& call) {
-    const GuardedMemory tooLittle(devID, 1);
-    std::string message;
-    try {
-        call({.scratch = tooLittle.Data(), .scratchBytes = 1});
-    } catch (const InvalidArgument& error) {
-        message = error.what();
-    }
-    const std::string lead = "it needs ";
-    ASSERT_THAT(message, testing::HasSubstr(lead));
-    RunInOwnContext(devID, std::stoull(message.substr(message.find(lead) + lead.size())), call);
-}
-
 }  // namespace kbest::test::sorting

@@ -8,6 +8,7 @@
 #include <kbest/output_tensor.h>
 #include <kbest/xtensor.h>
 
+#include <cstddef>
 #include <cstdint>
 
 namespace kbest {
@@ -42,6 +43,11 @@ struct KthValueResult {
 
 // Returns contiguous outputs on a's device, from the context's pool.
 KthValueResult KthValue(const XTensor& a, int dim, std::int64_t k, const KthValueOptions& options = {});
+
+// All the scratch that _KthValue with the same arguments takes from its context. It makes the same checks,
+// and touches no element.
+std::size_t KthValueScratchBytes(const XTensor* a, const XTensor* b, const XTensor* index, int dim,
+                                 std::int64_t k, const KthValueOptions& options = {});
 
 // A pointer would convert to a new tensor without a's values. Pass *a, or call _KthValue.
 void KthValue(const XTensor* a, OutputTensor, OutputTensor, int, std::int64_t,

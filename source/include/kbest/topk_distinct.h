@@ -11,6 +11,7 @@
 #include <kbest/output_tensor.h>
 #include <kbest/xtensor.h>
 
+#include <cstddef>
 #include <cstdint>
 
 namespace kbest {
@@ -41,6 +42,12 @@ struct TopKDistinctResult {
 // Returns contiguous outputs on a's device, from the context's pool.
 TopKDistinctResult TopKDistinct(const XTensor& a, int dim, std::int64_t k,
                                 const TopKDistinctOptions& options = {});
+
+// All the scratch that _TopKDistinct with the same arguments takes from its context. It makes the same
+// checks, and touches no element.
+std::size_t TopKDistinctScratchBytes(const XTensor* a, const XTensor* b, const XTensor* index,
+                                     const XTensor* count, int dim, std::int64_t k,
+                                     const TopKDistinctOptions& options = {});
 
 // A pointer would convert to a new tensor without a's values. Pass *a, or call _TopKDistinct.
 void TopKDistinct(const XTensor* a, OutputTensor, OutputTensor, OutputTensor, int, std::int64_t,

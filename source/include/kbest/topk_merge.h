@@ -16,6 +16,7 @@
 #include <kbest/topk.h>
 #include <kbest/xtensor.h>
 
+#include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
@@ -58,6 +59,14 @@ void _TopKMerge(const XTensor* shardValues, const XTensor* shardIndex, ListOf<st
                 XTensor* b, XTensor* index, int dim, std::int64_t k, const TopKMergeOptions& options = {});
 TopKResult TopKMerge(const XTensor& shardValues, const XTensor& shardIndex, ListOf<std::int64_t> offsets,
                      int dim, std::int64_t k, const TopKMergeOptions& options = {});
+
+// All the scratch that _TopKMerge with the same arguments takes from its context. It makes the same checks,
+// and touches no element.
+std::size_t TopKMergeScratchBytes(ListOf<TopKShard> shards, const XTensor* b, const XTensor* index, int dim,
+                                  std::int64_t k, const TopKMergeOptions& options = {});
+std::size_t TopKMergeScratchBytes(const XTensor* shardValues, const XTensor* shardIndex,
+                                  ListOf<std::int64_t> offsets, const XTensor* b, const XTensor* index,
+                                  int dim, std::int64_t k, const TopKMergeOptions& options = {});
 
 // A pointer would convert to a new tensor without the shards' values. Pass tensors, or call _TopKMerge.
 template <class Values, class Index>
