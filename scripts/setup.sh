@@ -55,8 +55,8 @@ need_toolchain() {
 # need_python: sets `python` to an interpreter that can build and test the Python package. Packages that it
 # lacks go into a virtual environment in the build folder.
 need_python() {
-    local packages=(nanobind numpy pytest) imports environment=$build/venv
-    imports="import $(IFS=,; echo "${packages[*]}")"
+    local modules=(nanobind numpy pytest) imports environment=$build/venv
+    imports="import $(IFS=,; echo "${modules[*]}")"
     python=${KBEST_PYTHON:-python3}
     [[ -n ${KBEST_PYTHON:-} ]] || need_tools python3
     "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
@@ -69,11 +69,11 @@ need_python() {
         return
     fi
     if ! "$environment/bin/python" -c "$imports" 2>/dev/null; then
-        echo "kbest: installing ${packages[*]} in $environment"
+        echo "kbest: installing ${modules[*]} in $environment"
         "$python" -c 'import ensurepip' 2>/dev/null || apt_install python3-venv
         "$python" -m venv "$environment"
-        "$environment/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check "${packages[@]}" ||
-            die "could not install ${packages[*]}. To test without Python, pass -DKBEST_BUILD_PYTHON=OFF."
+        "$environment/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check "${modules[@]}" ||
+            die "could not install ${modules[*]}. To test without Python, pass -DKBEST_BUILD_PYTHON=OFF."
     fi
     python=$(realpath "$environment/bin")/python
 }
