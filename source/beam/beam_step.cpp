@@ -8,15 +8,17 @@
 #include <cmath>
 #include <limits>
 
-#include "beam/arguments.h"
 #include "beam/cpu/cpu_beam_step.h"
 #include "beam/cuda_beam_step.h"
+#include "decoding/arguments.h"
 
 namespace kbest {
 namespace beam {
 namespace {
 
 constexpr const char* kOperator = "BeamStep";
+using decoding::Arguments;
+using decoding::OperandOf;
 using Type = Arguments::Type;
 
 // Making one checks the inputs.

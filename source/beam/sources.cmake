@@ -1,7 +1,6 @@
 include(beam/cuda/sources.cmake)
 
 list(APPEND sources
-  beam/arguments.cpp
   beam/beam_step.cpp
   beam/cpu/cpu_beam_step.cpp
   beam/cpu/kernels.cpp

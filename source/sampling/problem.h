@@ -3,12 +3,12 @@
 
 #include <cstdint>
 
-#include "beam/problem.h"
+#include "decoding/operand.h"
 
 namespace kbest::sampling {
 
 // A row is an Operand's sentence.
-using beam::Operand;
+using decoding::Operand;
 
 // The most words that are drawn among from TopK's result alone. A kernel gives each a thread.
 inline constexpr int kMaxShortlist = 1024;

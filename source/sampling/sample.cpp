@@ -7,7 +7,7 @@
 
 #include <limits>
 
-#include "beam/arguments.h"
+#include "decoding/arguments.h"
 #include "front/staging.h"
 #include "sampling/cpu/cpu_sample.h"
 #include "sampling/cuda/cuda_sample.h"
@@ -18,7 +18,7 @@ namespace sampling {
 namespace {
 
 constexpr const char* kOperator = "Sample";
-using Type = beam::Arguments::Type;
+using Type = decoding::Arguments::Type;
 
 // Making one checks the inputs.
 class Sampler {
@@ -82,7 +82,7 @@ private:
         }
         problem_.rows = logits_.dimSize[0];
         problem_.vocabulary = static_cast<int>(words);
-        problem_.logits = beam::OperandOf(logits_, 1);
+        problem_.logits = decoding::OperandOf(logits_, 1);
     }
 
     void ReadNumbers() {
@@ -109,12 +109,12 @@ private:
             arguments_.Fail(name, " has shape ", tensor->ShapeString(), " but must have shape [",
                             problem_.rows, "], [1] or []");
         }
-        return beam::OperandOf(*tensor, tensor->order);
+        return decoding::OperandOf(*tensor, tensor->order);
     }
 
     Operand Write(const XTensor* tensor, const char* name, Type type, const XTensor* twin = nullptr) {
         arguments_.Write(tensor, name, type, OutputShape(), twin);
-        return beam::OperandOf(*tensor, 1);
+        return decoding::OperandOf(*tensor, 1);
     }
 
     // Of either of TopK's two results.
@@ -154,7 +154,7 @@ private:
         RunCpu(problem_, scratch);
     }
 
-    beam::Arguments arguments_;
+    decoding::Arguments arguments_;
     const XTensor& logits_;
     const SampleOptions& options_;
     Problem problem_;

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <limits>
 
-#include "beam/problem.h"
+#include "decoding/operand.h"
 
 namespace kbest::search {
 
@@ -94,9 +94,9 @@ struct State {
     int* nextHistory = nullptr;  // as `history`
 
     // For the caller, each [sentences, beams].
-    beam::Operand words;
-    beam::Operand parents;
-    beam::Operand parentRows;
+    decoding::Operand words;
+    decoding::Operand parents;
+    decoding::Operand parentRows;
 
     // Where in `links` the beams that a sentence had at a length of 1 or more begin.
     [[nodiscard]] KBEST_HOST_DEVICE std::int64_t LinksAt(std::int64_t length, std::int64_t sentence) const {

@@ -93,7 +93,7 @@ void Storage::AllocateTensors(const Setup& setup) {
         pointer = static_cast<T*>(tensor.data);
         return tensor;
     };
-    const auto makeIndex = [&](beam::Operand& operand, const Shape& shape) {
+    const auto makeIndex = [&](decoding::Operand& operand, const Shape& shape) {
         XTensor tensor = NewZeros(setup, shape, setup.options.indexType);
         operand = {.data = tensor.data, .type = tensor.dataType};
         return tensor;

@@ -1,6 +1,6 @@
-#include "beam/arguments.h"
+#include "decoding/arguments.h"
 
-namespace kbest::beam {
+namespace kbest::decoding {
 
 Arguments::Arguments(const char* op, const XTensor* logits, int order, const char* axes,
                      const Context& context)
@@ -58,4 +58,4 @@ Operand OperandOf(const XTensor& tensor, int rowAxes) {
     return operand;
 }
 
-}  // namespace kbest::beam
+}  // namespace kbest::decoding

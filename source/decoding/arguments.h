@@ -7,10 +7,10 @@
 #include <array>
 #include <cstddef>
 
-#include "beam/problem.h"
+#include "decoding/operand.h"
 #include "front/check.h"
 
-namespace kbest::beam {
+namespace kbest::decoding {
 
 // It allocates nothing, and keeps pointers to the tensors and the context. A check that fails throws
 // InvalidArgument in the operator's name.
@@ -48,4 +48,4 @@ private:
 // The tensor's leading `rowAxes` axes are sentences, then beams. One more, if it has it, holds items.
 Operand OperandOf(const XTensor& tensor, int rowAxes);
 
-}  // namespace kbest::beam
+}  // namespace kbest::decoding
