@@ -4,6 +4,7 @@
 #include <kbest/dtype.h>
 #include <kbest/host_device.h>
 
+#include <cstddef>
 #include <cstdint>
 
 namespace kbest::decoding {
@@ -20,6 +21,10 @@ struct Operand {
     [[nodiscard]] KBEST_HOST_DEVICE std::int64_t Offset(std::int64_t sentence, std::int64_t beam,
                                                         std::int64_t item = 0) const {
         return sentence * sentenceStride + beam * beamStride + item * itemStride;
+    }
+
+    [[nodiscard]] const void* Address(std::int64_t sentence, std::int64_t beam, std::int64_t item) const {
+        return static_cast<const std::byte*>(data) + Offset(sentence, beam, item) * UnitSize(type);
     }
 
     [[nodiscard]] KBEST_HOST_DEVICE std::int64_t Integer(std::int64_t offset) const {

@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "matmul/half_runs.h"
+#include "math/float_runs.h"
 
 namespace kbest::matmul {
 namespace {
 
 using detail::Gemm;
+using math::HalfBits;
 
 // Three panels of this size take 3 MiB as floats.
 constexpr std::int64_t kPanelSize = 512;
@@ -41,11 +42,11 @@ public:
 
     void Load() const {
         for (std::int64_t i = 0; i < lines_.size; ++i)
-            WidenRun(type_, narrow_ + i * pitch_, 1, items_.size, wide_ + i * items_.size);
+            math::WidenRun(type_, narrow_ + i * pitch_, 1, items_.size, wide_ + i * items_.size);
     }
     void Store() const {
         for (std::int64_t i = 0; i < lines_.size; ++i)
-            NarrowRun(type_, wide_ + i * items_.size, items_.size, narrow_ + i * pitch_, 1);
+            math::NarrowRun(type_, wide_ + i * items_.size, items_.size, narrow_ + i * pitch_, 1);
     }
     [[nodiscard]] Gemm::Operand Wide() const {
         return {.data = wide_, .isByRows = isByRows_, .pitch = items_.size};

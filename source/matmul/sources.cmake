@@ -1,7 +1,6 @@
 list(APPEND sources
   matmul/cpu_add.cpp
   matmul/cpu_gemm.cpp
-  matmul/half_runs.cpp
   matmul/matrix_mul.cpp
   matmul/product.cpp
   matmul/sum_dim.cpp)

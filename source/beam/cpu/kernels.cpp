@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "math/float_runs.h"
 #include "select/cpu/vector_targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -28,30 +29,13 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 int Padded(int words) { return (words + kStep - 1) / kStep * kStep; }
 
-template <class T>
-void WidenItems(const T* items, std::int64_t stride, int count, float* out) {
-    int i = 0;
-    for (; stride == 1 && i + kLanes <= count; i += kLanes)
-        hn::Store(floats::LoadFloats(kTag, items + i), kTag, out + i);
-    for (; i < count; ++i) out[i] = math::Widen(items[i * stride]);
-}
-
-const std::byte* AddressOf(const Operand& operand, const Chunk& chunk) {
-    return static_cast<const std::byte*>(operand.data) +
-           operand.Offset(chunk.sentence, chunk.beam, chunk.firstWord) * UnitSize(operand.type);
+const void* AddressOf(const Operand& operand, const Chunk& chunk) {
+    return operand.Address(chunk.sentence, chunk.beam, chunk.firstWord);
 }
 
 void Widen(const Operand& operand, const Chunk& chunk, ChunkValues& values) {
-    float* const out = values.x;
-    const void* first = AddressOf(operand, chunk);
-    if (operand.type == X_FLOAT) {
-        WidenItems(static_cast<const float*>(first), operand.itemStride, chunk.words, out);
-    } else if (operand.type == X_FLOAT16) {
-        WidenItems(static_cast<const Float16*>(first), operand.itemStride, chunk.words, out);
-    } else {
-        WidenItems(static_cast<const BFloat16*>(first), operand.itemStride, chunk.words, out);
-    }
-    std::fill(out + chunk.words, out + Padded(chunk.words), -kInfinity);
+    math::WidenRun(operand.type, AddressOf(operand, chunk), operand.itemStride, chunk.words, values.x);
+    std::fill(values.x + chunk.words, values.x + Padded(chunk.words), -kInfinity);
 }
 
 void Load(const Problem& problem, const Chunk& chunk, ChunkValues& values) {
@@ -147,11 +131,7 @@ int FindScore(const ChunkValues& values, int from, int end, Normaliser normalise
 }
 
 Kernels TargetKernels() {
-    return {.widen = Widen,
-            .load = Load,
-            .summarise = Summarise,
-            .floorOfBest = FloorOfBest,
-            .findScore = FindScore};
+    return {.load = Load, .summarise = Summarise, .floorOfBest = FloorOfBest, .findScore = FindScore};
 }
 
 }  // namespace kbest::beam::cpu::HWY_NAMESPACE

@@ -30,8 +30,6 @@ struct Summary {
 };
 
 struct Kernels {
-    // The operand's own values, which Sample reads too.
-    void (*widen)(const Operand& operand, const Chunk& chunk, ChunkValues& values);
     void (*load)(const Problem& problem, const Chunk& chunk, ChunkValues& values);
     Summary (*summarise)(const Problem& problem, const Chunk& chunk);
     // An x that at least k of the words reach, found cheaply, or -inf.

@@ -8,8 +8,8 @@
 #include <atomic>
 #include <functional>
 
-#include "beam/cpu/kernels.h"
 #include "front/staging.h"
+#include "math/float_runs.h"
 #include "sampling/cpu/kernels.h"
 #include "sampling/whole_row.h"
 #include "topk/cpu/cpu_topk.h"
@@ -17,7 +17,8 @@
 namespace kbest::sampling {
 namespace {
 
-using beam::cpu::kChunkWords;
+// Words that are widened and weighed at once, within L1.
+constexpr int kChunkWords = 1024;
 
 // Waking a thread takes a few microseconds, and this many words take several times that.
 constexpr std::int64_t kMinThreadWords = 16384;
@@ -104,16 +105,17 @@ private:
 
     // Returns the mass that min-p keeps.
     std::uint64_t TallyBins() {
-        const auto widen = beam::cpu::ChooseKernels().widen;
-        beam::cpu::ChunkValues logits;
+        const Operand& logits = problem_.logits;
+        alignas(64) std::array<float, kChunkWords> wide;
         std::array<std::uint32_t, kChunkWords> weights;
         std::uint64_t minPMass = 0;
         for (int first = 0, count = 0; first < problem_.vocabulary; first += count) {
             count = std::min(kChunkWords, problem_.vocabulary - first);
-            widen(problem_.logits, {row_, 0, first, count}, logits);
+            math::WidenRun(logits.type, logits.Address(row_, 0, first), logits.itemStride, count,
+                           wide.data());
             std::uint16_t* const bins = bins_ + first;
             minPMass +=
-                kernels_.weigh(logits.x, count, draw_.Gauge(), draw_.LeastWeight(), weights.data(), bins);
+                kernels_.weigh(wide.data(), count, draw_.Gauge(), draw_.LeastWeight(), weights.data(), bins);
             for (int i = 0; i < count; ++i) tallies_[bins[i]] = tallies_[bins[i]] + Tally{weights[i], 1};
         }
         return minPMass;

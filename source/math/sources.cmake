@@ -1,0 +1,1 @@
+list(APPEND sources math/float_runs.cpp)
