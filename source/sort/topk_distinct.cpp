@@ -4,11 +4,11 @@
 #include <algorithm>
 
 #include "front/rows.h"
+#include "front/threads.h"
 #include "select/cuda/sizes.h"
 #include "sort/check.h"
 #include "sort/steps.h"
 #include "sort/work.h"
-#include "topk/cpu/cpu_topk.h"
 
 namespace kbest {
 namespace sort {
@@ -37,7 +37,7 @@ bool SuitsScans(bool isOnGpu, const Table& input, int64_t k) {
 // Enough pieces to keep the device busy, as long as each is much longer than its list.
 int64_t Pieces(const DeviceLimits* gpu, int64_t rows, int64_t length) {
     const int64_t workers =
-        gpu != nullptr ? gpu->multiprocessors * kWarpsPerMultiprocessor : topk::CpuThreads();
+        gpu != nullptr ? gpu->multiprocessors * kWarpsPerMultiprocessor : front::CpuThreads();
     const int64_t most = length / (gpu != nullptr ? kMinWarpItems : kMinThreadItems);
     return std::max<int64_t>(1, std::min(select::CeilDiv(workers, rows), most));
 }

@@ -6,6 +6,7 @@
 
 #include <variant>
 
+#include "front/threads.h"
 #include "topk/cpu/cpu_topk.h"
 #include "topk/cuda/cuda_topk.h"
 #include "topk/cuda/planner.h"
@@ -78,7 +79,7 @@ Table Work::CopyOf(const Table& table) {
 void Work::TopK(const Selection& selection) {
     const topk::Problem problem = ProblemOf(selection);
     if (gpu_ == nullptr) {
-        const topk::CpuPlan plan = topk::PlanCpu(problem, selection.algorithm, topk::CpuThreads());
+        const topk::CpuPlan plan = topk::PlanCpu(problem, selection.algorithm, front::CpuThreads());
         void* const scratch = Borrow(plan.scratchBytes);
         if (runs_) topk::RunCpu(problem, plan, scratch);
     } else {

@@ -5,6 +5,7 @@
 
 #include <ostream>
 
+#include "front/threads.h"
 #include "topk/check.h"
 
 namespace kbest {
@@ -46,7 +47,7 @@ Plan::Plan(const Call& call, const TopKOptions& options, const DeviceLimits* gpu
     DescribeTensors(call, rows, problem);
 
     if (gpu == nullptr) {
-        backend = PlanCpu(problem, options.algorithm, CpuThreads());
+        backend = PlanCpu(problem, options.algorithm, front::CpuThreads());
     } else if (const std::optional<CudaPlan> plan = PlanCuda(problem, options.algorithm, *gpu)) {
         backend = *plan;
     } else {

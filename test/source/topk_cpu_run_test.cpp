@@ -11,6 +11,7 @@
 #include <random>
 #include <vector>
 
+#include "front/threads.h"
 #include "select/cpu/selector.h"
 #include "support/adversaries.h"
 #include "support/data.h"
@@ -379,7 +380,7 @@ TEST(CpuTopKThreadsTest, IsRightWhenOpenMpGivesFewerThreadsThanPlanned) {
 #pragma omp parallel num_threads(2)
 #pragma omp single
         {
-            EXPECT_TRUE(omp_get_num_threads() == 1 || topk::CpuThreads() == 1);
+            EXPECT_TRUE(omp_get_num_threads() == 1 || front::CpuThreads() == 1);
             topk::RunCpu(problem, plan, scratch);
         }
     };

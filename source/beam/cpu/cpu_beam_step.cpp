@@ -6,7 +6,7 @@
 #include <atomic>
 
 #include "beam/cpu/sentence_search.h"
-#include "topk/cpu/cpu_topk.h"
+#include "front/threads.h"
 
 namespace kbest::beam {
 namespace {
@@ -20,9 +20,8 @@ struct Plan {
     explicit Plan(const Problem& problem)
         : sentenceChunks(std::int64_t{problem.beams} * ChunksPerRow(problem)),
           chunks(problem.sentences * sentenceChunks),
-          threads(static_cast<int>(std::clamp<std::int64_t>(
-              problem.sentences * problem.beams * problem.vocabulary / kMinThreadWords, 1,
-              topk::CpuThreads()))),
+          threads(
+              front::ThreadsFor(problem.sentences * problem.beams * problem.vocabulary / kMinThreadWords)),
           searchers(static_cast<int>(std::min<std::int64_t>(threads, problem.sentences))),
           searchBytes(SentenceSearch::ScratchBytes(problem)) {}
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "topk/cpu/cpu_topk.h"
+#include "front/threads.h"
 
 namespace kbest::reduce::cpu {
 
@@ -16,8 +16,7 @@ Plan MakePlan(const RowView& input) {
     // A thread is worth waking for about a segment of work.
     const std::int64_t worthwhile =
         std::min(input.rows * input.n / kSegmentItems, plan.groups * plan.segments);
-    plan.threads =
-        worthwhile > 1 ? static_cast<int>(std::min<std::int64_t>(worthwhile, topk::CpuThreads())) : 1;
+    plan.threads = front::ThreadsFor(worthwhile);
     // Whole rows stay in their thread's cache between two passes, so they are split only to even out the
     // work.
     plan.isSplit = plan.segments > 1 && plan.groups < 4 * plan.threads && plan.groups % plan.threads != 0;

@@ -9,10 +9,10 @@
 #include <functional>
 
 #include "front/staging.h"
+#include "front/threads.h"
 #include "math/float_runs.h"
 #include "sampling/cpu/kernels.h"
 #include "sampling/whole_row.h"
-#include "topk/cpu/cpu_topk.h"
 
 namespace kbest::sampling {
 namespace {
@@ -25,8 +25,7 @@ constexpr std::int64_t kMinThreadWords = 16384;
 
 int Threads(const Problem& problem) {
     const std::int64_t words = problem.rows * (problem.ReadsWholeRows() ? problem.vocabulary : problem.topK);
-    const std::int64_t useful = std::min(words / kMinThreadWords, problem.rows);
-    return static_cast<int>(std::clamp<std::int64_t>(useful, 1, topk::CpuThreads()));
+    return front::ThreadsFor(std::min(words / kMinThreadWords, problem.rows));
 }
 
 float BestLogit(const Problem& problem, std::int64_t row, int rank) {

@@ -25,9 +25,6 @@ struct CpuPlan {
     std::int64_t tileItems = 0;  // items of each that it copies at once; 0 if rows are read in place
 };
 
-// The threads that a parallel region started here would get.
-int CpuThreads();
-
 // Pure, and reads no pointer's target. Every family takes every problem.
 CpuPlan PlanCpu(const Problem& problem, TopKAlgorithm algorithm, int maxThreads);
 

@@ -202,11 +202,6 @@ void Run(const Problem& problem, const CpuPlan& plan, std::byte* scratch) {
 
 }  // namespace
 
-int CpuThreads() {
-    const bool canFork = omp_get_active_level() < omp_get_max_active_levels();
-    return canFork ? std::min(omp_get_max_threads(), omp_get_thread_limit()) : 1;
-}
-
 void RunCpu(const Problem& problem, const CpuPlan& plan, void* scratch) {
     const auto run = KeySize(problem.dataType) == 8 ? Run<std::int64_t> : Run<std::int32_t>;
     run(Oriented(problem), plan, static_cast<std::byte*>(scratch));
