@@ -5,7 +5,6 @@
 #include <kbest/trace.h>
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 
 #include "beam/cpu/cpu_beam_step.h"
@@ -74,7 +73,7 @@ private:
             arguments_.Fail("logits of shape ", logits_.ShapeString(), " exceed the limit of ", kLimit,
                             " for beams x words");
         }
-        if (k < 0) arguments_.Fail("k is ", k, " but must be at least 0");
+        front::CheckAtLeast(kOperator, "k", k, 0);
         if (k > beams * words) {
             arguments_.Fail("k is ", k, " but logits of shape ", logits_.ShapeString(), " have only ",
                             beams * words, " continuations for each sentence");
@@ -86,12 +85,8 @@ private:
     }
 
     void ReadNumbers(const BeamStepOptions& options) {
-        const auto checkPositive = [this](const char* name, float value) {
-            if (!std::isfinite(value) || value <= 0)
-                arguments_.Fail(name, " is ", value, " but must be finite and above 0");
-        };
-        checkPositive("the temperature", options.temperature);
-        checkPositive("the repetition penalty", options.repetitionPenalty);
+        front::CheckPositive(kOperator, "the temperature", options.temperature);
+        front::CheckPositive(kOperator, "the repetition penalty", options.repetitionPenalty);
         problem_.isLogProbs = options.isLogProbs;
         // An infinite factor would turn a logit of 0 into NaN.
         problem_.inverseTemperature = std::min(1 / options.temperature, std::numeric_limits<float>::max());

@@ -5,15 +5,21 @@
 #include <kbest/tensor_view.h>
 
 #include <algorithm>
+#include <cmath>
+#include <string>
 
 namespace kbest::front {
 namespace {
 
 bool IsSameDevice(int a, int b) { return std::max(a, -1) == std::max(b, -1); }
 
+std::string DeviceName(int devID) { return devID < 0 ? "the CPU" : MakeMessage("GPU ", devID); }
+
 }  // namespace
 
-std::string DeviceName(int devID) { return devID < 0 ? "the CPU" : MakeMessage("GPU ", devID); }
+void CheckPositive(const char* op, const char* name, float value) {
+    if (!std::isfinite(value) || value <= 0) Fail(op, name, " is ", value, " but must be finite and above 0");
+}
 
 void CheckReadable(const char* op, Named a) {
     if (a.tensor == nullptr) Fail(op, a.name, " is a null pointer");

@@ -7,7 +7,7 @@
 #include <kbest/xtensor.h>
 
 #include <cstddef>
-#include <string>
+#include <cstdint>
 
 namespace kbest::front {
 
@@ -22,8 +22,12 @@ struct Named {
     const char* name = nullptr;
 };
 
-// "the CPU" or "GPU 0".
-std::string DeviceName(int devID);
+inline void CheckAtLeast(const char* op, const char* name, std::int64_t value, std::int64_t least) {
+    if (value < least) Fail(op, name, " is ", value, " but must be at least ", least);
+}
+
+// Finite and above 0.
+void CheckPositive(const char* op, const char* name, float value);
 
 // These two take a null pointer, and reject it. The others need tensors that have passed one of them.
 void CheckReadable(const char* op, Named a);

@@ -27,16 +27,15 @@ void RequireType(const front::Call& call, const char* name, TENSOR_DATA_TYPE typ
 }
 
 void AddOutput(front::Call& call, XTensor* output, const OutputRule& rule) {
-    constexpr const char* kName = "the output";
     if (output != nullptr && output->order < 0) {
         const TENSOR_DATA_TYPE type = rule.newType.value_or(rule.types.front());
-        RequireType(call, kName, type, rule.types);
+        RequireType(call, front::kOutputName, type, rule.types);
         *output = call.NewOutput(rule.keepDim ? front::Sized("size", 1) : rule.along, type);
     }
     const bool isLikeInput = rule.along.kind == front::Along::kInputSize;
-    call.Write(kOutput, output, kName, rule.along,
+    call.Write(kOutput, output, front::kOutputName, rule.along,
                isLikeInput ? front::InPlace::kAllowed : front::InPlace::kNever);
-    RequireType(call, kName, output->dataType, rule.types);
+    RequireType(call, front::kOutputName, output->dataType, rule.types);
 }
 
 RowView ViewOf(const front::Call& call, const front::Rows& rows, Slot slot) {

@@ -89,7 +89,7 @@ private:
         const SampleOptions& o = options_;
         if (!IsTemperature(o.temperature))
             arguments_.Fail("the temperature is ", o.temperature, " but must be finite and at least 0");
-        if (o.topK < 0) arguments_.Fail("topK is ", o.topK, " but must be at least 0");
+        front::CheckAtLeast(kOperator, "topK", o.topK, 0);
         if (!IsTopP(o.topP)) arguments_.Fail("topP is ", o.topP, " but must be in (0, 1]");
         if (!IsMinP(o.minP)) arguments_.Fail("minP is ", o.minP, " but must be in [0, 1]");
         problem_.topK =

@@ -25,11 +25,6 @@ void CheckRange(std::string_view name, std::int64_t value, std::int64_t least, s
         Fail(kOperator, name, " is ", value, " but must be in [", least, ", ", most, "]");
 }
 
-void CheckPositive(const char* name, float value) {
-    if (!(value > 0) || std::isinf(value))
-        Fail(kOperator, name, " is ", value, " but must be finite and above 0");
-}
-
 void CheckWords(const Setup& setup, std::string_view name, const std::vector<std::int64_t>& words,
                 std::int64_t most) {
     if (std::ssize(words) > most)
@@ -64,8 +59,8 @@ void CheckScoring(const BeamSearchOptions& options) {
              " but must be finite and keep the penalty ", "at length ", options.maxLength, " in [",
              1 / kMaxDivisor, ", ", kMaxDivisor, "]");
     }
-    CheckPositive("temperature", options.temperature);
-    CheckPositive("repetitionPenalty", options.repetitionPenalty);
+    front::CheckPositive(kOperator, "temperature", options.temperature);
+    front::CheckPositive(kOperator, "repetitionPenalty", options.repetitionPenalty);
 }
 
 void CheckBias(const Setup& setup) {

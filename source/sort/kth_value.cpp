@@ -2,7 +2,7 @@
 #include <kbest/kth_value.h>
 
 #include "front/rows.h"
-#include "sort/check.h"
+#include "front/selection.h"
 #include "sort/steps.h"
 #include "sort/work.h"
 
@@ -44,7 +44,7 @@ auto OperationOf(const front::Call& call, const front::Rows& rows, std::int64_t 
 }
 
 void Run(front::Call call, XTensor* b, XTensor* index, std::int64_t k, bool largest) {
-    AddOutputs(call, b, index, front::kOnePerRow);
+    front::AddValuesAndIndex(call, b, index, front::kOnePerRow);
     if (call.WritesNothing()) return;
     front::Rows rows(call);
     Work::Run(call, rows, OperationOf(call, rows, k, largest));
@@ -56,7 +56,7 @@ void Run(front::Call call, XTensor* b, XTensor* index, std::int64_t k, bool larg
 void _KthValue(const XTensor* a, XTensor* b, XTensor* index, int dim, std::int64_t k,
                const KthValueOptions& options) {
     const front::Call call(sort::kOperator, a, dim, options.context);
-    sort::CheckK(call, k, 1);
+    front::CheckK(call, k, 1);
     sort::Run(call, b, index, k, options.largest);
 }
 
@@ -71,8 +71,8 @@ void KthValue(const XTensor& a, OutputTensor b, int dim, std::int64_t k, const K
 
 KthValueResult KthValue(const XTensor& a, int dim, std::int64_t k, const KthValueOptions& options) {
     const front::Call call(sort::kOperator, &a, dim, options.context);
-    sort::CheckK(call, k, 1);
-    front::CheckIndexType(call.Op(), options.indexType, "the index output");
+    front::CheckK(call, k, 1);
+    front::CheckIndexType(call.Op(), options.indexType, front::kIndexName);
     const front::Along along = options.keepDim ? front::Sized("size", 1) : front::kOnePerRow;
     KthValueResult result{call.NewOutput(along, a.dataType), call.NewOutput(along, options.indexType)};
     sort::Run(call, &result.values, &result.index, k, options.largest);
@@ -82,9 +82,9 @@ KthValueResult KthValue(const XTensor& a, int dim, std::int64_t k, const KthValu
 std::size_t KthValueScratchBytes(const XTensor* a, const XTensor* b, const XTensor* index, int dim,
                                  std::int64_t k, const KthValueOptions& options) {
     front::Call call(sort::kOperator, a, dim, options.context);
-    sort::CheckK(call, k, 1);
+    front::CheckK(call, k, 1);
     // Measuring writes nothing.
-    sort::AddOutputs(call, const_cast<XTensor*>(b), const_cast<XTensor*>(index), front::kOnePerRow);
+    front::AddValuesAndIndex(call, const_cast<XTensor*>(b), const_cast<XTensor*>(index), front::kOnePerRow);
     if (call.WritesNothing()) return 0;
     const front::Rows rows(call);
     return sort::Work::Measure(call, rows, sort::OperationOf(call, rows, k, options.largest));

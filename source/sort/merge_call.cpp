@@ -4,18 +4,19 @@
 #include <string>
 
 #include "front/check.h"
+#include "front/selection.h"
 #include "sort/merge_steps.h"
 
 namespace kbest::sort {
 namespace {
 
+using front::kIndexName;
+using front::kValuesName;
 using front::Named;
 
 constexpr const char* kOp = kMergeOperator;
 constexpr std::int64_t kMaxInt = std::numeric_limits<std::int32_t>::max();
 constexpr const char* kFirstName = "the values tensor of shard 0";
-constexpr const char* kValuesName = "the values output";
-constexpr const char* kIndexName = "the index output";
 
 // Calls visit(number, values, index) for each shard.
 template <class Visit>
@@ -61,7 +62,7 @@ MergeCall::MergeCall(std::span<const TopKShard> myShards, int myDim, std::int64_
         if (slots > kMaxInt)
             front::Fail(kOp, "shards 0 to ", i, " have ", slots, " slots a row but the limit is ", kMaxInt);
     });
-    if (k < 0) front::Fail(kOp, "k is ", k, " but must be at least 0");
+    front::CheckAtLeast(kOp, "k", k, 0);
     if (k > slots)
         front::Fail(kOp, "k is ", k, " but the shards together have only ", slots, " along dim ", dim);
 }

@@ -3,7 +3,7 @@
 #include <kbest/sort.h>
 
 #include "front/rows.h"
-#include "sort/check.h"
+#include "front/selection.h"
 #include "sort/planner.h"
 #include "sort/work.h"
 
@@ -33,7 +33,7 @@ front::Call CheckInput(const char* op, const XTensor* a, int dim, const SortOpti
 }
 
 void CheckOutputs(front::Call& call, XTensor* b, XTensor* index) {
-    AddOutputs(call, b, index, front::kLikeInput, front::InPlace::kAllowed);
+    front::AddValuesAndIndex(call, b, index, front::kLikeInput, front::InPlace::kAllowed);
 }
 
 auto OperationOf(const front::Call& call, const front::Rows& rows, const SortOptions& options) {
@@ -80,7 +80,7 @@ void SortMe(OutputTensor a, int dim, const SortOptions& options) { _SortMe(a.ten
 
 SortResult Sort(const XTensor& a, int dim, const SortOptions& options) {
     const front::Call call = sort::CheckInput("Sort", &a, dim, options);
-    front::CheckIndexType(call.Op(), options.indexType, "the index output");
+    front::CheckIndexType(call.Op(), options.indexType, front::kIndexName);
     SortResult result{call.NewOutput(front::kLikeInput, a.dataType),
                       call.NewOutput(front::kLikeInput, options.indexType)};
     sort::Run(call, &result.values, &result.index, options);

@@ -4,9 +4,9 @@
 #include <algorithm>
 
 #include "front/rows.h"
+#include "front/selection.h"
 #include "front/threads.h"
 #include "select/cuda/sizes.h"
-#include "sort/check.h"
 #include "sort/steps.h"
 #include "sort/work.h"
 
@@ -75,7 +75,7 @@ Table FindBySorting(Work& work, const Table& input, const Table& positions, bool
 }
 
 void CheckOutputs(front::Call& call, XTensor* b, XTensor* index, XTensor* count, int64_t k) {
-    AddOutputs(call, b, index, front::Sized("k", k));
+    front::AddValuesAndIndex(call, b, index, front::Sized("k", k));
     if (count == nullptr) return;
     call.Write(kCount, count, "the count output", front::kOnePerRow);
     call.RequireIndexType(kCount);
@@ -113,7 +113,7 @@ void Run(front::Call call, XTensor* b, XTensor* index, XTensor* count, int64_t k
 void _TopKDistinct(const XTensor* a, XTensor* b, XTensor* index, XTensor* count, int dim, std::int64_t k,
                    const TopKDistinctOptions& options) {
     const front::Call call(sort::kOperator, a, dim, options.context);
-    sort::CheckK(call, k, 0);
+    front::CheckK(call, k, 0);
     sort::Run(call, b, index, count, k, options.largest);
 }
 
@@ -125,8 +125,8 @@ void TopKDistinct(const XTensor& a, OutputTensor b, OutputTensor index, OutputTe
 TopKDistinctResult TopKDistinct(const XTensor& a, int dim, std::int64_t k,
                                 const TopKDistinctOptions& options) {
     const front::Call call(sort::kOperator, &a, dim, options.context);
-    sort::CheckK(call, k, 0);
-    front::CheckIndexType(call.Op(), options.indexType, "the index output");
+    front::CheckK(call, k, 0);
+    front::CheckIndexType(call.Op(), options.indexType, front::kIndexName);
     const front::Along slots = front::Sized("k", k);
     TopKDistinctResult result{call.NewOutput(slots, a.dataType), call.NewOutput(slots, options.indexType),
                               call.NewOutput(front::kOnePerRow, options.indexType)};
@@ -138,7 +138,7 @@ std::size_t TopKDistinctScratchBytes(const XTensor* a, const XTensor* b, const X
                                      const XTensor* count, int dim, std::int64_t k,
                                      const TopKDistinctOptions& options) {
     front::Call call(sort::kOperator, a, dim, options.context);
-    sort::CheckK(call, k, 0);
+    front::CheckK(call, k, 0);
     // Measuring writes nothing.
     sort::CheckOutputs(call, const_cast<XTensor*>(b), const_cast<XTensor*>(index),
                        const_cast<XTensor*>(count), k);

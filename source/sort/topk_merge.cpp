@@ -139,7 +139,7 @@ void TopKMerge(ListOf<TopKShard> shards, OutputTensor b, OutputTensor index, int
 
 TopKResult TopKMerge(ListOf<TopKShard> shards, int dim, std::int64_t k, const TopKMergeOptions& options) {
     const sort::MergeCall call(shards, dim, k, options.context);
-    front::CheckIndexType(sort::kMergeOperator, options.indexType, "the index output");
+    front::CheckIndexType(sort::kMergeOperator, options.indexType, front::kIndexName);
     const auto make = [&](TENSOR_DATA_TYPE type) {
         return MakeTensor(call.OutputShape(), type, call.First().devID, options.context,
                           sort::kMergeOperator);

@@ -14,10 +14,18 @@
 #include <cstdint>
 
 #include "front/rows.h"
+#include "front/selection.h"
 #include "sort/cuda/kernels.h"
 #include "sort/table.h"
 
 namespace kbest::sort {
+
+enum Slot : std::uint8_t {
+    kInput = front::kInputSlot,
+    kValues = front::kValuesSlot,
+    kIndex = front::kIndexSlot,
+    kCount
+};
 
 // A light pass over fewer items is not worth waking threads for.
 inline constexpr std::int64_t kMinThreadItems = 1 << 15;

@@ -4,13 +4,19 @@
 #include <cstdint>
 
 #include "front/call.h"
+#include "front/selection.h"
 
 namespace kbest::topk {
 
 inline constexpr const char* kOperator = "TopK";
 
 // The call's slots. The index and the lengths may be empty.
-enum Role : std::uint8_t { kInput, kValues, kIndex, kLengths };
+enum Role : std::uint8_t {
+    kInput = front::kInputSlot,
+    kValues = front::kValuesSlot,
+    kIndex = front::kIndexSlot,
+    kLengths
+};
 
 struct Call : front::Call {
     std::int64_t k = 0;

@@ -5,25 +5,10 @@
 #include <bit>
 
 namespace kbest::topk {
-namespace {
-
-constexpr const char* kIndexName = "the index output";
-
-void CheckK(const Call& call) {
-    const std::int64_t n = call.Length();
-    if (call.k < 0) call.Fail("k is ", call.k, " but must be at least 0");
-    if (call.k > n) {
-        call.Fail("k is ", call.k, " but dim ", call.Dim(), " of shape ", call.Input().ShapeString(),
-                  " has only ", n, n == 1 ? " item" : " items");
-    }
-    call.RequireIntLength();
-}
-
-}  // namespace
 
 Call CheckInput(const XTensor* a, int dim, std::int64_t k, const TopKOptions& options, const char* op) {
     Call call{{op, a, dim, options.context}, k};
-    CheckK(call);
+    front::CheckK(call, k, 0);
     if (options.lengths != nullptr) {
         call.Read(kLengths, options.lengths, "the lengths tensor", front::kOnePerRow);
         call.RequireIndexType(kLengths);
@@ -36,14 +21,10 @@ Call CheckInput(const XTensor* a, int dim, std::int64_t k, const TopKOptions& op
 }
 
 void CheckOutputs(Call& call, XTensor* b, XTensor* index) {
-    call.Write(kValues, b, "the values output", front::Sized("k", call.k));
-    call.RequireInputType(kValues);
-    if (index == nullptr) return;
-    call.Write(kIndex, index, kIndexName, front::Sized("k", call.k));
-    call.RequireIndexType(kIndex);
+    front::AddValuesAndIndex(call, b, index, front::Sized("k", call.k));
 }
 
-void CheckIndexType(TENSOR_DATA_TYPE type) { front::CheckIndexType(kOperator, type, kIndexName); }
+void CheckIndexType(TENSOR_DATA_TYPE type) { front::CheckIndexType(kOperator, type, front::kIndexName); }
 
 void CheckLimits(const DeviceLimits& limits) {
     const auto checkAtLeast = [](const char* field, auto value, auto least) {
