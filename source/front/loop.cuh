@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "front/loop.h"
+#include "math/integer.h"
 #include "select/cuda/launch.cuh"
 
 namespace kbest::front {
@@ -24,7 +25,7 @@ __global__ void __launch_bounds__(kLoopThreads)
 template <class Body>
 void LaunchLoop(const char* what, const Loop& loop, const Body& body, cudaStream_t stream) {
     constexpr std::int64_t kMaxBlocks = 1 << 20;
-    const std::int64_t blocks = std::min((loop.count + kLoopThreads - 1) / kLoopThreads, kMaxBlocks);
+    const std::int64_t blocks = std::min(math::CeilDiv(loop.count, kLoopThreads), kMaxBlocks);
     select::Launch<LoopKernel<Body>>(what, {blocks, kLoopThreads}, stream, loop, body);
 }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "front/loop.h"
+#include "math/integer.h"
 
 namespace kbest::front {
 
@@ -16,7 +17,7 @@ template <class Run>
 void ForEachRun(const Loop& loop, const Run& run) {
     constexpr std::int64_t kLeastForThreads = 1 << 16;
     const std::int64_t size = loop.axes[0].size;
-    const std::int64_t runsPerLine = (size + kLongestRun - 1) / kLongestRun;
+    const std::int64_t runsPerLine = math::CeilDiv(size, kLongestRun);
     const std::int64_t runs = loop.count / size * runsPerLine;
 #pragma omp parallel for schedule(static) if (loop.count >= kLeastForThreads)
     for (std::int64_t i = 0; i < runs; ++i) {

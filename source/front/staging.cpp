@@ -25,11 +25,6 @@ XTensor DenseLike(const XTensor& original, const Call& call, const RowAxes& axes
 
 }  // namespace
 
-void* Placeholder() {
-    alignas(kMemAlignment) static std::byte place;
-    return &place;
-}
-
 Staging::Staging(const Call& call) : call_(call) {
     Tensors kept = {};
     for (int slot = 0; slot < kSlotCount; ++slot) {

@@ -5,16 +5,9 @@
 #include <cstddef>
 
 #include "front/call.h"
+#include "front/scratch.h"
 
 namespace kbest::front {
-
-// An aligned address for planning with memory that does not exist yet. It is never read or written.
-void* Placeholder();
-
-// The least multiple of kMemAlignment that holds `bytes`.
-constexpr std::size_t AlignedBytes(std::size_t bytes) {
-    return (bytes + kMemAlignment - 1) / kMemAlignment * kMemAlignment;
-}
 
 class Staging {
 public:

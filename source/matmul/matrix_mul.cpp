@@ -10,7 +10,7 @@
 #include <limits>
 
 #include "front/check.h"
-#include "front/staging.h"
+#include "front/scratch.h"
 #include "matmul/add.h"
 #include "matmul/cpu_gemm.h"
 #include "matmul/product.h"

@@ -112,6 +112,4 @@ struct RowView : front::Operand {
     }
 };
 
-constexpr std::int64_t DivideUp(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
-
 }  // namespace kbest::reduce

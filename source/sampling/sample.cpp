@@ -8,7 +8,7 @@
 #include <limits>
 
 #include "decoding/arguments.h"
-#include "front/staging.h"
+#include "front/scratch.h"
 #include "sampling/cpu/cpu_sample.h"
 #include "sampling/cuda/cuda_sample.h"
 #include "sampling/row_draw.h"

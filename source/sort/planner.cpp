@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstdlib>
 
-#include "front/staging.h"
+#include "front/scratch.h"
 #include "select/cuda/sizes.h"
 
 namespace kbest::sort {

@@ -6,7 +6,7 @@
 #include "front/rows.h"
 #include "front/selection.h"
 #include "front/threads.h"
-#include "select/cuda/sizes.h"
+#include "math/integer.h"
 #include "sort/steps.h"
 #include "sort/work.h"
 
@@ -30,7 +30,7 @@ constexpr int64_t kMinWarpItems = 1024;
 
 bool SuitsScans(bool isOnGpu, const Table& input, int64_t k) {
     if (k > kMaxScannedK || k * kMinItemsPerScanned > input.length) return false;
-    const int64_t scans = select::CeilDiv<int64_t>(k, kGpuScanWidth);
+    const int64_t scans = math::CeilDiv<int64_t>(k, kGpuScanWidth);
     return !isOnGpu || scans == 1 || input.RowCount() * input.length >= scans * kMinItemsPerGpuScan;
 }
 
@@ -39,7 +39,7 @@ int64_t Pieces(const DeviceLimits* gpu, int64_t rows, int64_t length) {
     const int64_t workers =
         gpu != nullptr ? gpu->multiprocessors * kWarpsPerMultiprocessor : front::CpuThreads();
     const int64_t most = length / (gpu != nullptr ? kMinWarpItems : kMinThreadItems);
-    return std::max<int64_t>(1, std::min(select::CeilDiv(workers, rows), most));
+    return std::max<int64_t>(1, std::min(math::CeilDiv(workers, rows), most));
 }
 
 // Fills `found` with the next values after `ceiling`. The pieces' lists are scanned in turn, until one is

@@ -3,6 +3,7 @@
 
 #include <numbers>
 
+#include "math/integer.h"
 #include "reduce/cuda/tiling.h"
 #include "support/row_operator.h"
 
@@ -282,7 +283,7 @@ bool IsSound(const reduce::cuda::Tiling& tiling, const DeviceLimits& limits) {
     const bool areNodes = tiling.pieces == 1 || std::has_single_bit(static_cast<unsigned>(tiling.steps));
     const bool lanesHoldSteps =
         tiling.steps == 1 || (tiling.steps <= 4 && tiling.laneBits >= reduce::cuda::kStepBits);
-    return tiling.pieces == reduce::DivideUp(tiling.n, pieceItems) &&
+    return tiling.pieces == math::CeilDiv(tiling.n, pieceItems) &&
            tiling.groups << tiling.rowBits >= tiling.rows && areNodes && lanesHoldSteps &&
            tiling.Threads() <= 1024 && tiling.SharedBytes() <= limits.sharedBytesPerBlock;
 }

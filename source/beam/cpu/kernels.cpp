@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "math/float_runs.h"
+#include "math/integer.h"
 #include "select/cpu/vector_targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -27,7 +28,7 @@ constexpr int kLanes = static_cast<int>(hn::MaxLanes(kTag));
 constexpr int kStep = 2 * kLanes;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-int Padded(int words) { return (words + kStep - 1) / kStep * kStep; }
+int Padded(int words) { return math::RoundUp(words, kStep); }
 
 const void* AddressOf(const Operand& operand, const Chunk& chunk) {
     return operand.Address(chunk.sentence, chunk.beam, chunk.firstWord);

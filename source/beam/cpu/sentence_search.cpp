@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "math/integer.h"
+
 namespace kbest::beam::cpu {
 namespace {
 
@@ -39,7 +41,7 @@ struct SentenceSearch::Layout {
 };
 
 std::size_t SentenceSearch::ScratchBytes(const Problem& problem) {
-    return (Layout(problem).end + 63) / 64 * 64;
+    return math::RoundUp(Layout(problem).end, 64);
 }
 
 SentenceSearch::SentenceSearch(const Problem& problem, const Kernels& kernels, std::byte* scratch)

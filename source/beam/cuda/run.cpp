@@ -5,14 +5,15 @@
 
 #include "beam/cuda/kernels.h"
 #include "beam/cuda_beam_step.h"
-#include "select/cuda/sizes.h"
+#include "front/scratch.h"
+#include "math/integer.h"
 #include "topk/cuda/cuda_topk.h"
 #include "topk/cuda/planner.h"
 
 namespace kbest::beam {
 namespace {
 
-using select::CeilDiv;
+using math::CeilDiv;
 
 // Sentences are batched so that their summaries, or their keys, stay within this.
 constexpr std::int64_t kBatchBytes = std::int64_t{256} << 20;
@@ -39,7 +40,7 @@ public:
     template <class T>
     T* Take(std::int64_t count) {
         std::byte* piece = scratch_ == nullptr ? nullptr : scratch_ + bytes_;
-        bytes_ += CeilDiv(static_cast<std::size_t>(count) * sizeof(T), kMemAlignment) * kMemAlignment;
+        bytes_ += front::AlignedBytes(static_cast<std::size_t>(count) * sizeof(T));
         return reinterpret_cast<T*>(piece);
     }
 

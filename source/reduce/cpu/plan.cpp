@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "front/threads.h"
+#include "math/integer.h"
 
 namespace kbest::reduce::cpu {
 
@@ -10,8 +11,8 @@ Plan MakePlan(const RowView& input) {
     Plan plan{.rows = input.rows, .n = input.n};
     plan.groupRows = input.IsColumnar() || input.n <= kChunkItems ? kMaxGroupRows : 1;
     if (plan.IsShort()) plan.groupRows = kShortGroupRows;
-    plan.groups = DivideUp(input.rows, plan.groupRows);
-    plan.segments = DivideUp(input.n, kSegmentItems);
+    plan.groups = math::CeilDiv(input.rows, plan.groupRows);
+    plan.segments = math::CeilDiv(input.n, kSegmentItems);
 
     // A thread is worth waking for about a segment of work.
     const std::int64_t worthwhile =

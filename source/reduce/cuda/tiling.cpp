@@ -6,10 +6,13 @@
 #include <bit>
 #include <limits>
 
-#include "front/staging.h"
+#include "front/scratch.h"
+#include "math/integer.h"
 
 namespace kbest::reduce::cuda {
 namespace {
+
+using math::CeilDiv;
 
 constexpr int kUsualThreadBits = 8;
 
@@ -31,17 +34,17 @@ int RunBits(const RowView& input) { return BitsFor(kRunBytes / UnitSize(WideType
 Tiling Cut(const RowView& input, int runBits, int threadBits, int wantedRowBits = kWarpBits) {
     Tiling tiling{.rows = input.rows, .n = input.n, .runBits = runBits, .isAcross = input.IsColumnar()};
     const int leastRowBits = tiling.isAcross ? std::min(wantedRowBits, BitsFor(input.innerCount)) : 0;
-    const std::int64_t runs = std::max<std::int64_t>(DivideUp(input.n, 1 << runBits), 1);
+    const std::int64_t runs = std::max<std::int64_t>(CeilDiv(input.n, 1 << runBits), 1);
     tiling.laneBits = std::min(BitsFor(runs), threadBits - leastRowBits);
     tiling.rowBits = threadBits - tiling.laneBits;
-    tiling.groups = DivideUp(input.rows, 1 << tiling.rowBits);
-    tiling.pieces = DivideUp(runs, 1 << tiling.laneBits);
+    tiling.groups = CeilDiv(input.rows, 1 << tiling.rowBits);
+    tiling.pieces = CeilDiv(runs, 1 << tiling.laneBits);
     return tiling;
 }
 
 Tiling InSteps(Tiling tiling, std::int64_t steps) {
     tiling.steps = static_cast<int>(steps);
-    tiling.pieces = DivideUp(tiling.pieces, steps);
+    tiling.pieces = CeilDiv(tiling.pieces, steps);
     // Only a broadcast input can be this large.
     constexpr std::int64_t kMaxBlocks = std::numeric_limits<std::int32_t>::max();
     if (tiling.Blocks() > kMaxBlocks) {
@@ -63,7 +66,7 @@ Tiling PlanRuns(const RowView& input, int runBits, const DeviceLimits& limits) {
     const Tiling tiling = Cut(input, runBits, kUsualThreadBits);
     // More steps leave less to merge, but must not lengthen the last wave of blocks.
     const auto stepsInAll = [&](int steps) {
-        return steps * DivideUp(tiling.groups * DivideUp(tiling.pieces, steps), resident / tiling.Threads());
+        return steps * CeilDiv(tiling.groups * CeilDiv(tiling.pieces, steps), resident / tiling.Threads());
     };
     int steps = kMaxSteps;
     while (stepsInAll(steps) > stepsInAll(1) + stepsInAll(1) / 16) steps /= 2;

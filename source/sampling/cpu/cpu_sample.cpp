@@ -8,7 +8,7 @@
 #include <atomic>
 #include <functional>
 
-#include "front/staging.h"
+#include "front/scratch.h"
 #include "front/threads.h"
 #include "math/float_runs.h"
 #include "sampling/cpu/kernels.h"

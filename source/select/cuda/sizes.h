@@ -6,7 +6,11 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "math/integer.h"
+
 namespace kbest::select {
+
+using math::CeilDiv;
 
 // Rows are read in aligned vectors of this many bytes.
 inline constexpr int kVectorBytes = 16;
@@ -42,11 +46,6 @@ KBEST_HOST_DEVICE constexpr int ItemBytes(int unitSize) { return unitSize == 8 ?
 // Shared memory that a BlockSelector needs beside its histogram.
 KBEST_HOST_DEVICE constexpr std::size_t SelectorStateBytes(int unitSize) {
     return 320 + static_cast<std::size_t>(kBoundParts) * ItemBytes(unitSize) / 2;
-}
-
-template <class Integer>
-KBEST_HOST_DEVICE constexpr Integer CeilDiv(Integer a, Integer b) {
-    return (a + b - 1) / b;
 }
 
 }  // namespace kbest::select

@@ -6,12 +6,13 @@
 #include <cstdlib>
 #include <utility>
 
+#include "math/integer.h"
 #include "select/cpu/kernels.h"
 #include "topk/cpu/cpu_topk.h"
 
 namespace kbest::topk {
 
-constexpr std::int64_t DivideUp(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+using math::CeilDiv;
 
 constexpr std::int64_t KeySize(TENSOR_DATA_TYPE type) { return std::max(4, UnitSize(type)); }
 
@@ -47,7 +48,7 @@ inline Problem Oriented(Problem problem) {
 // such arrays out of each other's cache sets.
 constexpr std::int64_t ArrayBytes(std::int64_t count, std::int64_t size) {
     using select::cpu::kVectorBytes;
-    return ((DivideUp(count * size, kVectorBytes) + 1) | 1) * kVectorBytes;
+    return ((CeilDiv(count * size, kVectorBytes) + 1) | 1) * kVectorBytes;
 }
 
 // Byte offsets. Each thread has a part of its own, and the pieces' results and counts follow the last.

@@ -52,7 +52,7 @@ std::int64_t TileRows(const Problem& problem, TopKAlgorithm family, int threads)
     while (rows > 1 && rows * listBytes > kMaxTileListBytes) rows /= 2;
     // Narrower tiles give more threads work, where rows are too short to split.
     const bool canSplit = problem.n >= threads * kMinPieceItemsPerWinner * problem.k;
-    while (rows > 1 && !canSplit && problem.outer * DivideUp(problem.inner, rows) < threads) rows /= 2;
+    while (rows > 1 && !canSplit && problem.outer * CeilDiv(problem.inner, rows) < threads) rows /= 2;
     return std::min(rows, problem.inner);
 }
 
@@ -60,7 +60,7 @@ std::int64_t TileRows(const Problem& problem, TopKAlgorithm family, int threads)
 // that make it 31/32, or the best number that their length allows.
 std::int64_t Pieces(const Problem& problem, std::int64_t tiles, std::int64_t threads) {
     const std::int64_t most = std::min(threads, problem.n / (kMinPieceItemsPerWinner * problem.k));
-    const auto rounds = [&](std::int64_t pieces) { return DivideUp(tiles * pieces, threads); };
+    const auto rounds = [&](std::int64_t pieces) { return CeilDiv(tiles * pieces, threads); };
     if (8 * tiles >= 7 * rounds(1) * threads) return 1;
     std::int64_t best = 1;
     for (std::int64_t pieces = 2; pieces <= most && 32 * tiles * best < 31 * rounds(best) * threads;
@@ -84,12 +84,12 @@ CpuPlan PlanLanes(const Problem& problem, int threads) {
 CpuPlan PlanFor(const Problem& problem, TopKAlgorithm family, int threads, std::int64_t tileRows) {
     if (family == TopKAlgorithm::Heap && SuitsLanes(problem)) return PlanLanes(problem, threads);
     const int itemSize = UnitSize(problem.dataType);
-    const std::int64_t tiles = problem.outer * DivideUp(problem.inner, tileRows);
+    const std::int64_t tiles = problem.outer * CeilDiv(problem.inner, tileRows);
     CpuPlan plan{.algorithm = family, .tileRows = tileRows};
     plan.pieces = Pieces(problem, tiles, threads);
     plan.threads = static_cast<int>(std::min<std::int64_t>(threads, tiles * plan.pieces));
 
-    const std::int64_t pieceItems = DivideUp(problem.n, plan.pieces);
+    const std::int64_t pieceItems = CeilDiv(problem.n, plan.pieces);
     plan.capacity = std::min(pieceItems, ListCapacity(family, problem.k));
     if (problem.inputStrides.along != 1) {
         plan.tileItems = std::min(pieceItems, kTileBytes / itemSize / tileRows);
@@ -97,7 +97,7 @@ CpuPlan PlanFor(const Problem& problem, TopKAlgorithm family, int threads, std::
     const std::int64_t fed = plan.tileItems > 0 ? plan.tileItems : pieceItems;
     const std::int64_t groupItems = select::cpu::GroupItems(fed, problem.k, itemSize);
     if (family == TopKAlgorithm::Heap && groupItems > 0) {
-        plan.groups = std::min(DivideUp(fed, groupItems), std::max(kMinGroups, 16 * problem.k));
+        plan.groups = std::min(CeilDiv(fed, groupItems), std::max(kMinGroups, 16 * problem.k));
     }
     plan.scratchBytes = ScratchLayout(problem, plan).totalBytes;
     return plan;

@@ -40,10 +40,10 @@ public:
                     ListAt<Key>(own_ + layout_.groupList, layout_.groupArray), own_ + layout_.maxima,
                     reinterpret_cast<Key*>(own_ + layout_.work)),
           writeRows_(ChooseRowWriter<Key>(problem.dataType)),
-          pieceItems_(DivideUp(problem.n, plan.pieces)) {}
+          pieceItems_(CeilDiv(problem.n, plan.pieces)) {}
 
     void DoShare(std::int64_t thread, std::int64_t threads) {
-        const std::int64_t tilesAcross = DivideUp(problem_.inner, plan_.tileRows);
+        const std::int64_t tilesAcross = CeilDiv(problem_.inner, plan_.tileRows);
         const std::int64_t tasks = problem_.outer * tilesAcross * plan_.pieces;
         const auto shareStart = [&](std::int64_t t) {
             return tasks / threads * t + std::min(t, tasks % threads);
