@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "support/devices.h"
+#include "support/errors.h"
 #include "support/search_reference.h"
 
 namespace kbest::test::searching {
@@ -250,12 +251,7 @@ Case BusyCase(int sentences) {
 }
 
 void ExpectRejected(const std::function<void()>& call, const std::string& message) {
-    try {
-        call();
-        ADD_FAILURE() << "no error; expected: " << message;
-    } catch (const InvalidArgument& error) {
-        EXPECT_TRUE(std::string(error.what()).starts_with("BeamSearch: " + message)) << error.what();
-    }
+    ExpectInvalid(call, "BeamSearch: " + message);
 }
 
 using BeamSearchTest = DeviceTest;

@@ -1,14 +1,11 @@
 // BeamStep's results, over sizes, data and options.
-#include "select/cpu/vector_targets.h"
-
 #include <omp.h>
 
 #include <numeric>
 
 #include "support/beam_case.h"
 #include "support/devices.h"
-
-#include <hwy/targets.h>
+#include "support/vector_targets.h"
 
 namespace kbest::test::logits::beam_step_test {
 
@@ -405,17 +402,15 @@ TEST(BeamStepCpuTest, GivesTheSameBitsWithAnyThreads) {
 }
 
 TEST(BeamStepCpuTest, IsRightWithEveryInstructionSet) {
-    for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
-        hwy::SetSupportedTargetsForTest(target);
+    ForEachVectorTarget(-1, [&] {
         for (unsigned options = 0; options < 12; ++options) {
             BeamCase c(2, 2, 2100 + options, kKinds[options % kKinds.size()], kFloatTypes[options % 3]);
             AddOptions(c, options);
             if (options == 0) c.Logit(1, 0, 1030) = kNan;
-            EXPECT_TRUE(BeamReference(c).Accepts(BeamTensors(c, -1).Run(40), 40)) << hwy::TargetName(target);
+            EXPECT_TRUE(BeamReference(c).Accepts(BeamTensors(c, -1).Run(40), 40));
         }
         ExpectFault("NaN or +inf");
-    }
-    hwy::SetSupportedTargetsForTest(0);
+    });
 }
 
 }  // namespace kbest::test::logits::beam_step_test

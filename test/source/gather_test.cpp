@@ -98,7 +98,7 @@ TEST_P(GatherTest, ReordersCachesOfEveryAlignment) {
 TEST_P(GatherTest, ABadIndexGivesZerosAndIsReported) {
     const XTensor s = TensorOf({2, 4}, {1, 2, 3, 4, 5, 6, 7, 8}, devID);
     const auto expectReport = [] {
-        ExpectRefusal([] { Context{}.Synchronize(); }, "an index or a word was outside");
+        ExpectError([] { Context{}.Synchronize(); }, "an index or a word was outside");
     };
     for (const double bad : {-1.0, 4.0, 0x1p32, -0x1p63}) {
         const XTensor index = TensorOf({2}, {bad, 1}, devID, X_INT64);
@@ -117,20 +117,16 @@ TEST_P(GatherTest, RefusesWrongCalls) {
     XTensor s = MakeTensor({2, 3, 4}, X_FLOAT, devID);
     const XTensor index = TensorOf({2}, {1, 0}, devID, X_INT);
     const auto ints = [&](const Shape& shape) { return MakeTensor(shape, X_INT, devID); };
-    ExpectRefusal([&] { _Gather(&s, nullptr, &index); }, "Gather: the output is a null pointer");
-    ExpectRefusal([&] { Gather(s, s); }, "the index is float32 but must be int32 or int64");
-    ExpectRefusal([&] { Gather(s, s, index); }, "the output overlaps the source");
-    ExpectRefusal(
-        [&] {
-            Gather(s, ints({2, 3, 4}), index);
-        },
-        "the output is int32 but the source is float32");
-    ExpectRefusal([&] { Gather(s, s, index, 1); }, "has shape [2, 3, 4] but must have shape [2, 2, 4]");
-    ExpectRefusal([&] { Gather(s, index, 3); }, "Gather: dim");
-    ExpectRefusal([&] { Gather(ints({}), index); }, "Gather: dim");
-    ExpectRefusal([&] { Gather(s, ints({2, 3}), 2); }, "the index has shape [2, 3] but dim 2");
-    ExpectRefusal([&] { Gather(s, ints({3, 3}), 1); }, "the index has shape [3, 3] but dim 1");
-    ExpectRefusal([&] { Gather(s, ints({1, 1, 1, 1, 1, 1, 1})); }, "give 9 axes but the limit is 8");
+    ExpectError([&] { _Gather(&s, nullptr, &index); }, "Gather: the output is a null pointer");
+    ExpectError([&] { Gather(s, s); }, "the index is float32 but must be int32 or int64");
+    ExpectError([&] { Gather(s, s, index); }, "the output overlaps the source");
+    ExpectError([&] { Gather(s, ints({2, 3, 4}), index); }, "the output is int32 but the source is float32");
+    ExpectError([&] { Gather(s, s, index, 1); }, "has shape [2, 3, 4] but must have shape [2, 2, 4]");
+    ExpectError([&] { Gather(s, index, 3); }, "Gather: dim");
+    ExpectError([&] { Gather(ints({}), index); }, "Gather: dim");
+    ExpectError([&] { Gather(s, ints({2, 3}), 2); }, "the index has shape [2, 3] but dim 2");
+    ExpectError([&] { Gather(s, ints({3, 3}), 1); }, "the index has shape [3, 3] but dim 1");
+    ExpectError([&] { Gather(s, ints({1, 1, 1, 1, 1, 1, 1})); }, "give 9 axes but the limit is 8");
 }
 
 TEST(GatherGraphTest, ReplaysWithANewIndex) {
@@ -143,8 +139,8 @@ TEST(GatherGraphTest, ReplaysWithANewIndex) {
                     Fill(index, {2, 1});
                 });
     EXPECT_TRUE(Holds(t, {5, 6, 3, 4}));
-    ExpectRefusal([&] { Gather(s, MakeTensor({2}, X_INT)); },
-                  "the index is on the CPU but the source is on GPU 0");
+    ExpectError([&] { Gather(s, MakeTensor({2}, X_INT)); },
+                "the index is on the CPU but the source is on GPU 0");
 }
 
 }  // namespace kbest::test::gather_test

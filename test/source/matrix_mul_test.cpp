@@ -172,7 +172,7 @@ TEST_P(MatrixMulTest, TakesBroadcastViewsWithinTheScratchThatItReports) {
     MatrixMulBatched(a, b, c, {.context = {.scratch = scratch.Data(), .scratchBytes = bytes}});
     EXPECT_TRUE(Holds(c, {5, 5, 5, 5}));
     EXPECT_TRUE(scratch.GuardsAreIntact());
-    ExpectRefusal(
+    ExpectError(
         [&] {
             MatrixMulBatched(a, b, c, {.context = {.scratch = scratch.Data(), .scratchBytes = bytes - 1}});
         },
@@ -207,42 +207,41 @@ TEST_P(MatrixMulTest, RefusesWrongCalls) {
         return MakeTensor(shape, type, devID);
     };
     XTensor a = make({2, 2});
-    ExpectRefusal([&] { _MatrixMul(&a, X_TRANS, nullptr, X_TRANS, &a); },
-                  "MatrixMul: the second input is a null pointer");
-    ExpectRefusal([&] { MatrixMul(make({2}), a); },
-                  "the first input has shape [2] but needs at least 2 axes");
-    ExpectRefusal([&] { MatrixMul(make({2, 2}, X_INT), a); }, "the first input is int32 but must be float32");
-    ExpectRefusal(
+    ExpectError([&] { _MatrixMul(&a, X_TRANS, nullptr, X_TRANS, &a); },
+                "MatrixMul: the second input is a null pointer");
+    ExpectError([&] { MatrixMul(make({2}), a); }, "the first input has shape [2] but needs at least 2 axes");
+    ExpectError([&] { MatrixMul(make({2, 2}, X_INT), a); }, "the first input is int32 but must be float32");
+    ExpectError(
         [&] {
             MatrixMul(a, make({2, 2}, X_DOUBLE));
         },
         "the second input is float64 but the first input is float32");
-    ExpectRefusal(
+    ExpectError(
         [&] {
             MatrixMul(a, X_NOTRANS, make({2, 3}), X_TRANS);
         },
         "cannot multiply [2, 2] by [2, 3] transposed: the inner sizes are 2 and 3");
-    ExpectRefusal(
+    ExpectError(
         [&] {
             MatrixMulBatched(make({3, 2, 2}), a);
         },
         "MatrixMulBatched: cannot multiply [3, 2, 2] by [2, 2]");
-    ExpectRefusal(
+    ExpectError(
         [&] {
             MatrixMul(make({1, 1, 1, 1, 2, 2}), make({1, 1, 1, 2, 2}));
         },
         "the result has 9 axes but the limit is 8");
-    ExpectRefusal(
+    ExpectError(
         [&] {
             MatrixMul(make({std::int64_t{1} << 31, 0}), make({0, 0}));
         },
         "at most 2147483647 rows and columns");
-    ExpectRefusal(
+    ExpectError(
         [&] {
             MatrixMul(a, a, make({2, 3}));
         },
         "the output has shape [2, 3] but must have shape [2, 2]");
-    ExpectRefusal([&] { MatrixMul(make({2, 2}), a, a); }, "the output overlaps the second input");
+    ExpectError([&] { MatrixMul(make({2, 2}), a, a); }, "the output overlaps the second input");
 }
 
 // Runs `body` in a new process, which has opened no BLAS yet, and matches what it returns.

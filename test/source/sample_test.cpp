@@ -1,6 +1,4 @@
 // Sample's words: against a sort of the row, against the exact distribution, and across devices and paths.
-#include "select/cpu/vector_targets.h"
-
 #include <omp.h>
 
 #include <cmath>
@@ -9,8 +7,7 @@
 #include "sampling/row_draw.h"
 #include "support/devices.h"
 #include "support/logits.h"
-
-#include <hwy/targets.h>
+#include "support/vector_targets.h"
 
 namespace kbest::test::logits::sample_test {
 
@@ -452,12 +449,10 @@ TEST(SampleCpuTest, GivesTheSameWordsWithAnyThreadsAndInstructionSet) {
     const auto expected = draw();
     const int threadsBefore = omp_get_max_threads();
     int threads = 0;
-    for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
-        hwy::SetSupportedTargetsForTest(target);
+    ForEachVectorTarget(-1, [&] {
         omp_set_num_threads(++threads);
-        EXPECT_EQ(draw(), expected) << hwy::TargetName(target);
-    }
-    hwy::SetSupportedTargetsForTest(0);
+        EXPECT_EQ(draw(), expected);
+    });
     omp_set_num_threads(threadsBefore);
 }
 

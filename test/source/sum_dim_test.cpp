@@ -71,14 +71,14 @@ TEST_P(SumDimTest, RefusesWrongCalls) {
     const XTensor b = MakeTensor({4}, X_FLOAT, devID);
     const XTensor square = MakeTensor({2, 2}, X_FLOAT, devID);
     const XTensor ints = MakeTensor({4}, X_INT, devID);
-    ExpectRefusal([&] { _SumDim(&a, nullptr, 0); }, "SumDim: the vector is a null pointer");
-    ExpectRefusal([&] { SumDim(ints, ints, 0); }, "the input is int32 but must be float32");
-    ExpectRefusal([&] { SumDim(a, ints, 0); }, "the vector is int32 but the input is float32");
-    ExpectRefusal([&] { SumDim(a, b, 2); }, "SumDim: dim");
-    ExpectRefusal([&] { SumDim(a, a, 1); }, "dim 1 of shape [4, 4] needs 4 elements");
-    ExpectRefusal([&] { SumDim(a, TransposeView(square, 0, 1), 1); }, "not evenly spaced");
-    ExpectRefusal([&] { SumDim(a, b, TransposeView(a, 0, 1), 1); }, "the output overlaps the input");
-    ExpectRefusal([&] { SumDim(a, SelectView(a, 0, 0), a, 1); }, "the output overlaps the vector");
+    ExpectError([&] { _SumDim(&a, nullptr, 0); }, "SumDim: the vector is a null pointer");
+    ExpectError([&] { SumDim(ints, ints, 0); }, "the input is int32 but must be float32");
+    ExpectError([&] { SumDim(a, ints, 0); }, "the vector is int32 but the input is float32");
+    ExpectError([&] { SumDim(a, b, 2); }, "SumDim: dim");
+    ExpectError([&] { SumDim(a, a, 1); }, "dim 1 of shape [4, 4] needs 4 elements");
+    ExpectError([&] { SumDim(a, TransposeView(square, 0, 1), 1); }, "not evenly spaced");
+    ExpectError([&] { SumDim(a, b, TransposeView(a, 0, 1), 1); }, "the output overlaps the input");
+    ExpectError([&] { SumDim(a, SelectView(a, 0, 0), a, 1); }, "the output overlaps the vector");
 }
 
 TEST(SumDimGraphTest, ReplaysWithANewVector) {

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "support/encoding.h"
+#include "support/errors.h"
 
 namespace kbest::test::logits {
 
@@ -137,12 +138,6 @@ inline XTensor Scattered(const XTensor& source, std::int64_t skew, std::int64_t 
                             : SliceView(wide, -1, skew + span - 1, skew - 1, step);
     CopyValues(source, view);
     return view;
-}
-
-inline void ExpectInvalid(const std::function<void()>& call, const std::string& start,
-                          const std::string& part) {
-    EXPECT_THAT(call, testing::ThrowsMessage<InvalidArgument>(
-                          testing::AllOf(testing::StartsWith(start), testing::HasSubstr(part))));
 }
 
 // That the default context has a fault to report, once.

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "support/encoding.h"
+#include "support/errors.h"
 
 namespace kbest::test::numbers {
 
@@ -83,10 +84,6 @@ inline Sizes RandomSizes(std::size_t order, const Sizes& choices, std::mt19937_6
     Sizes sizes(order);
     for (std::int64_t& size : sizes) size = choices[random() % choices.size()];
     return sizes;
-}
-
-inline void ExpectRefusal(const std::function<void()>& call, const char* message) {
-    EXPECT_THAT(call, testing::ThrowsMessage<InvalidArgument>(testing::HasSubstr(message)));
 }
 
 // Captures a call on GPU 0, lets `change` write new inputs, and replays it.

@@ -1,10 +1,7 @@
 // Checks that the reductions, CumSum and softmax all have to pass.
 #pragma once
 
-#include "select/cpu/vector_targets.h"
-
 #include <gmock/gmock.h>
-#include <hwy/targets.h>
 #include <kbest/error.h>
 #include <kbest/graph.h>
 #include <kbest/tensor_copy.h>
@@ -19,7 +16,9 @@
 #include "support/data.h"
 #include "support/devices.h"
 #include "support/encoding.h"
+#include "support/errors.h"
 #include "support/tensors.h"
+#include "support/vector_targets.h"
 
 namespace kbest::test::row_operator {
 
@@ -133,17 +132,6 @@ inline void ExpectRightAtBoundaries(const Operator& op, TENSOR_DATA_TYPE type, i
     for (const Size size : BoundarySizes()) ASSERT_TRUE(MatchesReference(op, RandomRows(type, size), devID));
 }
 
-// Calls `check` once for each instruction set that this processor has, or once on a GPU.
-inline void ForEachVectorTarget(int devID, const std::function<void()>& check) {
-    if (devID >= 0) return check();
-    for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
-        SCOPED_TRACE(hwy::TargetName(target));
-        hwy::SetSupportedTargetsForTest(target);
-        check();
-        hwy::SetSupportedTargetsForTest(0);
-    }
-}
-
 // A [2, 2, 3, n] view, one of several kinds, in memory that is otherwise filled with one value.
 class PlacedView {
 public:
@@ -254,16 +242,6 @@ inline void ExpectToReplayInAGraph(const Operator& op) {
             EXPECT_TRUE(HaveSameBits(output, Apply(op, input, 1))) << size.n;
         }
     }
-}
-
-// The message of the InvalidArgument that `call` throws.
-inline std::string ErrorOf(const std::function<void()>& call) {
-    try {
-        call();
-    } catch (const InvalidArgument& error) {
-        return error.what();
-    }
-    return "no error";
 }
 
 }  // namespace kbest::test::row_operator

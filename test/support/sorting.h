@@ -15,6 +15,7 @@
 #include "support/data.h"
 #include "support/devices.h"
 #include "support/encoding.h"
+#include "support/errors.h"
 #include "support/tensors.h"
 
 namespace kbest::test::sorting {
@@ -104,10 +105,6 @@ inline XTensor FilledView(const Shape& shape, TENSOR_DATA_TYPE type, int devID, 
     XTensor view = MarkedView(shape, type, devID, layout);
     view.SetData(MakeRows(type, 1, shape.ElementCount(), 1, kind, seed).bytes.data(), view.unitNum);
     return view;
-}
-
-inline void ExpectError(const std::function<void()>& call, const std::string& message) {
-    EXPECT_THAT(call, testing::ThrowsMessage<InvalidArgument>(testing::HasSubstr(message)));
 }
 
 // Runs `call` on a stream of its own, with poisoned scratch between guards, and on a GPU as a graph that is
