@@ -1,6 +1,7 @@
 list(APPEND sources
   front/call.cpp
   front/check.cpp
+  front/float_runs.cpp
   front/loop.cpp
   front/row_axes.cpp
   front/rows.cpp

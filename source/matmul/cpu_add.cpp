@@ -1,12 +1,12 @@
+#include "front/float_runs.h"
 #include "front/loop_cpu.h"
-#include "math/float_runs.h"
 #include "matmul/add.h"
 
 namespace kbest::matmul {
 namespace {
 
+using front::HalfBits;
 using front::Steps;
-using math::HalfBits;
 
 template <class T>
 void AddRun(const T* first, const T* second, T beta, T* output, const Steps& strides, std::int64_t length) {
@@ -43,12 +43,12 @@ void AddHalves(const front::Loop& loop, const Addition& addition) {
     front::ForEachRun(loop, [&](const Steps& at, std::int64_t length) {
         float first[front::kLongestRun];
         float second[front::kLongestRun];
-        math::WidenRun(type, OrZero<HalfBits>(addition.first) + at.first, strides.first, length, first);
-        math::WidenRun(type, OrZero<HalfBits>(addition.second) + at.second, strides.second,
-                       secondMoves ? length : 1, second);
+        front::WidenRun(type, OrZero<HalfBits>(addition.first) + at.first, strides.first, length, first);
+        front::WidenRun(type, OrZero<HalfBits>(addition.second) + at.second, strides.second,
+                        secondMoves ? length : 1, second);
         AddRun(first, second, static_cast<float>(addition.beta), first, {1, secondMoves ? 1 : 0, 1}, length);
-        math::NarrowRun(type, first, length, static_cast<HalfBits*>(addition.output) + at.output,
-                        strides.output);
+        front::NarrowRun(type, first, length, static_cast<HalfBits*>(addition.output) + at.output,
+                         strides.output);
     });
 }
 

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "math/float_runs.h"
+#include "front/float_runs.h"
 
 namespace kbest::matmul {
 namespace {
 
 using detail::Gemm;
-using math::HalfBits;
+using front::HalfBits;
 
 // Three panels of this size take 3 MiB as floats.
 constexpr std::int64_t kPanelSize = 512;
@@ -42,11 +42,11 @@ public:
 
     void Load() const {
         for (std::int64_t i = 0; i < lines_.size; ++i)
-            math::WidenRun(type_, narrow_ + i * pitch_, 1, items_.size, wide_ + i * items_.size);
+            front::WidenRun(type_, narrow_ + i * pitch_, 1, items_.size, wide_ + i * items_.size);
     }
     void Store() const {
         for (std::int64_t i = 0; i < lines_.size; ++i)
-            math::NarrowRun(type_, wide_ + i * items_.size, items_.size, narrow_ + i * pitch_, 1);
+            front::NarrowRun(type_, wide_ + i * items_.size, items_.size, narrow_ + i * pitch_, 1);
     }
     [[nodiscard]] Gemm::Operand Wide() const {
         return {.data = wide_, .isByRows = isByRows_, .pitch = items_.size};

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "math/float_runs.h"
+#include "front/float_runs.h"
 #include "math/integer.h"
 #include "select/cpu/vector_targets.h"
 
@@ -35,7 +35,7 @@ const void* AddressOf(const Operand& operand, const Chunk& chunk) {
 }
 
 void Widen(const Operand& operand, const Chunk& chunk, ChunkValues& values) {
-    math::WidenRun(operand.type, AddressOf(operand, chunk), operand.itemStride, chunk.words, values.x);
+    front::WidenRun(operand.type, AddressOf(operand, chunk), operand.itemStride, chunk.words, values.x);
     std::fill(values.x + chunk.words, values.x + Padded(chunk.words), -kInfinity);
 }
 

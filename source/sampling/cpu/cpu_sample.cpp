@@ -8,9 +8,9 @@
 #include <atomic>
 #include <functional>
 
+#include "front/float_runs.h"
 #include "front/scratch.h"
 #include "front/threads.h"
-#include "math/float_runs.h"
 #include "sampling/cpu/kernels.h"
 #include "sampling/whole_row.h"
 
@@ -110,8 +110,8 @@ private:
         std::uint64_t minPMass = 0;
         for (int first = 0, count = 0; first < problem_.vocabulary; first += count) {
             count = std::min(kChunkWords, problem_.vocabulary - first);
-            math::WidenRun(logits.type, logits.Address(row_, 0, first), logits.itemStride, count,
-                           wide.data());
+            front::WidenRun(logits.type, logits.Address(row_, 0, first), logits.itemStride, count,
+                            wide.data());
             std::uint16_t* const bins = bins_ + first;
             minPMass +=
                 kernels_.weigh(wide.data(), count, draw_.Gauge(), draw_.LeastWeight(), weights.data(), bins);

@@ -1,24 +1,28 @@
-#include "math/float_runs.h"
+#include "front/float_runs.h"
 
 #include "select/cpu/vector_targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "math/float_runs.cpp"
+#define HWY_TARGET_INCLUDE "front/float_runs.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
 #include "math/floats-inl.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace kbest::math::HWY_NAMESPACE {
+namespace kbest::front::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+namespace floats = math::HWY_NAMESPACE;
 
 template <class T>
 void WidenItems(const T* items, std::int64_t stride, std::int64_t length, float* wide) {
     const hn::ScalableTag<float> d;
     const auto lanes = static_cast<std::int64_t>(hn::Lanes(d));
     std::int64_t i = 0;
-    for (; stride == 1 && i + lanes <= length; i += lanes) hn::StoreU(LoadFloats(d, items + i), d, wide + i);
-    for (; i < length; ++i) wide[i] = Widen(items[i * stride]);
+    for (; stride == 1 && i + lanes <= length; i += lanes)
+        hn::StoreU(floats::LoadFloats(d, items + i), d, wide + i);
+    for (; i < length; ++i) wide[i] = math::Widen(items[i * stride]);
 }
 
 template <class Half>
@@ -26,8 +30,9 @@ void NarrowItems(const float* wide, std::int64_t length, Half* items, std::int64
     const hn::ScalableTag<float> d;
     const auto lanes = static_cast<std::int64_t>(hn::Lanes(d));
     std::int64_t i = 0;
-    for (; stride == 1 && i + lanes <= length; i += lanes) StoreFloats(hn::LoadU(d, wide + i), d, items + i);
-    for (; i < length; ++i) items[i * stride] = Narrow<Half>(wide[i]);
+    for (; stride == 1 && i + lanes <= length; i += lanes)
+        floats::StoreFloats(hn::LoadU(d, wide + i), d, items + i);
+    for (; i < length; ++i) items[i * stride] = math::Narrow<Half>(wide[i]);
 }
 
 void WidenAnyItems(TENSOR_DATA_TYPE type, const void* items, std::int64_t stride, std::int64_t length,
@@ -43,11 +48,11 @@ void NarrowAnyItems(TENSOR_DATA_TYPE type, const float* wide, std::int64_t lengt
     NarrowItems(wide, length, static_cast<BFloat16*>(items), stride);
 }
 
-}  // namespace kbest::math::HWY_NAMESPACE
+}  // namespace kbest::front::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace kbest::math {
+namespace kbest::front {
 
 HWY_EXPORT(WidenAnyItems);
 HWY_EXPORT(NarrowAnyItems);
@@ -62,5 +67,5 @@ void NarrowRun(TENSOR_DATA_TYPE type, const float* wide, std::int64_t length, Ha
     HWY_DYNAMIC_DISPATCH(NarrowAnyItems)(type, wide, length, items, stride);
 }
 
-}  // namespace kbest::math
+}  // namespace kbest::front
 #endif

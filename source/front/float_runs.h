@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-namespace kbest::math {
+namespace kbest::front {
 
 // The storage of either 16-bit type.
 using HalfBits = std::uint16_t;
@@ -17,4 +17,4 @@ void WidenRun(TENSOR_DATA_TYPE type, const void* items, std::int64_t stride, std
 void NarrowRun(TENSOR_DATA_TYPE type, const float* wide, std::int64_t length, HalfBits* items,
                std::int64_t stride);
 
-}  // namespace kbest::math
+}  // namespace kbest::front

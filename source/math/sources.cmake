@@ -1,1 +1,0 @@
-list(APPEND sources math/float_runs.cpp)
