@@ -64,22 +64,20 @@ __global__ void __launch_bounds__(kMaxThreads)
     constexpr int kCount = Items<Wide>::kCount;
     const Place place = Place::FromTheEnd(tiling);
     const Run run = place.RunAt(tiling);
-    select::AwaitEarlierKernels();
-    select::AdmitNextKernel();
+    Items<Wide> items;
+    items.LoadAndAwait(tiling, problem.input, run,
+                       pieces != nullptr);  // unpadded, as no sum takes in a later item
 
     const bool scansPieces = pieces != nullptr && WarpScansPieces(tiling);
     const unsigned piece = scansPieces ? LaneId() : place.piece;
     Wide carry = pieces != nullptr && place.row < tiling.rows && piece < tiling.pieces
                      ? pieces[place.row * tiling.pieces + piece]
                      : 0;
-    Items<Wide> items;
-    items.Load(tiling, problem.input, run);  // unpadded, as no sum takes in a later item
-
+    const Wide sum = SweepUp<0, kCount>(items);
     if (scansPieces) {
         const int levels = Place::LevelsFor(static_cast<int>(tiling.pieces));
         carry = Shuffle(CarryIntoRun(place, levels, carry, Wide{0}), static_cast<int>(place.piece));
     }
-    const Wide sum = SweepUp<0, kCount>(items);
     carry = CarryIntoRun(place, tiling.laneBits, sum, carry);
     SweepDown<0, kCount>(items, carry);
     items.at[kCount - 1] = Plus(carry, sum);

@@ -66,12 +66,10 @@ __global__ void __launch_bounds__(kMaxThreads)
     NormalizeKernel(const Tiling tiling, const Problem problem, const PieceStates<Total> pieces) {
     const Place place = Place::FromTheEnd(tiling);
     const Run run = place.RunAt(tiling);
-    select::AwaitEarlierKernels();
-    select::AdmitNextKernel();
-
-    Items<float> items;
-    items.Load(tiling, problem.input, run);
     const bool isWhole = pieces.states == nullptr;
+    Items<float> items;
+    items.LoadAndAwait(tiling, problem.input, run, !isWhole);
+
     const int levels = isWhole ? tiling.laneBits : Place::LevelsFor((pieces.count + 1) / kPiecesPerLane);
     const Total own = isWhole ? TotalOf(items, run) : TotalOfPair(tiling, place, pieces, levels);
     const Total total = place.Climb(TotalOp{}, own, levels);

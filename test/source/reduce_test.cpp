@@ -279,13 +279,10 @@ TEST(ReduceArrayTest, TakesHostArrays) {
 
 // Whether the tiling covers its rows with nodes of the tree, and fits the card.
 bool IsSound(const reduce::cuda::Tiling& tiling, const DeviceLimits& limits) {
-    const std::int64_t pieceItems = std::int64_t{tiling.steps} << (tiling.laneBits + tiling.runBits);
-    const bool areNodes = tiling.pieces == 1 || std::has_single_bit(static_cast<unsigned>(tiling.steps));
-    const bool lanesHoldSteps =
-        tiling.steps == 1 || (tiling.steps <= 4 && tiling.laneBits >= reduce::cuda::kStepBits);
+    const std::int64_t pieceItems = std::int64_t{1} << (tiling.laneBits + tiling.runBits);
     return tiling.pieces == math::CeilDiv(tiling.n, pieceItems) &&
-           tiling.groups << tiling.rowBits >= tiling.rows && areNodes && lanesHoldSteps &&
-           tiling.Threads() <= 1024 && tiling.SharedBytes() <= limits.sharedBytesPerBlock;
+           tiling.groups << tiling.rowBits >= tiling.rows && tiling.Threads() <= 1024 &&
+           tiling.SharedBytes() <= limits.sharedBytesPerBlock;
 }
 
 TEST(ReducePlanTest, FitsEveryCard) {

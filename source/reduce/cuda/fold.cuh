@@ -24,30 +24,23 @@ template <class Op, class State = typename Op::State>
 __global__ void __launch_bounds__(kMaxThreads)
     FoldKernel(const Tiling tiling, const Op op, const State* earlier, State* states) {
     const Place place(tiling, blockIdx.x);
+    const Run run = place.RunAt(tiling);
     select::AwaitEarlierKernels();
     select::AdmitNextKernel();
 
-    // Lane i keeps the state of tile i.
-    State kept = op.Identity();
-#pragma unroll 1
-    for (int step = 0; step < tiling.steps; ++step) {
-        const Run run = place.RunAt(tiling, step);
-        State state = op.Identity();
-        if (earlier == nullptr) {
-            if (__any_sync(kFullWarp, run.count > 0)) state = op.Leaf(tiling, run);
-        } else if (run.count > 0) {
-            state = earlier[run.row * tiling.n + run.first];
-        }
-        state = place.Climb(op, state, tiling.laneBits);
-        if (place.lane == step) kept = state;
+    State state = op.Identity();
+    if (earlier == nullptr) {
+        if (__any_sync(kFullWarp, run.count > 0)) state = op.Leaf(tiling, run);
+    } else if (run.count > 0) {
+        state = earlier[run.row * tiling.n + run.first];
     }
-    if (tiling.steps > 1) kept = place.Climb(op, kept, kStepBits);
+    state = place.Climb(op, state, tiling.laneBits);
 
     if (place.lane != 0 || place.row >= tiling.rows) return;
     if constexpr (Op::kFinishes) {
-        if (states == nullptr) return op.Finish(place.row, kept);
+        if (states == nullptr) return op.Finish(place.row, state);
     }
-    states[place.row * tiling.pieces + place.piece] = kept;
+    states[place.row * tiling.pieces + place.piece] = state;
 }
 
 // Launches a fold and its merges, until at most `mostPieces` states of a row are left. `scratch` holds

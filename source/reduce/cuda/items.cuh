@@ -18,6 +18,19 @@ struct Items {
         VisitElementType<Source>(input.type, [&]<class T>(T) { LoadAs<T>(tiling, input, run); });
     }
 
+    // Load as a kernel's first step. A second pass need not wait for the first, which only reads the input,
+    // and which admitted it only after the input's writer had ended. So its loads overlap the first's tail.
+    __device__ void LoadAndAwait(const Tiling& tiling, const RowView& input, const Run& run,
+                                 bool isSecondPass) {
+        const auto await = [] {
+            select::AwaitEarlierKernels();
+            select::AdmitNextKernel();
+        };
+        if (!isSecondPass) await();
+        Load(tiling, input, run);
+        if (isSecondPass) await();
+    }
+
     // All threads call it, as their last use of shared memory.
     __device__ void Store(const Tiling& tiling, const RowView& output, const Run& run) const {
         VisitElementType<Wide>(output.type, [&]<class T>(T) { StoreAs<T>(tiling, output, run); });

@@ -46,9 +46,8 @@ struct Place {
     // For a second pass, which starts with what the first has left in the cache.
     __device__ static Place FromTheEnd(const Tiling& tiling) { return {tiling, gridDim.x - 1 - blockIdx.x}; }
 
-    __device__ Run RunAt(const Tiling& tiling, int step = 0) const {
-        const std::int64_t tile = std::int64_t{piece} * tiling.steps + step;
-        const std::int64_t first = ((tile << tiling.laneBits) + lane) << tiling.runBits;
+    __device__ Run RunAt(const Tiling& tiling) const {
+        const std::int64_t first = ((std::int64_t{piece} << tiling.laneBits) + lane) << tiling.runBits;
         return {row, first, row < tiling.rows ? Clamp(tiling.n - first, 1 << tiling.runBits) : 0};
     }
 

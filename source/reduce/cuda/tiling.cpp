@@ -16,8 +16,6 @@ using math::CeilDiv;
 
 constexpr int kUsualThreadBits = 8;
 
-constexpr int kMaxSteps = 1 << kStepBits;
-
 int BitsFor(std::int64_t count) {
     return count <= 1 ? 0 : static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count - 1)));
 }
@@ -42,9 +40,7 @@ Tiling Cut(const RowView& input, int runBits, int threadBits, int wantedRowBits 
     return tiling;
 }
 
-Tiling InSteps(Tiling tiling, std::int64_t steps) {
-    tiling.steps = static_cast<int>(steps);
-    tiling.pieces = CeilDiv(tiling.pieces, steps);
+Tiling Checked(const Tiling& tiling) {
     // Only a broadcast input can be this large.
     constexpr std::int64_t kMaxBlocks = std::numeric_limits<std::int32_t>::max();
     if (tiling.Blocks() > kMaxBlocks) {
@@ -54,23 +50,19 @@ Tiling InSteps(Tiling tiling, std::int64_t steps) {
     return tiling;
 }
 
-Tiling PlanRuns(const RowView& input, int runBits, const DeviceLimits& limits) {
-    // The kernels' registers allow a multiprocessor this many threads.
-    const std::int64_t resident = std::int64_t{limits.multiprocessors} * kMaxThreads;
-    // Whole rows save a launch. Several steps are taken only while the card is three quarters full.
-    for (int threadBits = kUsualThreadBits; threadBits <= MaxThreadBits(limits); ++threadBits) {
+// Small blocks drift apart, so that some load while others add. On an H100, 128 threads beat 256 by up to 7%
+// on rows of 50,000 16-bit items, and tie on f32. Columns need 32 threads for each lane.
+Tiling Split(const RowView& input, int runBits) {
+    return Checked(Cut(input, runBits, input.IsColumnar() ? kUsualThreadBits : kUsualThreadBits - 1));
+}
+
+// Whole rows, if they fit a block of at most 2^mostThreadBits threads.
+Tiling PlanRuns(const RowView& input, int runBits, int mostThreadBits) {
+    for (int threadBits = kUsualThreadBits; threadBits <= mostThreadBits; ++threadBits) {
         const Tiling tiling = Cut(input, runBits, threadBits);
-        const bool fillsCard = 4 * tiling.groups * tiling.Threads() >= 3 * resident;
-        if (tiling.pieces <= (fillsCard ? kMaxSteps : 1)) return InSteps(tiling, tiling.pieces);
+        if (tiling.pieces == 1) return Checked(tiling);
     }
-    const Tiling tiling = Cut(input, runBits, kUsualThreadBits);
-    // More steps leave less to merge, but must not lengthen the last wave of blocks.
-    const auto stepsInAll = [&](int steps) {
-        return steps * CeilDiv(tiling.groups * CeilDiv(tiling.pieces, steps), resident / tiling.Threads());
-    };
-    int steps = kMaxSteps;
-    while (stepsInAll(steps) > stepsInAll(1) + stepsInAll(1) / 16) steps /= 2;
-    return InSteps(tiling, steps);
+    return Split(input, runBits);
 }
 
 }  // namespace
@@ -80,18 +72,19 @@ Tiling PlanMap(const RowView& input, const DeviceLimits& limits) {
     for (int rowBits = kWarpBits; rowBits >= BitsFor(kSectorBytes / UnitSize(input.type)); --rowBits) {
         for (int threadBits = kUsualThreadBits; threadBits <= MaxThreadBits(limits); ++threadBits) {
             const Tiling tiling = Cut(input, RunBits(input), threadBits, rowBits);
-            if (tiling.pieces == 1) return InSteps(tiling, 1);
+            if (tiling.pieces == 1) return Checked(tiling);
         }
     }
-    return InSteps(Cut(input, RunBits(input), kUsualThreadBits), 1);
+    return Split(input, RunBits(input));
 }
 
 Tiling PlanFold(const RowView& input, const DeviceLimits& limits) {
-    return PlanRuns(input, RunBits(input), limits);
+    // A larger block would save a launch, but lose more: 16.8 us against 15.0 on 256 rows of 32,128.
+    return PlanRuns(input, RunBits(input), std::min(kUsualThreadBits, MaxThreadBits(limits)));
 }
 
 Tiling PlanMerge(const Tiling& earlier, const DeviceLimits& limits) {
-    return PlanRuns(RowView::Dense(nullptr, X_FLOAT, earlier.rows, earlier.pieces), 0, limits);
+    return PlanRuns(RowView::Dense(nullptr, X_FLOAT, earlier.rows, earlier.pieces), 0, MaxThreadBits(limits));
 }
 
 std::size_t PieceBytes(const Tiling& tiling, std::size_t stateBytes) {

@@ -19,9 +19,8 @@ inline constexpr int kSectorBytes = 32;
 inline constexpr int kMaxThreads = 1024;
 inline constexpr int kRunBytes = 128;              // of wide items
 inline constexpr int kSlotBytes = kRunBytes + 16;  // a thread's shared memory
-inline constexpr int kStepBits = 2;                // a block folds at most 4 tiles of a row
 
-// A block takes one piece of each row of a group, in `steps` tiles. A tile has one run for each lane.
+// A block takes one piece of each row of a group. A piece has one run for each lane.
 struct Tiling {
     std::int64_t rows = 0;
     std::int64_t n = 0;
@@ -29,7 +28,6 @@ struct Tiling {
     int laneBits = 0;
     int rowBits = 0;
     bool isAcross = false;  // neighbouring threads take neighbouring rows instead of neighbouring runs
-    int steps = 1;
     std::int64_t groups = 0;
     std::int64_t pieces = 0;
 
@@ -38,7 +36,7 @@ struct Tiling {
     [[nodiscard]] std::size_t SharedBytes() const { return static_cast<std::size_t>(Threads()) * kSlotBytes; }
 };
 
-// For a kernel that writes every item, and so takes one tile: whole rows where they fit in a block's
+// For a kernel that writes every item: whole rows where they fit in a block's
 // registers.
 Tiling PlanMap(const RowView& input, const DeviceLimits& limits);
 

@@ -12,14 +12,14 @@
 namespace kbest::select {
 
 // On sm_90 a kernel may be set up while the one before it in the stream still runs. Every kernel that Launch
-// starts must call this before it touches global memory.
+// starts must call this before it writes global memory, or reads what that kernel may have written.
 __device__ inline void AwaitEarlierKernels() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
 
-// Lets the next kernel be set up now. It still waits for this one to end before it reads anything.
+// Lets the next kernel be set up now. Call it after the wait, since the next counts on older work being done.
 __device__ inline void AdmitNextKernel() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.launch_dependents;");
