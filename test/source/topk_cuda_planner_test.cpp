@@ -59,6 +59,16 @@ void ExpectWithinLimits(const Problem& problem, const CudaPlan& plan, const Devi
     EXPECT_STRNE(plan.reason, "");
 }
 
+// Without a bound, every element of an ascending row would enter its heap.
+TEST(TopKCudaPlanner, HeapsOfLongRowsStartFromABoundHoweverManyRows) {
+    for (const DeviceLimits& limits : kCards) {
+        for (int64_t rows = 8192; rows <= 1 << 23; rows *= 4) {
+            const CudaPlan plan = Planned(DenseProblem(1, 2048, rows, 8), limits, TopKAlgorithm::Heap);
+            EXPECT_GT(std::get<topk::HeapPlan>(plan.kernel).parts, 0) << rows << " rows";
+        }
+    }
+}
+
 TEST(TopKCudaPlanner, EveryPlanFitsItsCard) {
     std::mt19937_64 random(7);
     const auto upTo = [&](double most) {

@@ -202,12 +202,15 @@ CudaPlan TunedHeap(const Problem& problem, const DeviceLimits& limits) {
         const int64_t forSectors = 32 / (UnitSize(problem.dataType) * std::min<int64_t>(neighbours, 32)) * 2;
         // With 4,096 rows of 32,000, k = 8, 16 stripes take 194 and 32 take 261.
         const int64_t fill = ThreadsToFill(problem, limits) / (ThreadsToFill(problem, limits) > 16 ? 2 : 1);
-        const int64_t wanted = std::min(std::max(fill, forSectors), problem.n / (4 * problem.k));
+        // A seed costs a few percent on random rows, and saves sorted ones an insertion for every element. It
+        // takes several stripes: 81,920 ascending rows of 2,048, k = 8, take 314 with four and 1,237 with
+        // one.
+        const bool wantsSeed = problem.n >= 128 * problem.k;
+        const int64_t wanted =
+            std::min(std::max({fill, forSectors, int64_t{wantsSeed ? 4 : 1}}), problem.n / (4 * problem.k));
         const auto stripes = static_cast<int>(std::min<int64_t>(FloorPowerOfTwo(wanted), threads));
-        // A seed costs a few percent on random rows, and saves sorted ones an insertion for every element.
-        const bool isSeeded = stripes > 1 && problem.n >= 128 * problem.k;
         const HeapShape shape{threads, FloorLog2(threads / stripes),
-                              isSeeded ? (problem.n >= 1024 * problem.k ? 64 : 16) : 0};
+                              wantsSeed ? (problem.n >= 1024 * problem.k ? 64 : 16) : 0};
         const std::optional<CudaPlan> plan = PlanFor(problem, shape, limits);
         if (!plan) continue;
         const bool leavesRoom =
