@@ -62,7 +62,8 @@ public:
     }
 
 private:
-    static constexpr bool kCountsBytes = sizeof(Element) == 4;
+    static constexpr bool kCountsBytes =
+        sizeof(Element) == 4 && CUDART_VERSION >= 12010;  // 12.0 has no st.async
 
     __device__ static unsigned Address(const void* shared) {
         return static_cast<unsigned>(__cvta_generic_to_shared(shared));
