@@ -1,7 +1,6 @@
 // Shared memory starts as whatever the last kernel left there, and no result may depend on that.
 #include <gtest/gtest.h>
-#include <kbest/devices.h>
-#include <kbest/error.h>
+#include <kbest/kbest.h>  // all of it, to show that nvcc takes every header
 
 #include "support/devices.h"
 #include "support/topk_case.h"
@@ -28,7 +27,9 @@ void SoilEveryMultiprocessor() {
 TEST(TopKCudaStale, SharedMemoryOfAllOnesChangesNothing) {
     KBEST_NEED_GPU();
     for (const std::int64_t k : {8, 300, 20000}) {
-        for (const TopKAlgorithm family : FamiliesThatFit(0, X_FLOAT, k)) {
+        // nvcc 12.0 fails on a default argument inside a range-for.
+        const std::vector<TopKAlgorithm> families = FamiliesThatFit(0, X_FLOAT, k);
+        for (const TopKAlgorithm family : families) {
             for (const bool sorted : {false, true}) {
                 SoilEveryMultiprocessor();
                 ExpectTopKMatches(0, {.n = 1 << 20,

@@ -33,15 +33,16 @@ void GatherAlong(const XTensor* s, XTensor* t, const XTensor* index, int dim, co
 //   entry serves all of an axis that it lacks or has with size 1, so parents [sentences, beams] reorder a
 //   cache [sentences, beams, length, width] along dim 1.
 // These are templates so that `{}` means default options, not dim 0.
-void _Gather(const XTensor* s, XTensor* t, const XTensor* index, std::integral auto dim,
-             const GatherOptions& options = {}) {
+template <std::integral Dim>
+void _Gather(const XTensor* s, XTensor* t, const XTensor* index, Dim dim, const GatherOptions& options = {}) {
     detail::GatherAlong(s, t, index, static_cast<int>(dim), options);
 }
-void Gather(InputTensor s, OutputTensor t, InputTensor index, std::integral auto dim,
-            const GatherOptions& options = {}) {
+template <std::integral Dim>
+void Gather(InputTensor s, OutputTensor t, InputTensor index, Dim dim, const GatherOptions& options = {}) {
     _Gather(s.tensor, t.tensor, index.tensor, dim, options);
 }
-XTensor Gather(InputTensor s, InputTensor index, std::integral auto dim, const GatherOptions& options = {}) {
+template <std::integral Dim>
+XTensor Gather(InputTensor s, InputTensor index, Dim dim, const GatherOptions& options = {}) {
     XTensor t;
     _Gather(s.tensor, &t, index.tensor, dim, options);
     return t;

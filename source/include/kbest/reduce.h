@@ -77,35 +77,39 @@ void ArgMax(const XTensor& a, OutputTensor index, int dim, const ArgMaxOptions& 
 XTensor ArgMax(const XTensor& a, int dim, const ArgMaxOptions& options = {});
 
 // NiuTensor's forms of ReduceSum. Some are templates so that a braced list always means options.
+// Their parameters are spelled out, since nvcc 12.0 crashes on the short form.
 inline void _ReduceSum(const XTensor* a, XTensor* b, int dim, const XTensor* shift = nullptr,
                        double power = 1, bool isExp = false) {
     _ReduceSum(a, b, dim, ReduceSumOptions{.shift = shift, .power = power, .isExp = isExp});
 }
-void ReduceSum(const XTensor& a, OutputTensor b, int dim, const std::derived_from<XTensor> auto& shift,
-               double power = 1, bool isExp = false) {
+template <std::derived_from<XTensor> Shift>
+void ReduceSum(const XTensor& a, OutputTensor b, int dim, const Shift& shift, double power = 1,
+               bool isExp = false) {
     _ReduceSum(&a, b.tensor, dim, &shift, power, isExp);
 }
-void ReduceSum(const XTensor& a, OutputTensor b, int dim, std::convertible_to<double> auto power,
-               bool isExp = false) {
+template <std::convertible_to<double> Power>
+void ReduceSum(const XTensor& a, OutputTensor b, int dim, Power power, bool isExp = false) {
     _ReduceSum(&a, b.tensor, dim, nullptr, static_cast<double>(power), isExp);
 }
-XTensor ReduceSum(const XTensor& a, int dim, const std::derived_from<XTensor> auto& shift, double power = 1,
-                  bool isExp = false) {
+template <std::derived_from<XTensor> Shift>
+XTensor ReduceSum(const XTensor& a, int dim, const Shift& shift, double power = 1, bool isExp = false) {
     return ReduceSum(a, dim, ReduceSumOptions{.shift = &shift, .power = power, .isExp = isExp});
 }
-XTensor ReduceSum(const XTensor& a, int dim, std::convertible_to<double> auto power, bool isExp = false) {
+template <std::convertible_to<double> Power>
+XTensor ReduceSum(const XTensor& a, int dim, Power power, bool isExp = false) {
     return ReduceSum(a, dim, ReduceSumOptions{.power = static_cast<double>(power), .isExp = isExp});
 }
 
 // The sum of (x - shift)^2, for floats. A null shift is 0.
 void _ReduceSumSquared(const XTensor* a, XTensor* b, int dim, const XTensor* shift,
                        const ReduceOptions& options = {});
-void ReduceSumSquared(const XTensor& a, OutputTensor b, int dim, const std::derived_from<XTensor> auto& shift,
+template <std::derived_from<XTensor> Shift>
+void ReduceSumSquared(const XTensor& a, OutputTensor b, int dim, const Shift& shift,
                       const ReduceOptions& options = {}) {
     _ReduceSumSquared(&a, b.tensor, dim, &shift, options);
 }
-XTensor ReduceSumSquared(const XTensor& a, int dim, const std::derived_from<XTensor> auto& shift,
-                         const ReduceOptions& options = {}) {
+template <std::derived_from<XTensor> Shift>
+XTensor ReduceSumSquared(const XTensor& a, int dim, const Shift& shift, const ReduceOptions& options = {}) {
     XTensor b;
     _ReduceSumSquared(&a, &b, dim, &shift, options);
     return b;
@@ -115,12 +119,14 @@ XTensor ReduceSumSquared(const XTensor& a, int dim, const std::derived_from<XTen
 // which estimates the standard deviation. A null mean is 0.
 void _ReduceVariance(const XTensor* a, XTensor* b, int dim, const XTensor* mean, bool isL1Normed = false,
                      const ReduceOptions& options = {});
-void ReduceVariance(const XTensor& a, OutputTensor b, int dim, const std::derived_from<XTensor> auto& mean,
-                    bool isL1Normed = false, const ReduceOptions& options = {}) {
+template <std::derived_from<XTensor> Shift>
+void ReduceVariance(const XTensor& a, OutputTensor b, int dim, const Shift& mean, bool isL1Normed = false,
+                    const ReduceOptions& options = {}) {
     _ReduceVariance(&a, b.tensor, dim, &mean, isL1Normed, options);
 }
-XTensor ReduceVariance(const XTensor& a, int dim, const std::derived_from<XTensor> auto& mean,
-                       bool isL1Normed = false, const ReduceOptions& options = {}) {
+template <std::derived_from<XTensor> Shift>
+XTensor ReduceVariance(const XTensor& a, int dim, const Shift& mean, bool isL1Normed = false,
+                       const ReduceOptions& options = {}) {
     XTensor b;
     _ReduceVariance(&a, &b, dim, &mean, isL1Normed, options);
     return b;
@@ -169,7 +175,8 @@ auto ReduceMin(const Items& items) -> decltype(ReduceMin(std::data(items), std::
 }
 
 // A pointer would convert to a new tensor without a's values. Pass *a, or call the form with an underscore.
-void ReduceSum(const XTensor* a, const auto&...) = delete;
+template <class... Rest>
+void ReduceSum(const XTensor* a, const Rest&...) = delete;
 void ReduceSum(const XTensor* a, int, const ReduceSumOptions&) = delete;
 void ReduceSum(const XTensor* a, OutputTensor, int, const ReduceSumOptions&) = delete;
 void ReduceMean(const XTensor* a, int, const ReduceOptions& = {}) = delete;

@@ -41,8 +41,8 @@ inline XTensor SumDim(InputTensor a, InputTensor b, int n, Coefficient beta) {
     return SumDim(a, b, n, {.beta = beta.value});
 }
 // The flag only allows the result to reuse a's memory, and here it never does.
-XTensor SumDim(InputTensor a, InputTensor b, int n, std::same_as<bool> auto /*inPlace*/,
-               Coefficient beta = 1) {
+template <std::same_as<bool> Flag>
+XTensor SumDim(InputTensor a, InputTensor b, int n, Flag /*inPlace*/, Coefficient beta = 1) {
     return SumDim(a, b, n, beta);
 }
 

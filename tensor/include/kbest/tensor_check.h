@@ -15,8 +15,9 @@ bool _CheckData(const XTensor* tensor, const void* expected, std::int64_t num, s
 // NaN matches only NaN.
 bool CheckDataNear(const XTensor* tensor, const void* expected, std::int64_t num, double tolerance,
                    std::int64_t beg = 0);
-bool _CheckData(const XTensor* tensor, const void* expected, std::int64_t num,
-                std::floating_point auto tolerance, std::int64_t beg = 0) {
+template <std::floating_point Real>
+bool _CheckData(const XTensor* tensor, const void* expected, std::int64_t num, Real tolerance,
+                std::int64_t beg = 0) {
     return CheckDataNear(tensor, expected, num, tolerance, beg);
 }
 
