@@ -27,9 +27,7 @@ void SoilEveryMultiprocessor() {
 TEST(TopKCudaStale, SharedMemoryOfAllOnesChangesNothing) {
     KBEST_NEED_GPU();
     for (const std::int64_t k : {8, 300, 20000}) {
-        // nvcc 12.0 fails on a default argument inside a range-for.
-        const std::vector<TopKAlgorithm> families = FamiliesThatFit(0, X_FLOAT, k);
-        for (const TopKAlgorithm family : families) {
+        for (const TopKAlgorithm family : FamiliesThatFit(0, X_FLOAT, k)) {
             for (const bool sorted : {false, true}) {
                 SoilEveryMultiprocessor();
                 ExpectTopKMatches(0, {.n = 1 << 20,

@@ -81,8 +81,8 @@ struct TopKVectors {
 };
 
 // The best k of n items in host memory. The type of k is deduced so that TopK(array, 5, {}) is the next form.
-template <Element T>
-TopKVectors<T> TopK(const T* items, std::int64_t n, std::integral auto k, const TopKOptions& options = {}) {
+template <Element T, std::integral Count>
+TopKVectors<T> TopK(const T* items, std::int64_t n, Count k, const TopKOptions& options = {}) {
     const auto wanted = static_cast<std::int64_t>(k);
     const std::int64_t slots = wanted >= 0 && wanted <= n ? wanted : 0;  // a bad k is reported below
     TopKVectors<T> best{std::vector<T>(static_cast<std::size_t>(slots)),
