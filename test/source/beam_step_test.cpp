@@ -134,6 +134,13 @@ TEST_P(BeamStepTest, TakesALargeVocabulary) {
     Check(c, {10, 128});
 }
 
+// A GPU joins 256 chunks' sums at a time, and rescales the total when a later round raises the maximum.
+TEST_P(BeamStepTest, NormalisesRowsOfSeveralRoundsOfChunks) {
+    for (const Kind kind : {Kind::Bell, Kind::Ascending, Kind::Last}) {
+        for (const int words : {262145, 600001}) Check(BeamCase(1, 2, words, kind), {4, 129});
+    }
+}
+
 TEST_P(BeamStepTest, TakesAnyNumberOfBeams) {
     for (const int beams : {1, 2, 5, 8, 9, 31, 32, 33, 64, 129, 300, 1024, 1025, 2500}) {
         for (const int words : {1, 5, beams <= 300 ? 1100 : 40}) {
