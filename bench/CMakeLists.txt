@@ -1,10 +1,10 @@
-# The GPU benchmark's libraries (see docs/benchmarks.md), the CPU benchmark and the tuning tools.
-add_subdirectory(cpu)
-
+# The benchmark's libraries, which the target kbest_bench builds, and the tuning tool. See docs/benchmarks.md.
 include(native/Contender.cmake)
-kbest_add_bench_module(operators native/operators.cpp)
+kbest_add_bench_module(operators native/operators.cpp native/maximum.cpp)
 kbest_configure_target(bench_operators)
-target_link_libraries(bench_operators PRIVATE kbest::kbest OpenMP::OpenMP_CXX)
+target_include_directories(bench_operators PRIVATE ${PROJECT_SOURCE_DIR}/source)
+target_link_libraries(bench_operators PRIVATE kbest::kbest hwy::hwy OpenMP::OpenMP_CXX)
+add_custom_target(kbest_bench DEPENDS bench_operators)
 
 if(KBEST_CUDA)
   kbest_add_contender(kbest native/kbest.cpp native/host_cost.cpp native/empty_kernel.cu)
@@ -12,12 +12,9 @@ if(KBEST_CUDA)
   kbest_add_contender(cub_sort native/cub_sort.cu)
   target_link_libraries(bench_kbest PRIVATE kbest::kbest)
 
-  add_custom_target(bench_gpu)
-  add_dependencies(bench_gpu bench_operators)
-  add_dependencies(bench_operators bench_floor)
   foreach(target bench_kbest bench_floor bench_cub_sort)
     kbest_configure_target(${target})
-    add_dependencies(bench_gpu ${target})
+    add_dependencies(kbest_bench ${target})
   endforeach()
 
   add_subdirectory(tune)

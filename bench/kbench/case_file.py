@@ -8,6 +8,7 @@ from .cases import DATA_KINDS, DTYPES, Case, Recorded
 from .csv_input import InputError, number, one_of, read_rows, whole_number
 
 BUNDLED_CASES = Path(__file__).parent.parent / "cases.csv"
+CPU_CASES = BUNDLED_CASES.with_name("cpu-cases.csv")  # further shapes, at the edges of the CPU's kernels
 CASE_COLUMNS = [f.name for f in (*fields(Case), *fields(Recorded)) if f.name != "recorded"]
 _LONGEST_ROW = 2**31 - 1
 _SHORT_NAMES = {info.long_name: name for name, info in DTYPES.items()}

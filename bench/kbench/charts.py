@@ -21,12 +21,14 @@ _SERIES: tuple[tuple[str, str, str, Callable[[Comparison], float | None]], ...] 
 
 
 def draw(results: Results, use_recorded: bool, folder: Path) -> None:
-    """Writes cases.png and sweep.png, each if its suite has times."""
-    gpu = next((outcome.gpu for outcome in results.values() if outcome.gpu), "")
+    """Writes cases.png and sweep.png, each if TopK's suite has times on a GPU."""
+    machine = next((outcome.machine for outcome in results.values() if outcome.machine), "")
     for suite, chart in ((CASES, _cases_chart), (SWEEP, _sweep_chart)):
-        if timed := [c for c in compare(results, suite, use_recorded) if c.over_floor]:
+        if timed := [
+            c for c in compare(results, suite, use_recorded) if c.over_baseline and not c.job.threads
+        ]:
             figure = chart(timed)
-            figure.suptitle(f"Time over the floor of one read, lower is better ({gpu})")
+            figure.suptitle(f"Time over the floor of one read, lower is better ({machine})")
             figure.savefig(folder / f"{suite}.png", dpi=100)
 
 
@@ -42,7 +44,7 @@ def _cases_chart(comparisons: list[Comparison]) -> Figure:
     for axes, is_sorted in zip(figure.subplots(1, 2, sharex=True, sharey=True), (True, False), strict=True):
         rows = [(y, orders[is_sorted]) for y, orders in enumerate(cases.values()) if is_sorted in orders]
         for label, marker, colour, time in _SERIES:
-            if points := [(us / c.floor_us, y) for y, c in rows if (us := time(c)) and c.floor_us]:
+            if points := [(us / c.baseline.us, y) for y, c in rows if (us := time(c)) and c.baseline]:
                 xs, ys = zip(*points, strict=True)
                 axes.plot(xs, ys, marker, color=colour, label=label)
         axes.axvline(1, color="black", linewidth=0.8)
@@ -67,7 +69,7 @@ def _sweep_chart(comparisons: list[Comparison]) -> Figure:
     for axes, (label, position) in zip(panels, views.items(), strict=True):
         for marker, name, strided in (("o", "last axis", False), ("^", "strided axis", True)):
             chosen = [c for c in comparisons if (c.job.case.inner > 1) == strided]
-            xs, ys = [position(c) for c in chosen], [c.over_floor or 0 for c in chosen]
+            xs, ys = [position(c) for c in chosen], [c.over_baseline or 0 for c in chosen]
             ks = [c.job.case.k for c in chosen]
             dots = axes.scatter(xs, ys, s=22, c=ks, marker=marker, norm=colours, alpha=0.8, label=name)
         axes.axhline(1, color="black", linewidth=0.8)

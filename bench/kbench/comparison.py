@@ -1,10 +1,10 @@
-"""Puts kbest's times beside the floor and the best peers."""
+"""Puts kbest's times beside the baseline and the best peers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from .cases import Case, Recorded
-from .results import FLOOR, FORCED, KBEST, PEERS, TORCH, Job, Results
+from .results import BASELINES, FLOOR, FORCED, KBEST, PEERS, TOPK, TORCH, Job, Results
 
 RECORDED_MARK = "*"
 
@@ -20,7 +20,7 @@ class Comparison:
 
     job: Job
     us: float | None
-    floor_us: float | None
+    baseline: Time | None
     torch_us: float | None
     peer: Time | None
     forced: Time | None
@@ -30,18 +30,20 @@ class Comparison:
         return self.peer.us / self.us if self.peer and self.us else None
 
     @property
-    def over_floor(self) -> float | None:
-        return self.us / self.floor_us if self.us and self.floor_us else None
+    def over_baseline(self) -> float | None:
+        return self.us / self.baseline.us if self.us and self.baseline else None
 
 
-def compare(results: Results, suite: str, use_recorded: bool = True) -> list[Comparison]:
-    jobs = [job for job in results if job.suite == suite and job.contender == KBEST]
+def compare(results: Results, suite: str, use_recorded: bool = True, op: str = TOPK) -> list[Comparison]:
+    jobs = [job for job in results if (job.op, job.suite, job.contender) == (op, suite, KBEST)]
     return [_compare(results, job, job.case.recorded if use_recorded else Recorded()) for job in jobs]
 
 
 def _compare(results: Results, job: Job, recorded: Recorded) -> Comparison:
     def fresh(names: tuple[str, ...], orders: tuple[bool, ...] = (job.is_sorted,)) -> list[Time]:
-        found = ((name, results.get(Job(job.suite, job.case, name, o))) for name in names for o in orders)
+        found = (
+            (name, results.get(replace(job, contender=name, is_sorted=o))) for name in names for o in orders
+        )
         return [Time(outcome.us, name) for name, outcome in found if outcome and outcome.us]
 
     def quoted(us: float | None, by: str) -> list[Time]:
@@ -52,12 +54,12 @@ def _compare(results: Results, job: Job, recorded: Recorded) -> Comparison:
     peers += quoted(recorded.torch_us, TORCH) + quoted(recorded.best_sorted_us, recorded.best_sorted_by)
     if not job.is_sorted:
         peers += quoted(recorded.best_unsorted_us, recorded.best_unsorted_by)
-    floors = fresh((FLOOR,), (True,)) + quoted(recorded.floor_us, FLOOR)
+    baselines = fresh(BASELINES, (True,)) + quoted(recorded.floor_us, FLOOR)
     torch = fresh((TORCH,))
     return Comparison(
         job=job,
         us=results[job].us,
-        floor_us=min(floors).us if floors else None,
+        baseline=min(baselines, default=None),
         torch_us=torch[0].us if torch else None,
         peer=min(peers, default=None),
         forced=min(fresh(FORCED), default=None),

@@ -1,48 +1,60 @@
 """A contender bound to one job's inputs, with outputs and scratch of its own."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 
 from .cases import DTYPES
-from .native import Call, HostCost, Library
+from .native import Call, HostCost, Library, OperatorCall
+from .operators import TOP_P, beams_of
 from .results import FORCED, Job
+
+# An operator's outputs by name. The native libraries take "values", "index" and "parents".
+Answer = dict[str, torch.Tensor]
 
 
 class Contender(ABC):
     plan = ""
     scratch_bytes: int | None = None
 
-    def __init__(self, job: Job, inputs: Sequence[torch.Tensor], index_type: torch.dtype) -> None:
-        self._inputs = inputs
-        self.values = inputs[0].new_empty((job.case.outer, job.case.k, job.case.inner))
-        self.index = torch.empty_like(self.values, dtype=index_type)
+    def __init__(self, answer: Answer) -> None:
+        self.answer = answer
 
     @abstractmethod
     def run(self, which: int) -> None:
         """Enqueues a call on that input."""
 
+    def repeat(self, which: int, times: int) -> None:
+        for _ in range(times):
+            self.run(which)
+
     def poison(self) -> None:
-        self.values.fill_(-99)
-        self.index.fill_(-1)
+        for tensor in self.answer.values():
+            tensor.fill_(torch.nan if tensor.is_floating_point() else -1)
 
 
-class TorchContender(Contender):
-    def __init__(self, job: Job, inputs: Sequence[torch.Tensor]) -> None:
-        super().__init__(job, inputs, torch.int64)
-        self._job = job
+class InPython(Contender):
+    """`call(which)` may return its answer, which is then checked."""
+
+    def __init__(self, call: Callable[[int], object]) -> None:
+        super().__init__({})
+        self._call = call
 
     def run(self, which: int) -> None:
-        # Without a trailing axis of one, as a user would call it.
-        source, values, index = (t.squeeze(2) for t in (self._inputs[which], self.values, self.index))
-        torch.topk(source, self._job.case.k, dim=1, sorted=self._job.is_sorted, out=(values, index))
+        result = self._call(which)
+        self.answer = result if isinstance(result, dict) else {}
 
 
-class NativeContender(Contender):
-    def __init__(self, job: Job, inputs: Sequence[torch.Tensor], library: Library, stream: int) -> None:
-        super().__init__(job, inputs, torch.int32)
+class NativeTopK(Contender):
+    """A library that implements bench/native/contender.h."""
+
+    def __init__(
+        self, job: Job, inputs: Sequence[torch.Tensor], answer: Answer, library: Library, stream: int
+    ) -> None:
+        super().__init__(answer)
         case = job.case
+        self._inputs = inputs
         self._library = library
         self._call = Call(
             outer=case.outer,
@@ -54,14 +66,13 @@ class NativeContender(Contender):
             algorithm=FORCED.index(job.contender) + 1 if job.contender in FORCED else 0,
             sorted=job.is_sorted,
             input=inputs[0].data_ptr(),
-            values=self.values.data_ptr(),
-            index=self.index.data_ptr(),
             stream=stream,
+            **{part: tensor.data_ptr() for part, tensor in answer.items()},
         )
         self.plan = library.prepare(self._call)
         self.scratch_bytes = self._call.scratch_bytes
         # Never empty: CUB takes a null pointer for a question about the size.
-        self._scratch = self.values.new_zeros(max(self._call.scratch_bytes, 1), dtype=torch.uint8)
+        self._scratch = inputs[0].new_zeros(max(self._call.scratch_bytes, 1), dtype=torch.uint8)
         self._call.scratch = self._scratch.data_ptr()
 
     def run(self, which: int) -> None:
@@ -70,3 +81,45 @@ class NativeContender(Contender):
 
     def host_cost(self) -> HostCost:
         return self._library.host_cost(self._call)
+
+
+class NativeOperator(Contender):
+    """One of bench/native/operators.cpp. `tensors` has its answer, and any input but the first."""
+
+    def __init__(
+        self,
+        name: str,
+        job: Job,
+        inputs: Sequence[torch.Tensor],
+        tensors: Answer,
+        library: Library,
+        stream: int,
+    ) -> None:
+        super().__init__({part: tensor for part, tensor in tensors.items() if part != "beam_scores"})
+        case = job.case
+        self._inputs = inputs
+        self._library = library
+        if job.vectors:
+            library.use_vectors(job.vectors)
+        self._call = OperatorCall(
+            name=name.encode(),
+            outer=case.outer,
+            n=case.n,
+            inner=case.inner,
+            k=case.k,
+            beams=beams_of(case),
+            top_p=TOP_P,
+            data_type=DTYPES[case.dtype].code,
+            device=-1 if job.threads else 0,
+            threads=job.threads,
+            stream=stream,
+            **{part: tensor.data_ptr() for part, tensor in tensors.items()},
+        )
+
+    def run(self, which: int) -> None:
+        self.repeat(which, 1)
+
+    def repeat(self, which: int, times: int) -> None:
+        self._call.input = self._inputs[which].data_ptr()
+        self._call.repeats = times
+        self._library.run(self._call)

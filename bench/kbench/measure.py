@@ -2,35 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
 import torch
 
-from .cases import Case
-from .check import Reference
-from .contenders import Contender, NativeContender, TorchContender
-from .data import input_count, make_input
-from .native import Library, NativeError, NotBuiltError, UnsupportedError
-from .results import FAILED, FLOOR, KBEST, NOT_BUILT, OK, OURS, PLAIN, TORCH, UNSUPPORTED, WRONG, Job, Outcome
+from .contenders import Contender, NativeTopK
+from .native import NativeError, NotBuiltError, UnsupportedError
+from .results import FAILED, NOT_BUILT, OK, PLAIN, UNSUPPORTED, WRONG, Job, Outcome
 from .timing import Machine
-
-
-class _Workload:
-    def __init__(self, case: Case, device: torch.device) -> None:
-        self.case = case
-        self.inputs = [make_input(case, device, seed) for seed in range(input_count(case))]
-
-    @cached_property
-    def reference(self) -> Reference:
-        return Reference(self.inputs[0], self.case.k)
+from .work import Work, make_work
 
 
 class Measurer:
     def __init__(self, machine: Machine, folders: Sequence[Path]) -> None:
         self._machine = machine
         self._folders = folders
-        self._workload: _Workload | None = None
+        self._work: Work | None = None
 
     def __call__(self, job: Job) -> Outcome:
         """Raises only when this process can no longer be trusted with the GPU."""
@@ -43,34 +30,22 @@ class Measurer:
         except (NativeError, torch.OutOfMemoryError) as error:
             outcome = Outcome(FAILED, note=str(error))
         self._machine.synchronize()  # a sticky error belongs to this job, not the next
-        return replace(outcome, gpu=self._machine.description)
+        return replace(outcome, machine=self._machine.description)
 
     def _measure(self, job: Job) -> Outcome:
-        name = KBEST if job.contender in OURS else job.contender
-        library = None if name == TORCH else Library(name, self._folders)
-        workload = self._load(job.case)
-        contender: Contender
-        if library is None:
-            contender = TorchContender(job, workload.inputs)
-        else:
-            contender = NativeContender(job, workload.inputs, library, self._machine.stream)
-
-        def fault() -> str | None:
-            if name == FLOOR:
-                return None
-            return workload.reference.fault(contender.values, contender.index, job.is_sorted, name == KBEST)
-
+        work = self._load(job)
+        contender = work.contender(job, self._folders, self._machine.stream)
         contender.poison()
         contender.run(0)
-        if problem := fault():
+        if problem := work.check(job, contender.answer):
             return Outcome(WRONG, note=f"{problem}. {contender.plan}")
-        outcome = self._time(job, contender)
-        if problem := fault():
+        outcome = self._time(job, contender, len(work.inputs))
+        if problem := work.check(job, contender.answer):
             return Outcome(WRONG, note=f"after repeated calls, {problem}. {contender.plan}")
         return replace(outcome, scratch_bytes=contender.scratch_bytes, note=contender.plan)
 
-    def _time(self, job: Job, contender: Contender) -> Outcome:
-        if job.contender == PLAIN and isinstance(contender, NativeContender):
+    def _time(self, job: Job, contender: Contender, inputs: int) -> Outcome:
+        if job.contender == PLAIN and isinstance(contender, NativeTopK):
             contender.poison()
             self._machine.synchronize()  # plain calls go to another stream
             cost = contender.host_cost()
@@ -81,11 +56,11 @@ class Measurer:
                 launches_us=cost.launches_us,
                 end_to_end_us=cost.end_to_end_us,
             )
-        return Outcome(OK, us=self._machine.time(contender.run, input_count(job.case), contender.poison))
+        return Outcome(OK, us=self._machine.time(contender, inputs))
 
-    def _load(self, case: Case) -> _Workload:
-        case = replace(case, family="")  # families share the inputs of a shape
-        if self._workload is None or self._workload.case != case:
-            self._workload = None  # frees the old inputs first
-            self._workload = _Workload(case, self._machine.device)
-        return self._workload
+    def _load(self, job: Job) -> Work:
+        case = replace(job.case, family="")  # families share the inputs of a shape
+        if self._work is None or (self._work.op, self._work.case) != (job.op, case):
+            self._work = None  # frees the old inputs first
+            self._work = make_work(job.op, case, self._machine.device)
+        return self._work

@@ -39,6 +39,22 @@ class Call(ctypes.Structure):
     )
 
 
+class OperatorCall(ctypes.Structure):
+    """Mirrors bench/native/operators.cpp."""
+
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        *((name, ctypes.c_int64) for name in ("outer", "n", "inner", "k", "beams")),
+        ("top_p", ctypes.c_float),
+        *((name, ctypes.c_int) for name in ("data_type", "device", "threads")),
+        *(
+            (name, ctypes.c_void_p)
+            for name in ("input", "beam_scores", "values", "index", "parents", "stream")
+        ),
+        ("repeats", ctypes.c_int),
+    )
+
+
 class HostCost(ctypes.Structure):
     """Mirrors bench/native/host_cost.cpp."""
 
@@ -74,6 +90,9 @@ class Library:
         cost = HostCost()
         self._check(self._library.BenchHostCost(ctypes.byref(call), ctypes.byref(cost)))
         return cost
+
+    def use_vectors(self, name: str) -> None:
+        self._check(self._library.BenchUseVectors({"avx512": "avx3"}.get(name, name).upper().encode()))
 
     def _message(self) -> str:
         return str(self._library.BenchMessage(), "utf-8", "replace")

@@ -2,68 +2,98 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from .cases import Case
 from .comparison import RECORDED_MARK, Comparison, by_case, compare
-from .results import FAILED, FLOOR, FORCED, NOT_BUILT, OURS, PLAIN, SKIPPED, WRONG, Job, Outcome, Results
-from .suites import CASES, HOST, SWEEP
-from .targets import PLANNER_SLACK, Verdict, host_overhead, judge
+from .operators import OPERATORS
+from .results import (
+    FAILED,
+    FLOOR,
+    FORCED,
+    KBEST,
+    NOT_BUILT,
+    OURS,
+    PLAIN,
+    SKIPPED,
+    TOPK,
+    WRONG,
+    Job,
+    Outcome,
+    Results,
+)
+from .suites import CASES, DATA, HOST, SWEEP
 
 Table = list[list[str]]
 
-VERDICTS = {True: "met", False: "MISSED", None: "not run"}
+_PLANNER_SLACK = 1.15
 _WORST_SHOWN = 10
 
 
-def summary(results: Results, use_recorded: bool, most: int | None = None) -> str:
-    """With `most`, each list is cut to that many lines."""
+def summary(results: Results, use_recorded: bool, most: int | None = None, markdown: bool = False) -> str:
+    """With `most`, each list of exceptions is cut to that many lines."""
+    draw = _piped if markdown else _aligned
+    blocks = []
+    for threads, vectors in dict.fromkeys((job.threads, job.vectors) for job in results):
+        own = {
+            job: outcome
+            for job, outcome in results.items()
+            if (job.threads, job.vectors) == (threads, vectors)
+        }
+        where = f"CPU threads: {threads} {vectors}".strip() if threads else "GPU"
+        for title, lines in _sections(own, use_recorded, draw, most).items():
+            if lines:
+                blocks.append("\n".join([f"## {title} ({where})", *[""] * markdown, *lines]))
+    text = "\n\n".join(blocks)
+    return text.replace(RECORDED_MARK, "\\" + RECORDED_MARK) if markdown else text
+
+
+def _sections(
+    results: Results, use_recorded: bool, draw: Callable[[Table], list[str]], most: int | None
+) -> dict[str, list[str]]:
     sweep = compare(results, SWEEP)
-    slower = [c for c in sweep if c.us and c.forced and c.us > PLANNER_SLACK * c.forced.us]
+    slower = [c for c in sweep if c.us and c.forced and c.us > _PLANNER_SLACK * c.forced.us]
     slower.sort(key=lambda c: c.forced.us / c.us if c.forced and c.us else 0)
-    worst = sorted((c for c in sweep if c.over_floor), key=lambda c: -(c.over_floor or 0))[:_WORST_SHOWN]
-    sections = {
-        "Sweep: over 15% slower than a forced family": aligned(_sweep_table(results, slower), most),
-        "Sweep: the worst times over the floor": aligned(_sweep_table(results, worst)),
-        "Cases, in us": aligned(_case_table(results, use_recorded)),
-        "Notes": _notes(results, use_recorded),
-        "Problems": _cut(problems(results), most),
-        "Targets": [line for verdict in judge(results, use_recorded) for line in _verdict(verdict, most)],
-    }
-    return "\n\n".join("\n".join([f"== {title}", *lines]) for title, lines in sections.items() if lines)
-
-
-def markdown(results: Results, use_recorded: bool) -> str:
-    verdicts = [[v.goal, v.figure, VERDICTS[v.met].lower()] for v in judge(results, use_recorded)]
+    worst = sorted((c for c in sweep if c.over_baseline), key=lambda c: -(c.over_baseline or 0))
+    others = [
+        c
+        for op in OPERATORS
+        if op != TOPK
+        for suite in (CASES, SWEEP)
+        for c in compare(results, suite, op=op)
+    ]
     losses = [
-        f"- {c.job}: {c.peer.by} takes {c.peer.us:.1f} µs, kbest {c.us:.1f} µs"
-        for c in compare(results, CASES, use_recorded)
+        f"- {c.job.op} {_label(c.job)}: {c.peer.by} takes {c.peer.us:.1f} us, kbest {c.us:.1f} us"
+        for c in compare(results, CASES, use_recorded) + others
         if c.peer and c.us and c.peer.us < c.us
     ]
-    blocks = [
-        piped(_case_table(results, use_recorded)),
-        [f"- {note}" for note in _notes(results, use_recorded)],
-        piped([["Target", "Figure", "Result"], *verdicts]),
-        ["Cases where a peer wins:", "", *losses]
-        if losses
-        else ["No peer wins a case that kbest was timed on."],
-    ]
-    return "\n\n".join("\n".join(lines) for lines in blocks if lines).replace(
-        RECORDED_MARK, "\\" + RECORDED_MARK
-    )
+    return {
+        "Sweep: over 15% slower than a forced family": draw(_sweep_table(results, slower[:most])),
+        "Sweep: the worst times over the floor": draw(_sweep_table(results, worst[:_WORST_SHOWN])),
+        "TopK, in us": draw(_case_table(results, use_recorded)),
+        "Other operators, in us": draw(_operator_table(others)),
+        "Where a peer wins": _cut(losses, most),
+        "Notes": [f"- {note}" for note in _notes(results, use_recorded) + _totals(results, use_recorded)],
+        "Problems": _cut(_problems(results), most),
+    }
 
 
-def figure(value: float | None, digits: int = 1) -> str:
+def _label(job: Job) -> str:
+    return str(job) if job.op == TOPK else OPERATORS[job.op].label(job.case)
+
+
+def _figure(value: float | None, digits: int = 1) -> str:
     return "-" if value is None else f"{value:.{digits}f}"
 
 
 def _case_table(results: Results, use_recorded: bool) -> Table:
     def versus(c: Comparison) -> list[str]:
-        return [figure(c.us), f"{c.peer.us:.1f} {c.peer.by}" if c.peer else "-", figure(c.speedup, 2)]
+        return [_figure(c.us), f"{c.peer.us:.1f} {c.peer.by}" if c.peer else "-", _figure(c.speedup, 2)]
 
     def plain(case: Case) -> list[str]:
         outcome = results.get(Job(HOST, case, PLAIN, True), Outcome(SKIPPED))
-        return [f"{figure(outcome.us)} / {figure(outcome.end_to_end_us)}"] if has_plain else []
+        return [f"{_figure(outcome.us)} / {_figure(outcome.end_to_end_us)}"] if has_plain else []
 
     has_plain = any(job.contender == PLAIN for job in results)
     rows = [["Case", "Floor", "torch", "Sorted", "Best peer", "Gain", "Unsorted", "Best peer", "Gain"]]
@@ -72,8 +102,18 @@ def _case_table(results: Results, use_recorded: bool) -> Table:
     for case, orders in by_case(compare(results, CASES, use_recorded)).items():
         if first := orders.get(True):
             second = versus(orders[False]) if False in orders else ["-"] * 3
-            bases = [figure(first.floor_us), figure(first.torch_us)]
+            bases = [_figure(first.baseline.us if first.baseline else None), _figure(first.torch_us)]
             rows.append([f"{case.family} {case}", *bases, *versus(first), *second, *plain(case)])
+    return rows
+
+
+def _operator_table(comparisons: list[Comparison]) -> Table:
+    rows = [["Operator", "Shape", "kbest", "Baseline", "torch", "Gain"]]
+    for c in comparisons:
+        baseline = f"{c.baseline.us:.1f} {c.baseline.by}" if c.baseline else "-"
+        rows.append(
+            [c.job.op, _label(c.job), _figure(c.us), baseline, _figure(c.torch_us), _figure(c.speedup, 2)]
+        )
     return rows
 
 
@@ -81,13 +121,20 @@ def _sweep_table(results: Results, comparisons: list[Comparison]) -> Table:
     rows = [["Shape", "floor", "auto", *(name.removeprefix("kbest_") for name in FORCED), "auto/floor"]]
     for c in comparisons:
         forced = (results.get(Job(SWEEP, c.job.case, name, c.job.is_sorted)) for name in FORCED)
-        times = [c.floor_us, c.us, *(outcome.us if outcome else None for outcome in forced), c.over_floor]
-        rows.append([str(c.job), *map(figure, times)])
+        times = [
+            c.baseline.us if c.baseline else None,
+            c.us,
+            *(outcome.us if outcome else None for outcome in forced),
+            c.over_baseline,
+        ]
+        rows.append([str(c.job), *map(_figure, times)])
     return rows
 
 
 def _notes(results: Results, use_recorded: bool) -> list[str]:
-    notes = [f"Measured on {gpu}." for gpu in sorted({outcome.gpu for outcome in results.values()} - {""})]
+    notes = [
+        f"Measured on {name}." for name in sorted({outcome.machine for outcome in results.values()} - {""})
+    ]
     if use_recorded and any(
         job.case.recorded.floor_us or job.case.recorded.best_sorted_us for job in results
     ):
@@ -110,7 +157,7 @@ def _notes(results: Results, use_recorded: bool) -> list[str]:
     if plain := [outcome for job, outcome in results.items() if job.contender == PLAIN and outcome.us]:
         notes.append(
             f"A plain call, in us: {_spread([o.us or 0 for o in plain])} on the host, "
-            f"{_spread([host_overhead(o) for o in plain])} beyond its launches, "
+            f"{_spread([(o.us or 0) - (o.launches_us or 0) for o in plain])} beyond its launches, "
             f"{_spread([o.end_to_end_us or 0 for o in plain])} end to end."
         )
     if scratch := [
@@ -121,29 +168,41 @@ def _notes(results: Results, use_recorded: bool) -> list[str]:
     return notes
 
 
+def _totals(results: Results, use_recorded: bool) -> list[str]:
+    notes = []
+    for is_sorted in (True, False):
+        cases = compare(results, CASES, use_recorded)
+        if gains := [c.speedup for c in cases if c.speedup and c.job.is_sorted == is_sorted]:
+            notes.append(
+                f"TopK, {'sorted' if is_sorted else 'unsorted'}, gains "
+                f"{statistics.geometric_mean(gains):.2f}x on the best peer in geometric mean: "
+                f"{_spread(gains, 2)}."
+            )
+    ratios = []
+    for c in compare(results, DATA):
+        normal = results.get(replace(c.job, case=replace(c.job.case, data="normal"), contender=KBEST))
+        if c.us and normal and normal.us:
+            ratios.append((c.us / normal.us, str(c.job)))
+    if ratios:
+        notes.append("The worst time over that on normal data is {:.2f}, for {}.".format(*max(ratios)))
+    return notes
+
+
 def _spread(values: Sequence[float], digits: int = 1) -> str:
-    least, median, greatest = (figure(f(values), digits) for f in (min, statistics.median, max))
+    least, median, greatest = (_figure(f(values), digits) for f in (min, statistics.median, max))
     return f"{least} to {greatest} (median {median})"
 
 
-def problems(results: Results) -> list[str]:
+def _problems(results: Results) -> list[str]:
     skipped = Counter((job.contender, o.note) for job, o in results.items() if o.status == SKIPPED)
     return [
         *(f"{name} skipped {count} times: {why}" for (name, why), count in skipped.items()),
         *(
-            f"{job.contender} {o.status.upper()} on {job.case.family} {job}: {o.note[:140]}"
+            f"{job.contender} {o.status.upper()} on {job.op} {_label(job)}: {o.note[:140]}"
             for job, o in results.items()
             if o.status in (WRONG, FAILED)
         ),
     ]
-
-
-def _verdict(verdict: Verdict, most: int | None) -> list[str]:
-    lines = [f"{VERDICTS[verdict.met]:8}{verdict.goal}{' | ' if verdict.figure else ''}{verdict.figure}"]
-    # The figure already names the worst.
-    if others := _cut(verdict.misses[1:], None if most is None else most // 3):
-        lines.append(f"{'':8}also {'; '.join(others)}")
-    return lines
 
 
 def _cut(lines: Sequence[str], most: int | None) -> list[str]:
@@ -152,12 +211,12 @@ def _cut(lines: Sequence[str], most: int | None) -> list[str]:
     return [*lines[:most], f"and {len(lines) - most} more"]
 
 
-def aligned(table: Table, most: int | None = None) -> list[str]:
+def _aligned(table: Table) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     header, *rows = (" ".join(map(str.ljust, row, widths)).rstrip() for row in table)
-    return [header, *_cut(rows, most)] if rows else []
+    return [header, *rows] if rows else []
 
 
-def piped(table: Table) -> list[str]:
+def _piped(table: Table) -> list[str]:
     header, *rows = (f"| {' | '.join(row)} |" for row in table)
     return [header, "|---" * len(table[0]) + "|", *rows] if rows else []

@@ -13,10 +13,14 @@ from .csv_input import InputError, read_rows
 KBEST = "kbest"
 PLAIN = "kbest_plain"  # with no graph, stream or scratch from the caller
 FORCED = ("kbest_heap", "kbest_radix", "kbest_sort")
-FLOOR = "floor"
+TOPK = "topk"
+# What an operator is set beside: one read of its input, on a GPU and on the CPU; a copy of it; or our TopK.
+FLOOR, MAXIMUM, COPY, _ = BASELINES = ("floor", "maximum", "copy", TOPK)
 TORCH = "torch"
+NUMPY = "numpy"
 PEERS = (
     TORCH,
+    NUMPY,
     "cub_sort",
     "cub",
     "cub_batched",
@@ -26,7 +30,7 @@ PEERS = (
     "flashinfer_cluster",
 )
 OURS = (KBEST, PLAIN, *FORCED)
-CONTENDERS = (*OURS, FLOOR, *PEERS)
+CONTENDERS = (*OURS, *BASELINES, *PEERS)
 
 OK = "ok"
 UNSUPPORTED = "unsupported"
@@ -41,7 +45,10 @@ class Job:
     suite: str
     case: Case
     contender: str
-    is_sorted: bool
+    is_sorted: bool = True
+    op: str = TOPK
+    threads: int = 0  # on the CPU; 0 is the GPU
+    vectors: str = ""  # the CPU's instruction set, if not its best
 
     def __str__(self) -> str:
         return f"{self.case}{'' if self.is_sorted else ' unsorted'}"
@@ -50,18 +57,27 @@ class Job:
 @dataclass(frozen=True)
 class Outcome:
     status: str
-    us: float | None = None  # a call's time on the GPU; for PLAIN, on the host
+    us: float | None = None  # a call's time; for PLAIN, on the host
     scratch_bytes: int | None = None
     launches: int | None = None  # this and the next two are for PLAIN only
     launches_us: float | None = None
     end_to_end_us: float | None = None
-    gpu: str = ""
+    machine: str = ""
     note: str = ""  # kbest's plan, or why there is no time
 
 
 Results = dict[Job, Outcome]
 
-_COLUMNS = ["suite", *CASE_COLUMNS, "contender", "sorted", *(f.name for f in fields(Outcome))]
+_COLUMNS = [
+    "suite",
+    "op",
+    *CASE_COLUMNS,
+    "contender",
+    "sorted",
+    "threads",
+    "vectors",
+    *(f.name for f in fields(Outcome)),
+]
 
 
 class ResultWriter:
@@ -75,7 +91,8 @@ class ResultWriter:
     def write(self, job: Job, outcome: Outcome) -> None:
         cells = {name: round(v, 3) if isinstance(v, float) else v for name, v in asdict(outcome).items()}
         cells["note"] = " ".join(outcome.note.split())
-        cells |= {"suite": job.suite, "contender": job.contender, "sorted": int(job.is_sorted)}
+        cells |= {name: getattr(job, name) for name in ("suite", "op", "contender", "threads", "vectors")}
+        cells["sorted"] = int(job.is_sorted)
         self._writer.writerow(case_cells(job.case) | cells)
         self._file.flush()
 
@@ -98,7 +115,15 @@ def _parse(cells: Mapping[str, str]) -> tuple[Job, Outcome]:
     for column in ("suite", "contender", "sorted", "status"):
         if column not in cells:
             raise ValueError(f"{column} is missing")
-    job = Job(cells["suite"], parse_case(cells), cells["contender"], cells["sorted"] == "1")
+    job = Job(
+        cells["suite"],
+        parse_case(cells),
+        cells["contender"],
+        cells["sorted"] == "1",
+        cells.get("op", TOPK),
+        whole("threads") or 0,
+        cells.get("vectors", ""),
+    )
     return job, Outcome(
         status=cells["status"],
         us=real("us"),
@@ -106,6 +131,6 @@ def _parse(cells: Mapping[str, str]) -> tuple[Job, Outcome]:
         launches=whole("launches"),
         launches_us=real("launches_us"),
         end_to_end_us=real("end_to_end_us"),
-        gpu=cells.get("gpu", ""),
+        machine=cells.get("machine", ""),
         note=cells.get("note", ""),
     )

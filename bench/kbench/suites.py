@@ -1,39 +1,69 @@
 """The jobs of each suite."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import product
 
 from .cases import DATA_KINDS, DTYPES, Case, Recorded
-from .results import FLOOR, FORCED, KBEST, PEERS, PLAIN, Job
+from .operators import OPERATORS
+from .results import BASELINES, FLOOR, FORCED, KBEST, MAXIMUM, NUMPY, PEERS, PLAIN, TOPK, TORCH, Job
 
 CASES, DATA, HOST, SWEEP = SUITES = ("cases", "data", "host", "sweep")
 
 _LARGEST_SWEEP_INPUT = 70_000_000  # items
 
 
-def plan_jobs(
-    suites: Collection[str], cases: Sequence[Case], sweep: Sequence[Case], contenders: Sequence[str]
-) -> list[Job]:
-    """Jobs on one case are adjacent, to share its data. Peers come last, where they can spoil less."""
-    first = [name for name in contenders if name not in PEERS]
-    peers = [name for name in contenders if name in PEERS]
-    both = (True, False)
-    parts: list[tuple[str, Sequence[Case], Sequence[str], Sequence[bool]]] = [
-        (CASES, cases, first, both),
-        (HOST, cases, [PLAIN], [True]),
-        (DATA, data_cases(cases), [KBEST], both),
-        (SWEEP, sweep, [FLOOR, KBEST, *FORCED], [True]),
-        (CASES, cases, peers, both),
-    ]
-    jobs = (
-        Job(suite, case, name, is_sorted)
-        for suite, chosen, names, orders in parts
-        if suite in suites
-        for case, name, is_sorted in product(chosen, names, orders)
-        if is_sorted or name != FLOOR
+@dataclass(frozen=True)
+class Choice:
+    """What to time on one machine. The cases are TopK's; the other operators have their own."""
+
+    ops: Sequence[str]
+    suites: Collection[str]
+    contenders: Collection[str]
+    cases: Sequence[Case]
+    sweep: Sequence[Case]
+    threads: int = 0
+    vectors: str = ""
+
+
+def plan_jobs(choice: Choice) -> list[Job]:
+    """Jobs on one case are adjacent, to share its data. A GPU's peers come last, to spoil less."""
+    jobs = dict.fromkeys(
+        Job(suite, case, name, is_sorted, op, choice.threads, choice.vectors)
+        for op in choice.ops
+        for suite, cases, names in _parts(choice, op)
+        if suite in choice.suites
+        for case, name, is_sorted in product(cases, names, (True, False))
+        if name in choice.contenders
+        if is_sorted
+        or (op == TOPK and not choice.threads and suite in (CASES, DATA) and name not in BASELINES)
     )
-    return list(dict.fromkeys(jobs))
+    return sorted(jobs, key=lambda job: job.op == TOPK and not job.threads and job.contender in PEERS)
+
+
+def _parts(choice: Choice, op: str) -> list[tuple[str, Sequence[Case], Sequence[str]]]:
+    operator = OPERATORS[op]
+    baseline = MAXIMUM if choice.threads and operator.baseline == FLOOR else operator.baseline or ""
+    if op != TOPK:
+        names = [KBEST, baseline, TORCH]
+        return [(CASES, operator.cases, names), (SWEEP, operator.sweep, names)]
+    peers = [TORCH, NUMPY] if choice.threads else [name for name in PEERS if name != NUMPY]
+    return [
+        (CASES, choice.cases, [KBEST, baseline, *peers]),
+        (HOST, choice.cases, [] if choice.threads else [PLAIN]),
+        (DATA, data_cases(choice.cases), [KBEST]),
+        (SWEEP, choice.sweep, [baseline, KBEST, *(() if choice.threads else FORCED)]),
+    ]
+
+
+def shrink_for_cpu(case: Case, threads: int) -> Case:
+    """The same kind of shape with fewer rows, and none longer than 2^24."""
+    is_long = case.n >= 32_000 and case.k <= 128
+    items = 2**21 if threads == 1 else 2**24 if is_long else 2**22
+    n = min(case.n, 2**24)
+    inner = min(case.inner, max(64, items // n))
+    outer = min(case.outer, max(threads, items // (n * inner)))
+    return replace(case, outer=outer, n=n, inner=inner, k=min(case.k, n), recorded=Recorded())
 
 
 def data_cases(cases: Sequence[Case]) -> list[Case]:

@@ -35,7 +35,7 @@ def supervise(
     try:
         for job in jobs:
             # kbest has different kernels for different families, so it gets a chance on each.
-            culprit = (job.contender, "" if job.contender in PEERS else job.case.family)
+            culprit = (job.contender, "" if job.contender in PEERS else job.op + job.case.family)
             if time.monotonic() > deadline:
                 outcome = Outcome(SKIPPED, note="the time limit had passed")
             elif crashes[culprit] >= limits.crashes:

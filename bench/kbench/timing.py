@@ -1,17 +1,18 @@
 """Times CUDA-graph replays, and calls on the CPU."""
 
 import math
+import platform
+import re
 import statistics
 import time
-from collections.abc import Callable, Sequence
-from itertools import cycle, pairwise
+from collections.abc import Callable
+from itertools import pairwise
+from pathlib import Path
 from typing import Protocol
 
 import torch
 
-from .host import processor
-
-Repeated = Callable[[int], object]  # does its work that many times
+from .contenders import Contender
 
 # Enough calls to spread a replay's own launch over, but no more than slow contenders need.
 _MOST_CALLS = 20
@@ -19,7 +20,7 @@ _GRAPH_US = 1000
 _SLOW_CALL_US = 1000
 _BUDGET_US = 30_000
 _SHORTEST_SAMPLE_S = 200e-6
-_CPU_BUDGET_S = 0.3
+_CPU_BUDGET_S = 0.1
 
 
 class Machine(Protocol):
@@ -29,8 +30,8 @@ class Machine(Protocol):
 
     def synchronize(self) -> None: ...
 
-    def time(self, run: Callable[[int], object], inputs: int, reset: Callable[[], None]) -> float:
-        """Microseconds for one `run(input)`. `reset` precedes the timed calls, and the last is on input 0."""
+    def time(self, contender: Contender, inputs: int) -> float:
+        """Microseconds for one call. The answer is poisoned first, and the last call is on input 0."""
 
 
 def schedule(call_us: float, inputs: int) -> tuple[int, int]:
@@ -59,19 +60,19 @@ class Gpu:
     def synchronize(self) -> None:
         torch.cuda.synchronize()
 
-    def time(self, run: Callable[[int], object], inputs: int, reset: Callable[[], None]) -> float:
+    def time(self, contender: Contender, inputs: int) -> float:
         # Dead graphs' memory returns only this way, which is too slow to do each time.
         if torch.cuda.memory_reserved() - torch.cuda.memory_allocated() > self._memory / 3:
             torch.cuda.empty_cache()
-        calls, replays = schedule(max(_durations(lambda: run(0), 1)[0], 1.0), inputs)
+        calls, replays = schedule(max(_durations(lambda: contender.run(0), 1)[0], 1.0), inputs)
         graph = torch.cuda.CUDAGraph()
         graph.capture_begin()
         try:
             for left in reversed(range(calls)):
-                run(left % inputs)
+                contender.run(left % inputs)
         finally:
             graph.capture_end()
-        reset()
+        contender.poison()
         graph.replay()  # the first replay uploads the graph
         return statistics.median(_durations(graph.replay, replays)) / calls
 
@@ -83,17 +84,25 @@ class Cpu:
     def __init__(self, threads: int) -> None:
         torch.set_num_threads(threads)
         self._threads = threads
-        self.description = f"{processor()}, {threads} thread{'s' * (threads > 1)}, torch {torch.__version__}"
+        named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text(encoding="utf-8"))
+        self.description = f"{named[1] if named else platform.machine()}, torch {torch.__version__}"
 
     def synchronize(self) -> None:
         """A call on the CPU is done when it returns."""
 
-    def time(self, run: Callable[[int], object], inputs: int, reset: Callable[[], None]) -> float:
-        turns = cycle(range(inputs))
-        (us,) = least_times([repeating(lambda: run(next(turns)))], self._threads, _CPU_BUDGET_S)
-        reset()
-        run(0)
-        return us
+    def time(self, contender: Contender, inputs: int) -> float:
+        """The least of its samples."""
+        contender.poison()
+        # One thread's own clock leaves out the time that other programs take.
+        clock = time.thread_time if self._threads == 1 else time.perf_counter
+        least = math.inf
+        deadline = clock() + _CPU_BUDGET_S
+        while least == math.inf or clock() < deadline:
+            repeats = int(_SHORTEST_SAMPLE_S / least) + 1
+            start = clock()
+            contender.repeat(0, repeats)
+            least = min(least, max(clock() - start, 1e-9) / repeats)
+        return 1e6 * least
 
 
 def _durations(action: Callable[[], object], count: int) -> list[float]:
@@ -105,31 +114,3 @@ def _durations(action: Callable[[], object], count: int) -> list[float]:
         event.record()
     events[-1].synchronize()
     return [1000 * start.elapsed_time(end) for start, end in pairwise(events)]
-
-
-def repeating(work: Callable[[], object]) -> Repeated:
-    def repeated(repeats: int) -> None:
-        for _ in range(repeats):
-            work()
-
-    return repeated
-
-
-def least_times(contenders: Sequence[Repeated], threads: int, seconds: float) -> list[float]:
-    """Each contender's least time. They take turns, so that a busy spell of the machine hits all alike."""
-    # One thread's own clock leaves out the time that other programs take.
-    clock = time.thread_time if threads == 1 else time.perf_counter
-    least = [math.inf] * len(contenders)
-    deadline = clock() + seconds * len(contenders)
-    while True:
-        for i, contender in enumerate(contenders):
-            # The first sample of a turn warms the caches. A contender as slow as its budget needs no second.
-            for _ in range(2):
-                repeats = int(_SHORTEST_SAMPLE_S / least[i]) + 1
-                start = clock()
-                contender(repeats)
-                least[i] = min(least[i], (clock() - start) / repeats)
-                if least[i] > 4 * seconds:
-                    break
-        if clock() > deadline:
-            return [1e6 * t for t in least]

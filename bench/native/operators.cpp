@@ -1,15 +1,19 @@
-// The operators other than TopK, through the public API, on the CPU or on GPU 0.
+// Every operator, through the public API, on the CPU or on GPU 0.
+#include "core/vector_targets.h"
+
+#include <hwy/targets.h>
 #include <kbest/kbest.h>
 #include <omp.h>
 
 #include <string_view>
+#include <vector>
 
 #include "guard.h"
+#include "maximum.h"
 
 namespace kbest::bench {
 
-// An operator along the middle axis of a contiguous [outer, n, inner] tensor. Mirrored in
-// operators/native.py.
+// An operator along the middle axis of a contiguous [outer, n, inner] tensor. Mirrored in native.py.
 struct OperatorCall {
     const char* name;
     std::int64_t outer;
@@ -27,13 +31,13 @@ struct OperatorCall {
     int* index;
     int* parents;
     CUstream_st* stream;
+    int repeats;  // a short call on the CPU would otherwise be lost in the cost of calling it from Python
 };
 
 namespace {
 
 void Run(const OperatorCall& call) {
     const int devID = call.devID;
-    if (devID < 0) omp_set_num_threads(call.threads);
     const Context context{.stream = devID < 0 ? Stream() : Stream::Borrow(devID, call.stream)};
     const auto input = [&](const Shape& shape) {
         return WrapTensor(call.input, shape, call.dataType, devID);
@@ -58,6 +62,10 @@ void Run(const OperatorCall& call) {
                       {.topK = call.k, .topP = call.topP, .context = context});
     }
     if (name == "topk") return TopK(a, values(call.k), index(call.k), 1, call.k, {.context = context});
+    if (name == "maximum") {
+        *static_cast<double*>(call.values) = Maximum(call.input, a.unitNum, a.unitSize, call.threads);
+        return;
+    }
     if (name == "sort") return Sort(a, values(call.n), index(call.n), 1, {.context = context});
     if (name == "cumsum") return CumSum(a, values(call.n), 1, {.context = context});
     if (name == "log_softmax") return LogSoftmax(a, values(call.n), 1, {.context = context});
@@ -72,8 +80,24 @@ void Run(const OperatorCall& call) {
 
 KBEST_BENCH_EXPORT int BenchRun(const OperatorCall* call) {
     return Guard([call] {
-        Run(*call);
+        if (call->devID < 0) omp_set_num_threads(call->threads);
+        for (int i = 0; i < call->repeats; ++i) Run(*call);
         return std::string();
+    });
+}
+
+// Limits the CPU's kernels to one instruction set, named as Highway names it.
+KBEST_BENCH_EXPORT int BenchUseVectors(const char* name) {
+    return Guard([name] {
+        static const std::vector<std::int64_t> targets = hwy::SupportedAndGeneratedTargets();
+        std::string names;
+        for (const std::int64_t target : targets) {
+            names += MakeMessage(names.empty() ? "" : ", ", hwy::TargetName(target));
+            if (std::string_view(name) != hwy::TargetName(target)) continue;
+            hwy::SetSupportedTargetsForTest(target);
+            return std::string();
+        }
+        throw Unsupported(MakeMessage("this machine has no ", name, " vectors, only ", names));
     });
 }
 

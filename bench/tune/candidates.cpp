@@ -19,17 +19,17 @@ constexpr int64_t kMostPerThread = 8192;
 class Enumeration {
 public:
     Enumeration(const Problem& problem, const DeviceLimits& limits)
-        : problem_(problem), limits_(limits), rows_(problem.outer * problem.inner) {}
+        : problem_(problem), limits_(limits), rows_(problem.input.RowCount()) {}
 
     std::vector<CudaPlan> All() {
-        if (problem_.n <= 4096) {
+        if (problem_.N() <= 4096) {
             for (int laneShift = 0; laneShift <= 5; ++laneShift) Add(NetworkShape{laneShift});
         }
-        if (problem_.k <= 128) AddHeaps();
-        AddBlockRadix({}, problem_.n);
-        if (problem_.k >= 256 && problem_.n >= 4096) {
+        if (problem_.K() <= 128) AddHeaps();
+        AddBlockRadix({}, problem_.N());
+        if (problem_.K() >= 256 && problem_.N() >= 4096) {
             for (int shift = kNoGroups; shift <= kMaxGroupShift; ++shift) {
-                if (GroupsPay(problem_.n, shift)) Add(SegmentedSortShape{shift});
+                if (GroupsPay(problem_.N(), shift)) Add(SegmentedSortShape{shift});
             }
         }
         return plans_;
@@ -42,7 +42,7 @@ private:
     }
 
     [[nodiscard]] bool GroupsPay(int64_t length, int shift) const {
-        return shift == kNoGroups || 2 * GroupCount(problem_, length, shift) >= 3 * problem_.k;
+        return shift == kNoGroups || 2 * GroupCount(problem_, length, shift) >= 3 * problem_.K();
     }
 
     void AddHeaps() {
@@ -50,8 +50,9 @@ private:
             for (int rowShift = 0; 1 << rowShift <= threads; ++rowShift) {
                 const int stripes = threads >> rowShift;
                 const bool followsMemory =
-                    problem_.inner == 1 ? rowShift <= 4 : 1 << rowShift <= 8 * problem_.inner;
-                if (!followsMemory || problem_.n / stripes > kMostPerThread || stripes > problem_.n) continue;
+                    problem_.input.inner == 1 ? rowShift <= 4 : 1 << rowShift <= 8 * problem_.input.inner;
+                if (!followsMemory || problem_.N() / stripes > kMostPerThread || stripes > problem_.N())
+                    continue;
                 Add(HeapShape{threads, rowShift, 0});
                 for (int sampleStride = 16; sampleStride <= 64 && stripes > 1; sampleStride *= 2) {
                     Add(HeapShape{threads, rowShift, sampleStride});
@@ -65,11 +66,11 @@ private:
         for (shape.summitShift = kNoGroups; shape.summitShift <= kMaxGroupShift; ++shape.summitShift) {
             const int64_t top =
                 shape.summitShift == kNoGroups ? length : GroupCount(problem_, length, shape.summitShift);
-            if (GroupsPay(length, shape.summitShift) && top <= 8192 + 64 * problem_.k)
+            if (GroupsPay(length, shape.summitShift) && top <= 8192 + 64 * problem_.K())
                 AddBlocks(shape, length);
         }
         if (shape.levels == Pyramid::kMaxLevels || (shape.levels > 0 && length < 65536)) return;
-        if (problem_.inner == 1 && problem_.n < 16384) return;
+        if (problem_.input.inner == 1 && problem_.N() < 16384) return;
         const int level = shape.levels++;
         for (int shift = level == 0 ? 1 : 3; shift <= kMaxGroupShift; ++shift) {
             shape.groupShifts[level] = shift;
@@ -79,7 +80,7 @@ private:
 
     void AddBlocks(BlockRadixShape shape, int64_t length) {
         for (shape.threads = 32; shape.threads <= 1024; shape.threads *= 2) {
-            if (shape.threads > std::max<int64_t>(length, 128) || 64 * shape.threads < problem_.k) continue;
+            if (shape.threads > std::max<int64_t>(length, 128) || 64 * shape.threads < problem_.K()) continue;
             if (shape.threads < 128 && rows_ < 512) continue;
             const int mostBlocks = shape.summitShift == kNoGroups ? 1 : limits_.maxClusterSize;
             for (shape.clusterSize = 1; shape.clusterSize <= mostBlocks; shape.clusterSize *= 2) {

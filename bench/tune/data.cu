@@ -73,8 +73,9 @@ __global__ void FingerprintKernel(const int* index, std::int64_t count, std::int
 }  // namespace
 
 void Fill(void* input, std::int64_t count, const topk::Problem& problem, Data data) {
-    select::DispatchKeyType(problem.dataType, [&]<class T>(std::type_identity<T>) {
-        FillKernel<<<kBlocks, kThreads>>>(static_cast<T*>(input), count, problem.n, problem.inner, data);
+    select::DispatchKeyType(problem.input.type, [&]<class T>(std::type_identity<T>) {
+        FillKernel<<<kBlocks, kThreads>>>(static_cast<T*>(input), count, problem.N(), problem.input.inner,
+                                          data);
     });
     CheckCuda(cudaDeviceSynchronize(), "filling the input");
 }
@@ -82,9 +83,9 @@ void Fill(void* input, std::int64_t count, const topk::Problem& problem, Data da
 std::uint64_t Fingerprint(const topk::Problem& problem) {
     unsigned long long sum = 0;
     CheckCuda(cudaMemcpyToSymbol(fingerprint, &sum, sizeof sum), "clearing the fingerprint");
-    FingerprintKernel<<<kBlocks, kThreads>>>(static_cast<const int*>(problem.index),
-                                             problem.outer * problem.k * problem.inner, problem.k,
-                                             problem.inner, problem.sorted);
+    FingerprintKernel<<<kBlocks, kThreads>>>(static_cast<const int*>(problem.index.data),
+                                             problem.input.outer * problem.K() * problem.input.inner,
+                                             problem.K(), problem.input.inner, problem.sorted);
     CheckCuda(cudaMemcpyFromSymbol(&sum, fingerprint, sizeof sum), "reading the fingerprint");
     return sum;
 }

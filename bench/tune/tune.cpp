@@ -67,7 +67,7 @@ public:
         std::cout << label << ",1," << ShapeName(planned) << ',' << best << std::endl;
         if (plannedOnly) return;
         for (const CudaPlan& plan : Candidates(problem_, limits)) {
-            CheckCuda(cudaMemsetAsync(problem_.index, 0, OutputCount() * sizeof(int), stream_),
+            CheckCuda(cudaMemsetAsync(problem_.index.data, 0, OutputCount() * sizeof(int), stream_),
                       "clearing the output");
             const double once = Time([&] { Call(plan, 0); });
             if (once > 1.7 * best + 40) continue;
@@ -80,27 +80,32 @@ public:
     }
 
 private:
-    [[nodiscard]] int64_t InputCount() const { return problem_.outer * problem_.n * problem_.inner; }
-    [[nodiscard]] int64_t OutputCount() const { return problem_.outer * problem_.k * problem_.inner; }
+    [[nodiscard]] int64_t InputCount() const {
+        return problem_.input.outer * problem_.N() * problem_.input.inner;
+    }
+    [[nodiscard]] int64_t OutputCount() const {
+        return problem_.input.outer * problem_.K() * problem_.input.inner;
+    }
 
     // Calls rotate through several inputs, so that large ones come from memory and not from the cache.
     void Prepare(const Problem& problem, Data data) {
         problem_ = problem;
-        const int unit = UnitSize(problem.dataType);
+        const int unit = UnitSize(problem.input.type);
         inputs_ = std::clamp<int64_t>((int64_t{1} << 27) / InputCount(), 2, 10);
         std::byte* const input = input_.Reserve(inputs_ * InputCount() * unit);
         Fill(input, inputs_ * InputCount(), problem, data);
-        problem_.input = input;
-        problem_.values = values_.Reserve(OutputCount() * unit);
-        problem_.index = index_.Reserve(OutputCount() * 4);
-        problem_.inputStrides = {problem.n * problem.inner, problem.inner, 1};
-        problem_.valueStrides = problem_.indexStrides = {problem.k * problem.inner, problem.inner, 1};
+        problem_.input.data = input;
+        problem_.values.data = values_.Reserve(OutputCount() * unit);
+        problem_.index.data = index_.Reserve(OutputCount() * 4);
+        problem_.input.strides = {problem.N() * problem.input.inner, problem.input.inner, 1};
+        problem_.values.strides =
+            problem_.index.strides = {problem.K() * problem.input.inner, problem.input.inner, 1};
     }
 
     void Call(const CudaPlan& plan, int64_t call) {
         Problem problem = problem_;
-        problem.input = static_cast<const std::byte*>(problem.input) +
-                        call % inputs_ * InputCount() * UnitSize(problem.dataType);
+        problem.input.data = static_cast<std::byte*>(problem.input.data) +
+                             call % inputs_ * InputCount() * UnitSize(problem.input.type);
         topk::RunCuda(problem, plan, scratch_.Reserve(static_cast<int64_t>(plan.scratchBytes)), stream_);
     }
 
@@ -147,22 +152,23 @@ void TuneLine(Tuner& tuner, const std::string& line, bool plannedOnly) {
     std::string dtype;
     std::string data;
     std::string order;
-    std::istringstream(line) >> problem.outer >> problem.n >> problem.inner >> problem.k >> dtype >> data >>
-        order;
+    std::istringstream(line) >> problem.input.outer >> problem.input.length >> problem.input.inner >>
+        problem.values.length >> dtype >> data >> order;
     const auto* type =
         std::ranges::find_if(kAllDataTypes, [&](auto each) { return dtype == DataTypeName(each); });
     const auto* kind = std::ranges::find(kDataNames, data);
-    const bool sizesFit = std::min({problem.outer, problem.inner, problem.k}) >= 1 &&
-                          problem.k <= problem.n && problem.n <= std::numeric_limits<std::int32_t>::max();
+    const bool sizesFit = std::min({problem.input.outer, problem.input.inner, problem.K()}) >= 1 &&
+                          problem.K() <= problem.N() &&
+                          problem.N() <= std::numeric_limits<std::int32_t>::max();
     if (!sizesFit || type == std::end(kAllDataTypes) || kind == kDataNames.end() ||
         (order != "sorted" && order != "unsorted")) {
         throw InvalidArgument("\"" + line +
                               "\" is not a problem like \"64 32000 1 8 float32 normal sorted\"");
     }
-    problem.dataType = *type;
+    problem.input.type = *type;
     problem.sorted = order == "sorted";
-    tuner.Run(MakeMessage(problem.outer, ',', problem.n, ',', problem.inner, ',', problem.k, ',', dtype, ',',
-                          data, ',', order),
+    tuner.Run(MakeMessage(problem.input.outer, ',', problem.N(), ',', problem.input.inner, ',', problem.K(),
+                          ',', dtype, ',', data, ',', order),
               problem, static_cast<Data>(kind - kDataNames.begin()), plannedOnly);
 }
 

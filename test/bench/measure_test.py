@@ -10,7 +10,7 @@ from kbench.results import NOT_BUILT, OK, WRONG, Job
 HAS_TORCH = importlib.util.find_spec("torch") is not None
 if HAS_TORCH:
     import torch
-    from kbench.check import Reference
+    from kbench.check import selection_fault
     from kbench.data import make_input
     from kbench.measure import Measurer
     from kbench.timing import schedule
@@ -22,16 +22,17 @@ class StandIn:
     description = "stand-in"
     stream = 0
 
-    def __init__(self, last_input=0):
+    def __init__(self, spoils=False):
         self.device = CPU
-        self.last_input = last_input
+        self.spoils = spoils
 
     def synchronize(self):
         pass
 
-    def time(self, run, inputs, reset):
-        reset()
-        run(self.last_input)
+    def time(self, contender, inputs):
+        contender.run(0)
+        if self.spoils:
+            contender.poison()
         return 42.0
 
 
@@ -54,7 +55,7 @@ class MeasureTest(unittest.TestCase):
                     self.assertEqual(bool((steps == 0).all()), kind == "equal")
 
     def test_each_kind_of_wrong_answer_is_caught(self):
-        reference = Reference(column([-0.0, 7, 0.0, 9]), 3)
+        source = column([-0.0, 7, 0.0, 9])
         for values, index, is_sorted, exact, fault in (
             ([9, 7, -0.0], [3, 1, 0], True, True, None),
             ([7, -0.0, 9], [1, 0, 3], False, True, None),
@@ -69,14 +70,14 @@ class MeasureTest(unittest.TestCase):
             ([9, 7, 0.0], [3, 1, -1], True, False, "out of range"),
         ):
             with self.subTest(values=values, index=index, is_sorted=is_sorted, exact=exact):
-                found = reference.fault(column(values), column(index, torch.int32), is_sorted, exact)
+                found = selection_fault(source, column(values), column(index, torch.int32), is_sorted, exact)
                 self.assertIn(fault, found) if fault else self.assertIsNone(found)
 
     def test_only_a_right_answer_gets_a_time(self):
         job = Job("cases", Case(outer=3, n=100, inner=2, k=5), "torch", True)
         right = Measurer(StandIn(), [])(job)
         self.assertEqual((right.status, right.us), (OK, 42.0))
-        stale = Measurer(StandIn(last_input=1), [])(job)
+        stale = Measurer(StandIn(spoils=True), [])(job)
         self.assertEqual((stale.status, stale.us), (WRONG, None))
 
     def test_an_absent_library_is_no_failure(self):

@@ -1,4 +1,4 @@
-"""From invented measurements to comparisons, verdicts and text."""
+"""From invented measurements to comparisons and text."""
 
 import tempfile
 import unittest
@@ -7,10 +7,10 @@ from pathlib import Path
 
 from kbench.cases import DTYPES, Case, Recorded
 from kbench.comparison import compare
-from kbench.report import markdown, summary
-from kbench.results import NOT_BUILT, OK, PEERS, WRONG, Job, Outcome, ResultWriter, read_results
-from kbench.suites import SUITES, plan_jobs, sweep_cases
-from kbench.targets import judge
+from kbench.operators import OPERATORS
+from kbench.report import summary
+from kbench.results import CONTENDERS, NOT_BUILT, OK, PEERS, WRONG, Job, Outcome, ResultWriter, read_results
+from kbench.suites import SUITES, Choice, plan_jobs, sweep_cases
 
 BEAM = Case(family="beam", n=32000, k=4, recorded=Recorded(2.0, 40.0, 20.0, "raft_warpsort", 15.0, "cub"))
 
@@ -19,57 +19,20 @@ def timed(suite="cases", case=BEAM, is_sorted=True, **times):
     return {Job(suite, case, name, is_sorted): Outcome(OK, us=us) for name, us in times.items()}
 
 
-def verdict(results, start):
-    return next(v for v in judge(results) if v.goal.startswith(start))
-
-
 class ComparisonTest(unittest.TestCase):
     def test_the_faster_of_fresh_and_recorded_counts(self):
         (c,) = compare(timed(kbest=5, floor=2.5, flashinfer=18), "cases")
-        self.assertEqual((c.floor_us, c.peer), (2.0, (18, "flashinfer")))
+        self.assertEqual((c.baseline.us, c.peer), (2.0, (18, "flashinfer")))
         (c,) = compare(timed(kbest=5, floor=1.5, flashinfer=25), "cases")
-        self.assertEqual((c.floor_us, c.peer), (1.5, (20, "raft_warpsort*")))
+        self.assertEqual((c.baseline.us, c.peer), (1.5, (20, "raft_warpsort*")))
         (c,) = compare(timed(kbest=5, floor=2.5, flashinfer=25), "cases", use_recorded=False)
-        self.assertEqual((c.floor_us, c.peer), (2.5, (25, "flashinfer")))
+        self.assertEqual((c.baseline.us, c.peer), (2.5, (25, "flashinfer")))
 
     def test_a_sorted_peer_competes_unsorted_but_not_the_reverse(self):
         results = timed(kbest=5, raft_warpsort=9) | timed(is_sorted=False, kbest=4, cub=10)
         self.assertEqual([c.peer.us for c in compare(results, "cases")], [9, 9])
         results |= timed(is_sorted=False, cub=3)
         self.assertEqual([c.peer.us for c in compare(results, "cases")], [9, 3])
-
-
-class TargetTest(unittest.TestCase):
-    def test_speed_up_needs_the_mean_and_every_case(self):
-        other = replace(BEAM, k=5)
-        self.assertTrue(verdict(timed(kbest=10), "beam").met)
-        self.assertFalse(verdict(timed(kbest=10), "sorted").met)
-        self.assertTrue(verdict(timed(kbest=1) | timed(case=other, kbest=20), "sorted").met)
-        self.assertFalse(verdict(timed(kbest=1) | timed(case=other, kbest=21), "sorted").met)
-
-    def test_a_wrong_answer_misses_and_an_absent_case_is_not_judged(self):
-        results = timed(case=replace(BEAM, k=5), kbest=1) | {
-            Job("cases", BEAM, "kbest", True): Outcome(WRONG)
-        }
-        self.assertIs(verdict(results, "sorted").met, False)
-        self.assertIsNone(verdict(results, "strided").met)
-
-    def test_floor_bound(self):
-        self.assertTrue(verdict(timed(kbest=7.5), "k <= 128").met)
-        self.assertFalse(verdict(timed(kbest=7.7), "k <= 128").met)
-
-    def test_hard_data_is_set_against_the_same_shape(self):
-        hard = replace(BEAM, family="hard", data="equal")
-        self.assertTrue(verdict(timed(kbest=5) | timed(case=hard, kbest=10), "hard cases").met)
-        self.assertFalse(verdict(timed(kbest=5) | timed(case=hard, kbest=11), "hard cases").met)
-
-    def test_host_cost_and_scratch(self):
-        results = {
-            Job("host", BEAM, "kbest_plain", True): Outcome(OK, us=5.0, launches_us=3.5),
-            Job("cases", BEAM, "kbest", True): Outcome(OK, us=5.0, scratch_bytes=2**22 + 16001),
-        }
-        self.assertTrue(verdict(results, "host").met)
-        self.assertIs(verdict(results, "k <= 2,048").met, False)
 
 
 class TextTest(unittest.TestCase):
@@ -81,12 +44,27 @@ class TextTest(unittest.TestCase):
         self.assertNotIn("1x103", listed)
 
     def test_markdown_names_winning_and_absent_peers(self):
-        text = markdown(timed(kbest=30) | {Job("cases", BEAM, "cub", True): Outcome(NOT_BUILT)}, True)
-        self.assertIn("- 1x32000 k=4: raft_warpsort\\* takes 20.0 µs, kbest 30.0 µs", text)
+        text = summary(
+            timed(kbest=30) | {Job("cases", BEAM, "cub", True): Outcome(NOT_BUILT)}, True, markdown=True
+        )
+        self.assertIn("- topk 1x32000 k=4: raft_warpsort\\* takes 20.0 us, kbest 30.0 us", text)
         self.assertIn("Not built, so quoted from the record: cub.", text)
 
+    def test_the_mean_gain_and_the_worst_data(self):
+        results = timed(kbest=10) | timed(case=replace(BEAM, k=5), kbest=2.5)
+        results |= timed("data", kbest=5) | timed("data", replace(BEAM, data="equal"), kbest=11)
+        self.assertIn("TopK, sorted, gains 4.00x", summary(results, True))
+        self.assertIn("normal data is 2.20, for 1x32000 k=4 equal", summary(results, True))
+
+    def test_a_wrong_answer_has_no_time_and_is_named(self):
+        job = Job("cases", OPERATORS["beam_step"].cases[0], "kbest", op="beam_step")
+        results = {job: Outcome(WRONG, note="why"), replace(job, contender="floor"): Outcome(OK, us=4.0)}
+        text = " ".join(summary(results, True).split())
+        self.assertIn("beam_step 1x4x32128 f32 - 4.0 floor", text)
+        self.assertIn("kbest WRONG on beam_step 1x4x32128 f32: why", text)
+
     def test_results_survive_the_file(self):
-        job = Job("host", BEAM, "kbest_plain", False)
+        job = Job("host", BEAM, "kbest_plain", False, "sort", 16, "avx2")
         outcome = Outcome(OK, 1.625, 0, 2, 3.5, 9.25, "H100, torch", 'heap; "small" k')
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "results.csv"
@@ -99,10 +77,18 @@ class TextTest(unittest.TestCase):
 
 class SuiteTest(unittest.TestCase):
     def test_peers_run_after_all_of_ours(self):
-        jobs = plan_jobs(SUITES, [BEAM, replace(BEAM, k=5)], sweep_cases(), ["torch", "kbest", "cub"])
+        jobs = plan_jobs(
+            Choice(["topk"], SUITES, ["torch", "kbest", "cub"], [BEAM, replace(BEAM, k=5)], sweep_cases())
+        )
         is_peer = [job.contender in PEERS for job in jobs]
         self.assertEqual(is_peer, sorted(is_peer))
         self.assertEqual(sum(is_peer), 8)
+
+    def test_every_operator_has_cases_and_a_sweep_on_both_devices(self):
+        for threads in (0, 2):
+            jobs = plan_jobs(Choice(list(OPERATORS), ["cases", "sweep"], CONTENDERS, [BEAM], [BEAM], threads))
+            found = {(job.suite, job.op) for job in jobs if job.contender == "kbest"}
+            self.assertEqual(found, {(suite, op) for suite in ("cases", "sweep") for op in OPERATORS})
 
     def test_the_sweep_has_every_dtype(self):
         self.assertEqual({case.dtype for case in sweep_cases()}, set(DTYPES))
