@@ -14,6 +14,14 @@ function(kbest_configure_target target)
   endif()
 endfunction()
 
+# Parsing the same headers again is most of the time of a small file. A compiler cache does better without this.
+function(kbest_precompile target)
+  if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    list(TRANSFORM ARGN REPLACE "^.+$" "$<$<COMPILE_LANGUAGE:CXX>:<\\0$<ANGLE-R>>" OUTPUT_VARIABLE headers)
+    target_precompile_headers(${target} PRIVATE ${headers})
+  endif()
+endfunction()
+
 # kbest_add_layer(name [BELOW layer] SOURCES ... [CUDA_SOURCES ...] [NO_CUDA_SOURCES ...] [LINK ...])
 # Makes the OBJECT library kbest_<name> from this folder, and adds its objects and headers to kbest.
 function(kbest_add_layer name)
@@ -21,6 +29,10 @@ function(kbest_add_layer name)
   set(layer kbest_${name})
   add_library(${layer} OBJECT ${arg_SOURCES})
   kbest_configure_target(${layer})
+  kbest_precompile(${layer} algorithm array atomic cmath functional map memory memory_resource mutex optional
+    ostream span string variant vector)
+  set_target_properties(${layer} PROPERTIES
+    CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
   target_include_directories(${layer} PUBLIC include PRIVATE .)
   if(arg_BELOW)
     target_link_libraries(${layer} PUBLIC kbest_${arg_BELOW})

@@ -25,37 +25,9 @@ function(kbest_export_only target)
   target_link_options(${target} PRIVATE "LINKER:--version-script=${script}" LINKER:-z,nodelete)
 endfunction()
 
-# Sets `result` to the mangled starts of the C++ API's symbols. That API is the functions and classes that the
-# public headers declare at namespace scope, where no line is indented.
-function(kbest_public_symbols result)
-  get_target_property(headers kbest HEADER_SET)
-  list(FILTER headers INCLUDE REGEX "\\.h$")
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${headers})
-
-  set(patterns "_ZN5kbest[a-z][a-zA-Z]*") # operators, such as <<
-  foreach(header IN LISTS headers)
-    file(READ "${header}" text)
-    string(REGEX REPLACE "\n[ /#][^\n]*" "" text "\n${text}")
-    string(REGEX MATCHALL "(class|struct) [A-Za-z0-9]+ [{:]|[ \n][A-Z_][A-Za-z0-9_]*\\(" declarations "${text}")
-    foreach(declaration IN LISTS declarations)
-      string(REGEX MATCH "[A-Z_][A-Za-z0-9_]*" name "${declaration}")
-      string(LENGTH "${name}" length)
-      set(starts N5kbest N5kbest6detail)
-      if(declaration MATCHES "^(class|struct)")
-        # Also const and ref-qualified members, type information and virtual tables.
-        list(APPEND starts "N[KRO]5kbest" "NK[RO]5kbest" "T[ISV]N5kbest")
-      endif()
-      list(TRANSFORM starts REPLACE ".+" "_Z\\0${length}${name}*")
-      list(APPEND patterns ${starts})
-    endforeach()
-  endforeach()
-  list(REMOVE_DUPLICATES patterns)
-  set(${result} ${patterns} PARENT_SCOPE)
-endfunction()
-
+# <kbest/export.h> marks our own API. This also hides the standard library's templates and CUDA's runtime.
 if(BUILD_SHARED_LIBS)
-  kbest_public_symbols(kbest_patterns)
-  kbest_export_only(kbest "kbest_*" ${kbest_patterns})
+  kbest_export_only(kbest "kbest_*" "_ZN5kbest*" "_ZN[KRO]5kbest*" "_ZNK[RO]5kbest*" "_ZT[ISV]N5kbest*")
 endif()
 
 add_library(kbest_c SHARED)

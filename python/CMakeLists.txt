@@ -15,9 +15,8 @@ endif()
 set(package_dir "${CMAKE_CURRENT_BINARY_DIR}/kbest")
 set(exports "${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map")
 
-nanobind_add_module(kbest_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN kbest
-  native/arguments.cpp native/beam_search.cpp native/call.cpp native/decoding.cpp native/messages.cpp
-  native/module.cpp native/selection.cpp native/without_gil.cpp)
+file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
+nanobind_add_module(kbest_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN kbest ${sources})
 kbest_configure_target(kbest_python)
 target_link_libraries(kbest_python PRIVATE kbest::kbest OpenMP::OpenMP_CXX)
 target_link_options(kbest_python PRIVATE "LINKER:--version-script=${exports}")
@@ -28,10 +27,15 @@ set_target_properties(kbest_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT
 install(TARGETS kbest_python LIBRARY DESTINATION kbest COMPONENT python EXCLUDE_FROM_ALL)
 
 file(MAKE_DIRECTORY "${package_dir}")
-file(GLOB files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/kbest" kbest/*.py kbest/*.pyi kbest/py.typed)
+file(GLOB files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/kbest" kbest/*.py kbest/py.typed)
 foreach(file IN LISTS files)
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/kbest/${file}" "${package_dir}/${file}" SYMBOLIC)
 endforeach()
+
+# The type stub is written from the module's own tables of options.
+add_custom_command(TARGET kbest_python POST_BUILD WORKING_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}" VERBATIM
+  COMMAND "${Python_EXECUTABLE}" -B -c "from kbest._fields import write_stub; write_stub()")
+install(FILES "${package_dir}/_native.pyi" DESTINATION kbest COMPONENT python EXCLUDE_FROM_ALL)
 
 if(KBEST_BUILD_TESTS)
   add_test(NAME python.numpy WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"

@@ -3,11 +3,10 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
 file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cu)
 # Planners need no CUDA, so plans for any card can be made and tested in every build. These two call kernels.
 set(launchers decode/beam_step/cuda/run.cpp topk/cuda/cuda_topk.cpp)
-set(no_cuda_sources topk/cuda/no_cuda_topk.cpp)
-list(REMOVE_ITEM sources niutensor/niutensor_adapter.cpp ${launchers} ${no_cuda_sources})
+list(REMOVE_ITEM sources niutensor/niutensor_adapter.cpp ${launchers})
 
 kbest_add_layer(source BELOW tensor
-  SOURCES ${sources} CUDA_SOURCES ${cuda_sources} ${launchers} NO_CUDA_SOURCES ${no_cuda_sources}
+  SOURCES ${sources} CUDA_SOURCES ${cuda_sources} ${launchers}
   LINK hwy::hwy hwy::hwy_contrib OpenMP::OpenMP_CXX)
 
 set_property(SOURCE capi/library.cpp PROPERTY COMPILE_DEFINITIONS KBEST_MAJOR=${PROJECT_VERSION_MAJOR}
@@ -15,12 +14,12 @@ set_property(SOURCE capi/library.cpp PROPERTY COMPILE_DEFINITIONS KBEST_MAJOR=${
 
 # A chunk's bound and its words' scores must round alike, so no step may be fused with the next.
 set_source_files_properties(decode/beam_step/cpu/kernels.cpp decode/beam_step/cpu/sentence_search.cpp
-  PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+  PROPERTIES COMPILE_OPTIONS -ffp-contract=off SKIP_PRECOMPILE_HEADERS ON)
 
 # Weights must have the same bits on every machine, so no two steps may be fused. The second option changes no
 # result, and lets the compiler turn comparisons into vector code.
 set_source_files_properties(decode/sample/cpu/cpu_sample.cpp decode/sample/cpu/kernels.cpp
-  PROPERTIES COMPILE_OPTIONS "-ffp-contract=off;-fno-trapping-math")
+  PROPERTIES COMPILE_OPTIONS "-ffp-contract=off;-fno-trapping-math" SKIP_PRECOMPILE_HEADERS ON)
 
 # Its thousands of inlined temporaries make this one check take minutes to compile.
 if(KBEST_SANITIZE MATCHES "address")

@@ -94,37 +94,31 @@ private:
     int stepsLeft_ = 1 << 20;
 };
 
-// The addresses of a tensor's first and last bytes.
-struct Extent {
-    std::uintptr_t first;
-    std::uintptr_t last;
-};
+}  // namespace
 
-Extent ExtentOf(const XTensor& tensor) {
+detail::Extent detail::ExtentOf(const XTensor& tensor) {
+    if (tensor.unitNum == 0 || tensor.data == nullptr) return {};
     const auto start = reinterpret_cast<std::uintptr_t>(tensor.data);
-    Extent extent = {start, start + tensor.unitSize - 1};
+    Extent extent = {start, start + tensor.unitSize};
     for (int dim = 0; dim < tensor.order; ++dim) {
         const std::int64_t bytes = (tensor.dimSize[dim] - 1) * tensor.strides[dim] * tensor.unitSize;
-        (bytes < 0 ? extent.first : extent.last) += bytes;
+        (bytes < 0 ? extent.begin : extent.end) += bytes;
     }
     return extent;
 }
 
-}  // namespace
-
 // Devices are not compared: the host and the GPUs share one address space, and may share memory.
 bool Overlaps(InputTensor a, InputTensor b) {
-    if (a->unitNum == 0 || b->unitNum == 0 || a->data == nullptr || b->data == nullptr) return false;
-    const Extent extentA = ExtentOf(*a);
-    const Extent extentB = ExtentOf(*b);
-    if (extentA.last < extentB.first || extentB.last < extentA.first) return false;
+    const detail::Extent extentA = detail::ExtentOf(*a);
+    const detail::Extent extentB = detail::ExtentOf(*b);
+    if (!extentA.Meets(extentB)) return false;
 
     // Walk up from a's first byte and down from b's last: the two must meet.
     Terms terms;
     terms.AddAxes(*a);
     terms.AddAxes(*b);
     return SumSearch(terms, a->unitSize + b->unitSize - 2)
-        .Reaches(static_cast<std::int64_t>(extentB.last - extentA.first));
+        .Reaches(static_cast<std::int64_t>(extentB.end - 1 - extentA.begin));
 }
 
 bool OverlapsItself(InputTensor a) {

@@ -104,6 +104,10 @@ XTensor WrapTensor(const void* data, const Shape& shape, TENSOR_DATA_TYPE type, 
     return Wrap("WrapTensor", data, true, shape, type, devID);
 }
 
+XTensor ShapeOnly(const Shape& shape, TENSOR_DATA_TYPE type, int devID) {
+    return TensorAccess::Describe("ShapeOnly", shape, type, Placement::In(devID, nullptr));
+}
+
 XTensor WrapStrided(void* data, const Shape& shape, ListOf<std::int64_t> strides, TENSOR_DATA_TYPE type,
                     int devID) {
     return WithStrides(Wrap("WrapStrided", data, false, shape, type, devID), strides);

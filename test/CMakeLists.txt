@@ -1,9 +1,9 @@
 # Assertions are slow to optimise and gain nothing from it. The library under test keeps its own flags.
 add_compile_options($<$<AND:$<COMPILE_LANGUAGE:CXX>,$<NOT:$<CONFIG:Debug>>>:-O1>)
 
-option(KBEST_UNITY_TESTS "Compile test files in batches, which is quicker once and slower after each edit" OFF)
+option(KBEST_UNITY_TESTS "Compile test files in batches, which is quicker once and slower after each edit" ON)
 
-add_library(kbest_test_main STATIC support/devices.cpp support/main.cpp)
+add_library(kbest_test_main STATIC support/devices.cpp support/main.cpp support/numbers.cpp)
 kbest_configure_target(kbest_test_main)
 target_include_directories(kbest_test_main PUBLIC .)
 target_link_libraries(kbest_test_main PUBLIC kbest::kbest GTest::gmock GTest::gtest Threads::Threads)
@@ -33,6 +33,9 @@ function(kbest_add_layer_test layer)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/${layer})
   target_link_libraries(${target} PRIVATE kbest_test_main)
   kbest_link_internals(${target})
+  if(NOT KBEST_UNITY_TESTS)
+    kbest_precompile(${target} gmock/gmock.h kbest/kbest.h)
+  endif()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${KBEST_UNITY_TESTS} UNITY_BUILD_BATCH_SIZE 12)
 
   set(script ${CMAKE_CURRENT_BINARY_DIR}/${target})

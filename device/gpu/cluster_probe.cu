@@ -17,7 +17,8 @@ int ProbeClusterSize(int sharedBytes) {
     launch.gridDim = dim3(16);
     launch.blockDim = dim3(1024);
     launch.dynamicSmemBytes = sharedBytes;
-    // Only a hint to the planner, since each launch asks again. So a refusal means no clusters, not an error.
+    // Only a hint to the planner, since a launch falls back on smaller ones. So a refusal means no clusters,
+    // not an error.
     int blocks = 1;
     Succeeded(cudaFuncSetAttribute(Probe, cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
     Succeeded(cudaFuncSetAttribute(Probe, cudaFuncAttributeMaxDynamicSharedMemorySize, sharedBytes));

@@ -2,6 +2,7 @@
 
 #include <kbest/error.h>
 #include <kbest/log.h>
+#include <kbest/scratch_layout.h>
 
 #include <algorithm>
 #include <bit>
@@ -28,7 +29,7 @@ std::size_t RoundUp(std::size_t bytes, std::size_t step) { return (bytes + step 
 }  // namespace
 
 std::size_t AlignSize(std::size_t bytes) {
-    return RoundUp(std::min(bytes, std::numeric_limits<std::size_t>::max() - kMemAlignment), kMemAlignment);
+    return ScratchLayout::Aligned(std::min(bytes, std::numeric_limits<std::size_t>::max() - kMemAlignment));
 }
 
 BlockCache::~BlockCache() { Free(Evict(0)); }

@@ -8,12 +8,12 @@ with_cuda: bool = _native.with_cuda
 
 def gpu_count() -> int:
     """The GPUs that kbest can use: none without a driver, or in a build without CUDA."""
-    return _native.gpu_count()
+    return int(_native.gpu_count())
 
 
 def why_no_gpu() -> str:
     """Why gpu_count() is 0, or "" if it is not."""
-    return _native.why_no_gpu()
+    return str(_native.why_no_gpu())
 
 
 def synchronize(like: SupportsDLPack) -> None:

@@ -4,8 +4,10 @@ equal values keep their order, NaN is greater than +inf, and -0.0 ties with +0.0
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Generic, Literal, NamedTuple
+from typing import Any, Generic, NamedTuple, Unpack
 
+from kbest import _native
+from kbest._fields import with_options
 from kbest._frameworks import Array, Torch, framework_of
 
 
@@ -14,65 +16,49 @@ class Selection(NamedTuple, Generic[Array]):
     indices: Any  # an integer array of the same kind
 
 
+@with_options("TopKOptions")
 def topk(
     x: Array,
     k: int,
     dim: int = -1,
     largest: bool = True,
     sorted: bool = True,
-    *,
-    lengths: Any = None,
-    algorithm: Literal["auto", "heap", "radix", "sort"] = "auto",
-    index_dtype: Any = None,
-    status: Any = None,
+    **options: "Unpack[_native.TopKOptions]",
 ) -> Selection[Array]:
     """The best k items along `dim` and their positions: the first k of a stable sort, bit for bit.
 
     Args:
         sorted: False allows the same k items in any order.
-        lengths: How many leading items of each row take part: an int32 or int64 array with x's shape without
-            `dim`. Slots that a short row cannot fill get index -1 and the type's worst value.
-        algorithm: All give the same result. One that cannot take the problem raises ValueError.
-        index_dtype: int32 or int64, as a name or a dtype. By default int64, or int32 for JAX.
-        status: An int32 or int64 array shaped as `lengths`, which receives each row's FaultKind. Bad data
-            then raises nowhere. With JAX it is a NumPy array.
 
     With PyTorch, the values are differentiable.
     """
     framework = framework_of(x)
-    run = framework.operators(status).topk
+    run = framework.operators(options.get("status")).topk
     if type(framework) is Torch and framework.tracks_gradient(x):
-        values, indices = run(
-            framework, framework.detach(x), k, dim, largest, sorted, lengths, algorithm, index_dtype, status
+        values, indices = run(framework, framework.detach(x), k, dim, largest, sorted, options)
+        return Selection(
+            framework.gather(x, dim, values, indices, has_gaps=options.get("lengths") is not None), indices
         )
-        return Selection(framework.gather(x, dim, values, indices, has_gaps=lengths is not None), indices)
-    return Selection(*run(framework, x, k, dim, largest, sorted, lengths, algorithm, index_dtype, status))
+    return Selection(*run(framework, x, k, dim, largest, sorted, options))
 
 
+@with_options("SortOptions")
 def sort(
-    x: Array,
-    dim: int = -1,
-    descending: bool = False,
-    *,
-    algorithm: Literal["auto", "block", "merge", "radix"] = "auto",
-    index_dtype: Any = None,
+    x: Array, dim: int = -1, descending: bool = False, **options: "Unpack[_native.SortOptions]"
 ) -> Selection[Array]:
     """A stable sort along `dim`, with each item's former position.
-
-    Args:
-        algorithm: How a GPU sorts. All give the same result, but "block" refuses long rows.
-        index_dtype: As in topk.
 
     With PyTorch, the values are differentiable.
     """
     framework = framework_of(x)
     run = framework.operators().sort
     if type(framework) is Torch and framework.tracks_gradient(x):
-        values, indices = run(framework, framework.detach(x), dim, descending, algorithm, index_dtype)
+        values, indices = run(framework, framework.detach(x), dim, descending, options)
         return Selection(framework.gather(x, dim, values, indices, has_gaps=False), indices)
-    return Selection(*run(framework, x, dim, descending, algorithm, index_dtype))
+    return Selection(*run(framework, x, dim, descending, options))
 
 
+@with_options("TopKMergeOptions")
 def topk_merge(
     values: Array | Sequence[Array],
     indices: Any,
@@ -81,8 +67,7 @@ def topk_merge(
     largest: bool = True,
     *,
     offsets: Iterable[int] | None = None,
-    index_dtype: Any = None,
-    status: Any = None,
+    **options: "Unpack[_native.TopKMergeOptions]",
 ) -> Selection[Array]:
     """topk of an axis that is split into shards, from the shards' own topk results.
 
@@ -93,12 +78,11 @@ def topk_merge(
             axis, as an all-gather leaves them. A slot with index -1 is empty.
         dim: An axis of one shard, and of the result.
         offsets: Where each shard starts in the whole axis. Without them the indices are taken as global.
-        index_dtype, status: As in topk.
     """
     shards, positions = (list(part) if isinstance(part, Sequence) else part for part in (values, indices))
     if isinstance(shards, list) and not shards:
         raise ValueError("topk_merge: values has no shards but must have at least one")
     first = shards[0] if isinstance(shards, list) else shards
     framework = framework_of(first)
-    run = framework.operators(status).topk_merge
-    return Selection(*run(framework, first, shards, positions, k, offsets, dim, largest, index_dtype, status))
+    run = framework.operators(options.get("status")).topk_merge
+    return Selection(*run(framework, first, shards, positions, k, offsets, dim, largest, options))

@@ -18,7 +18,11 @@ def is_recording() -> bool:
 
 def _replay(name: str, arguments: str, read: list[Any], written: list[Any]) -> list[Any]:
     tensors = {"read": read, "written": written}
-    values = json.loads(arguments, object_hook=lambda place: tensors[place["among"]][place["at"]])
+
+    def decode(item: dict[str, Any]) -> Any:
+        return tensors[item["among"]][item["at"]] if "among" in item else item
+
+    values = json.loads(arguments, object_hook=decode)
     return list(getattr(_native, name)(framework_of(read[0]), *values))
 
 

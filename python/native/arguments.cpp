@@ -68,17 +68,22 @@ std::vector<std::vector<std::int64_t>> Arguments::Lists(nb::handle value, const 
     return lists;
 }
 
-int Arguments::Choice(nb::handle value, const char* name, std::initializer_list<const char*> choices) const {
+int Arguments::Choice(nb::handle value, const char* name, const std::vector<const char*>& choices) const {
     const bool isString = nb::isinstance<nb::str>(value);
     int position = 0;
     for (const char* choice : choices) {
         if (isString && PyUnicode_CompareWithASCIIString(value.ptr(), choice) == 0) return position;
         ++position;
     }
-    std::string list;
-    for (const char* choice : choices) list += MakeMessage(list.empty() ? "'" : ", '", choice, "'");
+    const std::string list = Quoted(choices);
     if (!isString) FailKind(value, name, ("one of " + list).c_str());
     FailValue(name, MakeMessage("is ", nb::repr(value).c_str(), " but must be one of ", list));
+}
+
+std::string Arguments::Quoted(const std::vector<const char*>& choices) {
+    std::string list;
+    for (const char* choice : choices) list += MakeMessage(list.empty() ? "'" : ", '", choice, "'");
+    return list;
 }
 
 void Arguments::FailType(const char* name, const std::string& problem) const {

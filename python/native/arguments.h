@@ -27,7 +27,9 @@ public:
     std::vector<std::int64_t> List(nb::handle value, const char* name) const;
     std::vector<std::vector<std::int64_t>> Lists(nb::handle value, const char* name) const;
     // The position of a string among `choices`.
-    int Choice(nb::handle value, const char* name, std::initializer_list<const char*> choices) const;
+    int Choice(nb::handle value, const char* name, const std::vector<const char*>& choices) const;
+    // "'a', 'b'"
+    static std::string Quoted(const std::vector<const char*>& choices);
 
     [[noreturn]] void FailType(const char* name, const std::string& problem) const;
     [[noreturn]] void FailValue(const char* name, const std::string& problem) const;

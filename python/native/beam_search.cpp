@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "bindings.h"
-#include "call.h"
+#include "fields.h"
 
 namespace kbest::python {
 namespace {
@@ -19,43 +19,65 @@ using nb::handle;
 
 constexpr const char* kOp = "BeamSearch";
 
-std::int64_t ReadMaxPromptLength(const Call& call, handle value, const BeamSearchBatch& batch) {
-    if (!value.is_none()) return call.Int64(value, "max_prompt_length");
-    std::int64_t longest = 0;
-    for (const auto& prompt : batch.prompts) longest = std::max<std::int64_t>(longest, std::ssize(prompt));
-    return longest;
+// The constructor takes a batch's options among the search's own.
+struct SearchOptions : BeamSearchOptions, BeamSearchBatch {
+    std::optional<std::int64_t> promptRoom;
+};
+
+template <class Options>
+void AddBatch(Fields<Options>& fields) {
+    fields.Add("prefixes", KBEST_MEMBER(prefixes),
+               "The tokens that each hypothesis must begin with, one a step.");
+    fields.Add("max_lengths", KBEST_MEMBER(maxLengths),
+               "At most max_length. A sentence with 0 is done from the start.");
+    fields.Add("prompts", KBEST_MEMBER(prompts),
+               "Tokens before the first step. The last replaces start_token.");
 }
 
-BeamSearchOptions ReadOptions(const Call& call, const nb::dict& settings, const BeamSearchBatch& batch) {
-    const auto read = [&](auto reader, const char* name) { return (call.*reader)(settings[name], name); };
-    const auto choose = [&](const char* name, std::initializer_list<const char*> choices) {
-        return call.Choice(settings[name], name, choices);
-    };
-    return {.beams = read(&Call::Int64, "beams"),
-            .nBest = read(&Call::Int64, "n_best"),
-            .maxLength = read(&Call::Int64, "max_length"),
-            .minLength = read(&Call::Int64, "min_length"),
-            .endWords = read(&Call::List, "end_tokens"),
-            .startWord = read(&Call::Int64, "start_token"),
-            .padWord = read(&Call::Int64, "pad_token"),
-            .lengthPenalty = static_cast<LengthPenalty>(choose("length_penalty", {"none", "power", "gnmt"})),
-            .lengthExponent = read(&Call::Real, "length_exponent"),
-            .stopRule = static_cast<StopRule>(choose("stop_rule", {"exact", "current_length", "list_full"})),
-            .forcedLastWord = read(&Call::Int64, "forced_last_token"),
-            .scoreForcedWords = read(&Call::Flag, "score_forced_tokens"),
-            .isLogProbs = read(&Call::Flag, "is_log_probs"),
-            .temperature = read(&Call::Real, "temperature"),
-            .bannedWords = read(&Call::List, "banned_tokens"),
-            .repetitionPenalty = read(&Call::Real, "repetition_penalty"),
-            .noRepeatNgramSize = read(&Call::Int64, "no_repeat_ngram_size"),
-            .maxPromptLength = ReadMaxPromptLength(call, settings["max_prompt_length"], batch),
-            .indexType = call.IndexType(settings["index_dtype"])};
-}
+void Describe(nb::module_& module) {
+    using Options = SearchOptions;
+    Fields<Options> fields(module, "BeamSearchOptions", kOp, kOp);
+    fields.Rename("Power", "'power'");
+    fields.Rename("Gnmt", "'gnmt'");
+    fields.Rename("maxPromptLength", "max_prompt_length");
+    fields.Add("beams", KBEST_MEMBER(beams), "May exceed the vocabulary.");
+    fields.Add("n_best", KBEST_MEMBER(nBest), "Hypotheses kept for each sentence.");
+    fields.Add("max_length", KBEST_MEMBER(maxLength),
+               "Counts every token that a step chose, the end token too.");
+    fields.Add("min_length", KBEST_MEMBER(minLength),
+               "No end token is chosen that would make a hypothesis shorter.");
+    fields.Add("end_tokens", KBEST_MEMBER(endWords), "Each of these ends a hypothesis.");
+    fields.Add("start_token", KBEST_MEMBER(startWord),
+               "The first step's input, for a sentence with no prompt.");
+    fields.Add("pad_token", KBEST_MEMBER(padWord), "The token of a dead beam.");
+    fields.Add("length_penalty", KBEST_MEMBER(lengthPenalty),
+               "A log-probability is divided by 1, by length ** length_exponent, or by "
+               "((5 + length) / 6) ** length_exponent.",
+               ChoiceKind<LengthPenalty>({"none", "power", "gnmt"}));
+    fields.Add("length_exponent", KBEST_MEMBER(lengthExponent), "With no penalty, it must be 0 or 1.");
+    fields.Add(
+        "stop_rule", KBEST_MEMBER(stopRule),
+        "A sentence with n_best hypotheses stops when no beam could join them at any length, when none "
+        "could at its current length, or at once. Only 'exact' never changes the result.",
+        ChoiceKind<StopRule>({"exact", "current_length", "list_full"}));
+    fields.Add("forced_last_token", KBEST_MEMBER(forcedLastWord),
+               "The only token allowed at the maximum length.", OptionalIntegerKind());
+    fields.Add("score_forced_tokens", KBEST_MEMBER(scoreForcedWords),
+               "False gives that token and those of a prefix a log-probability of 0.");
+    fields.Add("repetition_penalty", KBEST_MEMBER(repetitionPenalty),
+               "For the tokens of a beam and of its prompt.");
+    fields.Add("no_repeat_ngram_size", KBEST_MEMBER(noRepeatNgramSize), "It also sees the prompt.");
+    fields.Add("banned_tokens", KBEST_MEMBER(bannedWords), "Never chosen unless forced.");
+    fields.Add("logit_bias", KBEST_MEMBER(logitBias), "[vocabulary] or [sentences, vocabulary].");
+    fields.Add("temperature", KBEST_MEMBER(temperature), "As in beam_step.");
+    fields.Add("is_log_probs", KBEST_MEMBER(isLogProbs), "As in beam_step.");
+    AddBatch(fields);
+    fields.Add("max_prompt_length", KBEST_MEMBER(promptRoom),
+               "Room for the prompts of later resets. By default, the longest of `prompts`.");
+    fields.AddIndexType();
 
-BeamSearchBatch ReadBatch(const Call& call, const nb::dict& settings) {
-    return {.prefixes = call.Lists(settings["prefixes"], "prefixes"),
-            .maxLengths = call.List(settings["max_lengths"], "max_lengths"),
-            .prompts = call.Lists(settings["prompts"], "prompts")};
+    Fields<BeamSearchBatch> batch(module, "BatchOptions", kOp, kOp);
+    AddBatch(batch);
 }
 
 template <class T>
@@ -87,22 +109,22 @@ const Stream& HomeStream(int devID) {
 // Its Python wrapper lets in one thread at a time.
 class Search {
 public:
-    Search(handle framework, handle like, const nb::dict& settings)
+    Search(handle framework, handle like, handle sentencesValue, handle wordsValue, const nb::dict& given)
         : framework_(nb::borrow(framework)), like_(nb::borrow(like)) {
         Call call = Begin();
-        const std::int64_t sentences = call.Int64(settings["sentences"], "sentences");
-        const std::int64_t words = call.Int64(settings["vocabulary_size"], "vocabulary_size");
-        const Array bias = call.Optional(settings["logit_bias"], "logit_bias");
-        const BeamSearchBatch batch = ReadBatch(call, settings);
-        BeamSearchOptions options = ReadOptions(call, settings, batch);
-        options.logitBias = bias.OrNull();
+        const std::int64_t sentences = call.Int64(sentencesValue, "sentences");
+        const std::int64_t words = call.Int64(wordsValue, "vocabulary_size");
+        auto options = Fields<SearchOptions>::Read(call, given);
+        for (const Words& prompt : options.prompts)
+            options.maxPromptLength = std::max<std::int64_t>(options.maxPromptLength, std::ssize(prompt));
+        options.maxPromptLength = options.promptRoom.value_or(options.maxPromptLength);
         if (call.IsCapturing()) call.FailValue("the constructor", "cannot be captured in a graph");
 
         const int devID = call.First().devID;
         if (devID >= 0) options.context.stream = HomeStream(devID);
         call.Run([&] {
             if (devID >= 0 && options.logitBias != nullptr) call.GetContext().stream.Synchronize();
-            search_.emplace(sentences, words, devID, options, batch);
+            search_.emplace(sentences, words, devID, options, options);
         });
     }
 
@@ -114,20 +136,20 @@ public:
     Search(const Search&) = delete;
     Search& operator=(const Search&) = delete;
 
-    void Reset(const nb::dict& settings) {
+    void Reset(const nb::dict& given) {
         Call call = Begin();
-        const BeamSearchBatch batch = ReadBatch(call, settings);
+        const auto batch = Fields<BeamSearchBatch>::Read(call, given);
         Run(call, [&] { search_->Reset(batch); });
     }
 
     void Step(handle logitsValue, handle statusValue) {
         Call call = Begin();
-        const Array logits = call.Input(logitsValue, "logits");
-        call.WithScratch(search_->ScratchBytes(logits.tensor));
-        XTensor* const status = call.Status(statusValue);
+        const XTensor& logits = call.Input(logitsValue, "logits");
+        call.WithScratch(search_->ScratchBytes(logits));
+        XTensor* const status = call.Status(statusValue, "status");
         Run(call, [&] {
-            if (status != nullptr) return search_->Step(logits.tensor, *status);
-            search_->Step(logits.tensor);
+            if (status != nullptr) return search_->Step(logits, *status);
+            search_->Step(logits);
             if (call.MustWait()) static_cast<void>(search_->IsDone());  // which reports bad data
         });
     }
@@ -137,7 +159,7 @@ public:
     nb::object Copy() {
         Call call = Begin();
         const XTensor& state = (*search_.*kState)();
-        Array copy = call.Output(state.GetShape(), state.dataType);
+        Array copy = call.Output(state);
         Run(call, [&] { search_->CopyOut(state, copy.tensor); });
         return copy.object;
     }
@@ -184,8 +206,10 @@ private:
 }  // namespace
 
 void BindBeamSearch(nb::module_& module) {
+    Describe(module);
     nb::class_<Search>(module, "BeamSearch")
-        .def(nb::init<handle, handle, const nb::dict&>())
+        .def(nb::init<handle, handle, handle, handle, const nb::dict&>(), nb::arg(), nb::arg(),
+             nb::arg().none(), nb::arg().none(), nb::arg())
         .def("reset", &Search::Reset)
         .def("step", &Search::Step, nb::arg().none(), nb::arg().none())
         .def("tokens", &Search::Copy<&BeamSearch::Words>)

@@ -1,4 +1,4 @@
-// The parts of kbest._native. Its functions take every argument by position, as _native.pyi lists them.
+// The parts of kbest._native. Its functions take their arguments by position, and the options as a dict.
 #pragma once
 
 #include <nanobind/nanobind.h>

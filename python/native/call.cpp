@@ -1,6 +1,7 @@
 #include "call.h"
 
 #include <kbest/error.h>
+#include <kbest/scratch_layout.h>
 #include <kbest/tensor_copy.h>
 #include <kbest/tensor_init.h>
 #include <kbest/tensor_view.h>
@@ -61,7 +62,7 @@ const Stream& OwnStream(int devID) {
 }  // namespace
 
 Call::Call(const char* op, nb::handle framework, nb::handle first, const char* name)
-    : Arguments(op), framework_(framework), first_(Input(first, name)) {
+    : Arguments(op), framework_(framework), first_(Import("view", first, name, true, false)) {
     const int devID = First().devID;
     if (devID < 0) return;
     const nb::object stream = framework_.attr("stream")(devID);
@@ -72,35 +73,36 @@ Call::Call(const char* op, nb::handle framework, nb::handle first, const char* n
     isCapturing_ = context_.stream.IsCapturing();
 }
 
-Array Call::Input(nb::handle array, const char* name) const {
-    return Import("view", array, name, true, false);
+const XTensor& Call::Input(nb::handle array, const char* name) {
+    return *Keep(Import("view", array, name, true, false));
 }
 
-Array Call::Optional(nb::handle array, const char* name) const {
-    return array.is_none() ? Array{} : Import("view", array, name, false, false);
+const XTensor* Call::Optional(nb::handle array, const char* name) {
+    return array.is_none() ? nullptr : Keep(Import("view", array, name, false, false));
 }
 
-Array Call::OptionalFlags(nb::handle array, const char* name) const {
-    return array.is_none() ? Array{} : Input(array, name);
+const XTensor* Call::OptionalFlags(nb::handle array, const char* name) {
+    return array.is_none() ? nullptr : &Input(array, name);
 }
 
-Array Call::OptionalTarget(nb::handle array, const char* name) const {
-    return array.is_none() ? Array{} : Import("writable_view", array, name, false, true);
+XTensor* Call::OptionalTarget(nb::handle array, const char* name) {
+    return array.is_none() ? nullptr : Keep(Import("writable_view", array, name, false, true));
 }
 
-XTensor* Call::Status(nb::handle array) {
+XTensor* Call::Status(nb::handle array, const char* name) {
     if (array.is_none()) return nullptr;
-    status_ = Import("status_view", array, "status", false, true);
-    if (!mustWait_) return &status_.tensor;
-    statusOnGpu_ =
-        MakeTensor(status_.tensor.GetShape(), status_.tensor.dataType, First().devID, context_, Op());
+    status_ = Keep(Import("status_view", array, name, false, true));
+    if (!mustWait_) return status_;
+    statusOnGpu_ = MakeTensor(status_->GetShape(), status_->dataType, First().devID, context_, Op());
     return &statusOnGpu_;
 }
 
-TENSOR_DATA_TYPE Call::IndexType(nb::handle dtype) const {
-    const nb::object name = framework_.attr("index_dtype")(dtype);
-    return Choice(name, "index_dtype", {"int32", "int64"}) == 0 ? X_INT : X_INT64;
+TENSOR_DATA_TYPE Call::IndexType(nb::handle dtype, const char* name) const {
+    static const std::vector<const char*> kChoices = {"int32", "int64"};
+    return Choice(framework_.attr("index_dtype")(dtype), name, kChoices) == 0 ? X_INT : X_INT64;
 }
+
+TENSOR_DATA_TYPE Call::DefaultIndexType() const { return IndexType(nb::none(), "index_dtype"); }
 
 Array Call::Output(const Shape& shape, TENSOR_DATA_TYPE type) const {
     const nb::object made = framework_.attr("empty")(first_.object, ToTuple(shape), DataTypeName(type));
@@ -161,16 +163,17 @@ Array Call::Wrap(nb::handle array, nb::handle view, const char* name, bool takes
         strides[dim] = SignedStride(exported.stride(dim), UnitSize(*type));
 
     // The data comes last, so that the operator is the one to report a null or misaligned pointer.
-    alignas(std::int64_t) static std::byte placeholder;
-    result.tensor = WrapStrided(&placeholder, shape, strides, *type, *devID);
+    result.tensor = WrapStrided(detail::ScratchLayout().Next(), shape, strides, *type, *devID);
     result.tensor.data = const_cast<void*>(exported.data());
     result.tensor.isReadOnly = !isWritten;
+    // A dry run would take it for a mere shape, and the error would come only after the outputs were made.
+    if (result.tensor.data == nullptr) result.tensor.CheckReadable(Op(), name);
     return result;
 }
 
 void Call::Finish() {
     context_.Synchronize();
-    if (status_.OrNull() != nullptr) CopyValues(statusOnGpu_, status_.tensor, context_);
+    if (status_ != nullptr) CopyValues(statusOnGpu_, *status_, context_);
 }
 
 }  // namespace kbest::python

@@ -6,6 +6,7 @@
 #include <nanobind/ndarray.h>
 
 #include <cstddef>
+#include <forward_list>
 #include <utility>
 
 #include "arguments.h"
@@ -18,10 +19,6 @@ struct Array {
     nb::object object;
     nb::ndarray<nb::ro> exported;  // keeps the memory alive
     XTensor tensor;
-
-    // Null for an argument of None.
-    XTensor* OrNull() { return object.is_valid() ? &tensor : nullptr; }
-    const XTensor* OrNull() const { return object.is_valid() ? &tensor : nullptr; }
 };
 
 // `framework` is a Framework of _frameworks.py. The first array decides the device and the stream.
@@ -35,20 +32,32 @@ public:
     // Whether Run waits for a GPU, because the framework shows no stream.
     bool MustWait() const { return mustWait_; }
 
-    Array Input(nb::handle array, const char* name) const;
-    // These three take None. Only flags may be bool, so that a mask is never read as a list of words.
-    Array Optional(nb::handle array, const char* name) const;
-    Array OptionalFlags(nb::handle array, const char* name) const;
-    Array OptionalTarget(nb::handle array, const char* name) const;
+    // The tensors last as long as the call.
+    const XTensor& Input(nb::handle array, const char* name);
+    // These give null for None. Only flags may be bool, so that a mask is never read as a list of words.
+    const XTensor* Optional(nb::handle array, const char* name);
+    const XTensor* OptionalFlags(nb::handle array, const char* name);
+    XTensor* OptionalTarget(nb::handle array, const char* name);
+    XTensor* Status(nb::handle array, const char* name);
 
-    // The tensor for a status argument, or null for None. It lives as long as the call.
-    XTensor* Status(nb::handle array);
+    // X_INT or X_INT64.
+    TENSOR_DATA_TYPE IndexType(nb::handle dtype, const char* name) const;
+    TENSOR_DATA_TYPE DefaultIndexType() const;
 
-    // X_INT or X_INT64, for an index_dtype argument.
-    TENSOR_DATA_TYPE IndexType(nb::handle dtype) const;
-
-    // A contiguous array of the first one's kind, on its device.
+    // A contiguous array of the first one's kind and on its device, with the shape and type of `like`.
+    Array Output(const XTensor& like) const { return Output(like.GetShape(), like.dataType); }
     Array Output(const Shape& shape, TENSOR_DATA_TYPE type) const;
+
+    // Returns plan(), a dry run with these options, and then gives them the call's stream and enough scratch.
+    // So every check comes before a wild size could reach the allocator.
+    template <class Options, class Plan>
+    auto Prepare(Options& options, const Plan& plan) {
+        std::size_t bytes = 0;
+        options.context.dryRun = &bytes;
+        auto shapes = plan();
+        options.context = WithScratch(bytes);
+        return shapes;
+    }
 
     // The context with that much scratch. On a GPU it comes from the framework's allocator, which has most
     // of the card's memory. The CPU uses our pool, and so does a graph that the framework would not protect.
@@ -67,12 +76,14 @@ private:
     Array Import(const char* method, nb::handle array, const char* name, bool takesBool,
                  bool isWritten) const;
     Array Wrap(nb::handle array, nb::handle view, const char* name, bool takesBool, bool isWritten) const;
+    XTensor* Keep(Array array) { return &others_.emplace_front(std::move(array)).tensor; }
     void Finish();
 
     nb::handle framework_;
     Array first_;
     Array scratch_;
-    Array status_;
+    std::forward_list<Array> others_;
+    XTensor* status_ = nullptr;
     XTensor statusOnGpu_;  // stands in for a status on the host, if the call waits
     Context context_;
     bool mustWait_ = false;

@@ -3,106 +3,109 @@
 #include <kbest/sample.h>
 
 #include "bindings.h"
-#include "call.h"
+#include "fields.h"
 
 namespace kbest::python {
 namespace {
 
 using nb::handle;
 
-nb::tuple RunBeamStep(handle framework, handle logitsValue, handle beamScoresValue, handle kValue,
-                      handle isLogProbs, handle temperature, handle biasValue, handle bannedValue,
-                      handle repeatedValue, handle repetitionPenalty, handle forcedValue,
-                      handle finishedValue, handle padToken, handle indexType, handle status) {
-    Call call("beam_step", framework, logitsValue, "logits");
-    const XTensor& logits = call.First();
-    const Array beamScores = call.Input(beamScoresValue, "beam_scores");
-    const std::int64_t k = call.Int64(kValue, "k");
-    const Array bias = call.Optional(biasValue, "logit_bias");
-    const Array banned = call.Optional(bannedValue, "banned_tokens");
-    const Array repeated = call.Optional(repeatedValue, "repeated_tokens");
-    const Array forced = call.Optional(forcedValue, "forced_tokens");
-    const Array finished = call.OptionalFlags(finishedValue, "finished");
-    BeamStepOptions options{.isLogProbs = call.Flag(isLogProbs, "is_log_probs"),
-                            .temperature = call.Real(temperature, "temperature"),
-                            .logitBias = bias.OrNull(),
-                            .bannedWords = banned.OrNull(),
-                            .repeatedWords = repeated.OrNull(),
-                            .repetitionPenalty = call.Real(repetitionPenalty, "repetition_penalty"),
-                            .forcedWords = forced.OrNull(),
-                            .finished = finished.OrNull(),
-                            .padWord = call.Int64(padToken, "pad_token"),
-                            .indexType = call.IndexType(indexType)};
-    options.status = call.Status(status);
-    options.context = call.WithScratch(BeamStepScratchBytes(logits, beamScores.tensor, k, options));
+void DescribeBeamStep(nb::module_& module) {
+    using Options = BeamStepOptions;
+    Fields<Options> fields(module, "BeamStepOptions", "BeamStep", "beam_step");
+    fields.Rename("beamScores", "beam_scores");
+    fields.Add("is_log_probs", KBEST_MEMBER(isLogProbs), "True leaves out the log_softmax.");
+    fields.Add("temperature", KBEST_MEMBER(temperature), "Divides the logits, after the bias.");
+    fields.Add("logit_bias", KBEST_MEMBER(logitBias),
+               "[vocabulary], [sentences, vocabulary] or the logits' shape. Added before the log_softmax.");
+    fields.Add(
+        "banned_tokens", KBEST_MEMBER(bannedWords),
+        "[m], [sentences, m] or [sentences, beams, m], padded with -1. These score -inf, and the others "
+        "keep their scores.");
+    fields.Add("repeated_tokens", KBEST_MEMBER(repeatedWords), "Shaped likewise.");
+    fields.Add("repetition_penalty", KBEST_MEMBER(repetitionPenalty), "Multiplies their log-probabilities.");
+    fields.Add("forced_tokens", KBEST_MEMBER(forcedWords), "[sentences]: the only token allowed, or -1.");
+    fields.Add("finished", KBEST_MEMBER(finished), "[sentences, beams], true for a beam that has ended.",
+               FlagsKind());
+    fields.Add("pad_token", KBEST_MEMBER(padWord), "Such a beam's one continuation, which costs nothing.");
+    fields.AddIndexType();
+    fields.AddStatus();
+}
 
-    const Shape shape{logits.dimSize[0], k};
-    Array scores = call.Output(shape, X_FLOAT);
-    Array parents = call.Output(shape, options.indexType);
-    Array tokens = call.Output(shape, options.indexType);
+nb::tuple RunBeamStep(handle framework, handle logits, handle beamScoresValue, handle kValue,
+                      const nb::dict& given) {
+    Call call("beam_step", framework, logits, "logits");
+    const XTensor& beamScores = call.Input(beamScoresValue, "beam_scores");
+    const std::int64_t k = call.Int64(kValue, "k");
+    auto options = Fields<BeamStepOptions>::Read(call, given);
+    const auto shapes = call.Prepare(options, [&] { return BeamStep(call.First(), beamScores, k, options); });
+    Array scores = call.Output(shapes.scores);
+    Array parents = call.Output(shapes.parents);
+    Array tokens = call.Output(shapes.words);
     call.Run([&] {
-        BeamStep(logits, beamScores.tensor, scores.tensor, parents.tensor, tokens.tensor, k, options);
+        BeamStep(call.First(), beamScores, scores.tensor, parents.tensor, tokens.tensor, k, options);
     });
     return nb::make_tuple(scores.object, parents.object, tokens.object);
 }
 
-// A setting is a number, which goes to `scalar`, or an array with one for each row, which is returned.
+struct PythonSampleOptions : SampleOptions {
+    std::optional<std::int64_t> maxTopK;
+};
+
+// A seed or an offset, which None leaves unset.
 template <class T>
-Array Setting(const Call& call, handle value, const char* name, T& scalar,
-              T (Arguments::*read)(handle, const char*) const) {
-    if (nb::hasattr(value, "__dlpack__")) return call.Input(value, name);
-    scalar = (call.*read)(value, name);
-    return {};
+Kind<OptionalNumber<T>> CounterKind() {
+    return {"int | None", [](Call& call, handle value, const char* name) -> OptionalNumber<T> {
+                if (value.is_none()) return {};
+                return static_cast<T>(call.UInt64(value, name));
+            }};
 }
 
-// The same for a seed or an offset, which None leaves unset.
-template <class T>
-Array Counter(const Call& call, handle value, const char* name, OptionalNumber<T>& scalar) {
-    if (value.is_none()) return {};
-    std::uint64_t number = 0;
-    Array array = Setting(call, value, name, number, &Call::UInt64);
-    if (array.OrNull() == nullptr) scalar = static_cast<T>(number);
-    return array;
+void DescribeSample(nb::module_& module) {
+    using Options = PythonSampleOptions;
+    Fields<Options> fields(module, "SampleOptions", "Sample", "sample");
+    fields.AddSetting("temperature", KBEST_MEMBER(temperature), KBEST_MEMBER(temperatures),
+                      "0 takes the best token.");
+    fields.AddSetting("top_k", KBEST_MEMBER(topK), KBEST_MEMBER(topKs), "0 keeps all.");
+    fields.AddSetting("top_p", KBEST_MEMBER(topP), KBEST_MEMBER(topPs),
+                      "The share of the top k's mass to keep.");
+    fields.AddSetting("min_p", KBEST_MEMBER(minP), KBEST_MEMBER(minPs),
+                      "The least probability, over the best's.");
+    fields.AddSetting("seed", KBEST_MEMBER(seed), KBEST_MEMBER(seeds),
+                      "With an array, a row's token does not depend on its place in the batch.",
+                      CounterKind<std::uint64_t>());
+    fields.AddSetting("offset", KBEST_MEMBER(offset), KBEST_MEMBER(offsets),
+                      "0 by default. Give each step of a text its own.", CounterKind<std::int64_t>());
+    fields.Add("max_top_k", KBEST_MEMBER(maxTopK),
+               "A limit on an array of top_k, which makes the call faster.");
+    fields.Add(
+        "next_offsets", KBEST_MEMBER(nextOffsets),
+        "[rows]. Receives each row's offset plus 1. If it is also `offset`, a replayed graph draws anew.",
+        TargetKind());
+    fields.AddIndexType();
+    fields.AddStatus();
 }
 
-nb::tuple RunSample(handle framework, handle logitsValue, handle temperature, handle topK, handle topP,
-                    handle minP, handle seed, handle offset, handle maxTopK, handle nextOffsetsValue,
-                    handle indexType, handle status) {
-    Call call("sample", framework, logitsValue, "logits");
-    const XTensor& logits = call.First();
-    SampleOptions options{.indexType = call.IndexType(indexType)};
-    options.status = call.Status(status);
-    const Array temperatures = Setting(call, temperature, "temperature", options.temperature, &Call::Real);
-    const Array topKs = Setting(call, topK, "top_k", options.topK, &Call::Int64);
-    const Array topPs = Setting(call, topP, "top_p", options.topP, &Call::Real);
-    const Array minPs = Setting(call, minP, "min_p", options.minP, &Call::Real);
-    const Array seeds = Counter(call, seed, "seed", options.seed);
-    const Array offsets = Counter(call, offset, "offset", options.offset);
-    Array nextOffsets = call.OptionalTarget(nextOffsetsValue, "next_offsets");
-    options.temperatures = temperatures.OrNull();
-    options.topKs = topKs.OrNull();
-    options.topPs = topPs.OrNull();
-    options.minPs = minPs.OrNull();
-    options.seeds = seeds.OrNull();
-    options.offsets = offsets.OrNull();
-    options.nextOffsets = nextOffsets.OrNull();
-    if (!maxTopK.is_none()) {
+nb::tuple RunSample(handle framework, handle logits, const nb::dict& given) {
+    Call call("sample", framework, logits, "logits");
+    auto options = Fields<PythonSampleOptions>::Read(call, given);
+    if (options.maxTopK) {
         if (options.topKs == nullptr) call.FailValue("max_top_k", "needs an array for top_k");
-        options.topK = call.Int64(maxTopK, "max_top_k");
+        options.topK = *options.maxTopK;
     }
-    options.context = call.WithScratch(SampleScratchBytes(logits, options));
-
-    const Shape shape{logits.dimSize[0]};
-    Array tokens = call.Output(shape, options.indexType);
-    Array logProbs = call.Output(shape, X_FLOAT);
-    call.Run([&] { Sample(logits, tokens.tensor, logProbs.tensor, options); });
+    const auto shapes = call.Prepare(options, [&] { return Sample(call.First(), options); });
+    Array tokens = call.Output(shapes.words);
+    Array logProbs = call.Output(shapes.logProbs);
+    call.Run([&] { Sample(call.First(), tokens.tensor, logProbs.tensor, options); });
     return nb::make_tuple(tokens.object, logProbs.object);
 }
 
 }  // namespace
 
 void BindDecoding(nb::module_& module) {
+    DescribeBeamStep(module);
     Define(module, "beam_step", RunBeamStep);
+    DescribeSample(module);
     Define(module, "sample", RunSample);
 }
 

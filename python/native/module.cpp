@@ -5,38 +5,10 @@
 
 #include "bindings.h"
 #include "call.h"
-#include "messages.h"
+#include "errors.h"
 
 namespace kbest::python {
 namespace {
-
-void RaiseBadData(const BadData& error) {
-    const nb::object type = nb::module_::import_("kbest._errors").attr("BadDataError");
-    const std::string op = WithPythonNames(error.Operator());
-    std::string argument = WithPythonNames(error.Argument());
-    std::string message = WithPythonNames(error.what());
-    // A shard's `index` is one of topk_merge's `indices`. The word is too common for the table of names.
-    if (op == "topk_merge") {
-        message.replace(message.find(argument), argument.size(), "indices");
-        argument = "indices";
-    }
-    const nb::object raised =
-        type(message.c_str(), op.c_str(), argument.c_str(), static_cast<int>(error.Kind()), error.Row());
-    PyErr_SetObject(type.ptr(), raised.ptr());
-}
-
-// Any other Error becomes a RuntimeError.
-void TranslateError(const std::exception_ptr& thrown, void* /*payload*/) {
-    try {
-        std::rethrow_exception(thrown);
-    } catch (const BadData& error) {
-        RaiseBadData(error);
-    } catch (const InvalidArgument& error) {
-        PyErr_SetString(PyExc_ValueError, WithPythonNames(error.what()).c_str());
-    } catch (const OutOfMemory& error) {
-        PyErr_SetString(PyExc_MemoryError, error.what());
-    }
-}
 
 // A graph's faults go to the stream that captured it, which the frameworks hide and do not replay on. So they
 // are reported by the first of these calls after a replay.
@@ -81,6 +53,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): na
     Define(module, "synchronize", Synchronize);
     Define(module, "empty_cache", EmptyCache);
     Define(module, "set_memory_cap", SetMemoryCap);
+    module.attr("fields") = nb::dict();
     BindSelection(module);
     BindDecoding(module);
     BindBeamSearch(module);

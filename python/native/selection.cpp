@@ -7,116 +7,123 @@
 #include <vector>
 
 #include "bindings.h"
-#include "call.h"
+#include "fields.h"
 
 namespace kbest::python {
 namespace {
 
 using nb::handle;
 
-nb::tuple RunTopK(handle framework, handle x, handle kValue, handle dimValue, handle largest, handle sorted,
-                  handle lengthsValue, handle algorithm, handle indexType, handle status) {
-    Call call("topk", framework, x, "x");
-    const XTensor& a = call.First();
-    const std::int64_t k = call.Int64(kValue, "k");
-    const int dim = call.Int(dimValue, "dim");
-    const Array lengths = call.Optional(lengthsValue, "lengths");
-    TopKOptions options{.largest = call.Flag(largest, "largest"),
-                        .isSorted = call.Flag(sorted, "sorted"),
-                        .lengths = lengths.OrNull(),
-                        .indexType = call.IndexType(indexType),
-                        .algorithm = static_cast<TopKAlgorithm>(
-                            call.Choice(algorithm, "algorithm", {"auto", "heap", "radix", "sort"}))};
-    options.status = call.Status(status);
-    // This also checks the call, before a wild k can size the outputs.
-    options.context = call.WithScratch(TopKScratchBytes(a, dim, k, options));
-
-    const Shape shape = a.GetShape().With(dim, k);
-    Array values = call.Output(shape, a.dataType);
-    Array indices = call.Output(shape, options.indexType);
-    call.Run([&] { TopK(a, values.tensor, indices.tensor, dim, k, options); });
+// Runs an operator that returns values and their index. `plan` is its value form, and `run` takes the
+// outputs.
+template <class Options, class Plan, class Run>
+nb::tuple Select(Call& call, Options& options, const Plan& plan, const Run& run) {
+    const auto shapes = call.Prepare(options, plan);
+    Array values = call.Output(shapes.values);
+    Array indices = call.Output(shapes.index);
+    call.Run([&] { run(values.tensor, indices.tensor); });
     return nb::make_tuple(values.object, indices.object);
 }
 
-nb::tuple RunSort(handle framework, handle x, handle dimValue, handle descending, handle algorithm,
-                  handle indexType) {
-    Call call("sort", framework, x, "x");
-    const XTensor& a = call.First();
-    const int dim = call.Int(dimValue, "dim");
-    SortOptions options{.descending = call.Flag(descending, "descending"),
-                        .indexType = call.IndexType(indexType),
-                        .algorithm = static_cast<SortAlgorithm>(
-                            call.Choice(algorithm, "algorithm", {"auto", "block", "merge", "radix"}))};
+void DescribeTopK(nb::module_& module) {
+    using Options = TopKOptions;
+    Fields<Options> fields(module, "TopKOptions", "TopK", "topk");
+    fields.Add("lengths", KBEST_MEMBER(lengths),
+               "How many leading items of each row take part: an int32 or int64 array with x's shape without "
+               "`dim`. Slots that a short row cannot fill get index -1 and the type's worst value.");
+    fields.Add("algorithm", KBEST_MEMBER(algorithm),
+               "All give the same result. One that cannot take the problem raises ValueError.",
+               ChoiceKind<TopKAlgorithm>({"auto", "heap", "radix", "sort"}));
+    fields.AddIndexType();
+    fields.AddStatus();
+}
 
-    Array values = call.Output(a.GetShape(), a.dataType);
-    Array indices = call.Output(a.GetShape(), options.indexType);
-    options.context = call.WithScratch(SortScratchBytes(&a, &values.tensor, &indices.tensor, dim, options));
-    call.Run([&] { Sort(a, values.tensor, indices.tensor, dim, options); });
-    return nb::make_tuple(values.object, indices.object);
+nb::tuple RunTopK(handle framework, handle x, handle kValue, handle dimValue, handle largest, handle sorted,
+                  const nb::dict& given) {
+    Call call("topk", framework, x, "x");
+    const std::int64_t k = call.Int64(kValue, "k");
+    const int dim = call.Int(dimValue, "dim");
+    auto options = Fields<TopKOptions>::Read(call, given);
+    options.largest = call.Flag(largest, "largest");
+    options.isSorted = call.Flag(sorted, "sorted");
+    return Select(
+        call, options, [&] { return TopK(call.First(), dim, k, options); },
+        [&](XTensor& values, XTensor& index) { TopK(call.First(), values, index, dim, k, options); });
+}
+
+void DescribeSort(nb::module_& module) {
+    using Options = SortOptions;
+    Fields<Options> fields(module, "SortOptions", "Sort", "sort");
+    fields.Add("algorithm", KBEST_MEMBER(algorithm),
+               "How a GPU sorts. All give the same result, but 'block' refuses long rows.",
+               ChoiceKind<SortAlgorithm>({"auto", "block", "merge", "radix"}));
+    fields.AddIndexType();
+}
+
+nb::tuple RunSort(handle framework, handle x, handle dimValue, handle descending, const nb::dict& given) {
+    Call call("sort", framework, x, "x");
+    const int dim = call.Int(dimValue, "dim");
+    auto options = Fields<SortOptions>::Read(call, given);
+    options.descending = call.Flag(descending, "descending");
+    return Select(
+        call, options, [&] { return Sort(call.First(), dim, options); },
+        [&](XTensor& values, XTensor& index) { Sort(call.First(), values, index, dim, options); });
 }
 
 // The tensors of a list of shards, or of shards that are stacked along the first axis of one array.
-struct Shards {
-    Shards(const Call& call, handle source, const char* name) {
-        if (nb::isinstance<nb::list>(source)) {
-            for (const handle array : source) arrays.push_back(call.Input(array, name));
-            for (const Array& array : arrays) tensors.push_back(View(array.tensor));
-            return;
-        }
-        const XTensor& stack = arrays.emplace_back(call.Input(source, name)).tensor;
-        if (stack.order < 2 || stack.dimSize[0] == 0) {
-            call.FailValue(name,
-                           MakeMessage("has shape ", stack.ShapeString(),
-                                       " but must hold one or more shards along a first axis of its own"));
-        }
-        for (std::int64_t i = 0; i < stack.dimSize[0]; ++i) tensors.push_back(SelectView(stack, 0, i));
+std::vector<XTensor> ReadShards(Call& call, handle source, const char* name) {
+    std::vector<XTensor> shards;
+    if (nb::isinstance<nb::list>(source)) {
+        for (const handle array : source) shards.push_back(View(call.Input(array, name)));
+        return shards;
     }
+    const XTensor& stack = call.Input(source, name);
+    if (stack.order < 2 || stack.dimSize[0] == 0) {
+        call.FailValue(name, MakeMessage("has shape ", stack.ShapeString(),
+                                         " but must hold one or more shards along a first axis of its own"));
+    }
+    for (std::int64_t i = 0; i < stack.dimSize[0]; ++i) shards.push_back(SelectView(stack, 0, i));
+    return shards;
+}
 
-    std::vector<Array> arrays;
-    std::vector<XTensor> tensors;
-};
+void DescribeTopKMerge(nb::module_& module) {
+    Fields<TopKMergeOptions> fields(module, "TopKMergeOptions", "TopKMerge", "topk_merge");
+    RenameBadArgument("TopKMerge", "index", "indices");
+    fields.AddIndexType();
+    fields.AddStatus();
+}
 
 nb::tuple RunTopKMerge(handle framework, handle first, handle valuesSource, handle indicesSource,
-                       handle kValue, handle offsetsValue, handle dimValue, handle largest, handle indexType,
-                       handle status) {
+                       handle kValue, handle offsetsValue, handle dimValue, handle largest,
+                       const nb::dict& given) {
     Call call("topk_merge", framework, first, "values");
     const std::int64_t k = call.Int64(kValue, "k");
-    const Shards shardValues(call, valuesSource, "values");
-    const Shards shardIndices(call, indicesSource, "indices");
-    const std::size_t count = shardValues.tensors.size();
-    const auto offsets =
-        offsetsValue.is_none() ? std::vector<std::int64_t>(count) : call.List(offsetsValue, "offsets");
+    const int dim = call.Int(dimValue, "dim");
+    const std::vector<XTensor> shardValues = ReadShards(call, valuesSource, "values");
+    const std::vector<XTensor> shardIndices = ReadShards(call, indicesSource, "indices");
+    const std::size_t count = shardValues.size();
+    const Words offsets = offsetsValue.is_none() ? Words(count) : call.List(offsetsValue, "offsets");
     for (const auto& [name, size] :
-         {std::pair("indices", shardIndices.tensors.size()), std::pair("offsets", offsets.size())}) {
+         {std::pair("indices", shardIndices.size()), std::pair("offsets", offsets.size())}) {
         if (size != count) call.FailValue(name, MakeMessage("has ", size, " shards but values has ", count));
     }
-
-    const XTensor& model = shardValues.tensors.at(0);
-    const int dim = NormalizeDim(call.Op(), call.Int(dimValue, "dim"), model.GetShape());
-    std::vector<TopKShard> shards;
-    std::int64_t slots = 0;
-    for (std::size_t i = 0; i < count; ++i) {
-        shards.push_back({&shardValues.tensors[i], &shardIndices.tensors[i], offsets[i]});
-        slots += shardValues.tensors[i].dimSize[dim];
-    }
-    TopKMergeOptions options{.largest = call.Flag(largest, "largest"),
-                             .indexType = call.IndexType(indexType),
-                             .context = call.GetContext()};
-    options.status = call.Status(status);
-
-    const Shape shape =
-        model.GetShape().With(dim, k >= 0 && k <= slots ? k : 0);  // a bad k is reported below
-    Array values = call.Output(shape, model.dataType);
-    Array indices = call.Output(shape, options.indexType);
-    call.Run([&] { TopKMerge(shards, values.tensor, indices.tensor, dim, k, options); });
-    return nb::make_tuple(values.object, indices.object);
+    std::vector<TopKShard> shards(count);
+    for (std::size_t i = 0; i < count; ++i) shards[i] = {&shardValues[i], &shardIndices[i], offsets[i]};
+    auto options = Fields<TopKMergeOptions>::Read(call, given);
+    options.largest = call.Flag(largest, "largest");
+    return Select(
+        call, options, [&] { return TopKMerge(shards, dim, k, options); },
+        [&](XTensor& values, XTensor& index) { TopKMerge(shards, values, index, dim, k, options); });
 }
 
 }  // namespace
 
 void BindSelection(nb::module_& module) {
+    DescribeTopK(module);
     Define(module, "topk", RunTopK);
+    DescribeSort(module);
     Define(module, "sort", RunSort);
+    DescribeTopKMerge(module);
     Define(module, "topk_merge", RunTopKMerge);
 }
 

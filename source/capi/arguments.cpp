@@ -39,7 +39,7 @@ XTensor* Arguments::Tensor(const kbest_tensor* given, const char* name) {
     CheckNotNull(given, name);
     const kbest_tensor tensor = Read(given, {}, name);
     try {
-        return &tensors_.at(tensorCount_++).emplace(Wrap(tensor));
+        return &tensors_.emplace_front(Wrap(tensor));
     } catch (const InvalidArgument& error) {
         throw InvalidArgument(MakeMessage(function_, ": ", name, ": ", error.what()));
     }

@@ -7,7 +7,8 @@
 
 #include <array>
 #include <cstddef>
-#include <optional>
+#include <forward_list>
+#include <memory_resource>
 
 namespace kbest::capi {
 
@@ -31,15 +32,14 @@ public:
     std::size_t& Bytes(std::size_t* given) const;
 
 private:
-    static constexpr std::size_t kMostTensors = 11;  // of kbest_beam_step, and of kbest_sample
-
     void CopyKnownFields(const void* given, void* known, std::size_t knownSize, const char* name) const;
     void CheckReserved(int reserved, const char* name) const;
     void CheckNotNull(const void* given, const char* name) const;
 
     const char* function_;
-    std::array<std::optional<XTensor>, kMostTensors> tensors_;
-    std::size_t tensorCount_ = 0;
+    std::array<std::byte, 16 * sizeof(XTensor)> room_;  // enough for a usual call, which so allocates nothing
+    std::pmr::monotonic_buffer_resource memory_{room_.data(), room_.size(), std::pmr::new_delete_resource()};
+    std::pmr::forward_list<XTensor> tensors_{&memory_};
 };
 
 }  // namespace kbest::capi

@@ -1,38 +1,44 @@
 #include "core/call.h"
 
-#include <kbest/tensor_init.h>
-
 #include <algorithm>
 #include <limits>
 
 namespace kbest::core {
 
-Call::Call(const char* op, const XTensor* input, int dim, const Context& context, const char* name)
-    : op_(op), context_(&context), tensors_{input}, names_{name} {
-    CheckReadable(op, At(kInputSlot));
+Call::Call(const char* op, const XTensor* input, int dim, const Context& context, Types types)
+    : Arguments(op, {input, "the input"}, context, types), tensors_{input} {
     // Building a Shape is left to the error.
     const int order = input->order;
     const bool isAxis = dim >= -order && dim < order;
     dim_ = isAxis ? (dim + order) % order : NormalizeDim(op, dim, input->GetShape());
-    CheckContext(op, context, At(kInputSlot));
 }
 
-void Call::Read(int slot, const XTensor* tensor, const char* name, Along along) {
-    CheckReadable(op_, {tensor, name});
-    Add(slot, {tensor, name}, along);
-    for (int other = 0; other < kSlotCount; ++other) {
-        if (outputs_[other] != nullptr) CheckApart(op_, At(other), At(slot));
-    }
+void Call::Read(Slot slot, Named tensor, Along along, Types types) {
+    Arguments::Read(tensor, types);
+    Place(slot, tensor, along);
 }
 
-void Call::Write(int slot, XTensor* tensor, const char* name, Along along, InPlace inPlace) {
-    CheckWritable(op_, {tensor, name});
-    Add(slot, {tensor, name}, along);
-    outputs_[slot] = tensor;
-    const bool isInPlace = inPlace == InPlace::kAllowed && IsSameView(*tensor, Input());
-    for (int other = isInPlace ? kInputSlot + 1 : kInputSlot; other < kSlotCount; ++other) {
-        if (other != slot && tensors_[other] != nullptr) CheckApart(op_, At(slot), At(other));
-    }
+void Call::Write(Slot slot, Target target, const char* name, Along along, TENSOR_DATA_TYPE newType,
+                 Types types) {
+    if (target.isNew) Make(target, ShapeOf(along), newType);
+    const Named output{target.tensor, name};
+    const bool mayBeInput = slot == kOutput && along.kind == Along::kInputSize;
+    Arguments::Write(output, types, mayBeInput ? &Input() : nullptr);
+    Place(slot, output, along);
+    CheckKeepDimOption(Op(), along.kind == Along::kNoAxis && along.size == 1, output, Input());
+    outputs_[slot] = target.tensor;
+}
+
+void Call::WriteIndex(Slot slot, Target target, const char* name, Along along, TENSOR_DATA_TYPE option) {
+    CheckType(Op(), target.isNew ? name : "indexType", option, kIndexTypes);
+    Write(slot, target, name, along, option, kIndexTypes);
+    if (option != X_INT) CheckTypeOption(Op(), "indexType", option, {target.tensor, name});
+}
+
+void Call::WriteSelection(Target values, Target index, Along along, TENSOR_DATA_TYPE indexType) {
+    Write(kOutput, values, kValuesName, along, Input().dataType);
+    CheckSameType(Op(), {values.tensor, kValuesName}, First());
+    if (index.tensor != nullptr) WriteIndex(kIndex, index, kIndexName, along, indexType);
 }
 
 void Call::RequireIntLength() const {
@@ -42,16 +48,22 @@ void Call::RequireIntLength() const {
          kMaxLength);
 }
 
+void Call::RequireK(std::int64_t k, std::int64_t least) const {
+    CheckAtLeast(Op(), "k", k, least);
+    if (k > Length()) {
+        Fail("k is ", k, " but dim ", dim_, " of shape ", Input().ShapeString(), " has only ", Length(),
+             Length() == 1 ? " item" : " items");
+    }
+    RequireIntLength();
+}
+
 Shape Call::ShapeOf(Along along) const {
-    if (along.kind != Along::kNoAxis) return Input().GetShape().With(dim_, SizeAtDim(along));
+    if (along.kind != Along::kNoAxis || along.size == 1)
+        return Input().GetShape().With(dim_, SizeAtDim(along));
     std::int64_t sizes[kMaxOrder] = {};
     std::copy(Input().dimSize + dim_ + 1, Input().dimSize + Input().order,
               std::copy_n(Input().dimSize, dim_, sizes));
-    return {Input().order - 1, sizes, op_};
-}
-
-XTensor Call::NewOutput(Along along, TENSOR_DATA_TYPE type) const {
-    return MakeTensor(ShapeOf(along), type, DevID(), *context_, op_);
+    return {Input().order - 1, sizes, Op()};
 }
 
 bool Call::WritesNothing() const {
@@ -59,8 +71,7 @@ bool Call::WritesNothing() const {
         outputs_, [](const XTensor* output) { return output == nullptr || output->unitNum == 0; });
 }
 
-void Call::Add(int slot, Named tensor, Along along) {
-    CheckSameDevice(op_, tensor, At(kInputSlot));
+void Call::Place(Slot slot, Named tensor, Along along) {
     if (!Fits(*tensor.tensor, along)) {
         const Shape shape = Input().GetShape();
         Fail(tensor.name, " has shape ", tensor.tensor->ShapeString(), " but ",
@@ -70,7 +81,6 @@ void Call::Add(int slot, Named tensor, Along along) {
              along.kind == Along::kNoAxis ? ", with or without that dim" : "");
     }
     tensors_[slot] = tensor.tensor;
-    names_[slot] = tensor.name;
     isOnePerRow_[slot] = along.kind == Along::kNoAxis;
 }
 

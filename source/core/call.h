@@ -1,19 +1,17 @@
-// The checked tensors of one call of an operator along a `dim`. rows.h shows its use.
+// The arguments of an operator along a `dim`. rows.h shows its use.
 #pragma once
-
-#include <kbest/context.h>
-#include <kbest/xtensor.h>
 
 #include <array>
 #include <cstdint>
 
-#include "core/check.h"
+#include "core/arguments.h"
 
 namespace kbest::core {
 
-// An operator numbers its tensors. The input has slot 0, and a slot may stay empty.
-inline constexpr int kSlotCount = 5;
-inline constexpr int kInputSlot = 0;
+// The tensors that have the call's rows. The extra one is a shift, lengths or a count. Any but the input may
+// be absent.
+enum Slot : std::uint8_t { kInput, kOutput, kIndex, kExtra };
+inline constexpr int kSlotCount = kExtra + 1;
 
 // One tensor or null for each slot.
 using Tensors = std::array<const XTensor*, kSlotCount>;
@@ -27,56 +25,40 @@ struct Along {
     const char* sizeName = nullptr;
 };
 
+// Such an output may also be the very same view as the input.
 inline constexpr Along kLikeInput{Along::kInputSize};
-// No such axis, or one of size 1.
-inline constexpr Along kOnePerRow{Along::kNoAxis};
+// No such axis, or one of size 1. A new output keeps the axis if `keepDim` says so.
+constexpr Along OnePerRow(bool keepDim = false) { return {Along::kNoAxis, keepDim ? 1 : 0}; }
 // Messages call the size by `name`: Sized("k", k).
 constexpr Along Sized(const char* name, std::int64_t size) { return {Along::kOwnSize, size, name}; }
 
-// Whether an output may be the very same view as the input. It may overlap nothing in any other way.
-enum class InPlace : std::uint8_t { kNever, kAllowed };
-
-// It allocates nothing but in NewOutput, and keeps pointers to the tensors and the context.
-// A check that fails throws InvalidArgument in the operator's name.
-class Call {
+class Call : public Arguments {
 public:
-    // Checks the input, that -order <= dim < order, and the context.
-    Call(const char* op, const XTensor* input, int dim, const Context& context,
-         const char* name = "the input");
+    // Also checks that -order <= dim < order.
+    Call(const char* op, const XTensor* input, int dim, const Context& context, Types types = {});
 
-    // Each checks a tensor's memory, device and shape, and that no output overlaps another tensor of the
-    // call. Null is an error: leave an optional tensor out instead.
-    void Read(int slot, const XTensor* tensor, const char* name, Along along);
-    void Write(int slot, XTensor* tensor, const char* name, Along along, InPlace inPlace = InPlace::kNever);
+    // As in Arguments, with a check of the shape. `newType` is that of a new target.
+    void Read(Slot slot, Named tensor, Along along, Types types = {});
+    void Write(Slot slot, Target target, const char* name, Along along, TENSOR_DATA_TYPE newType,
+               Types types = {});
+    // For an index or a count, whose type is `option` unless that is at its default.
+    void WriteIndex(Slot slot, Target target, const char* name, Along along, TENSOR_DATA_TYPE option);
+    // For the operators that return some of a row's values. `index` may be null.
+    void WriteSelection(Target values, Target index, Along along, TENSOR_DATA_TYPE indexType);
 
-    void RequireInputType(int slot) const { CheckSameType(op_, At(slot), At(kInputSlot)); }
-    void RequireIndexType(int slot) const { CheckIndexType(op_, tensors_[slot]->dataType, names_[slot]); }
     // At most 2^31 - 1 items along `dim`.
     void RequireIntLength() const;
+    // That, and least <= k <= the rows' length.
+    void RequireK(std::int64_t k, std::int64_t least) const;
 
-    template <class... Parts>
-    [[noreturn]] void Fail(const Parts&... parts) const {
-        core::Fail(op_, parts...);
-    }
-
-    // kOnePerRow gives a shape without `dim`.
     [[nodiscard]] Shape ShapeOf(Along along) const;
-    // A contiguous tensor from the context's pool, for a value form to pass to Write.
-    [[nodiscard]] XTensor NewOutput(Along along, TENSOR_DATA_TYPE type) const;
-    // Fills a slot with no check, for planning with an output that does not exist yet.
-    void Assume(int slot, const XTensor& output) { tensors_[slot] = &output; }
-
-    [[nodiscard]] const char* Op() const { return op_; }
-    [[nodiscard]] const Context& GetContext() const { return *context_; }
-    [[nodiscard]] const XTensor& Input() const { return *tensors_[kInputSlot]; }
-    [[nodiscard]] int DevID() const { return Input().devID; }
+    [[nodiscard]] const XTensor& Input() const { return *tensors_[kInput]; }
     [[nodiscard]] int Dim() const { return dim_; }  // in [0, order)
     [[nodiscard]] std::int64_t Length() const { return Input().dimSize[dim_]; }
 
     [[nodiscard]] const Tensors& AllTensors() const { return tensors_; }
-    [[nodiscard]] Named At(int slot) const { return {tensors_[slot], names_[slot]}; }
     // Null unless the slot is written.
-    [[nodiscard]] XTensor* Output(int slot) const { return outputs_[slot]; }
+    [[nodiscard]] XTensor* OutputAt(int slot) const { return outputs_[slot]; }
     [[nodiscard]] bool HasAxis(int slot) const { return !isOnePerRow_[slot]; }
     // Whether no output has an element.
     [[nodiscard]] bool WritesNothing() const;
@@ -87,17 +69,17 @@ public:
     }
 
 private:
-    void Add(int slot, Named tensor, Along along);
+    void Place(Slot slot, Named tensor, Along along);
     [[nodiscard]] bool Fits(const XTensor& tensor, Along along) const;
     [[nodiscard]] std::int64_t SizeAtDim(Along along) const;
 
-    const char* op_;
-    const Context* context_;
     int dim_ = 0;
     Tensors tensors_ = {};
     std::array<XTensor*, kSlotCount> outputs_ = {};
-    std::array<const char*, kSlotCount> names_ = {};
     std::array<bool, kSlotCount> isOnePerRow_ = {};
 };
+
+inline constexpr const char* kValuesName = "the values output";
+inline constexpr const char* kIndexName = "the index output";
 
 }  // namespace kbest::core

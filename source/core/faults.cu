@@ -1,11 +1,4 @@
-#include <kbest/loop.cuh>
-
 #include "core/faults.h"
+#include "core/for_each.cuh"
 
-namespace kbest::core {
-
-void LaunchRangeCheck(const Loop& loop, const RangeCheck& check, CUstream_st* stream) {
-    detail::LaunchLoop("checking rows", loop, check, stream);
-}
-
-}  // namespace kbest::core
+KBEST_FOR_EACH_KERNEL(kbest::core::RangeCheck);

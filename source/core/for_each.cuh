@@ -1,34 +1,19 @@
-// The kernel behind Stages::ForEach.
+// The GPU's side of for_each.h.
 #pragma once
 
-#include <kbest/launch.cuh>
+#include <kbest/loop.cuh>
 
-#include <algorithm>
-#include <cstdint>
-
-#include "core/math/integer.h"
+#include "core/for_each.h"
 
 namespace kbest::core {
 
-inline constexpr int kForEachThreads = 128;
-
-template <class Step>
-__global__ void __launch_bounds__(kForEachThreads)
-    ForEachKernel(std::int64_t places, std::int64_t length, const __grid_constant__ Step step) {
-    AwaitEarlierKernels();
-    AdmitNextKernel();
-    for (std::int64_t place = blockIdx.x * kForEachThreads + threadIdx.x; place < places;
-         place += gridDim.x * kForEachThreads)
-        step(place / length, place % length);
-}
-
-template <class Step>
-void LaunchForEach(std::int64_t rows, std::int64_t length, const Step& step, CUstream_st* stream) {
-    constexpr std::int64_t kMaxBlocks = 1 << 14;
-    const std::int64_t places = rows * length;
-    const std::int64_t blocks = std::min(math::CeilDiv<std::int64_t>(places, kForEachThreads), kMaxBlocks);
-    Launch<ForEachKernel<Step>>("a pass over a selection", {blocks, kForEachThreads}, stream, places, length,
-                                step);
+template <class Body>
+void LaunchForEach(const Loop& loop, const Body& body, CUstream_st* stream) {
+    detail::LaunchLoop("a pass over each item", loop, body, stream);
 }
 
 }  // namespace kbest::core
+
+// Compiles the kernel that ForEach needs for a body. For a step, the body is ByItem<Step>.
+#define KBEST_FOR_EACH_KERNEL(Body) \
+    template void kbest::core::LaunchForEach(const kbest::detail::Loop&, const Body&, CUstream_st*)

@@ -26,39 +26,36 @@ bool Rows::Describe(const Tensors& tensors) {
     constexpr RowAxis kUnit{.axis = 0, .size = 1, .strides = {}};
     const RowAxis& first = axes.Count() > 0 ? axes[0] : kUnit;
     const RowAxis& second = axes.Count() > 1 ? axes[1] : kUnit;
-    const std::int64_t rowGap = std::abs(first.strides[kInputSlot]);
-    const std::int64_t itemGap = std::abs(StrideAlong(call_, kInputSlot, *tensors[kInputSlot]));
+    const std::int64_t rowGap = std::abs(first.strides[kInput]);
+    const std::int64_t itemGap = std::abs(StrideAlong(call_, kInput, *tensors[kInput]));
     const bool firstIsInner = axes.Count() == 1 && rowGap != 0 && rowGap < itemGap;
     const RowAxis& outer = firstIsInner ? second : first;
     const RowAxis& inner = firstIsInner ? first : second;
 
-    outer_ = outer.size;
-    inner_ = inner.size;
     for (int slot = 0; slot < kSlotCount; ++slot) {
         if (tensors[slot] == nullptr) continue;
         const XTensor& tensor = *tensors[slot];
         tables_[slot] = {
-            .data = tensor.data,
+            .data = DataOf(tensor),
             .type = tensor.dataType,
-            .outer = outer_,
-            .inner = inner_,
+            .outer = outer.size,
+            .inner = inner.size,
             .length = call_.HasAxis(slot) ? tensor.dimSize[call_.Dim()] : 1,
             .strides = {outer.strides[slot], StrideAlong(call_, slot, tensor), inner.strides[slot]}};
     }
     return true;
 }
 
-void* Rows::Load(const Scratch& scratch) {
-    const Context& context = call_.GetContext();
-    for (int slot = 0; context.scratch != nullptr && slot < kSlotCount; ++slot) {
-        const Named tensor = call_.At(slot);
-        if (tensor.tensor != nullptr) CheckScratchIsApart(call_.Op(), context, scratch.Size(), tensor);
-    }
-    if (staging_) {
-        staging_->Load(scratch.Data());
-        Describe(staging_->StagedTensors());
-    }
-    return static_cast<std::byte*>(scratch.Data()) + CopyBytes();
+void Rows::Load(Stages& stages) {
+    if (!staging_) return;
+    void* const copies = stages.NewArray<std::byte>(static_cast<std::int64_t>(CopyBytes()));
+    if (!stages.IsRunning()) return;
+    staging_->Load(copies);
+    Describe(staging_->StagedTensors());
+}
+
+void Rows::Store(const Stages& stages) const {
+    if (staging_ && stages.IsRunning()) staging_->Store();
 }
 
 }  // namespace kbest::core

@@ -3,44 +3,102 @@
 #include <kbest/devices.h>
 #include <kbest/tensor_copy.h>
 #include <kbest/tensor_view.h>
+#include <kbest/trace.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "core/arguments.h"
+#include "core/faults.h"
 
 namespace kbest::core {
 namespace {
 
+using PlanBlock = std::array<std::byte, 256>;
+
 XTensor TensorOf(const Table& table, int devID) {
-    return WrapStrided(table.Start(), {table.outer, table.inner, table.length},
+    return WrapStrided(table.data, {table.outer, table.inner, table.length},
                        {table.strides.outer, table.strides.inner, table.strides.along}, table.type, devID);
 }
 
 }  // namespace
 
-Stages::Stages(const char* op, int devID, const Context& context, void* scratch, bool runs)
-    : op_(op),
-      devID_(devID),
-      context_(context),
-      gpu_(devID < 0 ? nullptr : &GDevs.GetGPU(devID).limits),
-      tables_(scratch),
-      runs_(runs) {}
+// What a call keeps from one stage to the next.
+struct Stages::Memory {
+    SmallList<PlanBlock, 16> plans;
+    std::size_t plansRead = 0;
+    FaultSink sink;
+    bool hasSink = false;
+    detail::FaultWords hostFaults{};
+};
+
+Stages::Stages(const Arguments& arguments, Memory& memory)
+    : arguments_(arguments),
+      memory_(memory),
+      gpu_(arguments.DevID() < 0 ? nullptr : &GDevs.GetGPU(arguments.DevID()).limits) {}
+
+void Stages::Run(const Arguments& arguments, const void* operation, void (*call)(const void*, Stages&)) {
+    const Context& context = arguments.GetContext();
+    Memory memory;
+    Stages stages(arguments, memory);
+    call(operation, stages);
+    if (context.dryRun != nullptr) {
+        *context.dryRun = std::max(*context.dryRun, stages.peakBytes_);
+        return;
+    }
+
+    const TraceRange range(arguments.Op());
+    const DeviceGuard guard(arguments.DevID());
+    const Scratch scratch(context, arguments.DevID(), stages.peakBytes_, arguments.Op());
+    arguments.CheckScratchIsApart(scratch.Size());
+    stages.stream_ = context.stream.HandleFor(arguments.DevID());
+    stages.arrays_ = detail::ScratchLayout(scratch.Data());
+    stages.isRunning_ = true;
+    call(operation, stages);
+    if (memory.hostFaults.fault != 0) throw DecodeFault(memory.hostFaults.fault);
+}
+
+const FaultSink& Stages::Faults() {
+    if (isRunning_ && !memory_.hasSink) {
+        memory_.sink = SinkFor(arguments_, memory_.hostFaults);
+        memory_.hasSink = true;
+    }
+    return memory_.sink;
+}
+
+void Stages::Remember(void* plan, std::size_t bytes) {
+    // In blocks, since a vector with its own allocator copies one element at a time.
+    for (std::size_t done = 0; done < bytes; done += sizeof(PlanBlock)) {
+        std::byte* const part = static_cast<std::byte*>(plan) + done;
+        const std::size_t size = std::min(sizeof(PlanBlock), bytes - done);
+        if (isRunning_) {
+            std::memcpy(part, (*memory_.plans)[memory_.plansRead++].data(), size);
+        } else {
+            std::memcpy(memory_.plans->emplace_back().data(), part, size);
+        }
+    }
+}
 
 void* Stages::Borrow(std::size_t bytes) {
-    peakBytes_ = std::max(peakBytes_, tables_.Bytes() + bytes);
-    return tables_.Next();
+    peakBytes_ = std::max(peakBytes_, arrays_.Bytes() + bytes);
+    return arrays_.Next();
 }
 
 Table Stages::NewTable(const Table& like, std::int64_t length, TENSOR_DATA_TYPE type) {
     // Rows with a zero stride take no memory, so there may be more of them than any copy could hold.
     if (like.RowCount() > kMaxElements / length) {
-        throw OutOfMemory(
-            MakeMessage(op_, ": no scratch for ", like.RowCount(), " rows of ", length, " items"));
+        throw OutOfMemory(MakeMessage(arguments_.Op(), ": no scratch for ", like.RowCount(), " rows of ",
+                                      length, " items"));
     }
-    void* const data = tables_.Take<std::byte>(like.RowCount() * length * UnitSize(type));
-    peakBytes_ = std::max(peakBytes_, tables_.Bytes());
-    return {data, type, like.outer, like.inner, length, {like.inner * length, 1, length}};
+    void* const data = NewArray<std::byte>(like.RowCount() * length * UnitSize(type));
+    return Table::Dense(data, type, like.outer, like.inner, length);
 }
 
 Table Stages::CopyOf(const Table& table) {
     const Table copy = NewTable(table, table.length, table.type);
-    if (runs_) CopyValues(TensorOf(table, devID_), TensorOf(copy, devID_), context_);
+    const int devID = arguments_.DevID();
+    if (isRunning_) CopyValues(TensorOf(table, devID), TensorOf(copy, devID), arguments_.GetContext());
     return copy;
 }
 

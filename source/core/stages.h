@@ -1,105 +1,100 @@
-// Runs an operator that is made of several stages, on either device and within one piece of scratch.
+// The frame in which every operator runs: its trace range, its device, its scratch and its bad data.
 //
-// The operator is a function of a Stages, which is called twice: once to add up the scratch, and once to run.
-// So every error comes before the first write, and the size cannot disagree with the use.
+// An operator's work is a function of a Stages, which is called twice: once to plan and add up the scratch,
+// and once to run. So every error comes before the first write, and the size cannot disagree with the use.
 #pragma once
 
-#include <kbest/context.h>
 #include <kbest/device_limits.h>
 #include <kbest/scratch_layout.h>
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
-#include "core/math/integer.h"
-#include "core/rows.h"
 #include "core/table.h"
-#include "core/threads.h"
+
+struct CUstream_st;  // NOLINT(readability-identifier-naming): cudaStream_t points to this
 
 namespace kbest::core {
 
-// A light pass over fewer items is not worth waking threads for.
-inline constexpr std::int64_t kMinThreadItems = 1 << 15;
-
-// Calls step(row, i) for each of rows x length places. Each step needs an instance of for_each.cuh's.
-template <class Step>
-void LaunchForEach(std::int64_t rows, std::int64_t length, const Step& step, CUstream_st* stream);
+class Arguments;
+struct FaultSink;
 
 class Stages {
 public:
-    // The scratch that operation(stages) takes. Nothing is run.
+    // A dry run stops after the first call of operation(stages). On the CPU, bad data throws at the end.
     template <class Operation>
-    static std::size_t Measure(const char* op, int devID, const Context& context,
-                               const Operation& operation) {
-        Stages stages(op, devID, context, nullptr, false);
-        operation(stages);
-        return stages.peakBytes_;
+    static void Run(const Arguments& arguments, const Operation& operation) {
+        Run(arguments, &operation,
+            [](const void* erased, Stages& stages) { (*static_cast<const Operation*>(erased))(stages); });
     }
 
-    template <class Operation>
-    static void Run(const char* op, int devID, const Context& context, void* scratch,
-                    const Operation& operation) {
-        Stages stages(op, devID, context, scratch, true);
-        operation(stages);
-    }
-
-    // Both, for an operator along a `dim`.
-    template <class Operation>
-    static void Run(const Call& call, Rows& rows, const Operation& operation) {
-        rows.Run(Measure(call.Op(), call.DevID(), call.GetContext(), operation),
-                 [&](void* scratch) { Run(call.Op(), call.DevID(), call.GetContext(), scratch, operation); });
-    }
-
-    // All the scratch that such a run takes.
-    template <class Operation>
-    static std::size_t Measure(const Call& call, const Rows& rows, const Operation& operation) {
-        return rows.CopyBytes() + Measure(call.Op(), call.DevID(), call.GetContext(), operation);
-    }
-
+    [[nodiscard]] const Arguments& GetArguments() const { return arguments_; }
     // Null on the CPU.
     [[nodiscard]] const DeviceLimits* Gpu() const { return gpu_; }
+    // False while measuring. A stage then takes its scratch, and does nothing else.
+    [[nodiscard]] bool IsRunning() const { return isRunning_; }
+    [[nodiscard]] CUstream_st* GpuStream() const { return stream_; }
+    // Where the call's bad data goes. While measuring, it leads nowhere.
+    const FaultSink& Faults();
 
-    // Dense rows in scratch, as many as `like` has. They last until the operation ends.
+    // Returns make(), which is called only while measuring.
+    template <class Make, class Plan = std::invoke_result_t<Make>>
+    Plan PlanOnce(const Make& make) {
+        static_assert(std::is_trivially_copyable_v<Plan>);
+        Plan plan = isRunning_ ? Plan{} : make();
+        Remember(&plan, sizeof(plan));
+        return plan;
+    }
+
+    // Arrays in scratch, which last until the operation or the enclosing Briefly ends.
+    template <class T>
+    T* NewArray(std::int64_t count) {
+        T* const array = arrays_.Take<T>(count);
+        Borrow(0);
+        return array;
+    }
+    // Dense rows, as many as `like` has.
     Table NewTable(const Table& like, std::int64_t length, TENSOR_DATA_TYPE type);
-
     Table CopyOf(const Table& table);
     // Scratch that the next stage may use again.
     void* Borrow(std::size_t bytes);
 
-    // False while measuring. A stage then takes its scratch, and does nothing else.
-    [[nodiscard]] bool IsRunning() const { return runs_; }
-    [[nodiscard]] CUstream_st* GpuStream() const { return context_.stream.HandleFor(devID_); }
+    // Calls work(), whose arrays later stages may use again.
+    template <class Work>
+    void Briefly(const Work& work) {
+        const detail::ScratchLayout before = arrays_;
+        work();
+        arrays_ = before;
+    }
 
-    // Calls step(row, i) for each item of `places`.
-    template <class Step>
-    void ForEach(const Table& places, const Step& step) const {
-        if (!runs_) return;
-        if (gpu_ == nullptr) return ForEachOnHost(places.RowCount(), places.length, step);
-        if constexpr (KBEST_WITH_CUDA) LaunchForEach(places.RowCount(), places.length, step, GpuStream());
+    // Calls onCpu() or onGpu(), whichever suits the device. A build without CUDA leaves out the second.
+    template <class OnCpu, class OnGpu>
+    void OnDevice(const OnCpu& onCpu, [[maybe_unused]] const OnGpu& onGpu) const {
+        if (gpu_ == nullptr) return onCpu();
+        if constexpr (KBEST_WITH_CUDA) onGpu();
+    }
+    // The same, but only while running.
+    template <class OnCpu, class OnGpu>
+    void Do(const OnCpu& onCpu, const OnGpu& onGpu) const {
+        if (isRunning_) OnDevice(onCpu, onGpu);
     }
 
 private:
-    Stages(const char* op, int devID, const Context& context, void* scratch, bool runs);
+    struct Memory;
 
-    template <class Step>
-    static void ForEachOnHost(std::int64_t rows, std::int64_t length, const Step& step) {
-        const std::int64_t pieces = math::CeilDiv(length, kMinThreadItems);
-        const int threads = rows * length > kMinThreadItems ? CpuThreads() : 1;
-        ParallelFor(threads, rows * pieces, [&](std::int64_t task) {
-            const std::int64_t row = task / pieces;
-            const std::int64_t begin = task % pieces * kMinThreadItems;
-            for (std::int64_t i = begin; i < std::min(begin + kMinThreadItems, length); ++i) step(row, i);
-        });
-    }
+    Stages(const Arguments& arguments, Memory& memory);
+    static void Run(const Arguments& arguments, const void* operation, void (*call)(const void*, Stages&));
+    // Saves a plan while measuring, and restores it while running.
+    void Remember(void* plan, std::size_t bytes);
 
-    const char* op_;
-    int devID_;
-    const Context& context_;
+    const Arguments& arguments_;
+    Memory& memory_;
     const DeviceLimits* gpu_;
-    detail::ScratchLayout tables_;
-    bool runs_;
+    CUstream_st* stream_ = nullptr;
+    detail::ScratchLayout arrays_;
     std::size_t peakBytes_ = 0;
+    bool isRunning_ = false;
 };
 
 }  // namespace kbest::core

@@ -56,14 +56,14 @@ void Staging::Load(void* scratch) {
     for (int slot = 0; slot < kSlotCount; ++slot) {
         if (!IsCopied(slot)) continue;
         copies_[slot].data = layout.Take<std::byte>(copies_[slot].GetDataSizeInChar());
-        if (call_.Output(slot) == nullptr)
+        if (call_.OutputAt(slot) == nullptr)
             CopyValues(*call_.AllTensors()[slot], copies_[slot], call_.GetContext());
     }
 }
 
 void Staging::Store() const {
     for (int slot = 0; slot < kSlotCount; ++slot) {
-        XTensor* output = call_.Output(slot);
+        XTensor* output = call_.OutputAt(slot);
         if (output != nullptr && IsCopied(slot)) CopyValues(copies_[slot], *output, call_.GetContext());
     }
 }

@@ -18,7 +18,8 @@ public:
     // A multiple of kMemAlignment.
     [[nodiscard]] std::size_t Bytes() const { return bytes_; }
 
-    // The call's tensors with the copies in the originals' place. Until Load, they lie at Placeholder().
+    // The call's tensors with the copies in the originals' place. Until Load, they have a stand-in for
+    // an address.
     [[nodiscard]] Tensors StagedTensors() const;
 
     // Places the copies in `scratch`, and fills those that are read.

@@ -31,23 +31,12 @@ void RequireType(const core::Call& call, const char* name, TENSOR_DATA_TYPE type
 }
 
 void AddOutput(core::Call& call, XTensor* output, const OutputRule& rule) {
-    if (output != nullptr && output->order < 0) {
-        const TENSOR_DATA_TYPE type = rule.newType.value_or(rule.types.front());
-        RequireType(call, core::kOutputName, type, rule.types);
-        *output = call.NewOutput(rule.keepDim ? core::Sized("size", 1) : rule.along, type);
-    }
-    const bool isLikeInput = rule.along.kind == core::Along::kInputSize;
-    call.Write(kOutput, output, core::kOutputName, rule.along,
-               isLikeInput ? core::InPlace::kAllowed : core::InPlace::kNever);
-    RequireType(call, core::kOutputName, output->dataType, rule.types);
-    if (rule.newType) core::CheckTypeOption(call.Op(), rule.typeOption, *rule.newType, call.At(kOutput));
-    core::CheckKeepDimOption(call.Op(), rule.keepDim, call.At(kOutput), call.Input());
-}
-
-RowView ViewOf(const core::Call& call, const core::Rows& rows, Slot slot) {
-    if (call.At(slot).tensor == nullptr) return {};
-    const core::Table& table = rows[slot];
-    return {table.strides, table.data, table.type, table.RowCount(), rows.Length(), table.inner};
+    const core::Target target = core::NewIfEmpty(output);
+    const TENSOR_DATA_TYPE newType = rule.newType.value_or(rule.types.front());
+    if (output != nullptr)
+        RequireType(call, core::kOutputName, target.isNew ? newType : output->dataType, rule.types);
+    call.Write(core::kOutput, target, core::kOutputName, rule.along, newType);
+    if (rule.newType) core::CheckTypeOption(call.Op(), rule.typeOption, newType, {output, core::kOutputName});
 }
 
 }  // namespace kbest::fold

@@ -1,15 +1,11 @@
 // What a reduction computes, and the arithmetic that both devices share.
 #pragma once
 
-#include <kbest/device_limits.h>
-
 #include <cmath>
-#include <cstddef>
 #include <cstdint>
 
-#include "fold/row_view.h"
-
-struct CUstream_st;  // NOLINT(readability-identifier-naming): cudaStream_t points to this
+#include "core/stages.h"
+#include "fold/wide.h"
 
 namespace kbest::fold {
 
@@ -24,20 +20,20 @@ struct Terms {
 
 // The sum is in the output's wide type, which is the input's but for the mean of integers.
 struct SumProblem {
-    RowView input;
-    RowView output;
-    RowView shift;  // may have no data
+    Table input;
+    Table output;
+    Table shift;  // may be absent
     Terms terms;
     double divisor = 1;
 
     [[nodiscard]] bool HasSteps() const {
-        return shift.data != nullptr || terms.kind != Terms::kItself || terms.isExp;
+        return shift.IsPresent() || terms.kind != Terms::kItself || terms.isExp;
     }
 
     // Calls map(f) for each function f that the items of a float row go through. `curves` has Exp and Pow.
     template <class Wide, class Curves, class Map>
     KBEST_HOST_DEVICE void ForEachStep(std::int64_t row, Curves curves, Map map) const {
-        if (shift.data != nullptr) map([by = shift.Read<Wide>(row)](Wide x) { return x - by; });
+        if (shift.IsPresent()) map([by = ReadWide<Wide>(shift[row])](Wide x) { return x - by; });
         if (terms.kind == Terms::kMagnitude) map([](Wide x) { return x < 0 ? -x : x; });
         if (terms.kind == Terms::kSquare) map([](Wide x) { return x * x; });
         if (terms.kind == Terms::kPower)
@@ -47,8 +43,8 @@ struct SumProblem {
 };
 
 struct BestProblem {
-    RowView input;
-    RowView output;
+    Table input;
+    Table output;
     bool largest = true;
     bool wantsIndex = false;  // instead of the value
 
@@ -78,9 +74,9 @@ struct BestProblem {
     // The value is read again, since widening may change a NaN's bits.
     template <class Wide>
     KBEST_HOST_DEVICE void Finish(std::int64_t row, std::int64_t index) const {
-        if (wantsIndex) return output.Write(row, index);
+        if (wantsIndex) return WriteWide(output[row], index);
         DispatchDataType<TypesIn<Wide>>(input.type, [&]<class T>(std::type_identity<T>) {
-            *output.At<T>(row) = *input.At<T>(row, index);
+            *output[row].template Address<T>() = *input[row].template Address<T>(index);
         });
     }
 };
@@ -98,9 +94,7 @@ struct Plan;
 void RunCpu(const SumProblem& problem, const cpu::Plan& plan, void* scratch);
 void RunCpu(const BestProblem& problem, const cpu::Plan& plan, void* scratch);
 
-std::size_t CudaScratchBytes(const SumProblem& problem, const DeviceLimits& limits);
-std::size_t CudaScratchBytes(const BestProblem& problem, const DeviceLimits& limits);
-void RunCuda(const SumProblem& problem, const DeviceLimits& limits, void* scratch, CUstream_st* stream);
-void RunCuda(const BestProblem& problem, const DeviceLimits& limits, void* scratch, CUstream_st* stream);
+void RunCuda(core::Stages& stages, const SumProblem& problem);
+void RunCuda(core::Stages& stages, const BestProblem& problem);
 
 }  // namespace kbest::fold

@@ -85,18 +85,14 @@ KBEST_HOST_DEVICE decltype(auto) DispatchKeyType(TENSOR_DATA_TYPE type, Function
 // What such code needs to know at run time.
 struct Ranking {
     bool largest = true;
-    bool isUnsigned = false;
     bool isBool = false;
+    // An integer's key is its bits with these flipped. A kernel that finds this among its arguments needs no
+    // register for it.
+    std::uint64_t flips = 0;
 
     KBEST_HOST_DEVICE static constexpr Ranking Of(TENSOR_DATA_TYPE type, bool largest) {
-        return {largest, IsUnsigned(type), type == X_BOOL};
-    }
-
-    // An integer's key is its bits with these flipped.
-    template <class T>
-    [[nodiscard]] KBEST_HOST_DEVICE constexpr Bits<T> Flips() const {
-        return static_cast<Bits<T>>((isUnsigned ? Bits<T>{0} : Order<T>::kSign) ^
-                                    (largest ? Bits<T>{0} : ~Bits<T>{0}));
+        const std::uint64_t sign = IsUnsigned(type) ? 0 : std::uint64_t{1} << (8 * UnitSize(type) - 1);
+        return {largest, type == X_BOOL, largest ? sign : ~sign};
     }
 };
 
@@ -106,7 +102,7 @@ KBEST_HOST_DEVICE constexpr Bits<T> ToKey(Bits<T> bits, Ranking ranking) {
         const Bits<T> key = Order<T>::AscendingKey(bits);
         return ranking.largest ? key : static_cast<Bits<T>>(~key);
     } else {
-        return bits ^ ranking.Flips<T>();
+        return bits ^ static_cast<Bits<T>>(ranking.flips);
     }
 }
 
@@ -116,7 +112,7 @@ KBEST_HOST_DEVICE constexpr Bits<T> FromKey(Bits<T> key, Ranking ranking) {
     if constexpr (Order<T>::kIsFloat) {
         return Order<T>::FromAscendingKey(ranking.largest ? key : static_cast<Bits<T>>(~key));
     } else {
-        return key ^ ranking.Flips<T>();
+        return key ^ static_cast<Bits<T>>(ranking.flips);
     }
 }
 

@@ -3,8 +3,6 @@
 #include <kbest/sort.h>
 
 #include "core/rows.h"
-#include "core/selection.h"
-#include "core/stages.h"
 #include "sort/planner.h"
 #include "sort/stage.h"
 
@@ -13,7 +11,7 @@ namespace sort {
 namespace {
 
 using core::Stages;
-using enum core::SelectionSlot;
+using enum core::Slot;
 
 void CheckAlgorithm(const core::Call& call, SortAlgorithm algorithm) {
     if (algorithm < SortAlgorithm::Auto || algorithm > SortAlgorithm::Radix) {
@@ -29,38 +27,25 @@ void CheckAlgorithm(const core::Call& call, SortAlgorithm algorithm) {
     }
 }
 
-core::Call CheckInput(const char* op, const XTensor* a, int dim, const SortOptions& options) {
-    const core::Call call(op, a, dim, options.context);
+void Run(const char* op, const XTensor* a, core::Target b, core::Target index, int dim,
+         const SortOptions& options) {
+    core::Call call(op, a, dim, options.context);
     call.RequireIntLength();
     CheckAlgorithm(call, options.algorithm);
-    return call;
-}
-
-void CheckOutputs(core::Call& call, XTensor* b, XTensor* index, const SortOptions& options) {
-    core::AddValuesAndIndex(call, b, index, options.indexType, core::kLikeInput, core::InPlace::kAllowed);
-}
-
-auto OperationOf(const core::Call& call, const core::Rows& rows, const SortOptions& options) {
-    // Views that the front copies no longer share their memory.
-    const bool isInPlace = rows[kInput].data == call.Input().data && rows[kValues].data == call.Input().data;
-    return [&, isInPlace](Stages& stages) {
-        SortRows(stages, {rows[kInput], rows[kValues], rows[kIndex], options.descending}, options.algorithm,
+    call.WriteSelection(b, index, core::kLikeInput, options.indexType);
+    core::RunRows(call, [&](Stages& stages, const core::Rows& rows) {
+        // Views that the front copies no longer share their memory.
+        const bool isInPlace = rows[kInput].data == a->data && rows[kOutput].data == a->data;
+        SortRows(stages, {rows[kInput], rows[kOutput], rows[kIndex], options.descending}, options.algorithm,
                  isInPlace);
-    };
-}
-
-void Run(core::Call call, XTensor* b, XTensor* index, const SortOptions& options) {
-    CheckOutputs(call, b, index, options);
-    if (call.WritesNothing()) return;
-    core::Rows rows(call);
-    Stages::Run(call, rows, OperationOf(call, rows, options));
+    });
 }
 
 }  // namespace
 }  // namespace sort
 
 void _Sort(const XTensor* a, XTensor* b, XTensor* index, int dim, const SortOptions& options) {
-    sort::Run(sort::CheckInput("Sort", a, dim, options), b, index, options);
+    sort::Run("Sort", a, b, index, dim, options);
 }
 
 void Sort(InputTensor a, OutputTensor b, OutputTensor index, int dim, const SortOptions& options) {
@@ -72,7 +57,7 @@ void Sort(InputTensor a, OutputTensor b, int dim, const SortOptions& options) {
 }
 
 void _SortMe(XTensor* a, XTensor* index, int dim, const SortOptions& options) {
-    sort::Run(sort::CheckInput("SortMe", a, dim, options), a, index, options);
+    sort::Run("SortMe", a, a, index, dim, options);
 }
 
 void SortMe(OutputTensor a, OutputTensor index, int dim, const SortOptions& options) {
@@ -82,22 +67,16 @@ void SortMe(OutputTensor a, OutputTensor index, int dim, const SortOptions& opti
 void SortMe(OutputTensor a, int dim, const SortOptions& options) { _SortMe(a.tensor, nullptr, dim, options); }
 
 SortResult Sort(InputTensor a, int dim, const SortOptions& options) {
-    const core::Call call = sort::CheckInput("Sort", a.tensor, dim, options);
-    core::CheckIndexType(call.Op(), options.indexType, core::kIndexName);
-    SortResult result{call.NewOutput(core::kLikeInput, a->dataType),
-                      call.NewOutput(core::kLikeInput, options.indexType)};
-    sort::Run(call, &result.values, &result.index, options);
+    SortResult result;
+    sort::Run("Sort", a.tensor, core::New(result.values), core::New(result.index), dim, options);
     return result;
 }
 
 std::size_t SortScratchBytes(const XTensor* a, const XTensor* b, const XTensor* index, int dim,
                              const SortOptions& options) {
-    core::Call call = sort::CheckInput("Sort", a, dim, options);
-    // Measuring writes nothing.
-    sort::CheckOutputs(call, const_cast<XTensor*>(b), const_cast<XTensor*>(index), options);
-    if (call.WritesNothing()) return 0;
-    const core::Rows rows(call);
-    return core::Stages::Measure(call, rows, sort::OperationOf(call, rows, options));
+    return core::ScratchBytesOf(options, [&](const SortOptions& dry) {
+        sort::Run("Sort", a, core::Unwritten(b), core::Unwritten(index), dim, dry);
+    });
 }
 
 const char* SortAlgorithmName(SortAlgorithm algorithm) {

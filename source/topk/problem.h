@@ -1,43 +1,29 @@
 // A checked TopK call as plain numbers and pointers: all that the planner and the backends see.
 #pragma once
 
-#include <kbest/dtype.h>
-
 #include <cstdint>
 
-#include "core/strides.h"
+#include "core/table.h"
 #include "select/order.h"
 
 namespace kbest::topk {
 
 using core::Strides;
+using core::Table;
 
-// The best k of n items in each of outer x inner rows. All four sizes are at least 1, and k <= n < 2^31.
+// The best k of the n items in each row. There is at least one row, 1 <= k <= n < 2^31, and the outputs lie
+// apart from the inputs.
 struct Problem {
-    TENSOR_DATA_TYPE dataType = X_FLOAT;
-    std::int64_t outer = 1;
-    std::int64_t n = 1;
-    std::int64_t inner = 1;
-    std::int64_t k = 1;
+    Table input;
+    Table values;
+    Table index = {};    // may be absent
+    Table lengths = {};  // absent, or one for each row. One outside [0, n] is clamped to that range
     bool largest = true;
     bool sorted = true;
 
-    const void* input = nullptr;  // aligned to its element only
-    Strides inputStrides;
-    void* values = nullptr;
-    Strides valueStrides;
-    void* index = nullptr;  // may be null
-    Strides indexStrides;
-    bool indexIs64 = false;
-
-    // Null, or one length a row (`along` is unused). A length outside [0, n] is clamped to that range.
-    const void* lengths = nullptr;
-    Strides lengthStrides;
-    bool lengthsAre64 = false;
-
-    [[nodiscard]] KBEST_HOST_DEVICE select::Ranking Ranking() const {
-        return select::Ranking::Of(dataType, largest);
-    }
+    [[nodiscard]] KBEST_HOST_DEVICE std::int64_t N() const { return input.length; }
+    [[nodiscard]] KBEST_HOST_DEVICE std::int64_t K() const { return values.length; }
+    [[nodiscard]] select::Ranking Ranking() const { return select::Ranking::Of(input.type, largest); }
 };
 
 }  // namespace kbest::topk

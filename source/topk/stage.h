@@ -1,23 +1,24 @@
-// TopK as a stage of another operator.
+// TopK as a stage, of its own front or of another operator.
 #pragma once
 
 #include <kbest/topk_algorithm.h>
 
+#include <variant>
+
 #include "core/stages.h"
+#include "topk/cpu/cpu_topk.h"
+#include "topk/cuda/plan.h"
+#include "topk/problem.h"
 
 namespace kbest::topk {
 
-// k is the length of `values`. No table is empty, and the outputs lie apart from the inputs.
-struct Selection {
-    core::Table input;
-    core::Table values;
-    core::Table index = {};
-    core::Table lengths = {};
-    bool largest = true;
-    bool sorted = true;
-    TopKAlgorithm algorithm = TopKAlgorithm::Auto;
-};
+using Plan = std::variant<CpuPlan, CudaPlan>;
 
-void Select(core::Stages& stages, const Selection& selection);
+// `gpu` is null for the CPU. Throws InvalidArgument if a forced family does not fit.
+Plan MakePlan(const Problem& problem, TopKAlgorithm algorithm, const DeviceLimits* gpu);
+
+// On a GPU it plans for `limits`, or with null for the GPU's own.
+void Select(core::Stages& stages, const Problem& problem, TopKAlgorithm algorithm = TopKAlgorithm::Auto,
+            const DeviceLimits* limits = nullptr);
 
 }  // namespace kbest::topk

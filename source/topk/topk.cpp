@@ -1,57 +1,42 @@
-// TopK's front: check, plan, take scratch, run.
+// TopK's front.
 #include <kbest/log.h>
 #include <kbest/topk.h>
 
 #include "core/faults.h"
-#include "topk/check.h"
-#include "topk/cuda/cuda_topk.h"
-#include "topk/plan.h"
+#include "topk/call.h"
+#include "topk/cuda/planner.h"
+#include "topk/stage.h"
 
 namespace kbest {
 namespace topk {
 namespace {
 
-void LogCall(const Call& call, const TopKPlan& plan) {
+void LogCall(const Call& call, std::int64_t k) {
     const XTensor& a = call.Input();
+    const TopKPlan plan = call.Explain(call.Limits());
     Log(LogLevel::Debug, kOperator, ": ", DataTypeName(a.dataType), " ", a.ShapeString(), " on device ",
-        a.devID, ", dim ", call.Dim(), ", k ", call.k, ": ", TopKAlgorithmName(plan.algorithm), " (",
-        plan.kernel, "; ", plan.reason, "), ", plan.launch, ", ", plan.scratchBytes, " bytes of scratch");
-}
-
-void Select(const Call& call, const TopKOptions& options) {
-    const int devID = call.DevID();
-    Plan plan(call, options, LimitsFor(devID, options));
-    if (IsLogEnabled(LogLevel::Debug)) LogCall(call, plan.ToPublic());
-    if (options.status != nullptr) {
-        core::CheckScratchIsApart(call.Op(), options.context, plan.rows.CopyBytes() + plan.WorkBytes(),
-                                  {options.status, core::kStatusName});
-    }
-
-    plan.rows.Run(plan.WorkBytes(), [&](void* work) {
-        if (plan.rows.CopyBytes() > 0) DescribeTensors(call, plan.rows, plan.problem);
-        if (const auto* cpu = std::get_if<CpuPlan>(&plan.backend)) {
-            RunCpu(plan.problem, *cpu, work);
-        } else {
-            RunCuda(plan.problem, std::get<CudaPlan>(plan.backend), work,
-                    options.context.stream.HandleFor(devID));
-        }
-    });
+        a.devID, ", dim ", call.Dim(), ", k ", k, ": ", TopKAlgorithmName(plan.algorithm), " (", plan.kernel,
+        "; ", plan.reason, "), ", plan.launch, ", ", plan.scratchBytes, " bytes of scratch");
 }
 
 // The backends only clamp a length. They take the rows in the order of their strides, and so cannot name one.
-void ReportLengths(const Call& call, const TopKOptions& options) {
-    const DeviceGuard guard(call.DevID());
-    const core::Faults faults(call.DevID(), options.context, options.status);
-    if (options.lengths == nullptr) return faults.ClearStatus();
-    faults.SettleByRange(*options.lengths, call.Length(), core::Cause::kTopKLength);
-    faults.ThrowIfKnown();
+void ReportLengths(core::Stages& stages, const XTensor* lengths, std::int64_t n) {
+    if (lengths == nullptr) return core::ClearStatus(stages);
+    core::SettleByRange(stages, *lengths, n, core::Cause::kTopKLength);
 }
 
-void Run(Call call, XTensor* b, XTensor* index, const TopKOptions& options) {
-    CheckOutputs(call, b, index, options);
-    if (options.limits && call.DevID() >= 0) CheckLimitsFit(*options.limits, call.DevID());
-    if (!call.IsEmpty()) Select(call, options);
-    if (options.lengths != nullptr || options.status != nullptr) ReportLengths(call, options);
+void Run(const XTensor* a, core::Target b, core::Target index, int dim, std::int64_t k,
+         const TopKOptions& options) {
+    const Call call(a, b, index, dim, k, options);
+    const auto report = [&](core::Stages& stages) { ReportLengths(stages, options.lengths, call.Length()); };
+    const bool isDry = options.context.dryRun != nullptr;
+    if (!isDry) call.RequireLimitsFit();
+    if (call.WritesNothing()) return core::Stages::Run(call, report);
+    if (!isDry && IsLogEnabled(LogLevel::Debug)) LogCall(call, k);
+    core::RunRows(call, [&](core::Stages& stages, const core::Rows& rows) {
+        Select(stages, call.ProblemOf(rows), options.algorithm, call.Limits());
+        report(stages);
+    });
 }
 
 }  // namespace
@@ -59,41 +44,39 @@ void Run(Call call, XTensor* b, XTensor* index, const TopKOptions& options) {
 
 void _TopK(const XTensor* a, XTensor* b, XTensor* index, int dim, std::int64_t k,
            const TopKOptions& options) {
-    topk::Run(topk::CheckInput(a, dim, k, options), b, index, options);
+    topk::Run(a, b, index, dim, k, options);
 }
 
 void TopK(InputTensor a, OutputTensor b, OutputTensor index, int dim, std::int64_t k,
           const TopKOptions& options) {
-    _TopK(a.tensor, b.tensor, index.tensor, dim, k, options);
+    topk::Run(a.tensor, b.tensor, index.tensor, dim, k, options);
 }
 
 void TopK(InputTensor a, OutputTensor b, int dim, std::int64_t k, const TopKOptions& options) {
-    _TopK(a.tensor, b.tensor, nullptr, dim, k, options);
+    topk::Run(a.tensor, b.tensor, nullptr, dim, k, options);
 }
 
 TopKResult TopK(InputTensor a, int dim, std::int64_t k, const TopKOptions& options) {
-    const topk::Call call = topk::CheckInput(a.tensor, dim, k, options);
-    topk::CheckIndexType(options.indexType);
-    const core::Along along = core::Sized("k", k);
-    TopKResult result{.values = call.NewOutput(along, a->dataType),
-                      .index = call.NewOutput(along, options.indexType)};
-    topk::Run(call, &result.values, &result.index, options);
+    TopKResult result;
+    topk::Run(a.tensor, core::New(result.values), core::New(result.index), dim, k, options);
     return result;
+}
+
+std::size_t TopKScratchBytes(InputTensor a, int dim, std::int64_t k, const TopKOptions& options) {
+    return core::ScratchBytesOf(options, [&](const TopKOptions& dry) { TopK(a, dim, k, dry); });
 }
 
 void CudaTopKRadixSelect(const XTensor* a, XTensor* b, XTensor* index, int dim, std::int64_t k,
                          const TopKOptions& options) {
-    const topk::Call call = topk::CheckInput(a, dim, k, options);
+    const DeviceLimits* gpu = topk::Call(a, b, index, dim, k, options).Limits();
     if (options.algorithm != TopKAlgorithm::Auto && options.algorithm != TopKAlgorithm::Radix) {
         core::Fail("CudaTopKRadixSelect", "the algorithm is ", TopKAlgorithmName(options.algorithm),
                    " but must be auto or radix; TopK takes the others");
     }
     TopKOptions forced = options;
-    forced.algorithm = TopKAlgorithm::Radix;
-    const DeviceLimits* gpu = topk::LimitsFor(a->devID, options);
-    if (gpu != nullptr && k > topk::MaxK(TopKAlgorithm::Radix, a->dataType, *gpu))
-        forced.algorithm = TopKAlgorithm::Sort;
-    topk::Run(call, b, index, forced);
+    const bool fits = gpu == nullptr || k <= topk::MaxK(TopKAlgorithm::Radix, a->dataType, *gpu);
+    forced.algorithm = fits ? TopKAlgorithm::Radix : TopKAlgorithm::Sort;
+    topk::Run(a, b, index, dim, k, forced);
 }
 
 }  // namespace kbest

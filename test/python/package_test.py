@@ -1,6 +1,7 @@
 """The package as a guest in a process: its imports, symbols and threads."""
 
 import ast
+import inspect
 import subprocess
 import sys
 import threading
@@ -108,6 +109,19 @@ def test_the_package_carries_its_types():
     assert {"py.typed", "_native.pyi"} <= files
     stub = ast.parse((Path(kbest.__file__).parent / "_native.pyi").read_text())
     declared = {node.name for node in stub.body if isinstance(node, ast.FunctionDef | ast.ClassDef)}
-    assert declared == {
+    assert declared == set(kbest._native.fields) | {
         name for name, value in vars(kbest._native).items() if callable(value) and name[0] != "_"
     }
+
+
+def test_options_show_in_signatures_and_docstrings():
+    parameters = inspect.signature(kbest.beam_step).parameters
+    assert list(parameters)[:4] == ["logits", "beam_scores", "k", "is_log_probs"]
+    assert (parameters["temperature"].default, parameters["finished"].default) == (1.0, None)
+    assert inspect.signature(kbest.BeamSearch).parameters["stop_rule"].default == "exact"
+    assert "top_p: The share" in kbest.sample.__doc__
+
+
+def test_an_unknown_option_is_named():
+    with pytest.raises(TypeError, match="topk: got an unexpected keyword argument 'length'"):
+        kbest.topk(np.zeros(3), 1, length=2)

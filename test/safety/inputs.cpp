@@ -58,12 +58,6 @@ void Repeat(const Rows& first, XTensor& tensor) {
     Context{}.Synchronize();
 }
 
-std::vector<std::byte> BytesOf(const XTensor& tensor) {
-    std::vector<std::byte> bytes(tensor.GetDataSizeInChar());
-    tensor.GetData(bytes.data(), tensor.unitNum);
-    return bytes;
-}
-
 }  // namespace
 
 std::string InputShape::ToString() const {

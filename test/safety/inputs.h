@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "support/numbers.h"
+
 namespace kbest::test::safety {
 
 struct InputShape {

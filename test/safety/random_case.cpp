@@ -9,9 +9,9 @@
 
 #include "support/adversaries.h"
 #include "support/encoding.h"
-#include "support/random_view.h"
 #include "support/tensors.h"
 #include "support/topk_case.h"
+#include "support/views.h"
 
 namespace kbest::test::safety {
 namespace {

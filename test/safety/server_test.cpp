@@ -51,7 +51,7 @@ private:
     // Each entry has its own row in the report, so a report that reached the wrong caller would show.
     void AddBad(const InputShape& shape, int devID, std::int64_t entry) {
         Inputs& inputs = inputs_.emplace_back(shape, devID);
-        Spoil(inputs.x, entry, logits::kNan);
+        Spoil(inputs.x, entry, kNan);
         Spoil(inputs.lengths, entry, -1);
         Spoil(inputs.parents, entry, -2);
         const std::int64_t row = entry * shape.beams;

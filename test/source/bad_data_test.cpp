@@ -23,13 +23,13 @@ std::vector<Call> Calls(int devID, bool isBad) {
     const auto column = [&](auto good, auto bad, const Shape& shape) {
         std::vector values(kRows, good);
         for (const std::int64_t row : kBadRows) values[row] = isBad ? bad : good;
-        return TensorOf(values, shape, std::is_integral_v<decltype(good)> ? X_INT : X_FLOAT, devID);
+        return TensorOf(shape, values, devID, std::is_integral_v<decltype(good)> ? X_INT : X_FLOAT);
     };
     Random random(5);
     std::vector<float> values = MakeLogits(kRows, kWords, Kind::Bell, random);
-    const XTensor clean = TensorOf(values, {kRows, kWords}, X_FLOAT, devID);
+    const XTensor clean = TensorOf({kRows, kWords}, values, devID);
     for (const std::int64_t row : kBadRows) values[row * kWords + 1] = isBad ? kNan : 0;
-    const XTensor logits = TensorOf(values, {kRows, kWords}, X_FLOAT, devID);
+    const XTensor logits = TensorOf({kRows, kWords}, values, devID);
     const XTensor zeros = column(0.0F, 0.0F, {kRows, 1});
     const XTensor ones = column(1, 1, {kRows});
     // A copy of a tensor would copy its data.
@@ -153,7 +153,7 @@ TEST_P(BadDataTest, AStatusGetsEveryRowAndNothingIsThrown) {
     for (const TENSOR_DATA_TYPE type : {X_INT, X_INT64}) {
         for (std::size_t i = 0; i < bad.size(); ++i) {
             SCOPED_TRACE(bad[i].fault);
-            XTensor pairs = TensorOf(Integers(2 * kRows, -1), {kRows, 2}, type, devID);
+            XTensor pairs = TensorOf({kRows, 2}, Integers(2 * kRows, -1), devID, type);
             XTensor status = SelectView(pairs, 1, 1);
             Integers kinds(kRows, kFaultNone);
             XTensor result = NewResult();

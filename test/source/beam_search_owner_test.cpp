@@ -22,7 +22,7 @@ protected:
         std::vector<float> values(kSentences * kWords);
         for (int i = 0; i < kSentences * kWords; ++i) values[i] = static_cast<float>(i % kWords);
         for (const int sentence : badSentences) values[sentence * kWords + 1] = kNan;
-        return TensorOf(values, {kSentences, kWords}, X_FLOAT, devID);
+        return TensorOf({kSentences, kWords}, values, devID);
     }
 
     // On the CPU the step reports it. On a GPU the next wait does, after `between`.

@@ -194,8 +194,7 @@ TEST(BeamStepGpuTest, TakesMoreSentencesThanOneBatchOfScratchHolds) {
     const XTensor logits =
         WrapStrided(one.logits.data, {kSentences, 2, 120000}, {0, 120000, 1}, X_FLOAT16, 0);
     Random random(1);
-    const XTensor scores =
-        TensorOf(MakeLogits(kSentences, 2, Kind::Bell, random), {kSentences, 2}, X_FLOAT, 0);
+    const XTensor scores = TensorOf({kSentences, 2}, MakeLogits(kSentences, 2, Kind::Bell, random), 0);
     const BeamOutput all = BeamOutput::Of(BeamStep(logits, scores, kBest));
     for (const int s : {0, 138, 139, 140, 278, 300}) {
         EXPECT_TRUE(BeamOutput::Of(BeamStep(one.logits, SliceView(scores, 0, s, s + 1), kBest)) ==

@@ -408,7 +408,7 @@ TEST_P(BeamStepTest, TakesPermutedAndBroadcastLogits) {
     tensors.logits = PermuteView(wordsFirst, {2, 1, 0});
     EXPECT_TRUE(tensors.Run(8) == expected);
 
-    const XTensor oneRow = TensorOf(c.logits, {c.Rows(2) * c.words}, X_FLOAT, devID);
+    const XTensor oneRow = TensorOf({c.Rows(2) * c.words}, c.logits, devID);
     tensors.logits = WrapStrided(oneRow.data, {3, 4, 1100}, {0, 0, 1}, X_FLOAT, devID);
     BeamCase repeated = c;
     for (std::size_t i = 0; i < c.logits.size(); ++i) repeated.logits[i] = c.logits[i % c.words];

@@ -30,7 +30,7 @@ using CumSumTest = DeviceTest;
 KBEST_TEST_ON_ALL_DEVICES(CumSumTest);
 
 TEST_P(CumSumTest, TakesEveryForm) {
-    XTensor a = TensorOf<float>(devID, {2, 3}, {1, 2, 3, 4, 5, 6});
+    XTensor a = TensorOf({2, 3}, {1, 2, 3, 4, 5, 6}, devID);
     EXPECT_EQ(NumbersOf(CumSum(a, -1)), (Numbers{1, 3, 6, 4, 9, 15}));
     EXPECT_EQ(NumbersOf(CumSum(a, 1, {.isExclusive = true})), (Numbers{0, 1, 3, 0, 4, 9}));
     XTensor b(&a);
@@ -68,11 +68,12 @@ TEST_P(CumSumTest, ANanOrInfinityReachesOnlyLaterSums) {
 }
 
 TEST_P(CumSumTest, IntegersWrapInTheOutputsType) {
-    const XTensor bytes = TensorOf<std::int8_t>(devID, {3}, {100, 100, -128});
+    const XTensor bytes = TensorOf({3}, {100, 100, -128}, devID, X_INT8);
     EXPECT_EQ(CumSum(bytes, 0).ToVector<std::int64_t>(), (std::vector<std::int64_t>{100, 200, 72}));
     EXPECT_EQ(NumbersOf(CumSum(bytes, 0, {.outputType = X_INT8})), (Numbers{100, -56, 72}));
-    EXPECT_EQ(CumSum(TensorOf<std::int64_t>(devID, {3}, {INT64_MAX, 1, -2}), 0).ToVector<std::int64_t>(),
-              (std::vector<std::int64_t>{INT64_MAX, INT64_MIN, INT64_MAX - 1}));
+    EXPECT_EQ(
+        CumSum(TensorOf<std::int64_t>({3}, {INT64_MAX, 1, -2}, devID, X_INT64), 0).ToVector<std::int64_t>(),
+        (std::vector<std::int64_t>{INT64_MAX, INT64_MIN, INT64_MAX - 1}));
 }
 
 TEST_P(CumSumTest, HalvesAreSummedInFloat) {
@@ -113,7 +114,7 @@ TEST_P(CumSumTest, RepeatsItsBits) {
     std::vector<float> x(1000000);
     for (std::size_t i = 0; i < x.size(); ++i)
         x[i] = static_cast<float>(std::fmod(0.618034 * static_cast<double>(i), 1));
-    const XTensor a = TensorOf(devID, {std::ssize(x)}, x);
+    const XTensor a = TensorOf({std::ssize(x)}, x, devID);
     const std::vector<float> first = CumSum(a, 0).ToVector<float>();
     for (int run = 1; run < 100; ++run) ASSERT_TRUE(CumSum(a, 0).ToVector<float>() == first);
 }
@@ -128,7 +129,7 @@ TEST_P(CumSumTest, TheBatchChangesNoBit) { ExpectSameBitsInEveryBatch(Scan(false
 TEST_P(CumSumTest, StaysInItsScratch) { ExpectToStayInItsScratch(Scan(false), devID); }
 
 TEST_P(CumSumTest, RejectsAWrongCall) {
-    XTensor a = TensorOf<int>(devID, {4}, {1, 2, 3, 4});
+    XTensor a = TensorOf({4}, {1, 2, 3, 4}, devID, X_INT);
     EXPECT_THAT(ErrorOf([&] { CumSum(a, 1); }), HasSubstr("CumSum: dim"));
     EXPECT_THAT(ErrorOf([&] { _CumSum(&a, nullptr, 0); }), HasSubstr("CumSum: the output"));
     EXPECT_THAT(ErrorOf([&] { CumSum(a, MakeTensor({5}, X_INT, devID), 0); }), HasSubstr("shape [5]"));

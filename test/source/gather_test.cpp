@@ -1,14 +1,13 @@
-#include <kbest/gather.h>
-#include <kbest/tensor_view.h>
+
+#include <kbest/kbest.h>
 
 #include "support/bad_data.h"
+#include "support/contexts.h"
 #include "support/devices.h"
-#include "support/numbers.h"
-#include "support/random_view.h"
+#include "support/errors.h"
+#include "support/views.h"
 
 namespace kbest::test::gather_test {
-
-using namespace numbers;
 
 using GatherTest = DeviceTest;
 KBEST_TEST_ON_ALL_DEVICES(GatherTest);

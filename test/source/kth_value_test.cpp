@@ -1,16 +1,21 @@
 // KthValue against std::stable_sort.
-#include "support/sorting.h"
+#include <kbest/kbest.h>
+
+#include "support/contexts.h"
+#include "support/devices.h"
+#include "support/errors.h"
+#include "support/views.h"
 
 namespace kbest::test::kth_value_test {
 namespace {
 
-using namespace sorting;
 using std::int64_t;
 using testing::ElementsAre;
 
 Selection Kth(const Rows& input, int64_t k, bool largest) {
-    return StableSort(input, 1, largest,
-                      [k](Positions& order, const ComesFirst&) { order = {order[k - 1]}; });
+    const Selection best = ReferenceTopK(input, k, largest);
+    return Keeping(
+        best, 1, [k](std::int64_t /*row*/, std::int64_t rank) { return rank == k - 1; }, largest);
 }
 
 using KthValueTest = DeviceTest;

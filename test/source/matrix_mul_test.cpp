@@ -1,19 +1,18 @@
 // MatrixMul and MatrixMulBatched.
-#include <kbest/matrix_mul.h>
-#include <kbest/tensor_view.h>
+
+#include <kbest/kbest.h>
 
 #include <cstdio>
 #include <cstdlib>
 #include <thread>
 
+#include "support/contexts.h"
 #include "support/devices.h"
-#include "support/numbers.h"
-#include "support/random_view.h"
+#include "support/errors.h"
 #include "support/tensors.h"
+#include "support/views.h"
 
 namespace kbest::test::matrix_mul_test {
-
-using namespace numbers;
 
 using MatrixMulTest = DeviceTest;
 KBEST_TEST_ON_ALL_DEVICES(MatrixMulTest);

@@ -1,5 +1,6 @@
 // Sums against sums in double, and maxima against a stable sort.
 #include <kbest/reduce.h>
+#include <kbest/scratch_layout.h>
 
 #include <numbers>
 
@@ -93,8 +94,8 @@ using ReduceTest = DeviceTest;
 KBEST_TEST_ON_ALL_DEVICES(ReduceTest);
 
 TEST_P(ReduceTest, TakesEveryFormOfSum) {
-    const XTensor a = TensorOf<float>(devID, {2, 3}, {1, 2, 3, 4, 5, 9});
-    const XTensor shift = TensorOf<float>(devID, {2}, {2, 6});
+    const XTensor a = TensorOf({2, 3}, {1, 2, 3, 4, 5, 9}, devID);
+    const XTensor shift = TensorOf({2}, {2, 6}, devID);
     EXPECT_EQ(NumbersOf(ReduceSum(a, 0)), (Numbers{5, 7, 12}));
     EXPECT_EQ(NumbersOf(ReduceSum(a, -1, {})), (Numbers{6, 18}));
     EXPECT_EQ(NumbersOf(ReduceSum(a, 1, 2.0F)), (Numbers{14, 122}));
@@ -120,7 +121,7 @@ TEST_P(ReduceTest, TakesEveryFormOfSum) {
 }
 
 TEST_P(ReduceTest, RemovesOrKeepsTheAxis) {
-    const XTensor a = TensorOf<float>(devID, {2, 3}, {1, 7, 3, 4, 5, 9});
+    const XTensor a = TensorOf({2, 3}, {1, 7, 3, 4, 5, 9}, devID);
     EXPECT_EQ(ReduceMax(a, 0).GetShape(), Shape{3});
     EXPECT_EQ(ReduceMean(a, 0, {.keepDim = true}).GetShape(), (Shape{1, 3}));
     EXPECT_EQ(ReduceMin(ReduceMax(a, 0), 0).Get0D(), 4);
@@ -153,10 +154,10 @@ TEST_P(ReduceTest, ShiftsRaisesAndExponentiates) {
 }
 
 TEST_P(ReduceTest, IntegersWrapInTheOutputsType) {
-    const XTensor ints = TensorOf<int>(devID, {2}, {INT32_MAX, 1});
+    const XTensor ints = TensorOf({2}, {INT32_MAX, 1}, devID, X_INT);
     EXPECT_EQ(ReduceSum(ints, 0).GetInt64(0), std::int64_t{1} << 31);
     EXPECT_EQ(ReduceSum(ints, 0, {.outputType = X_INT}).GetInt(0), INT32_MIN);
-    const XTensor longs = TensorOf<std::int64_t>(devID, {2}, {INT64_MAX, INT64_MAX});
+    const XTensor longs = TensorOf<std::int64_t>({2}, {INT64_MAX, INT64_MAX}, devID, X_INT64);
     EXPECT_EQ(ReduceSum(longs, 0).GetInt64(0), -2);
     EXPECT_EQ(ReduceMean(longs, 0).GetDouble(0), 0x1p63);
 }
@@ -165,7 +166,7 @@ TEST_P(ReduceTest, AMeanOfHalvesDoesNotOverflow) {
     XTensor a = MakeTensor({3000}, X_FLOAT16, devID);
     a.SetDataFixed(1000);
     EXPECT_EQ(ReduceMean(a, 0).Get0D(), 1000);
-    EXPECT_EQ(ReduceSum(a, 0).Get0D(), kInfinity);
+    EXPECT_EQ(ReduceSum(a, 0).Get0D(), kInf);
     EXPECT_EQ(ReduceSum(a, 0, {.outputType = X_FLOAT}).Get0D(), 3e6);
 }
 
@@ -210,12 +211,12 @@ TEST_P(ReduceTest, SumsRefuseTheTypesThatOnlyMaximaTake) {
 }
 
 TEST_P(ReduceTest, PaddingNeverWins) {
-    for (const double value : {kNan, kInfinity, -kInfinity}) {
+    for (const double value : {kNan, kInf, -kInf}) {
         for (const std::int64_t n : {1, 45, 33001}) {
             XTensor a = MakeTensor({n}, X_FLOAT, devID);
             a.SetDataFixed(value);
             EXPECT_TRUE(HoldsTheBest(Flatten(a), devID));
-            a.SetDouble(kInfinity, n - 1);
+            a.SetDouble(kInf, n - 1);
             EXPECT_TRUE(HoldsTheBest(Flatten(a), devID));
         }
     }
@@ -245,8 +246,8 @@ TEST_P(ReduceTest, StaysInItsScratch) {
 }
 
 TEST_P(ReduceTest, RejectsAWrongCall) {
-    XTensor a = TensorOf<float>(devID, {2, 2}, {1, 2, 3, 4});
-    const XTensor ints = TensorOf<int>(devID, {2}, {1, 2});
+    XTensor a = TensorOf({2, 2}, {1, 2, 3, 4}, devID);
+    const XTensor ints = TensorOf({2}, {1, 2}, devID, X_INT);
     XTensor b;
     EXPECT_THAT(ErrorOf([&] { ReduceSum(a, b, 2); }), HasSubstr("ReduceSum: dim"));
     EXPECT_THAT(ErrorOf([&] { ReduceSum(a, b, 0, ints); }), HasSubstr("the shift is int32"));
@@ -306,15 +307,16 @@ TEST(ReducePlanTest, FitsEveryCard) {
                                       .sharedBytesPerBlock = sharedKib * 1024};
             const std::int64_t inner = trial % 2 == 0 ? 1 : upToBits(8);
             const std::int64_t n = upToBits(26);
-            const fold::RowView view{{n * inner, inner, 1}, nullptr, kSummedTypes[trial % 7],
-                                     upToBits(8) * inner,   n,       inner};
+            const core::Table view{nullptr, kSummedTypes[trial % 7], upToBits(8), inner,
+                                   n,       {n * inner, inner, 1}};
             const fold::cuda::Tiling fold = fold::cuda::PlanFold(view, limits);
             ASSERT_TRUE(IsSound(fold::cuda::PlanMap(view, limits), limits)) << trial;
             ASSERT_TRUE(IsSound(fold, limits) && IsSound(fold::cuda::PlanMerge(fold, limits), limits))
                 << trial;
-            ASSERT_LE(fold::cuda::FoldBytes(fold, 16, limits),
-                      static_cast<std::size_t>(view.rows * n / 2 + 1024))
-                << trial;
+            detail::ScratchLayout states;
+            for (auto pass = fold; pass.pieces > 1; pass = fold::cuda::PlanMerge(pass, limits))
+                states.Add(pass.rows * pass.pieces * 16);
+            ASSERT_LE(states.Bytes(), static_cast<std::size_t>(view.RowCount() * n / 2 + 1024)) << trial;
         }
     }
 }

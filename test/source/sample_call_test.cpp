@@ -15,13 +15,7 @@ constexpr int kMark = 77;
 
 XTensor BellLogits(int rows, int words, int devID) {
     Random random(1);
-    return TensorOf(MakeLogits(rows, words, Kind::Bell, random), {rows, words}, X_FLOAT, devID);
-}
-
-XTensor Marked(const Shape& shape, TENSOR_DATA_TYPE type, int devID) {
-    XTensor tensor = MakeTensor(shape, type, devID);
-    tensor.SetDataFixed(kMark);
-    return tensor;
+    return TensorOf({rows, words}, MakeLogits(rows, words, Kind::Bell, random), devID);
 }
 
 using SampleCallTest = DeviceTest;
@@ -67,7 +61,7 @@ TEST_P(SampleCallTest, AdvancesOffsets) {
     const XTensor logits = BellLogits(3, 17000, devID);
     for (SampleOptions options : {SampleOptions{}, {.temperature = 0}, {.topK = 300}}) {
         const Words start = {0, 0xFFFFFFFF, -1};
-        const XTensor fixed = TensorOf(start, {3}, X_INT64, devID);
+        const XTensor fixed = TensorOf({3}, start, devID, X_INT64);
         options.offsets = &fixed;
         const Words expected = IntegersOf(Sample(logits, options).words);
         XTensor moving = fixed;
@@ -180,7 +174,7 @@ TEST(SampleGpuTest, AReplayedGraphDrawsWhatTheCpuDraws) {
     const XTensor onHost = BellLogits(6, 50257, -1);
     const XTensor logits = CopyToDevice(onHost, 0);
     for (const int topK : {0, 50}) {
-        XTensor offsets = TensorOf(Words(6, 0), {6}, X_INT64, 0);
+        XTensor offsets = TensorOf({6}, Words(6, 0), 0, X_INT64);
         XTensor words = Marked({6}, X_INT, 0);
         const Context context{.stream = Stream::Create(0)};
         const Graph graph = Graph::Capture(context.stream, [&] {

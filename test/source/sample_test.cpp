@@ -92,7 +92,7 @@ protected:
     // The same row many times over, so that one call makes many draws.
     [[nodiscard]] XTensor Repeated(const std::vector<float>& row, std::int64_t rows,
                                    TENSOR_DATA_TYPE type = X_FLOAT) {
-        storage_ = TensorOf(row, {std::ssize(row)}, type, devID);
+        storage_ = TensorOf({std::ssize(row)}, row, devID, type);
         return WrapStrided(storage_.data, {rows, std::ssize(row)}, {0, 1}, type, devID);
     }
 
@@ -253,7 +253,7 @@ TEST_P(SampleTest, TakesAnyAlignmentAndStride) {
             // The ends of a row are read apart from the rest, so they get much of the mass.
             for (int i = 0; i < 3 * words; ++i) values[i] += (i + 8) % words < 16 ? 6 : 0;
             RoundTo(type, values);
-            const XTensor dense = TensorOf(values, {3, words}, type, devID);
+            const XTensor dense = TensorOf({3, words}, values, devID, type);
             const std::vector<SampleOptions> settings = {
                 {.seed = 0}, {.topP = 0.9F, .seed = 0}, {.topK = 20, .seed = 0}};
             Check(dense, values, settings);
@@ -337,9 +337,9 @@ TEST_P(SampleTest, TopPKeepsAWordWhileTheMassAboveItIsUnderP) {
 
 TEST_P(SampleTest, GivesTheSameWordsByBothPaths) {
     for (const Kind kind : {Kind::Bell, Kind::Ties, Kind::Equal}) {
-        const XTensor logits = TensorOf(MakeLogits(40, 5000, kind, random), {40, 5000}, X_BFLOAT16, devID);
+        const XTensor logits = TensorOf({40, 5000}, MakeLogits(40, 5000, kind, random), devID, X_BFLOAT16);
         for (const int topK : {1, 7, 64, 1024}) {
-            const XTensor topKs = TensorOf(Words{topK}, {}, X_INT, devID);
+            const XTensor topKs = TensorOf({}, Words{topK}, devID, X_INT);
             const SampleResult listed =
                 Sample(logits, {.topK = topK, .topP = 0.9F, .minP = 0.02F, .seed = 0});
             const SampleResult whole =
@@ -352,8 +352,7 @@ TEST_P(SampleTest, GivesTheSameWordsByBothPaths) {
 
 TEST_P(SampleTest, ARowWithItsOwnSettingsDrawsAsIfAlone) {
     const auto rows = std::ssize(Settings());
-    const XTensor logits =
-        TensorOf(MakeLogits(rows, 17000, Kind::Bell, random), {rows, 17000}, X_FLOAT, devID);
+    const XTensor logits = TensorOf({rows, 17000}, MakeLogits(rows, 17000, Kind::Bell, random), devID);
     std::vector<SampleOptions> settings = Settings();
     for (SampleOptions& options : settings) {
         options.seed = random.Bits();
@@ -363,7 +362,7 @@ TEST_P(SampleTest, ARowWithItsOwnSettingsDrawsAsIfAlone) {
         using Item = std::conditional_t<std::is_floating_point_v<T>, float, std::int64_t>;
         std::vector<Item> values(rows);
         for (int row = 0; row < rows; ++row) values[row] = static_cast<Item>(settings[row].*field);
-        return Scattered(TensorOf(values, {rows}, DataTypeOf<Item>(), devID), 1, 2);
+        return Scattered(TensorOf({rows}, values, devID, DataTypeOf<Item>()), 1, 2);
     };
     const XTensor temperatures = column(&SampleOptions::temperature), topKs = column(&SampleOptions::topK),
                   topPs = column(&SampleOptions::topP), minPs = column(&SampleOptions::minP),
@@ -384,9 +383,9 @@ TEST_P(SampleTest, ARowWithItsOwnSettingsDrawsAsIfAlone) {
 
 TEST_P(SampleTest, TakesSettingsOfNarrowTypesThatAllRowsShare) {
     const XTensor logits = Repeated(MakeLogits(1, 2000, Kind::Bell, random), 50);
-    const XTensor temperatures = TensorOf(std::vector{1.5F}, {1}, X_FLOAT16, devID);
-    const XTensor topPs = TensorOf(std::vector{0.75F}, {}, X_BFLOAT16, devID);
-    const XTensor offsets = TensorOf(Words{-2}, {1}, X_INT, devID);
+    const XTensor temperatures = TensorOf({1}, std::vector{1.5F}, devID, X_FLOAT16);
+    const XTensor topPs = TensorOf({}, std::vector{0.75F}, devID, X_BFLOAT16);
+    const XTensor offsets = TensorOf({1}, Words{-2}, devID, X_INT);
     EXPECT_EQ(
         IntegersOf(
             Sample(logits, {.temperatures = &temperatures, .topPs = &topPs, .offsets = &offsets}).words),
@@ -406,11 +405,11 @@ TEST_P(SampleTest, ReportsABadRowAndSparesTheOthers) {
             for (const float bad : {kNan, kInf, -kInf}) {
                 std::vector<float> values = MakeLogits(3, words, Kind::Bell, random);
                 Words expected =
-                    IntegersOf(Sample(TensorOf(values, {3, words}, X_FLOAT16, devID), options).words);
+                    IntegersOf(Sample(TensorOf({3, words}, values, devID, X_FLOAT16), options).words);
                 if (bad == -kInf) std::fill_n(&values[words], words, bad);
                 values[words + 6] = values[words + 8] = bad;
                 expected[1] = bad == -kInf ? 0 : 6;
-                const XTensor logits = TensorOf(values, {3, words}, X_FLOAT16, devID);
+                const XTensor logits = TensorOf({3, words}, values, devID, X_FLOAT16);
                 SampleResult result{MakeTensor({3}, X_INT, devID), MakeTensor({3}, X_FLOAT, devID)};
                 EXPECT_EQ(FaultOf(devID, [&] { Sample(logits, result.words, result.logProbs, options); }),
                           (Fault{"Sample", "logits", kFaultScore, 1}));
@@ -438,20 +437,20 @@ TEST_P(SampleTest, ReportsABadSettingAndTakesTheBestWord) {
             EXPECT_THAT(IntegersOf(drawn), ElementsAre(first, 777));
         };
         const auto floats = [&](float good, float bad) {
-            return TensorOf(std::vector{good, bad}, {2}, X_FLOAT, devID);
+            return TensorOf({2}, std::vector{good, bad}, devID);
         };
         for (const float bad : {-1.0F, kInf, kNan})
             check("temperatures", &SampleOptions::temperatures, floats(1, bad));
         for (const float bad : {0.0F, 1.01F, kNan}) check("topPs", &SampleOptions::topPs, floats(1, bad));
         for (const float bad : {-0.1F, 1.01F, kNan}) check("minPs", &SampleOptions::minPs, floats(0, bad));
         check("topKs", &SampleOptions::topKs,
-              TensorOf(Words{std::int64_t{1} << 32 | 1, -1}, {2}, X_INT64, devID));
+              TensorOf({2}, Words{std::int64_t{1} << 32 | 1, -1}, devID, X_INT64));
     }
 }
 
 TEST(SampleCpuTest, GivesTheSameWordsWithAnyThreadsAndInstructionSet) {
     Random random(1);
-    const XTensor logits = TensorOf(MakeLogits(12, 9001, Kind::Bell, random), {12, 9001}, X_FLOAT16, -1);
+    const XTensor logits = TensorOf({12, 9001}, MakeLogits(12, 9001, Kind::Bell, random), -1, X_FLOAT16);
     const auto draw = [&] {
         const SampleResult result = Sample(logits, {.temperature = 0.9F, .topP = 0.9F, .seed = 0});
         return std::pair(IntegersOf(result.words), result.logProbs.ToVector<float>());

@@ -42,7 +42,7 @@ KBEST_TEST_ON_ALL_DEVICES(SoftmaxTest);
 
 TEST_P(SoftmaxTest, TakesEveryForm) {
     const float log3 = std::log(3.0F);
-    const XTensor x = TensorOf<float>(devID, {2, 2}, {0, log3, 0, 0});
+    const XTensor x = TensorOf({2, 2}, {0, log3, 0, 0}, devID);
     const Numbers byRow = {0.25, 0.75, 0.5, 0.5};
     const Numbers logByColumn = {std::log(0.5), std::log(0.75), std::log(0.5), std::log(0.25)};
     const auto isNear = [](const Numbers& expected) { return Pointwise(DoubleNear(1e-6), expected); };
@@ -68,7 +68,7 @@ TEST_P(SoftmaxTest, ANearlyCertainItemKeepsItsSmallLoss) {
             for (const std::int64_t best : {std::int64_t{0}, n - 1}) {
                 std::vector<float> row(n, -18 - std::log(static_cast<float>(n - 1) / 2));
                 row[best] = 0;
-                EXPECT_NEAR(LogSoftmax(TensorOf<float>(devID, {n}, row), 0).Get(best), -3.046e-8, 1e-11) << n;
+                EXPECT_NEAR(LogSoftmax(TensorOf({n}, row, devID), 0).Get(best), -3.046e-8, 1e-11) << n;
             }
         }
     });
@@ -80,12 +80,12 @@ TEST_P(SoftmaxTest, Float64KeepsItsPrecisionAndRange) {
         const double other = 1e6 - 50 - std::log(static_cast<double>(n - 1) / 2);
         std::vector<double> row(n, other);
         row[n / 2] = 1e6;
-        const XTensor x = TensorOf<double>(devID, {n}, row);
+        const XTensor x = TensorOf({n}, row, devID, X_DOUBLE);
         const double rest = static_cast<double>(n - 1) * std::exp(other - 1e6);
         EXPECT_NEAR(LogSoftmax(x, 0).GetDouble(n / 2) / -rest, 1, 1e-11) << n;
         EXPECT_NEAR(Softmax(x, 0).GetDouble(0) / std::exp(other - 1e6), 1, 1e-13) << n;
     }
-    EXPECT_EQ(NumbersOf(Softmax(TensorOf<double>(devID, {3}, {-1e300, -1e301, -1e300}), 0)),
+    EXPECT_EQ(NumbersOf(Softmax(TensorOf({3}, {-1e300, -1e301, -1e300}, devID, X_DOUBLE), 0)),
               (Numbers{0.5, 0, 0.5}));
 }
 
@@ -114,9 +114,9 @@ TEST_P(SoftmaxTest, MaskedItemsGetNothing) {
     for (const TENSOR_DATA_TYPE type : kTypes) {
         for (const std::int64_t n : {3, 32000, 70000}) {
             XTensor x = MakeTensor({n}, type, devID);
-            x.SetDataFixed(-kInfinity);
+            x.SetDataFixed(-kInf);
             EXPECT_TRUE(NumbersOf(Softmax(x, 0)) == Numbers(n, 0));
-            EXPECT_TRUE(NumbersOf(LogSoftmax(x, 0)) == Numbers(n, -kInfinity));
+            EXPECT_TRUE(NumbersOf(LogSoftmax(x, 0)) == Numbers(n, -kInf));
             SliceView(x, 0, n - 2, n).SetZeroAll();
             Numbers expected(n, 0);
             expected[n - 2] = expected[n - 1] = 0.5;
@@ -129,10 +129,10 @@ TEST_P(SoftmaxTest, MaskedItemsGetNothing) {
 TEST_P(SoftmaxTest, ANanOrInfinitySpoilsItsOwnRowOnly) {
     ForEachVectorTarget(devID, [&] {
         for (const std::int64_t n : {1, 37, 40000}) {
-            for (const double bad : {kNan, kInfinity}) {
+            for (const double bad : {kNan, kInf}) {
                 // Row 0 is sound, row 1 starts badly, and row 2 is masked but for its bad end.
                 XTensor x = ToTensor(RandomRows(n == 37 ? X_FLOAT16 : X_FLOAT, {3, n, 1}), devID);
-                SelectView(x, 0, 2).SetDataFixed(-kInfinity);
+                SelectView(x, 0, 2).SetDataFixed(-kInf);
                 x.SetDouble(bad, n);
                 x.SetDouble(bad, 3 * n - 1);
                 for (const bool isLog : {false, true}) {
@@ -168,7 +168,7 @@ TEST_P(SoftmaxTest, TheBatchChangesNoBit) { ExpectSameBitsInEveryBatch(Normalize
 TEST_P(SoftmaxTest, StaysInItsScratch) { ExpectToStayInItsScratch(Normalizer(true), devID); }
 
 TEST_P(SoftmaxTest, RejectsAWrongCall) {
-    XTensor x = TensorOf<float>(devID, {4}, {1, 2, 3, 4});
+    XTensor x = TensorOf({4}, {1, 2, 3, 4}, devID);
     EXPECT_THAT(ErrorOf([&] { Softmax(x, -2); }), HasSubstr("Softmax: dim"));
     EXPECT_THAT(ErrorOf([&] { _LogSoftmax(nullptr, &x, 0); }), HasSubstr("LogSoftmax: the input"));
     EXPECT_THAT(ErrorOf([&] { Softmax(MakeTensor({4}, X_INT, devID), 0); }), HasSubstr("int32"));

@@ -1,8 +1,13 @@
 // Sort and SortMe against std::stable_sort, by every algorithm.
+#include <kbest/kbest.h>
+
 #include <bit>
 
 #include "sort/planner.h"
-#include "support/sorting.h"
+#include "support/contexts.h"
+#include "support/devices.h"
+#include "support/errors.h"
+#include "support/views.h"
 
 #if KBEST_WITH_CUDA
 #include <cuda_runtime_api.h>
@@ -11,7 +16,6 @@
 namespace kbest::test::sort_test {
 namespace {
 
-using namespace sorting;
 using std::int64_t;
 using testing::ElementsAre;
 
@@ -30,7 +34,7 @@ protected:
 
     // Sorts into guarded outputs, and then in place.
     void ExpectSorts(const Rows& input, bool descending, TENSOR_DATA_TYPE indexType = X_INT) const {
-        const Selection expected = StableSort(input, input.n, descending);
+        const Selection expected = ReferenceTopK(input, input.n, descending);
         for (const SortAlgorithm algorithm : Algorithms(input.dataType, input.n)) {
             XTensor a = ToTensor(input, devID);
             SCOPED_TRACE(MakeMessage(DataTypeName(a.dataType), " ", a.ShapeString(), " ",
@@ -131,7 +135,7 @@ TEST_P(SortTest, AnyViewsAlongAnyDim) {
                     XTensor a = FilledView(shape, X_FLOAT, devID, inputLayout, DataKind::SignedZeros, round);
                     XTensor b = MarkedView(shape, X_FLOAT, devID, valueLayout);
                     XTensor index = MarkedView(shape, X_INT, devID, kAllLayouts[(round + round / 4) % 4]);
-                    const Selection expected = StableSort(ToRows(a, dim), shape[dim], true);
+                    const Selection expected = ReferenceTopK(ToRows(a, dim), shape[dim], true);
                     Sort(a, b, index, dim, {.algorithm = algorithm});
                     EXPECT_TRUE(HoldsSelection(expected, b, &index, dim));
                     index.SetZeroAll();
@@ -166,7 +170,7 @@ TEST_P(SortTest, EmptyTensorsGiveEmptyResults) {
 
 TEST_P(SortTest, RunsInTheReportedScratchAndInAGraph) {
     const Rows input = MakeRows(X_FLOAT, 501, 2048, 1, DataKind::NanPayloads, 1);
-    const Selection expected = StableSort(input, input.n, true);
+    const Selection expected = ReferenceTopK(input, input.n, true);
     for (const SortAlgorithm algorithm : Algorithms(X_FLOAT, input.n)) {
         XTensor a = ToTensor(input, devID);
         XTensor b = Marked(a.GetShape(), X_FLOAT, devID);

@@ -1,13 +1,12 @@
-#include <kbest/sum_dim.h>
-#include <kbest/tensor_view.h>
 
+#include <kbest/kbest.h>
+
+#include "support/contexts.h"
 #include "support/devices.h"
-#include "support/numbers.h"
-#include "support/random_view.h"
+#include "support/errors.h"
+#include "support/views.h"
 
 namespace kbest::test::sum_dim_test {
-
-using namespace numbers;
 
 using SumDimTest = DeviceTest;
 KBEST_TEST_ON_ALL_DEVICES(SumDimTest);

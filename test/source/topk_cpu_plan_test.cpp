@@ -28,7 +28,7 @@ TEST(CpuPlanTest, TinyRowsGoOneToALane) {
     EXPECT_FALSE(AutoPlan(DenseProblem(7, 16, 7, 2)).inLanes);
 
     Problem ragged = DenseProblem(8, 16, 1, 2);
-    ragged.lengths = &ragged;
+    ragged.lengths.data = &ragged;
     EXPECT_FALSE(AutoPlan(ragged).inLanes);
 }
 
@@ -97,7 +97,7 @@ TEST(CpuPlanTest, OnlyStridedRowsAreCopied) {
     EXPECT_EQ(AutoPlan(DenseProblem(64, 48000, 3, 8)).tileRows, 3);
 
     Problem transposed = DenseProblem(64, 48000, 1, 8);
-    transposed.inputStrides = {1, 64, 0};
+    transposed.input.strides = {1, 64, 0};
     EXPECT_EQ(AutoPlan(transposed).tileRows, 32);
 }
 

@@ -146,8 +146,8 @@ void RunPlainly(const topk::Problem& problem, const CpuPlan& plan, void* scratch
 // Checks the result, and that nothing else is written. Returns the plan.
 CpuPlan CheckRows(const Case& c, const Rows& rows, decltype(&RunPlainly) run = RunPlainly) {
     SCOPED_TRACE(Describe(c));
-    const std::vector<int64_t> lengths = MakeLengths(c);
-    const std::vector<std::int32_t> narrowLengths(lengths.begin(), lengths.end());
+    std::vector<int64_t> lengths = MakeLengths(c);
+    std::vector<std::int32_t> narrowLengths(lengths.begin(), lengths.end());
     const Selection expected = ReferenceTopK(rows, c.k, c.largest, lengths);
     Selection result{Rows(c.type, c.outer, c.k, c.inner),
                      Rows(c.wideIntegers ? X_INT64 : X_INT, c.outer, c.k, c.inner)};
@@ -156,24 +156,15 @@ CpuPlan CheckRows(const Case& c, const Rows& rows, decltype(&RunPlainly) run = R
     Placed index(result.index, c.output, 1);
     input.Write(rows);
 
-    topk::Problem problem{.dataType = c.type,
-                          .outer = c.outer,
-                          .n = c.n,
-                          .inner = c.inner,
-                          .k = c.k,
-                          .largest = c.largest,
-                          .sorted = c.sorted,
-                          .input = input.Data(),
-                          .inputStrides = input.strides,
-                          .values = values.Data(),
-                          .valueStrides = values.strides,
-                          .index = index.Data(),
-                          .indexStrides = index.strides,
-                          .indexIs64 = c.wideIntegers,
-                          .lengthStrides = {c.inner, 0, 1},
-                          .lengthsAre64 = c.wideIntegers};
+    const TENSOR_DATA_TYPE integers = c.wideIntegers ? X_INT64 : X_INT;
+    topk::Problem problem{{input.Data(), c.type, c.outer, c.inner, c.n, input.strides},
+                          {values.Data(), c.type, c.outer, c.inner, c.k, values.strides},
+                          {index.Data(), integers, c.outer, c.inner, c.k, index.strides},
+                          {nullptr, integers, c.outer, c.inner, 1, {c.inner, 0, 1}},
+                          c.largest,
+                          c.sorted};
     if (c.lengths)
-        problem.lengths = c.wideIntegers ? static_cast<const void*>(lengths.data()) : narrowLengths.data();
+        problem.lengths.data = c.wideIntegers ? static_cast<void*>(lengths.data()) : narrowLengths.data();
 
     const CpuPlan plan = topk::PlanCpu(problem, c.family, c.threads);
     std::vector<std::byte> memory(plan.scratchBytes + 1024, kPoison);

@@ -44,13 +44,13 @@ void ExpectWithinLimits(const Problem& problem, const CudaPlan& plan, const Devi
                plan.kernel);
     if (const auto* radix = std::get_if<topk::BlockRadixPlan>(&plan.kernel)) {
         EXPECT_LE(radix->clusterSize, limits.maxClusterSize);
-        EXPECT_GE(radix->capacity, problem.k);
+        EXPECT_GE(radix->capacity, problem.K());
         EXPECT_TRUE(radix->threads % 32 == 0 && radix->threads <= 1024);
         EXPECT_LT(plan.batchRows * radix->clusterSize, int64_t{1} << 31);
     }
     EXPECT_TRUE(plan.batchRows >= 1 && plan.batchRows <= topk::Rows(problem) &&
                 plan.batchRows < int64_t{1} << 31);
-    if (problem.k <= 2048) {
+    if (problem.K() <= 2048) {
         EXPECT_LE(static_cast<double>(plan.scratchBytes), topk::InputBytes(problem) / 8 + (4 << 20));
     }
     if (plan.batchRows > 1) {
@@ -86,7 +86,7 @@ TEST(TopKCudaPlanner, EveryPlanFitsItsCard) {
              {TopKAlgorithm::Auto, TopKAlgorithm::Heap, TopKAlgorithm::Radix, TopKAlgorithm::Sort}) {
             SCOPED_TRACE(testing::Message() << "trial " << trial << ", " << TopKAlgorithmName(family));
             const std::optional<CudaPlan> plan = topk::PlanCuda(problem, family, limits);
-            ASSERT_EQ(plan.has_value(), problem.k <= topk::MaxK(family, problem.dataType, limits));
+            ASSERT_EQ(plan.has_value(), problem.K() <= topk::MaxK(family, problem.input.type, limits));
             if (!plan) continue;
             EXPECT_TRUE(family == TopKAlgorithm::Auto ? plan->algorithm != family
                                                       : plan->algorithm == family);

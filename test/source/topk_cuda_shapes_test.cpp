@@ -6,6 +6,7 @@
 
 #include <random>
 
+#include "support/dense_problem.h"
 #include "support/devices.h"
 #include "support/tensors.h"
 #include "support/topk_case.h"
@@ -52,18 +53,9 @@ protected:
     void ExpectShapesMatch(int count, int64_t mostN, int64_t mostK, const DrawShape& drawShape) {
         while (count > 0 && !HasFailure()) {
             const TopKCase c = DrawCase(mostN, mostK);
-            const topk::Problem problem{.dataType = c.dataType,
-                                        .outer = c.outer,
-                                        .n = c.n,
-                                        .inner = c.inner,
-                                        .k = c.k,
-                                        .largest = c.largest,
-                                        .sorted = c.sorted,
-                                        .inputStrides = {c.n * c.inner, c.inner, 1},
-                                        .valueStrides = {c.k * c.inner, c.inner, 1},
-                                        .indexStrides = {c.k * c.inner, c.inner, 1},
-                                        .lengthStrides = {c.inner, 0, 1},
-                                        .lengthsAre64 = true};
+            topk::Problem problem = DenseProblem(c.outer, c.n, c.inner, c.k, c.dataType);
+            problem.largest = c.largest;
+            problem.sorted = c.sorted;
             std::optional<topk::CudaPlan> plan = topk::PlanFor(problem, drawShape(), GDevs.GetGPU(0).limits);
             if (!plan) continue;
             // Smaller batches fit the same scratch.
@@ -91,11 +83,11 @@ private:
             lengths[0] = SizeUpTo(c.n + 1) - 1;
             WrapTensor(deviceLengths.Data(), {rows.Count()}, X_INT64, 0)
                 .SetData(lengths.data(), rows.Count());
-            problem.lengths = deviceLengths.Data();
+            problem.lengths.data = deviceLengths.Data();
         }
-        problem.input = input.Data();
-        problem.values = values.Data();
-        problem.index = index.Data();
+        problem.input.data = input.Data();
+        problem.values.data = values.Data();
+        problem.index.data = index.Data();
 
         ASSERT_NO_THROW(topk::RunCuda(problem, plan, scratch.Data(), nullptr));
         ASSERT_NO_THROW(Context{}.Synchronize());

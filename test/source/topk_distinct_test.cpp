@@ -1,12 +1,16 @@
 // TopKDistinct against std::stable_sort and std::unique.
+#include <kbest/kbest.h>
+
 #include <limits>
 
-#include "support/sorting.h"
+#include "support/contexts.h"
+#include "support/devices.h"
+#include "support/errors.h"
+#include "support/views.h"
 
 namespace kbest::test::topk_distinct_test {
 namespace {
 
-using namespace sorting;
 using std::int64_t;
 using testing::ElementsAre;
 
@@ -16,15 +20,14 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 void ExpectDistinct(const Rows& input, bool largest, const XTensor& b, const XTensor& index,
                     const XTensor& count, int dim) {
     const int64_t k = b.GetDim(dim);
-    std::vector<int64_t> counts;
-    const Selection expected =
-        StableSort(input, k, largest, [&](Positions& order, const ComesFirst& comesFirst) {
-            const auto areEqual = [&](int64_t i, int64_t j) {
-                return !comesFirst(i, j) && !comesFirst(j, i);
-            };
-            order.erase(std::unique(order.begin(), order.end(), areEqual), order.end());
-            counts.push_back(std::min(k, std::ssize(order)));
-        });
+    std::vector<int64_t> counts(input.Count());
+    const Selection all = ReferenceTopK(input, input.n, largest);
+    const auto isNew = [&](int64_t row, int64_t rank) {
+        const bool differs = rank == 0 || !AreEqual(all.values, row, rank, rank - 1);
+        counts[row] += differs ? 1 : 0;
+        return differs;
+    };
+    const Selection expected = Keeping(all, k, isNew, largest);
     EXPECT_TRUE(HoldsSelection(expected, b, &index, dim));
     EXPECT_EQ(count.ToVector<int64_t>(), counts);
 }

@@ -1,14 +1,18 @@
 // TopKMerge against std::stable_sort of the whole axis.
+#include <kbest/kbest.h>
+
 #include <deque>
 #include <random>
 
 #include "support/bad_data.h"
-#include "support/sorting.h"
+#include "support/contexts.h"
+#include "support/devices.h"
+#include "support/errors.h"
+#include "support/views.h"
 
 namespace kbest::test::topk_merge_test {
 namespace {
 
-using namespace sorting;
 using std::int64_t;
 using testing::ElementsAre;
 
@@ -24,7 +28,8 @@ public:
             const int64_t begin = n * i * i / (count * count);
             const int64_t end = n * (i + 1) * (i + 1) / (count * count);
             const int64_t slots = k + i % 3;
-            const Selection best = StableSort(ToRows(SliceView(whole, dim, begin, end), dim), slots, largest);
+            const Selection best =
+                ReferenceTopK(ToRows(SliceView(whole, dim, begin, end), dim), slots, largest);
             Rows index(i % 2 == 0 ? X_INT : X_INT64, best.index.outer, slots, best.index.inner);
             for (int64_t at = 0; at < slots * index.Count(); ++at) index.SetBits(at, best.index.Bits(at));
 
@@ -48,7 +53,7 @@ private:
 };
 
 Selection Expected(const XTensor& whole, int dim, int64_t k, bool largest, int64_t firstOffset = 0) {
-    Selection expected = StableSort(ToRows(whole, dim), k, largest);
+    Selection expected = ReferenceTopK(ToRows(whole, dim), k, largest);
     for (int64_t at = 0; at < k * expected.index.Count(); ++at) {
         const auto index = static_cast<int64_t>(expected.index.Bits(at));
         expected.index.SetBits(at, index < 0 ? index : index + firstOffset);

@@ -6,11 +6,10 @@
 #include <random>
 
 #include "support/devices.h"
-#include "support/random_view.h"
 #include "support/tensors.h"
 #include "support/topk_case.h"
-#include "topk/check.h"
-#include "topk/plan.h"
+#include "support/views.h"
+#include "topk/call.h"
 
 namespace kbest::test {
 namespace {
@@ -130,15 +129,15 @@ TEST_P(TopKViewTest, CopiesTheOutputsRatherThanTheInput) {
 
 topk::Problem ProblemOf(const XTensor& a, XTensor&& values, int dim) {
     const TopKOptions options;
-    topk::Call call = topk::CheckInput(&a, dim, values.dimSize[dim], options);
-    topk::CheckOutputs(call, &values, nullptr, {});
-    const topk::Plan plan(call, options, nullptr);
-    EXPECT_EQ(plan.rows.CopyBytes(), 0U);
-    return plan.problem;
+    const topk::Call call(&a, &values, nullptr, dim, values.dimSize[dim], options);
+    const core::Rows rows(call);
+    EXPECT_EQ(rows.CopyBytes(), 0U);
+    return call.ProblemOf(rows);
 }
 
 std::vector<std::int64_t> SizesAndStrides(const topk::Problem& p) {
-    return {p.outer, p.n, p.inner, p.inputStrides.outer, p.inputStrides.along, p.inputStrides.inner};
+    const core::Table& t = p.input;
+    return {t.outer, t.length, t.inner, t.strides.outer, t.strides.along, t.strides.inner};
 }
 
 // The result would be right either way, but the backends choose their kernels by these numbers.

@@ -73,14 +73,14 @@ struct BeamCase {
 // A case on a device. Its tensors may be replaced by views with the same elements.
 struct BeamTensors {
     BeamTensors(const BeamCase& c, int devID) : numbers(c.numbers) {
-        logits = TensorOf(c.logits, {c.sentences, c.beams, c.words}, c.type, devID);
-        beamScores = TensorOf(c.beamScores, {c.sentences, c.beams}, X_FLOAT, devID);
+        logits = TensorOf({c.sentences, c.beams, c.words}, c.logits, devID, c.type);
+        beamScores = TensorOf({c.sentences, c.beams}, c.beamScores, devID);
         const auto upload = [&](const auto& lists, bool hasItems) {
             if (lists.items.empty()) return XTensor();
             std::vector<std::int64_t> sizes = {c.sentences, c.beams};
             sizes.resize(lists.rowAxes);
             if (hasItems) sizes.push_back(std::ssize(lists.items) / c.Rows(lists.rowAxes));
-            return TensorOf(lists.items, sizes, lists.type, devID);
+            return TensorOf(sizes, lists.items, devID, lists.type);
         };
         bias = upload(c.bias, true);
         banned = upload(c.banned, true);

@@ -1,4 +1,4 @@
-// Problems for the planners' tests.
+// Problems for the tests of TopK's planners and backends.
 #pragma once
 
 #include <cstdint>
@@ -7,17 +7,13 @@
 
 namespace kbest::test {
 
-// The best k along the middle axis of a contiguous [outer, n, inner] input, with no data or outputs.
+// The best k along the middle axis of a contiguous [outer, n, inner] input, with no data yet.
 inline topk::Problem DenseProblem(std::int64_t outer, std::int64_t n, std::int64_t inner, std::int64_t k,
                                   TENSOR_DATA_TYPE type = X_FLOAT) {
-    topk::Problem problem;
-    problem.dataType = type;
-    problem.outer = outer;
-    problem.n = n;
-    problem.inner = inner;
-    problem.k = k;
-    problem.inputStrides = {n * inner, inner, 1};
-    return problem;
+    const auto table = [&](TENSOR_DATA_TYPE itemType, std::int64_t length) {
+        return core::Table{nullptr, itemType, outer, inner, length, {length * inner, inner, 1}};
+    };
+    return {table(type, n), table(type, k), table(X_INT, k), table(X_INT64, 1)};
 }
 
 }  // namespace kbest::test

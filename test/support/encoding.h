@@ -83,8 +83,9 @@ inline double DecodeFloat(TENSOR_DATA_TYPE type, std::uint64_t bits) {
     return sign * static_cast<double>(units) * 0x1p-24;
 }
 
-// Rounds towards zero, and saturates. `value` is not NaN.
+// Rounds towards zero, and saturates. Only a float type takes NaN.
 inline std::uint64_t Encode(TENSOR_DATA_TYPE type, double value) {
+    if (std::isnan(value)) return SignBit(type) | GreatestBits(type) | 1;
     if (IsUnsigned(type)) {
         if (value >= static_cast<double>(GreatestBits(type))) return GreatestBits(type);
         return static_cast<std::uint64_t>(std::max(value, 0.0));

@@ -1,4 +1,4 @@
-// Expectations about the InvalidArgument that an operator's call throws.
+// Expectations about the errors that a call throws.
 #pragma once
 
 #include <gmock/gmock.h>
@@ -9,15 +9,20 @@
 
 namespace kbest::test {
 
-// Its message.
-inline std::string ErrorOf(const std::function<void()>& call) {
+// The message of the Exception that `call` throws.
+template <class Exception = InvalidArgument>
+std::string ErrorOf(const std::function<void()>& call) {
     try {
         call();
-    } catch (const InvalidArgument& error) {
+    } catch (const Exception& error) {
         return error.what();
     }
     return "no error";
 }
+
+#define EXPECT_ERROR(Exception, statement, text) \
+    EXPECT_THAT(ErrorOf<Exception>([&] { statement; }), ::testing::HasSubstr(text))
+#define EXPECT_REFUSED(statement, text) EXPECT_ERROR(InvalidArgument, statement, text)
 
 inline void ExpectError(const std::function<void()>& call, const std::string& part) {
     EXPECT_THAT(call, testing::ThrowsMessage<InvalidArgument>(testing::HasSubstr(part)));

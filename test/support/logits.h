@@ -6,21 +6,13 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
-#include <functional>
-#include <limits>
-#include <string>
 #include <vector>
 
 #include "support/bad_data.h"
-#include "support/encoding.h"
 #include "support/errors.h"
+#include "support/views.h"
 
 namespace kbest::test::logits {
-
-inline constexpr float kInf = std::numeric_limits<float>::infinity();
-inline constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
-inline constexpr std::array kFloatTypes = {X_FLOAT, X_FLOAT16, X_BFLOAT16};
 
 // SplitMix64. Unlike the standard distributions, it gives the same numbers everywhere.
 class Random {
@@ -92,53 +84,10 @@ inline std::vector<float> MakeLogits(std::int64_t rows, int words, Kind kind, Ra
     return logits;
 }
 
-inline std::uint64_t BitsOf(TENSOR_DATA_TYPE type, float value) {
-    return std::isnan(value) ? SignBit(type) | GreatestBits(type) | 1 : Encode(type, value);
-}
-
 // Replaces each value by what a tensor of this type holds for it.
 inline void RoundTo(TENSOR_DATA_TYPE type, std::vector<float>& values) {
     if (type == X_FLOAT) return;
-    for (float& value : values) value = static_cast<float>(DecodeFloat(type, BitsOf(type, value)));
-}
-
-// From floats for a floating type, or from integers for an integer type.
-template <class T>
-XTensor TensorOf(const std::vector<T>& values, const Shape& shape, TENSOR_DATA_TYPE type, int devID) {
-    const auto size = static_cast<std::size_t>(UnitSize(type));
-    std::vector<std::byte> bytes(values.size() * size + sizeof(std::uint64_t));
-    for (std::size_t i = 0; i < values.size(); ++i) {
-        std::uint64_t bits = 0;
-        if constexpr (std::is_integral_v<T>) {
-            bits = static_cast<std::uint64_t>(values[i]);
-        } else {
-            bits = BitsOf(type, values[i]);
-        }
-        std::memcpy(&bytes[i * size], &bits, sizeof(bits));
-    }
-    XTensor tensor = MakeTensor(shape, type, devID);
-    if (!values.empty()) tensor.SetData(bytes.data(), std::ssize(values));
-    return tensor;
-}
-
-inline std::vector<std::int64_t> IntegersOf(const XTensor& tensor) {
-    if (tensor.dataType == X_INT64) return tensor.ToVector<std::int64_t>();
-    const std::vector<int> narrow = tensor.ToVector<int>();
-    return {narrow.begin(), narrow.end()};
-}
-
-// The same elements, `step` apart along the last axis and `skew` elements into rows whose pitch is odd.
-// Around them lies NaN, or a number that is no word.
-inline XTensor Scattered(const XTensor& source, std::int64_t skew, std::int64_t step = 1) {
-    const std::int64_t n = source.GetDim(-1);
-    const std::int64_t span = (n - 1) * std::abs(step) + 1;
-    XTensor wide =
-        MakeTensor(source.GetShape().With(-1, (skew + span + 8) | 1), source.dataType, source.devID);
-    wide.SetDataFixed(IsInteger(source.dataType) ? -77 : kNan);
-    XTensor view = step > 0 ? SliceView(wide, -1, skew, skew + span, step)
-                            : SliceView(wide, -1, skew + span - 1, skew - 1, step);
-    CopyValues(source, view);
-    return view;
+    for (float& value : values) value = static_cast<float>(DecodeFloat(type, Encode(type, value)));
 }
 
 }  // namespace kbest::test::logits

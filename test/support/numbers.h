@@ -1,101 +1,64 @@
-// Tensors of any type as doubles in row-major order, for the tests of Gather, SumDim and MatrixMul.
+// Tensors of any type from plain numbers and back, in row-major order.
 #pragma once
 
-#include <gmock/gmock.h>
-#include <kbest/error.h>
-#include <kbest/graph.h>
-#include <kbest/tensor_init.h>
+#include <gtest/gtest.h>
+#include <kbest/tensor_copy.h>
+#include <kbest/tensor_view.h>
 
 #include <array>
-#include <cstring>
-#include <functional>
+#include <cstddef>
+#include <limits>
 #include <random>
+#include <type_traits>
 #include <vector>
 
 #include "support/encoding.h"
-#include "support/errors.h"
 
-namespace kbest::test::numbers {
+namespace kbest::test {
 
 using Sizes = std::vector<std::int64_t>;
 using Numbers = std::vector<double>;
 
+inline constexpr float kInf = std::numeric_limits<float>::infinity();
+inline constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+inline constexpr std::array kFloatTypes = {X_FLOAT, X_FLOAT16, X_BFLOAT16};
 inline constexpr std::array kRealTypes = {X_FLOAT, X_FLOAT16, X_BFLOAT16, X_DOUBLE};
 
-inline void Fill(XTensor& tensor, const Numbers& numbers) {
-    std::vector<char> bytes(tensor.GetDataSizeInChar());
-    for (std::size_t i = 0; i < numbers.size(); ++i) {
-        const std::uint64_t bits = Encode(tensor.dataType, numbers[i]);
-        std::memcpy(&bytes.at(i * tensor.unitSize), &bits, tensor.unitSize);
+// Integers keep their low bits, and other numbers go through Encode.
+template <class T = double>
+XTensor TensorOf(const Shape& shape, const std::vector<T>& values, int devID,
+                 TENSOR_DATA_TYPE type = X_FLOAT) {
+    Rows row(type, 1, std::ssize(values), 1);
+    for (std::int64_t i = 0; i < row.n; ++i) {
+        const bool keepsBits = std::is_integral_v<T> && IsInteger(type);
+        row.SetBits(i, keepsBits ? static_cast<std::uint64_t>(values[i])
+                                 : Encode(type, static_cast<double>(values[i])));
     }
-    tensor.SetData(bytes.data(), tensor.unitNum);
+    return CopyToDevice(WrapTensor(row.bytes.data(), shape, type), devID);
 }
 
-inline XTensor TensorOf(const Shape& shape, const Numbers& numbers, int devID,
-                        TENSOR_DATA_TYPE type = X_FLOAT) {
-    XTensor tensor = MakeTensor(shape, type, devID);
-    Fill(tensor, numbers);
-    return tensor;
-}
+// A tensor's elements as one row.
+Rows Flatten(const XTensor& tensor);
+inline std::vector<std::byte> BytesOf(const XTensor& tensor) { return Flatten(tensor).bytes; }
+inline bool HaveSameBits(const XTensor& a, const XTensor& b) { return BytesOf(a) == BytesOf(b); }
 
-inline Numbers NumbersOf(const XTensor& tensor) {
-    std::vector<char> bytes(tensor.GetDataSizeInChar());
-    tensor.GetData(bytes.data(), tensor.unitNum);
-    Numbers numbers(tensor.unitNum);
-    for (std::size_t i = 0; i < numbers.size(); ++i) {
-        std::uint64_t bits = 0;
-        std::memcpy(&bits, &bytes[i * tensor.unitSize], tensor.unitSize);
-        numbers[i] = IsInteger(tensor.dataType) ? static_cast<double>(DecodeInteger(tensor.dataType, bits))
-                                                : DecodeFloat(tensor.dataType, bits);
-    }
-    return numbers;
-}
+Numbers NumbersOf(const Rows& rows, std::int64_t row = 0);
+inline Numbers NumbersOf(const XTensor& tensor) { return NumbersOf(Flatten(tensor)); }
+std::vector<std::int64_t> IntegersOf(const XTensor& tensor);
 
+void Fill(XTensor& tensor, const Numbers& numbers);
 // Fills the tensor with whole numbers in [least, most], and returns them. Small ones add up exactly in float.
-inline Numbers FillRandomly(XTensor& tensor, std::int64_t least, std::int64_t most, std::mt19937_64& random) {
-    Numbers numbers(tensor.unitNum);
-    for (double& number : numbers)
-        number = static_cast<double>(least + static_cast<std::int64_t>(random() % (most - least + 1)));
-    Fill(tensor, numbers);
-    return numbers;
-}
+Numbers FillRandomly(XTensor& tensor, std::int64_t least, std::int64_t most, std::mt19937_64& random);
 
 // Whether the tensor holds these numbers, each rounded to a nearest one of its type.
-inline testing::AssertionResult Holds(const XTensor& tensor, const Numbers& expected) {
-    const Numbers actual = NumbersOf(tensor);
-    if (actual.size() != expected.size())
-        return testing::AssertionFailure() << "its shape is " << tensor.ShapeString();
-    const double slack = tensor.dataType == X_FLOAT16 ? 0x1p-11 : tensor.dataType == X_BFLOAT16 ? 0x1p-8 : 0;
-    for (std::size_t i = 0; i < actual.size(); ++i) {
-        if (std::abs(actual[i] - expected[i]) <= slack * std::abs(expected[i])) continue;
-        return testing::AssertionFailure() << DataTypeName(tensor.dataType) << " " << tensor.ShapeString()
-                                           << " has " << actual[i] << " for " << expected[i] << " at " << i;
-    }
-    return testing::AssertionSuccess();
-}
+testing::AssertionResult Holds(const XTensor& tensor, const Numbers& expected);
 
-inline std::int64_t CountOf(const Sizes& sizes, std::size_t first, std::size_t end) {
-    std::int64_t count = 1;
-    for (std::size_t axis = first; axis < end; ++axis) count *= sizes[axis];
-    return count;
-}
+// An output that shows whether it was written.
+inline constexpr int kMark = 77;
+XTensor Marked(const Shape& shape, TENSOR_DATA_TYPE type, int devID);
+bool IsAllMarked(const XTensor& tensor);
 
-inline Sizes RandomSizes(std::size_t order, const Sizes& choices, std::mt19937_64& random) {
-    Sizes sizes(order);
-    for (std::int64_t& size : sizes) size = choices[random() % choices.size()];
-    return sizes;
-}
+std::int64_t CountOf(const Sizes& sizes, std::size_t first, std::size_t end);
+Sizes RandomSizes(std::size_t order, const Sizes& choices, std::mt19937_64& random);
 
-// Captures a call on GPU 0, lets `change` write new inputs, and replays it.
-inline void ReplayAfter(const std::function<void(const Context&)>& call,
-                        const std::function<void()>& change) {
-    const Context context{.stream = Stream::Create(0)};
-    Context{}.Synchronize();
-    const Graph graph = Graph::Capture(context.stream, [&] { call(context); });
-    change();
-    Context{}.Synchronize();
-    graph.Launch();
-    context.Synchronize();
-}
-
-}  // namespace kbest::test::numbers
+}  // namespace kbest::test

@@ -80,4 +80,30 @@ Selection ReferenceTopK(const Rows& input, std::int64_t k, bool largest,
                                      : Select<double>(input, k, largest, lengths);
 }
 
+Selection Keeping(const Selection& ranked, std::int64_t k,
+                  const std::function<bool(std::int64_t, std::int64_t)>& keeps, bool largest) {
+    const Rows& all = ranked.values;
+    const std::vector<std::int64_t> noLengths(all.Count());
+    Selection kept = ReferenceTopK(all, k, largest, noLengths);
+    for (std::int64_t row = 0; row < all.Count(); ++row) {
+        for (std::int64_t rank = 0, slot = 0; rank < all.n && slot < k; ++rank) {
+            if (!keeps(row, rank)) continue;
+            const std::int64_t from = all.Start(row) + rank * all.inner;
+            const std::int64_t to = kept.values.Start(row) + slot++ * all.inner;
+            kept.values.SetBits(to, all.Bits(from));
+            kept.index.SetBits(to, ranked.index.Bits(from));
+        }
+    }
+    return kept;
+}
+
+bool AreEqual(const Rows& values, std::int64_t row, std::int64_t rank, std::int64_t otherRank) {
+    const std::uint64_t a = values.Bits(values.Start(row) + rank * values.inner);
+    const std::uint64_t b = values.Bits(values.Start(row) + otherRank * values.inner);
+    if (IsInteger(values.dataType)) return a == b;
+    const double x = DecodeFloat(values.dataType, a);
+    const double y = DecodeFloat(values.dataType, b);
+    return !IsLess(x, y) && !IsLess(y, x);
+}
+
 }  // namespace kbest::test

@@ -15,17 +15,12 @@
 
 #include "support/data.h"
 #include "support/devices.h"
-#include "support/encoding.h"
 #include "support/errors.h"
+#include "support/numbers.h"
 #include "support/tensors.h"
 #include "support/vector_targets.h"
 
 namespace kbest::test::row_operator {
-
-using Numbers = std::vector<double>;
-
-inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
-inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 // A right result, and the size of the numbers that were rounded on the way to it.
 struct Expected {
@@ -63,33 +58,6 @@ inline Rows RandomRows(TENSOR_DATA_TYPE type, Size size, unsigned seed = 1) {
     for (std::int64_t i = 0; i < rows.Count() * rows.n; ++i)
         rows.SetBits(i, Encode(type, (static_cast<double>(random()) - 0x1p30) * unit));
     return rows;
-}
-
-inline Numbers NumbersOf(const Rows& rows, std::int64_t row = 0) {
-    Numbers numbers(rows.n);
-    const std::int64_t start = rows.Start(row);
-    for (std::int64_t i = 0; i < rows.n; ++i) {
-        const std::uint64_t bits = rows.Bits(start + i * rows.inner);
-        numbers[i] = IsInteger(rows.dataType) ? static_cast<double>(DecodeInteger(rows.dataType, bits))
-                                              : DecodeFloat(rows.dataType, bits);
-    }
-    return numbers;
-}
-
-// A tensor's elements in row-major order, as one row.
-inline Rows Flatten(const XTensor& tensor) {
-    Rows rows(tensor.dataType, 1, tensor.unitNum, 1);
-    tensor.GetData(rows.bytes.data(), tensor.unitNum);
-    return rows;
-}
-
-inline Numbers NumbersOf(const XTensor& tensor) { return NumbersOf(Flatten(tensor)); }
-
-inline bool HaveSameBits(const XTensor& a, const XTensor& b) { return Flatten(a).bytes == Flatten(b).bytes; }
-
-template <Element T>
-XTensor TensorOf(int devID, const Shape& shape, const std::vector<T>& elements) {
-    return CopyToDevice(WrapTensor(elements.data(), shape), devID);
 }
 
 inline XTensor Apply(const Operator& op, const XTensor& input, int dim = -1) {

@@ -92,15 +92,15 @@ TEST_P(AccessTest, TransfersAnyRangeOfAnyView) {
     for (int round = 0; round < 150; ++round) {
         XTensor whole;
         XTensor view = dice.AnyView(dice.AnyShape(4, 4), X_INT8, devID, whole);
-        std::vector<char> expected = dice.Scramble(whole);
+        std::vector<std::byte> expected = dice.Scramble(whole);
         const Sizes offsets = ByteOffsets(view, whole.data);
         const int beg = dice.Between(0, static_cast<int>(view.unitNum));
-        std::vector<char> host(dice.Between(0, static_cast<int>(view.unitNum) - beg));
+        std::vector<std::byte> host(dice.Between(0, static_cast<int>(view.unitNum) - beg));
 
         view.GetData(host.data(), std::ssize(host), beg);
         for (std::size_t i = 0; i < host.size(); ++i) {
             ASSERT_EQ(host[i], expected[offsets[beg + i]]) << round;
-            expected[offsets[beg + i]] = host[i] = static_cast<char>(~host[i]);
+            expected[offsets[beg + i]] = host[i] = ~host[i];
         }
         view.SetData(host.data(), std::ssize(host), beg);
         ASSERT_EQ(BytesOf(whole), expected) << round;

@@ -18,8 +18,8 @@ void CheckCopy(Dice& dice, const Shape& shape, TENSOR_DATA_TYPE type, int from, 
     XTensor targetWhole;
     const XTensor source = dice.AnyView(shape, type, from, sourceWhole);
     XTensor target = dice.AnyView(shape, type, to, targetWhole);
-    const std::vector<char> sourceBytes = dice.Scramble(sourceWhole);
-    std::vector<char> expected = dice.Scramble(targetWhole);
+    const std::vector<std::byte> sourceBytes = dice.Scramble(sourceWhole);
+    std::vector<std::byte> expected = dice.Scramble(targetWhole);
     const Sizes reads = ByteOffsets(source, sourceWhole.data);
     const Sizes writes = ByteOffsets(target, targetWhole.data);
     for (std::size_t i = 0; i < reads.size(); ++i)

@@ -13,26 +13,12 @@
 #include <vector>
 
 #include "support/devices.h"
+#include "support/errors.h"
+#include "support/numbers.h"
 
 namespace kbest::test {
 
 using ::testing::ElementsAre;
-using Sizes = std::vector<std::int64_t>;
-
-// The message of the Exception that `call` throws.
-template <class Exception>
-std::string MessageOf(const std::function<void()>& call) {
-    try {
-        call();
-    } catch (const Exception& error) {
-        return error.what();
-    }
-    return "nothing was thrown";
-}
-
-#define EXPECT_ERROR(Exception, statement, text) \
-    EXPECT_THAT(MessageOf<Exception>([&] { statement; }), ::testing::HasSubstr(text))
-#define EXPECT_REFUSED(statement, text) EXPECT_ERROR(InvalidArgument, statement, text)
 
 // int32 0, 1, 2, ...
 inline XTensor Counting(const Shape& shape, int devID, const Context& context = {}) {
@@ -92,9 +78,9 @@ public:
     }
 
     // Fills a tensor with any bits, and returns them.
-    std::vector<char> Scramble(XTensor& tensor) {
-        std::vector<char> bytes(tensor.GetDataSizeInChar());
-        for (char& byte : bytes) byte = static_cast<char>(engine_());
+    std::vector<std::byte> Scramble(XTensor& tensor) {
+        std::vector<std::byte> bytes(tensor.GetDataSizeInChar());
+        for (std::byte& byte : bytes) byte = static_cast<std::byte>(engine_());
         tensor.SetData(bytes.data(), tensor.unitNum);
         return bytes;
     }
@@ -102,11 +88,5 @@ public:
 private:
     std::mt19937 engine_{1};
 };
-
-inline std::vector<char> BytesOf(const XTensor& tensor) {
-    std::vector<char> bytes(tensor.GetDataSizeInChar());
-    tensor.GetData(bytes.data(), tensor.unitNum);
-    return bytes;
-}
 
 }  // namespace kbest::test

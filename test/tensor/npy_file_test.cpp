@@ -71,7 +71,7 @@ protected:
             fs::create_directory(other);
             ReadNpy(in.unget());
         });
-        std::string message = MessageOf<IOError>([&] {
+        std::string message = ErrorOf<IOError>([&] {
             WriteNpy({{path, three}, {folder / "new", three}, {other, three}, {pipe, moreThanAPipeHolds}});
         });
         reader.join();
@@ -116,7 +116,7 @@ TEST_F(NpyFile, AFailedWriteLeavesTheOldFileWhole) {
     const rlimit small = {1000, old.rlim_max};
     const auto oldHandler = std::signal(SIGXFSZ, SIG_IGN);
     ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &small), 0);
-    const std::string message = MessageOf<IOError>([&] { WriteNpy(path, Counting({1000}, -1)); });
+    const std::string message = ErrorOf<IOError>([&] { WriteNpy(path, Counting({1000}, -1)); });
     setrlimit(RLIMIT_FSIZE, &old);
     std::signal(SIGXFSZ, oldHandler);
 

@@ -2,12 +2,13 @@
 #pragma once
 
 #include <kbest/error.h>
+#include <kbest/export.h>
 #include <kbest/stream.h>
 #include <kbest/xmem.h>
 
 #include <cstddef>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 // A small value. Context{} is the legacy default stream and the device's default pool.
 struct Context {
@@ -17,6 +18,10 @@ struct Context {
     // takes no scratch from a pool. Calls that share it must share a stream.
     void* scratch = nullptr;
     std::size_t scratchBytes = 0;
+    // With this, an operator makes its checks and its plan, raises *dryRun to the bytes of scratch that it
+    // would take, and stops. Its tensors need no memory, and the outputs that it makes get none: see
+    // ShapeOnly.
+    std::size_t* dryRun = nullptr;
 
     // The pool for work on devID. Throws InvalidArgument if `mem` belongs to another device.
     XMem& GetMem(int devID) const;

@@ -1,9 +1,11 @@
 // What a planner needs to know about a GPU. It is a plain value, so plans can be made for absent cards.
 #pragma once
 
+#include <kbest/export.h>
+
 #include <cstddef>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 struct DeviceLimits {
     int computeCapability = 0;  // 90 for sm_90

@@ -2,12 +2,13 @@
 #pragma once
 
 #include <kbest/device_limits.h>
+#include <kbest/export.h>
 
 #include <cstddef>
 #include <cstdint>
 #include <string>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 // One GPU. It is a plain value, so launch shapes can be computed for absent cards.
 struct XDevice {

@@ -1,13 +1,15 @@
 // The exceptions that kbest throws, and how their messages are built.
 #pragma once
 
+#include <kbest/export.h>
+
 #include <cstdint>
 #include <stdexcept>
 #include <string>
 #include <string_view>
 #include <type_traits>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 // The base of every exception from kbest.
 class Error : public std::runtime_error {

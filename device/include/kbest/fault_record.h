@@ -2,11 +2,13 @@
 #pragma once
 
 #include <kbest/error.h>
+#include <kbest/export.h>
 #include <kbest/stream.h>
 
 #include <cstdint>
 
-namespace kbest::detail {
+namespace KBEST_EXPORT kbest {
+namespace detail {
 
 struct FaultWords;
 using FaultDecoder = BadData (*)(unsigned long long fault);
@@ -38,4 +40,5 @@ void ThrowRecordedFault(const Stream& stream, WhichGraphs graphs = WhichGraphs::
 // For the launches that follow on `stream`: the records of this capture pass their faults to the stream's.
 void ForwardGraphFaults(std::uint64_t capture, int devID, const Stream& stream);
 
-}  // namespace kbest::detail
+}  // namespace detail
+}  // namespace kbest

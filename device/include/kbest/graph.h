@@ -1,6 +1,7 @@
 // Capturing work in a CUDA graph and replaying it, with no CUDA header.
 #pragma once
 
+#include <kbest/export.h>
 #include <kbest/stream.h>
 
 #include <cstddef>
@@ -10,7 +11,7 @@
 
 struct CUgraphExec_st;  // NOLINT(readability-identifier-naming): cudaGraphExec_t points to this
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 class XMem;
 

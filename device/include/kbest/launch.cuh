@@ -91,12 +91,19 @@ inline bool SupportsEarlyStart() {
     return supports;
 }
 
-// A green context or a MIG instance has only a part of the card, so the driver is asked for each stream.
+// The largest cluster, up to `wish`, that fits the part of the card on which the config's stream runs.
 inline unsigned FittingClusterSize(const void* kernel, cudaLaunchConfig_t config, int wish) {
     config.gridDim = dim3(wish);
+    config.numAttrs = 0;
     int most = 1;
     CheckCuda(cudaOccupancyMaxPotentialClusterSize(&most, kernel, &config), "asking for a cluster size");
     return std::bit_floor(static_cast<unsigned>(std::clamp(most, 1, wish)));
+}
+
+inline bool IsCapturing(cudaStream_t stream) {
+    cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+    CheckCuda(cudaStreamIsCapturing(stream, &status), "cudaStreamIsCapturing");
+    return status != cudaStreamCaptureStatusNone;
 }
 
 template <auto kKernel, class... Arguments>
@@ -107,23 +114,33 @@ void Launch(const char* what, const LaunchShape& shape, cudaStream_t stream, con
     config.blockDim = dim3(shape.threads);
     config.dynamicSmemBytes = shape.sharedBytes;
     config.stream = stream;
-    const unsigned clusterSize =
-        hasSm90Code && shape.clusterSize > 1
-            ? FittingClusterSize(reinterpret_cast<const void*>(kKernel), config, shape.clusterSize)
-            : 1;
-    config.gridDim = dim3(static_cast<unsigned>(shape.blocks) * clusterSize);
     config.attrs = attributes;
-    if (hasSm90Code && SupportsEarlyStart()) {
-        cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
-        attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-        attribute.val.programmaticStreamSerializationAllowed = 1;
+    const auto launch = [&](unsigned clusterSize) {
+        config.gridDim = dim3(static_cast<unsigned>(shape.blocks) * clusterSize);
+        config.numAttrs = 0;
+        if (hasSm90Code && SupportsEarlyStart()) {
+            cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
+            attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+            attribute.val.programmaticStreamSerializationAllowed = 1;
+        }
+        if (clusterSize > 1) {
+            cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
+            attribute.id = cudaLaunchAttributeClusterDimension;
+            attribute.val.clusterDim = {clusterSize, 1, 1};
+        }
+        return cudaLaunchKernelEx(&config, kKernel, arguments...);
+    };
+    if (!hasSm90Code || shape.clusterSize == 1) return CheckCuda(launch(1), what);
+
+    // A green context has only a part of the card, where the cluster may not fit. Asking takes half a
+    // microsecond, so it waits for a refusal, except in a capture, which a refusal would spoil.
+    if (!IsCapturing(stream)) {
+        const cudaError_t status = launch(shape.clusterSize);
+        if (status != cudaErrorInvalidClusterSize) return CheckCuda(status, what);
+        cudaGetLastError();
     }
-    if (clusterSize > 1) {
-        cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
-        attribute.id = cudaLaunchAttributeClusterDimension;
-        attribute.val.clusterDim = {clusterSize, 1, 1};
-    }
-    CheckCuda(cudaLaunchKernelEx(&config, kKernel, arguments...), what);
+    CheckCuda(launch(FittingClusterSize(reinterpret_cast<const void*>(kKernel), config, shape.clusterSize)),
+              what);
 }
 
 }  // namespace kbest

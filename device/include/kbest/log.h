@@ -2,12 +2,13 @@
 #pragma once
 
 #include <kbest/error.h>
+#include <kbest/export.h>
 
 #include <cstdint>
 #include <functional>
 #include <string_view>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 enum class LogLevel : std::uint8_t { Trace, Debug, Info, Warn, Error, Off };
 

@@ -1,11 +1,12 @@
 // Copying and filling raw memory on any device, in stream order.
 #pragma once
 
+#include <kbest/export.h>
 #include <kbest/stream.h>
 
 #include <cstddef>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 // Memory from no pool, aligned to 256 bytes. XMemFree waits for the GPU.
 void* XMemAlloc(int devID, std::size_t bytes);

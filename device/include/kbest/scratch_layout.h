@@ -16,14 +16,14 @@ public:
     explicit ScratchLayout(void* scratch = nullptr) : scratch_(static_cast<std::byte*>(scratch)) {}
 
     // The room that an array of this size takes.
-    static constexpr std::size_t Aligned(std::size_t bytes) {
-        return (bytes + kMemAlignment - 1) / kMemAlignment * kMemAlignment;
+    static constexpr std::size_t Aligned(std::size_t bytes, std::size_t alignment = kMemAlignment) {
+        return (bytes + alignment - 1) / alignment * alignment;
     }
 
     // Adds an array, and returns its offset, for a plan that is made before the memory exists.
-    std::size_t Add(std::size_t bytes) {
+    std::size_t Add(std::size_t bytes, std::size_t alignment = kMemAlignment) {
         const std::size_t offset = bytes_;
-        bytes_ += Aligned(bytes);
+        bytes_ += Aligned(bytes, alignment);
         return offset;
     }
 

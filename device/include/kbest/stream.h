@@ -1,11 +1,13 @@
 // A CUDA stream, owned or borrowed, with no CUDA header.
 #pragma once
 
+#include <kbest/export.h>
+
 #include <memory>
 
 struct CUstream_st;  // NOLINT(readability-identifier-naming): cudaStream_t points to this
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 // Copies name the same stream. An owned one is destroyed with its last copy.
 // Work on the CPU is done when its call returns, whatever stream it was given.

@@ -1,7 +1,9 @@
 // Named ranges on a profiler's timeline.
 #pragma once
 
-namespace kbest {
+#include <kbest/export.h>
+
+namespace KBEST_EXPORT kbest {
 
 // An NVTX range that lasts as long as this object. It does nothing unless a profiler is attached.
 class TraceRange {

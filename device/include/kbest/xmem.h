@@ -1,13 +1,14 @@
 // Memory pools for the host and the GPUs.
 #pragma once
 
+#include <kbest/export.h>
 #include <kbest/stream.h>
 
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 using MTYPE = unsigned long long;
 

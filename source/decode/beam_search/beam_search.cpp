@@ -4,14 +4,14 @@
 #include <kbest/event.h>
 #include <kbest/graph.h>
 #include <kbest/tensor_copy.h>
-#include <kbest/trace.h>
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
-#include "core/faults.h"
 #include "decode/beam_search/results.h"
 #include "decode/beam_search/step.h"
+#include "decode/read_rules.h"
 
 namespace kbest {
 
@@ -61,19 +61,16 @@ struct BeamSearch::Impl {
         bool isLive_;
     };
 
-    void Step(const XTensor& logits, const XTensor* status) {
-        const TraceRange range(kOperator);
-        const Context& context = setup.options.context;
+    void Step(const XTensor& logits, const XTensor* status, const Context& context) {
+        core::Arguments arguments(kOperator, {&logits, decode::kLogitsName}, context, core::kFloatTypes);
         search::CheckLogits(setup, logits);
-        const std::size_t bytes = search::StepScratchBytes(setup, *storage, logits);
-        search::CheckStep(setup, logits, status, bytes);
-
-        const Turn turn(*this);
-        const Scratch scratch(context, setup.devID, bytes, kOperator);
-        const auto caller =
-            status != nullptr ? core::Faults(setup.devID, context, status).Sink() : core::FaultSink{};
-        search::Step(setup, *storage, logits, scratch.Data(), caller);
-        if (setup.devID < 0) search::ReadFlags(setup, storage->state);
+        arguments.WriteStatus(status, {setup.sentences});
+        core::Stages::Run(arguments, [&](core::Stages& stages) {
+            std::optional<Turn> turn;
+            if (stages.IsRunning()) turn.emplace(*this);
+            search::Step(stages, setup, *storage, logits);
+            if (stages.IsRunning() && setup.devID < 0) search::ReadFlags(setup, storage->state);
+        });
     }
 
     search::Setup setup;
@@ -108,16 +105,16 @@ void BeamSearch::Reset(const BeamSearchBatch& batch) {
     if (setup.devID >= 0) setup.options.context.stream.Synchronize();
 }
 
-void BeamSearch::Step(InputTensor logits) { impl_->Step(*logits, nullptr); }
+void BeamSearch::Step(InputTensor logits) { impl_->Step(*logits, nullptr, impl_->setup.options.context); }
 
 void BeamSearch::Step(InputTensor logits, OutputTensor status) {
-    core::CheckWritable(kOperator, {status.tensor, core::kStatusName});
-    impl_->Step(*logits, status.tensor);
+    impl_->Step(*logits, status.tensor, impl_->setup.options.context);
 }
 
 std::size_t BeamSearch::ScratchBytes(InputTensor logits) const {
-    search::CheckLogits(impl_->setup, *logits);
-    return search::StepScratchBytes(impl_->setup, *impl_->storage, *logits);
+    std::size_t bytes = 0;
+    impl_->Step(*logits, nullptr, {.dryRun = &bytes});
+    return bytes;
 }
 
 const XTensor& BeamSearch::Words() const { return impl_->storage->words; }

@@ -116,7 +116,7 @@ private:
     }
 
     [[nodiscard]] KBEST_HOST_DEVICE bool IsEndWord(int word) const {
-        return s_.endWords != nullptr ? beam::HasWord(s_.endWords, word) : word == s_.onlyEndWord;
+        return s_.endWords != nullptr ? decode::HasWord(s_.endWords, word) : word == s_.onlyEndWord;
     }
 
     // Fills `fresh`. Its entries have one length, so they are in the order of their final scores too.
@@ -195,9 +195,9 @@ private:
     KBEST_HOST_DEVICE void Publish(int beam, const Link& link) const {
         const std::int64_t row = firstRow_ + beam;
         s_.scores[row] = link.logProb;
-        s_.words.SetInteger(row, link.word);
-        s_.parents.SetInteger(row, link.parent);
-        s_.parentRows.SetInteger(row, static_cast<int>(firstRow_) + link.parent);
+        s_.words.SetIndex(row, link.word);
+        s_.parents.SetIndex(row, link.parent);
+        s_.parentRows.SetIndex(row, static_cast<int>(firstRow_) + link.parent);
     }
 
     // Gives each live beam its parent's history and its own word, in both copies. Only `nextHistory` may be

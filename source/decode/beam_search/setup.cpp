@@ -1,7 +1,6 @@
 #include "decode/beam_search/setup.h"
 
 #include <kbest/devices.h>
-#include <kbest/tensor_view.h>
 
 #include <algorithm>
 #include <cmath>
@@ -9,16 +8,16 @@
 #include <string_view>
 
 #include "core/check.h"
-#include "core/faults.h"
 #include "decode/beam_search/state.h"
 #include "decode/beam_step/run.h"
+#include "decode/read_rules.h"
 
 namespace kbest::search {
 namespace {
 
 using core::Fail;
+using decode::kLogitsName;
 
-constexpr const char* kLogitsName = "the logits tensor";
 constexpr std::int64_t kMaxInt = std::numeric_limits<int>::max();
 // For lengths and the sizes of lists, so that a few of them still add up to an int.
 constexpr std::int64_t kMaxCount = std::int64_t{1} << 24;
@@ -75,19 +74,14 @@ void CheckScoring(const BeamSearchOptions& options) {
 
 void CheckBias(const Setup& setup) {
     const core::Named bias{setup.options.logitBias, "logitBias"};
-    core::CheckReadable(kOperator, bias);
-    core::CheckFloatType(kOperator, bias, false);
+    bias.tensor->CheckReadable(kOperator, bias.name);
+    core::CheckType(kOperator, bias.name, bias.tensor->dataType, core::kFloatTypes);
     const Shape shared{setup.words};
     const Shape own{setup.sentences, setup.words};
     if (const Shape shape = bias.tensor->GetShape(); shape != shared && shape != own) {
         Fail(kOperator, "logitBias has shape ", shape.ToString(), " but must have ", shared.ToString(),
              " or ", own.ToString());
     }
-}
-
-// Stands for the search where a check wants a tensor to name a device.
-XTensor StandIn(const Setup& setup) {
-    return WrapTensor(static_cast<const void*>(nullptr), {0}, X_INT, setup.devID);
 }
 
 }  // namespace
@@ -103,7 +97,7 @@ void CheckSetup(const Setup& setup) {
     CheckRange("padWord", options.padWord, 0, setup.words - 1);
     CheckRange("forcedLastWord", options.forcedLastWord, kNoWord, setup.words - 1);
     if (options.logitBias != nullptr) CheckBias(setup);
-    core::CheckIndexType(kOperator, options.indexType, "indexType");
+    core::CheckType(kOperator, "indexType", options.indexType, core::kIndexTypes);
     CheckContext(setup, options.context);
 }
 
@@ -134,32 +128,19 @@ void CheckBatch(const Setup& setup, const BeamSearchBatch& batch) {
 }
 
 void CheckLogits(const Setup& setup, const XTensor& logits) {
-    const core::Named named{&logits, kLogitsName};
-    core::CheckReadable(kOperator, named);
-    core::CheckFloatType(kOperator, named, false);
-    const XTensor search = StandIn(setup);
-    core::CheckSameDevice(kOperator, named, {&search, "the search"});
+    core::CheckSameDevice(kOperator, kLogitsName, logits.devID, "the search", setup.devID);
     const Shape nested{setup.sentences, setup.options.beams, setup.words};
     const Shape flat{setup.sentences * setup.options.beams, setup.words};
     if (const Shape shape = logits.GetShape(); shape != nested && shape != flat) {
-        Fail(kOperator, named.name, " has shape ", shape.ToString(), " but must have ", nested.ToString(),
+        Fail(kOperator, kLogitsName, " has shape ", shape.ToString(), " but must have ", nested.ToString(),
              " or ", flat.ToString());
     }
 }
 
-void CheckStep(const Setup& setup, const XTensor& logits, const XTensor* status, std::size_t scratchBytes) {
-    const core::Named input{&logits, kLogitsName};
-    const core::Named output{status, core::kStatusName};
-    core::CheckScratchIsApart(kOperator, setup.options.context, scratchBytes, input);
-    if (status == nullptr) return;
-    core::CheckStatus(kOperator, *status, {setup.sentences}, input);
-    core::CheckApart(kOperator, output, input);
-    core::CheckScratchIsApart(kOperator, setup.options.context, scratchBytes, output);
-}
-
 void CheckContext(const Setup& setup, const Context& context) {
-    const XTensor search = StandIn(setup);
-    core::CheckContext(kOperator, context, {&search, "the search"});
+    core::CheckContext(kOperator, context, "the search", setup.devID);
+    if (context.dryRun != nullptr)
+        Fail(kOperator, "the context is for a dry run, which a search cannot make");
 }
 
 void CheckIsNotCapturing(const Setup& setup, const char* call) {

@@ -18,8 +18,6 @@ struct Setup {
 void CheckSetup(const Setup& setup);
 void CheckBatch(const Setup& setup, const BeamSearchBatch& batch);
 void CheckLogits(const Setup& setup, const XTensor& logits);
-// That a step's status, if it has one, is fit for the logits, and that the scratch overlaps neither.
-void CheckStep(const Setup& setup, const XTensor& logits, const XTensor* status, std::size_t scratchBytes);
 void CheckContext(const Setup& setup, const Context& context);
 // For the calls that wait for the stream.
 void CheckIsNotCapturing(const Setup& setup, const char* call);

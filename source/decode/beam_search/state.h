@@ -8,13 +8,12 @@
 #include <cstdint>
 #include <limits>
 
-#include "decode/beam_step/word_set.h"
-#include "decode/operand.h"
+#include "decode/word_rules.h"
 
 namespace kbest::search {
 
-using beam::kNoWord;
-using beam::MaskGroup;
+using decode::kNoWord;
+using decode::MaskGroup;
 
 inline constexpr const char* kOperator = "BeamSearch";
 inline constexpr float kDead = -std::numeric_limits<float>::infinity();
@@ -134,16 +133,18 @@ struct State {
     int* nextHistory = nullptr;  // as `history`
 
     // For the caller, each [sentences, beams].
-    decode::Operand words;
-    decode::Operand parents;
-    decode::Operand parentRows;
+    core::Row words;
+    core::Row parents;
+    core::Row parentRows;
 
     [[nodiscard]] KBEST_HOST_DEVICE float Divisor(int length) const {
-        if (length < tabledLengths) return divisors[length];
+        return length < tabledLengths ? divisors[length] : ComputedDivisor(length);
+    }
+    [[nodiscard]] KBEST_HOST_DEVICE float ComputedDivisor(int length) const {
         return static_cast<float>(LengthDivisor(lengthPenalty, lengthExponent, length));
     }
 
-    [[nodiscard]] KBEST_HOST_DEVICE int MaskGroups() const { return beam::MaskGroups(vocabulary); }
+    [[nodiscard]] KBEST_HOST_DEVICE int MaskGroups() const { return decode::MaskGroups(vocabulary); }
 
     // Where in `links` the beams that a sentence had at a length of 1 or more begin.
     [[nodiscard]] KBEST_HOST_DEVICE std::int64_t LinksAt(std::int64_t length, std::int64_t sentence) const {

@@ -2,14 +2,14 @@
 
 #include <utility>
 
-#include "decode/arguments.h"
+#include "core/arguments.h"
 #include "decode/beam_search/bookkeeping.h"
 #include "decode/beam_step/run.h"
 
 namespace kbest::search {
 namespace {
 
-using decode::Operand;
+using core::Table;
 
 // The calling thread alone.
 struct HostTeam {
@@ -51,28 +51,23 @@ void KeepBooks(const Setup& setup, const State& state, Task task, const core::Fa
 
 // An array of [sentences, beams, items].
 template <class T>
-Operand Dense(T* array, std::int64_t beams, std::int64_t items) {
-    return {.data = array,
-            .type = DataTypeOf<T>(),
-            .sentenceStride = beams * items,
-            .beamStride = items,
-            .itemStride = 1,
-            .items = items};
+Table Dense(T* array, std::int64_t beams, std::int64_t items) {
+    return Table::Dense(array, DataTypeOf<T>(), 1, beams, items);
 }
 
 // One of [sentences], which every beam shares.
-Operand PerSentence(int* array) { return {.data = array, .type = X_INT, .sentenceStride = 1, .items = 1}; }
+Table PerSentence(int* array) { return {.data = array, .length = 1, .strides = {.outer = 1}}; }
 
-beam::WordSet ListsOf(const State& state, int* lists, const int* counts) {
+decode::WordSet ListsOf(const State& state, int* lists, const int* counts) {
     return {.list = Dense(lists, state.beams, state.historyWidth), .counts = counts};
 }
 
-Operand LogitsOf(const State& state, const XTensor& logits) {
-    if (logits.order == 3) return decode::OperandOf(logits, 2);
-    Operand operand = decode::OperandOf(logits, 1);
-    operand.beamStride = operand.sentenceStride;
-    operand.sentenceStride *= state.beams;
-    return operand;
+Table LogitsOf(const State& state, const XTensor& logits) {
+    if (logits.order == 3) return core::TableOf(logits, 2);
+    Table table = core::TableOf(logits, 1);
+    table.strides.inner = table.strides.outer;
+    table.strides.outer *= state.beams;
+    return table;
 }
 
 // Has BeamStep write `count` candidates from the place `first` on.
@@ -94,7 +89,7 @@ beam::Problem ProblemOf(const Setup& setup, const Storage& storage, const XTenso
 
     problem.logits = LogitsOf(state, logits);
     problem.beamScores = Dense(state.scores, state.beams, 1);
-    problem.bias = decode::OperandOf(storage.bias, storage.bias.order - 1);
+    problem.bias = core::TableOf(storage.bias, storage.bias.order - 1);
     problem.forced = PerSentence(state.forced);
     problem.finished = Dense(state.ignored, state.beams, 1);
     if (options.repetitionPenalty != 1) problem.repeated = ListsOf(state, state.history, state.historyCounts);
@@ -115,23 +110,20 @@ beam::Problem ProblemOf(const Setup& setup, const Storage& storage, const XTenso
 
 void Start(const Setup& setup, const State& state) { KeepBooks(setup, state, Task::Start, {}); }
 
-std::size_t StepScratchBytes(const Setup& setup, const Storage& storage, const XTensor& logits) {
-    return setup.sentences == 0 ? 0 : beam::ScratchBytes(ProblemOf(setup, storage, logits), setup.devID);
-}
-
-void Step(const Setup& setup, const Storage& storage, const XTensor& logits, void* scratch,
-          const core::FaultSink& caller) {
+void Step(core::Stages& stages, const Setup& setup, const Storage& storage, const XTensor& logits) {
     if (setup.sentences == 0) return;
     const State& state = storage.state;
     beam::Problem problem = ProblemOf(setup, storage, logits);
-    beam::Run(problem, scratch, setup.devID, setup.options.context);
+    beam::Run(stages, problem);
     if (state.firstSurvivor > 0) {
         Aim(problem, state, state.firstSurvivor, state.beams);
         problem.banned.mask = state.bannedOrEndWords;
         problem.banned.maskSentenceStride = 0;
-        beam::Run(problem, scratch, setup.devID, setup.options.context);
+        beam::Run(stages, problem);
     }
-    KeepBooks(setup, state, Task::Advance, caller);
+    if (!stages.IsRunning()) return;
+    const bool hasStatus = stages.GetArguments().Status().IsPresent();
+    KeepBooks(setup, state, Task::Advance, hasStatus ? stages.Faults() : core::FaultSink{});
 }
 
 }  // namespace kbest::search

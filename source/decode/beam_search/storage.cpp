@@ -48,10 +48,6 @@ std::vector<int> ByPosition(const std::vector<std::vector<std::int64_t>>& lists)
     return table;
 }
 
-float DivisorAt(const State& state, int length) {
-    return static_cast<float>(LengthDivisor(state.lengthPenalty, state.lengthExponent, length));
-}
-
 bool HasPositive(const XTensor& tensor) {
     const XTensor host = CopyToDevice(tensor, -1);
     for (std::int64_t i = 0; i < host.unitNum; ++i) {
@@ -166,9 +162,9 @@ void Storage::AllocateTensors(const Setup& setup) {
         pointer = static_cast<T*>(tensor.data);
         return View(tensor);
     };
-    const auto makeIndex = [&](decode::Operand& operand, const Shape& shape) {
+    const auto makeIndex = [&](core::Row& row, const Shape& shape) {
         const XTensor tensor = NewTensor(setup, shape, setup.options.indexType);
-        operand = {.data = tensor.data, .type = tensor.dataType};
+        row = {tensor.data, 0, 1, tensor.dataType};
         return View(tensor);
     };
 
@@ -194,7 +190,7 @@ void Storage::LoadMasks(const Setup& setup) const {
         if (target == nullptr) return;
         std::vector<MaskGroup> mask(state.MaskGroups());
         for (const Words* list : lists) {
-            for (const std::int64_t word : *list) beam::AddWord(mask.data(), static_cast<unsigned>(word));
+            for (const std::int64_t word : *list) decode::AddWord(mask.data(), static_cast<unsigned>(word));
         }
         Upload(setup, target, mask);
     };
@@ -207,7 +203,8 @@ void Storage::LoadMasks(const Setup& setup) const {
 void Storage::LoadScoring(const Setup& setup) {
     const BeamSearchOptions& options = setup.options;
     std::vector<float> divisors{1};
-    for (int length = 1; length < state.tabledLengths; ++length) divisors.push_back(DivisorAt(state, length));
+    for (int length = 1; length < state.tabledLengths; ++length)
+        divisors.push_back(state.ComputedDivisor(length));
     Upload(setup, state.divisors, divisors);
 
     if (options.logitBias != nullptr) {
@@ -226,7 +223,7 @@ void Storage::Load(const Setup& setup, const BeamSearchBatch& batch) const {
     for (std::size_t i = 0; i < sentences; ++i) {
         Brief& brief = briefs[i];
         brief.maxLength = static_cast<int>(MaxLengthOf(setup, batch, i));
-        brief.lastDivisor = DivisorAt(state, std::max(brief.maxLength, 1));
+        brief.lastDivisor = state.ComputedDivisor(std::max(brief.maxLength, 1));
         if (brief.maxLength > 0) ++unfinished;
         if (!batch.prefixes.empty()) brief.prefixLength = static_cast<int>(batch.prefixes[i].size());
         if (batch.prompts.empty() || batch.prompts[i].empty()) continue;

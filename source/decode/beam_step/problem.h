@@ -7,34 +7,28 @@
 #include <cstdint>
 
 #include "core/fault_sink.h"
-#include "decode/beam_step/word_set.h"
-#include "decode/operand.h"
+#include "decode/word_rules.h"
 
 namespace kbest::beam {
 
-using decode::Operand;
+using namespace decode;  // NOLINT(google-build-using-namespace): its words, masks and rules
 
 // All four sizes are at least 1, and k <= beams x vocabulary < 2^31.
-struct Problem {
+struct Problem : WordRules {
     std::int64_t sentences = 1;
     int beams = 1;
-    int vocabulary = 1;
     int k = 1;
 
-    Operand logits;
-    Operand beamScores;
-    Operand bias;
-    WordSet banned;
-    WordSet repeated;  // absent when the penalty is 1; on the host it has no mask
-    Operand forced;
-    Operand finished;
-    Operand scores;
-    Operand parents;
-    Operand words;
+    Table logits;
+    Table beamScores;
+    Table forced;
+    Table finished;
+    Table scores;
+    Table parents;
+    Table words;
 
     bool isLogProbs = false;
     float inverseTemperature = 1;
-    float repetitionPenalty = 1;
     int padWord = 0;
 
     core::FaultSink faults;  // its status is cleared

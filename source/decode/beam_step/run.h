@@ -1,15 +1,12 @@
-// A checked BeamStep on either kind of device, for the operator and for BeamSearch.
+// A checked BeamStep as a stage, for the operator and for BeamSearch.
 #pragma once
 
-#include <kbest/context.h>
-
 #include <algorithm>
-#include <cstddef>
 #include <limits>
 
 #include "core/check.h"
-#include "decode/beam_step/cpu/run.h"
-#include "decode/beam_step/cuda/run.h"
+#include "core/stages.h"
+#include "decode/beam_step/problem.h"
 
 namespace kbest::beam {
 
@@ -30,19 +27,12 @@ inline void CheckTemperature(const char* op, const char* name, float temperature
                    kLeastForLogProbs);
 }
 
-inline std::size_t ScratchBytes(const Problem& problem, int devID) {
-    if constexpr (KBEST_WITH_CUDA) {
-        if (devID >= 0) return CudaScratchBytes(problem, devID);
-    }
-    return CpuScratchBytes(problem);
-}
+void RunCpu(core::Stages& stages, const Problem& problem);
+void RunCuda(core::Stages& stages, Problem problem);
 
-// devID is the current device.
-inline void Run(const Problem& problem, void* scratch, int devID, const Context& context) {
-    if constexpr (KBEST_WITH_CUDA) {
-        if (devID >= 0) return RunCuda(problem, scratch, devID, context);
-    }
-    RunCpu(problem, scratch);
+inline void Run(core::Stages& stages, const Problem& problem) {
+    stages.Briefly(
+        [&] { stages.OnDevice([&] { RunCpu(stages, problem); }, [&] { RunCuda(stages, problem); }); });
 }
 
 }  // namespace kbest::beam

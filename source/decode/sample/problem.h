@@ -4,12 +4,11 @@
 #include <cstdint>
 
 #include "core/fault_sink.h"
-#include "decode/operand.h"
+#include "core/stages.h"
 
 namespace kbest::sampling {
 
-// A row is an Operand's sentence.
-using decode::Operand;
+using core::Table;
 
 // The most words that are drawn among from TopK's result alone. A kernel gives each a thread.
 inline constexpr int kMaxShortlist = 1024;
@@ -20,19 +19,19 @@ struct Problem {
     int vocabulary = 1;
     int topK = 1;  // in [1, vocabulary]; it limits every row
 
-    Operand logits;
-    Operand temperatures;
-    Operand topKs;
-    Operand topPs;
-    Operand minPs;
-    Operand seeds;
-    Operand offsets;
-    Operand nextOffsets;
-    Operand words;
-    Operand logProbs;
+    Table logits;
+    Table temperatures;
+    Table topKs;
+    Table topPs;
+    Table minPs;
+    Table seeds;
+    Table offsets;
+    Table nextOffsets;
+    Table words;
+    Table logProbs;
 
     // TopK's result for the logits, [rows, Listed()].
-    const void* bestLogits = nullptr;
+    Table bestLogits;
     const int* bestWords = nullptr;
 
     float temperature = 1;
@@ -48,5 +47,11 @@ struct Problem {
     // Whole rows need only their maxima.
     [[nodiscard]] KBEST_HOST_DEVICE int Listed() const { return ReadsWholeRows() ? 1 : topK; }
 };
+
+// Each draws once TopK has run. On a GPU a block takes a row, and a launch at most kMaxBlocks of them.
+inline constexpr std::int64_t kMaxBlocks = 1 << 30;
+void RunCpu(core::Stages& stages, const Problem& problem);
+void DrawFromShortlists(core::Stages& stages, const Problem& problem);
+void DrawFromWholeRows(core::Stages& stages, const Problem& problem);
 
 }  // namespace kbest::sampling

@@ -16,10 +16,10 @@ KBEST_HOST_DEVICE inline bool IsTemperature(float value) { return value >= 0 && 
 KBEST_HOST_DEVICE inline bool IsTopP(float value) { return value > 0 && value <= 1; }
 KBEST_HOST_DEVICE inline bool IsMinP(float value) { return value >= 0 && value <= 1; }
 
-KBEST_HOST_DEVICE inline float FloatAt(const void* items, TENSOR_DATA_TYPE type, std::int64_t offset) {
-    if (type == X_FLOAT16) return math::Widen(static_cast<const Float16*>(items)[offset]);
-    if (type == X_BFLOAT16) return math::Widen(static_cast<const BFloat16*>(items)[offset]);
-    return static_cast<const float*>(items)[offset];
+KBEST_HOST_DEVICE inline float FloatAt(const core::Row& row, std::int64_t i = 0) {
+    if (row.type == X_FLOAT16) return math::Widen(row.At<Float16>(i));
+    if (row.type == X_BFLOAT16) return math::Widen(row.At<BFloat16>(i));
+    return row.At<float>(i);
 }
 
 class RowDraw {
@@ -27,7 +27,7 @@ public:
     // Reads all the settings, so that the next offset may later overwrite the offset.
     KBEST_HOST_DEVICE RowDraw(const Problem& problem, std::int64_t row, float maximum)
         : problem_(problem), row_(row), offset_(IntegerOr(problem.offsets, problem.offset)) {
-        const std::uint64_t stream = problem.seeds.data != nullptr ? 0 : row;
+        const std::uint64_t stream = problem.seeds.IsPresent() ? 0 : row;
         replays_ = problem.replays != nullptr ? problem.replays[row] : 0;
         random_ = Philox({offset_ + replays_, stream}, IntegerOr(problem.seeds, problem.seed)).low;
 
@@ -75,14 +75,14 @@ public:
     KBEST_HOST_DEVICE void WriteBest() const {
         problem_.faults.Settle(row_, fault_);
         WriteWord(problem_.bestWords[row_ * problem_.Listed()]);
-        if (problem_.logProbs.data != nullptr) LogProb() = fault_ == Cause::kSampleLogit ? NAN : 0;
+        if (problem_.logProbs.IsPresent()) LogProb() = fault_ == Cause::kSampleLogit ? NAN : 0;
     }
 
     KBEST_HOST_DEVICE void WriteDrawn(int word, std::uint32_t weight, std::uint64_t keptMass) const {
         problem_.faults.Settle(row_, Cause::kNone);
         WriteWord(word);
         // From the other words' mass, so that a word which is all but certain does not round to 0.
-        if (problem_.logProbs.data != nullptr)
+        if (problem_.logProbs.IsPresent())
             LogProb() = 0 - log1pf(static_cast<float>(keptMass - weight) / static_cast<float>(weight));
     }
 
@@ -90,29 +90,20 @@ private:
     using Cause = core::Cause;
     using Wide = __uint128_t;
 
-    [[nodiscard]] KBEST_HOST_DEVICE std::uint64_t IntegerOr(const Operand& setting,
+    [[nodiscard]] KBEST_HOST_DEVICE std::uint64_t IntegerOr(const Table& setting,
                                                             std::uint64_t scalar) const {
-        return setting.data != nullptr ? setting.Integer(setting.Offset(row_, 0)) : scalar;
+        return setting.IsPresent() ? setting(row_).Index() : scalar;
     }
-    [[nodiscard]] KBEST_HOST_DEVICE float FloatOr(const Operand& setting, float scalar) const {
-        return setting.data != nullptr ? FloatAt(setting.data, setting.type, setting.Offset(row_, 0))
-                                       : scalar;
+    [[nodiscard]] KBEST_HOST_DEVICE float FloatOr(const Table& setting, float scalar) const {
+        return setting.IsPresent() ? FloatAt(setting(row_)) : scalar;
     }
-    [[nodiscard]] KBEST_HOST_DEVICE float& LogProb() const {
-        return static_cast<float*>(problem_.logProbs.data)[problem_.logProbs.Offset(row_, 0)];
-    }
+    [[nodiscard]] KBEST_HOST_DEVICE float& LogProb() const { return problem_.logProbs(row_).At<float>(); }
 
     KBEST_HOST_DEVICE void WriteWord(int word) const {
-        problem_.words.SetInteger(problem_.words.Offset(row_, 0), word);
+        problem_.words(row_).SetIndex(0, word);
         if (problem_.replays != nullptr) problem_.replays[row_] = replays_ + 1;
-        const Operand& next = problem_.nextOffsets;
-        if (next.data == nullptr) return;
-        if (next.type == X_INT64) {
-            static_cast<std::int64_t*>(next.data)[next.Offset(row_, 0)] =
-                static_cast<std::int64_t>(offset_ + 1);
-        } else {
-            next.SetInteger(next.Offset(row_, 0), static_cast<int>(offset_ + 1));
-        }
+        if (problem_.nextOffsets.IsPresent())
+            problem_.nextOffsets(row_).SetIndex(0, static_cast<std::int64_t>(offset_ + 1));
     }
 
     const Problem& problem_;

@@ -1,88 +1,67 @@
-// Sample's front: check, take scratch, run TopK, draw.
-#include <kbest/devices.h>
+// Sample's front: check, run TopK, draw.
 #include <kbest/fork.h>
 #include <kbest/graph.h>
 #include <kbest/sample.h>
-#include <kbest/scratch_layout.h>
-#include <kbest/tensor_init.h>
-#include <kbest/topk.h>
-#include <kbest/trace.h>
 
 #include <limits>
 
-#include "core/faults.h"
-#include "decode/arguments.h"
-#include "decode/sample/cpu/cpu_sample.h"
-#include "decode/sample/cuda/cuda_sample.h"
+#include "decode/read_rules.h"
 #include "decode/sample/row_draw.h"
+#include "topk/stage.h"
 
 namespace kbest {
 namespace sampling {
 namespace {
 
 constexpr const char* kOperator = "Sample";
-using Type = decode::Arguments::Type;
+using core::kFloatTypes;
+using core::kIndexTypes;
 
 // Making one checks the inputs.
 class Sampler {
 public:
     Sampler(const XTensor* logits, const SampleOptions& options)
-        : arguments_(kOperator, logits, 2, "[rows, words]", options.context),
+        : arguments_(kOperator, {logits, decode::kLogitsName}, options.context, kFloatTypes),
           logits_(*logits),
           options_(options) {
         ReadLogits();
         ReadNumbers();
         CheckNoScalarIsReplaced();
-        problem_.temperatures = ReadSetting(options.temperatures, "temperatures", Type::kAnyFloat);
-        problem_.topKs = ReadSetting(options.topKs, "topKs", Type::kIndex);
-        problem_.topPs = ReadSetting(options.topPs, "topPs", Type::kAnyFloat);
-        problem_.minPs = ReadSetting(options.minPs, "minPs", Type::kAnyFloat);
-        problem_.offsets = ReadSetting(options.offsets, "offsets", Type::kIndex);
-        problem_.seeds = ReadSetting(options.seeds, "seeds", Type::kIndex);
+        problem_.temperatures = ReadSetting(options.temperatures, "temperatures", kFloatTypes);
+        problem_.topKs = ReadSetting(options.topKs, "topKs", kIndexTypes);
+        problem_.topPs = ReadSetting(options.topPs, "topPs", kFloatTypes);
+        problem_.minPs = ReadSetting(options.minPs, "minPs", kFloatTypes);
+        problem_.offsets = ReadSetting(options.offsets, "offsets", kIndexTypes);
+        problem_.seeds = ReadSetting(options.seeds, "seeds", kIndexTypes);
         // One seed for all would give every row the same random number.
         if (options.seeds != nullptr) core::CheckShape(kOperator, {options.seeds, "seeds"}, OutputShape());
-        if (options.nextOffsets != nullptr)
-            problem_.nextOffsets = Write(options.nextOffsets, "nextOffsets", Type::kIndex, options.offsets);
+        if (options.nextOffsets != nullptr) {
+            arguments_.Write({options.nextOffsets, "nextOffsets"}, kIndexTypes, options.offsets);
+            core::CheckShape(kOperator, {options.nextOffsets, "nextOffsets"}, OutputShape());
+            problem_.nextOffsets = core::TableOf(*options.nextOffsets, 1);
+        }
         arguments_.WriteStatus(options.status, OutputShape());
     }
 
-    [[nodiscard]] Shape OutputShape() const { return {problem_.rows}; }
-
-    // TopK's results, the draw's scratch, then TopK's scratch.
-    [[nodiscard]] std::size_t ScratchBytes() const {
-        if (problem_.rows == 0) return 0;
-        return OwnBytes() + TopKScratchBytes(logits_, 1, problem_.Listed(), {.context = options_.context});
-    }
-
-    void Run(const XTensor* words, const XTensor* logProbs) {
-        const TraceRange range(kOperator);
-        problem_.words = Write(words, "the words output", Type::kIndex);
-        core::CheckIndexTypeOption(kOperator, options_.indexType, {words, "the words output"});
-        if (logProbs != nullptr) problem_.logProbs = Write(logProbs, "the logProbs output", Type::kFloat32);
-        if (problem_.rows == 0) return;
-
-        // From a pool, TopK takes its own scratch, which saves planning it twice.
-        Context context = options_.context;
-        const bool isCallers = context.scratch != nullptr;
-        const DeviceGuard guard(logits_.devID);
-        const Scratch scratch(context, logits_.devID, isCallers ? ScratchBytes() : OwnBytes(), kOperator);
-        arguments_.CheckScratchIsApart(scratch.Size());
-        const core::Faults faults(logits_.devID, context, options_.status);
-        problem_.faults = faults.Sink();
-        if (!IsRepeatable()) DrawAnew();
-        auto* const results = static_cast<std::byte*>(scratch.Data());
-        if (isCallers) {
-            context.scratch = results + OwnBytes();
-            context.scratchBytes = scratch.Size() - OwnBytes();
+    // `logProbs` may be null.
+    void Run(core::Target words, core::Target logProbs) {
+        arguments_.IndexOutput(words, "the words output", OutputShape(), options_.indexType);
+        problem_.words = core::TableOf(*words.tensor, 1);
+        if (logProbs.tensor != nullptr) {
+            arguments_.Output(logProbs, "the logProbs output", OutputShape(), X_FLOAT);
+            problem_.logProbs = core::TableOf(*logProbs.tensor, 1);
         }
-        ListBest(results, context);
-        Draw(results + ResultBytes());
-        faults.ThrowIfKnown();
+        if (problem_.rows > 0) core::Stages::Run(arguments_, [&](core::Stages& stages) { Draw(stages); });
     }
 
 private:
+    [[nodiscard]] Shape OutputShape() const { return {problem_.rows}; }
+
     void ReadLogits() {
         constexpr int kLimit = std::numeric_limits<int>::max();
+        if (logits_.order != 2)
+            arguments_.Fail(decode::kLogitsName, " has shape ", logits_.ShapeString(),
+                            " but must be [rows, words]");
         const std::int64_t words = logits_.dimSize[1];
         if (words < 1 || words > kLimit) {
             arguments_.Fail("logits of shape ", logits_.ShapeString(), " have ", words,
@@ -90,7 +69,7 @@ private:
         }
         problem_.rows = logits_.dimSize[0];
         problem_.vocabulary = static_cast<int>(words);
-        problem_.logits = decode::OperandOf(logits_, 1);
+        problem_.logits = core::TableOf(logits_, 1);
     }
 
     void ReadNumbers() {
@@ -138,61 +117,30 @@ private:
             options_.context.GetMem(logits_.devID), stream, problem_.rows * sizeof(std::uint64_t)));
     }
 
-    Operand ReadSetting(const XTensor* tensor, const char* name, Type type) {
+    Table ReadSetting(const XTensor* tensor, const char* name, core::Types types) {
         if (tensor == nullptr) return {};
-        arguments_.Read(tensor, name, type);
+        arguments_.Read({tensor, name}, types);
         if (tensor->order > 1 || (tensor->unitNum != 1 && tensor->unitNum != problem_.rows)) {
             arguments_.Fail(name, " has shape ", tensor->ShapeString(), " but must have shape [",
                             problem_.rows, "], [1] or []");
         }
-        return decode::OperandOf(*tensor, tensor->order);
+        return core::TableOf(*tensor, tensor->order);
     }
 
-    Operand Write(const XTensor* tensor, const char* name, Type type, const XTensor* twin = nullptr) {
-        arguments_.Write(tensor, name, type, OutputShape(), twin);
-        return decode::OperandOf(*tensor, 1);
+    void Draw(core::Stages& stages) {
+        problem_.faults = stages.Faults();
+        if (stages.IsRunning() && !IsRepeatable()) DrawAnew();
+        const Table best = stages.NewTable(problem_.logits, problem_.Listed(), logits_.dataType);
+        const Table words = stages.NewTable(problem_.logits, problem_.Listed(), X_INT);
+        topk::Select(stages, {problem_.logits, best, words});
+        problem_.bestLogits = best;
+        problem_.bestWords = static_cast<const int*>(words.data);
+        stages.OnDevice(
+            [&] { RunCpu(stages, problem_); },
+            [&] { (problem_.ReadsWholeRows() ? DrawFromWholeRows : DrawFromShortlists)(stages, problem_); });
     }
 
-    // Of either of TopK's two results.
-    [[nodiscard]] std::size_t ListBytes() const {
-        return detail::ScratchLayout::Aligned(problem_.rows * problem_.Listed() * sizeof(int));
-    }
-    [[nodiscard]] std::size_t ResultBytes() const { return 2 * ListBytes(); }
-    [[nodiscard]] std::size_t OwnBytes() const {
-        return ResultBytes() + detail::ScratchLayout::Aligned(DrawBytes());
-    }
-
-    [[nodiscard]] std::size_t DrawBytes() const {
-        if constexpr (KBEST_WITH_CUDA) {
-            if (logits_.devID >= 0)
-                return problem_.ReadsWholeRows() ? WholeRowScratchBytes(problem_, Multiprocessors()) : 0;
-        }
-        return CpuScratchBytes(problem_);
-    }
-
-    [[nodiscard]] int Multiprocessors() const { return GDevs.GetGPU(logits_.devID).limits.multiprocessors; }
-
-    void ListBest(std::byte* results, const Context& context) {
-        const Shape shape{problem_.rows, problem_.Listed()};
-        XTensor values = WrapTensor(results, shape, logits_.dataType, logits_.devID);
-        XTensor index = WrapTensor(results + ListBytes(), shape, X_INT, logits_.devID);
-        TopK(logits_, values, index, 1, problem_.Listed(), {.context = context});
-        problem_.bestLogits = values.data;
-        problem_.bestWords = static_cast<const int*>(index.data);
-    }
-
-    void Draw(void* scratch) const {
-        if constexpr (KBEST_WITH_CUDA) {
-            if (logits_.devID >= 0) {
-                CUstream_st* stream = options_.context.stream.HandleFor(logits_.devID);
-                if (!problem_.ReadsWholeRows()) return LaunchShortlistDraw(problem_, stream);
-                return LaunchWholeRowDraw(problem_, scratch, Multiprocessors(), stream);
-            }
-        }
-        RunCpu(problem_, scratch);
-    }
-
-    decode::Arguments arguments_;
+    core::Arguments arguments_;
     const XTensor& logits_;
     const SampleOptions& options_;
     Problem problem_;
@@ -214,18 +162,13 @@ void Sample(InputTensor logits, OutputTensor words, OutputTensor logProbs, const
 }
 
 SampleResult Sample(InputTensor logits, const SampleOptions& options) {
-    sampling::Sampler sampler(logits.tensor, options);
-    core::CheckIndexType(sampling::kOperator, options.indexType, "indexType");
-    const auto make = [&](TENSOR_DATA_TYPE type) {
-        return MakeTensor(sampler.OutputShape(), type, logits->devID, options.context, sampling::kOperator);
-    };
-    SampleResult result{make(options.indexType), make(X_FLOAT)};
-    sampler.Run(&result.words, &result.logProbs);
+    SampleResult result;
+    sampling::Sampler(logits.tensor, options).Run(core::New(result.words), core::New(result.logProbs));
     return result;
 }
 
 std::size_t SampleScratchBytes(InputTensor logits, const SampleOptions& options) {
-    return sampling::Sampler(logits.tensor, options).ScratchBytes();
+    return core::ScratchBytesOf(options, [&](const SampleOptions& dry) { Sample(logits, dry); });
 }
 
 }  // namespace kbest

@@ -28,7 +28,7 @@ template <class Op>
 class Fold {
 public:
     // Where the plan splits rows, this folds every segment, on all threads.
-    Fold(const Op& op, const Plan& plan, const RowView& input, void* scratch)
+    Fold(const Op& op, const Plan& plan, const Table& input, void* scratch)
         : op_(op), plan_(plan), input_(input), stored_(static_cast<States<Op>*>(scratch)) {
         static_assert(sizeof(typename Op::State) <= kMaxStateBytes);
         if (!plan.isSplit) return;
@@ -65,7 +65,7 @@ private:
 
     const Op& op_;
     const Plan& plan_;
-    const RowView& input_;
+    const Table& input_;
     States<Op>* stored_;
 };
 

@@ -7,16 +7,16 @@
 
 namespace kbest::fold::cpu {
 
-Plan MakePlan(const RowView& input) {
-    Plan plan{.rows = input.rows, .n = input.n};
-    plan.groupRows = input.IsColumnar() || input.n <= kChunkItems ? kMaxGroupRows : 1;
+Plan MakePlan(const Table& input) {
+    Plan plan{.rows = input.RowCount(), .n = input.length};
+    plan.groupRows = IsColumnar(input) || input.length <= kChunkItems ? kMaxGroupRows : 1;
     if (plan.IsShort()) plan.groupRows = kShortGroupRows;
-    plan.groups = math::CeilDiv(input.rows, plan.groupRows);
-    plan.segments = math::CeilDiv(input.n, kSegmentItems);
+    plan.groups = math::CeilDiv(input.RowCount(), plan.groupRows);
+    plan.segments = math::CeilDiv(input.length, kSegmentItems);
 
     // A thread is worth waking for about a segment of work.
     const std::int64_t worthwhile =
-        std::min(input.rows * input.n / kSegmentItems, plan.groups * plan.segments);
+        std::min(input.RowCount() * input.length / kSegmentItems, plan.groups * plan.segments);
     plan.threads = core::ThreadsFor(worthwhile);
     // Whole rows stay in their thread's cache between two passes, so they are split only to even out the
     // work.

@@ -10,7 +10,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "fold/row_view.h"
+#include "fold/wide.h"
 
 namespace kbest::fold::cpu {
 
@@ -40,7 +40,7 @@ struct Plan {
 };
 
 // For the threads that a parallel region started here would get.
-Plan MakePlan(const RowView& input);
+Plan MakePlan(const Table& input);
 
 // Calls task(i) for each i in [0, count), on the plan's threads.
 void RunTasks(const Plan& plan, std::int64_t count, const std::function<void(std::int64_t)>& task);

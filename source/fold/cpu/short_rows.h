@@ -11,7 +11,7 @@ namespace kbest::fold::cpu {
 template <class Wide>
 class ShortRows {
 public:
-    ShortRows(const Plan& plan, const RowView& input, std::int64_t group)
+    ShortRows(const Plan& plan, const Table& input, std::int64_t group)
         : firstRow(group * plan.groupRows), rows(plan.RowsOf(group)), n(static_cast<int>(plan.n)) {
         DispatchDataType<InputTypesIn<Wide>>(input.type, [&]<class T>(std::type_identity<T>) {
             ForEachElement<T>(input, n, [](T element, Wide& item) { item = ToWide<Wide>(element); });
@@ -19,7 +19,7 @@ public:
     }
 
     // Writes the first `count` items of each row.
-    void Store(const RowView& output, int count) {
+    void Store(const Table& output, int count) {
         DispatchDataType<TypesIn<Wide>>(output.type, [&]<class T>(std::type_identity<T>) {
             ForEachElement<T>(output, count, [](T& element, Wide item) { element = FromWide<T>(item); });
         });
@@ -42,16 +42,16 @@ public:
 private:
     // In stretches of evenly spaced rows.
     template <class T, class Move>
-    void ForEachElement(const RowView& view, int count, Move move) {
-        const bool hasOneAxis = view.innerCount == 1;
-        const std::int64_t stride = hasOneAxis ? view.outer : view.inner;
+    void ForEachElement(const Table& view, int count, Move move) {
+        const bool hasOneAxis = view.inner == 1;
+        const std::int64_t stride = hasOneAxis ? view.strides.outer : view.strides.inner;
         for (int done = 0; done < rows;) {
             const std::int64_t row = firstRow + done;
-            const std::int64_t even = hasOneAxis ? rows : view.innerCount - row % view.innerCount;
+            const std::int64_t even = hasOneAxis ? rows : view.inner - row % view.inner;
             const auto stretch = static_cast<int>(std::min<std::int64_t>(even, rows - done));
-            T* const start = view.At<T>(row);
+            T* const start = view[row].template Address<T>();
             for (int i = 0; i < count; ++i) {
-                T* const elements = start + i * view.along;
+                T* const elements = start + i * view.strides.along;
                 for (int r = 0; r < stretch; ++r) move(elements[r * stride], at[i][done + r]);
             }
             done += stretch;
@@ -61,7 +61,7 @@ private:
 
 // Calls visit(shortRows) for every group, on the plan's threads.
 template <class Wide, class Visit>
-void ForEachShortGroup(const Plan& plan, const RowView& input, Visit visit) {
+void ForEachShortGroup(const Plan& plan, const Table& input, Visit visit) {
     ForEachTask(plan, plan.groups, [&](std::int64_t group) {
         ShortRows<Wide> rows(plan, input, group);
         visit(rows);

@@ -7,12 +7,13 @@ namespace {
 
 // Calls move(element, r, i) for each item of a chunk, across the rows first.
 template <class T, class Move>
-void ForEachStrided(const RowView& view, const Chunk& chunk, Move move) {
+void ForEachStrided(const Table& view, const Chunk& chunk, Move move) {
     // The processor does not prefetch from one page to the next.
     constexpr int kAhead = 16;
     std::array<T*, kMaxGroupRows> starts{};
-    for (int r = 0; r < chunk.rows; ++r) starts[r] = view.At<T>(chunk.firstRow + r, chunk.first);
-    const std::int64_t along = view.along;
+    for (int r = 0; r < chunk.rows; ++r)
+        starts[r] = view[chunk.firstRow + r].template Address<T>(chunk.first);
+    const std::int64_t along = view.strides.along;
     const int rows = chunk.rows;
     const int count = chunk.count;
     for (int i = 0; i < count; ++i) {
@@ -25,12 +26,12 @@ void ForEachStrided(const RowView& view, const Chunk& chunk, Move move) {
 
 template <class Wide>
 template <class T>
-void Tile<Wide>::Gather(const RowView& input, const Chunk& chunk) {
-    if (input.along != 1)
+void Tile<Wide>::Gather(const Table& input, const Chunk& chunk) {
+    if (input.strides.along != 1)
         return ForEachStrided<T>(input, chunk,
                                  [&](T item, int r, int i) { buffer_[r][i] = ToWide<Wide>(item); });
     for (int r = 0; r < chunk.rows; ++r) {
-        const T* items = input.At<T>(chunk.firstRow + r, chunk.first);
+        const T* items = input[chunk.firstRow + r].template Address<T>(chunk.first);
         if constexpr (std::is_class_v<T>) {
             Choose<HalfKernels<T>>().widen(items, buffer_[r], chunk.count);
         } else {
@@ -41,12 +42,12 @@ void Tile<Wide>::Gather(const RowView& input, const Chunk& chunk) {
 
 template <class Wide>
 template <class T>
-void Tile<Wide>::Scatter(const RowView& output, const Chunk& chunk) {
-    if (output.along != 1)
+void Tile<Wide>::Scatter(const Table& output, const Chunk& chunk) {
+    if (output.strides.along != 1)
         return ForEachStrided<T>(output, chunk,
                                  [&](T& item, int r, int i) { item = FromWide<T>(buffer_[r][i]); });
     for (int r = 0; r < chunk.rows; ++r) {
-        T* items = output.At<T>(chunk.firstRow + r, chunk.first);
+        T* items = output[chunk.firstRow + r].template Address<T>(chunk.first);
         if constexpr (std::is_class_v<T>) {
             Choose<HalfKernels<T>>().narrow(buffer_[r], items, chunk.count);
         } else {
@@ -56,17 +57,17 @@ void Tile<Wide>::Scatter(const RowView& output, const Chunk& chunk) {
 }
 
 template <class Wide>
-void Tile<Wide>::Load(const RowView& input, const Chunk& chunk) {
+void Tile<Wide>::Load(const Table& input, const Chunk& chunk) {
     const bool isDirect = IsDirect(input);
     for (int r = 0; r < chunk.rows; ++r)
-        inputs_[r] = isDirect ? input.At<Wide>(chunk.firstRow + r, chunk.first) : buffer_[r];
+        inputs_[r] = isDirect ? input[chunk.firstRow + r].template Address<Wide>(chunk.first) : buffer_[r];
     if (isDirect) return;
     DispatchDataType<InputTypesIn<Wide>>(input.type,
                                          [&]<class T>(std::type_identity<T>) { Gather<T>(input, chunk); });
 }
 
 template <class Wide>
-void Tile<Wide>::Store(const RowView& output, const Chunk& chunk) {
+void Tile<Wide>::Store(const Table& output, const Chunk& chunk) {
     if (!IsDirect(output))
         DispatchDataType<TypesIn<Wide>>(output.type,
                                         [&]<class T>(std::type_identity<T>) { Scatter<T>(output, chunk); });

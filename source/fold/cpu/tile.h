@@ -23,25 +23,27 @@ struct Chunk {
 template <class Wide>
 class Tile {
 public:
-    void Load(const RowView& input, const Chunk& chunk);
+    void Load(const Table& input, const Chunk& chunk);
     [[nodiscard]] const Wide* Input(int r) const { return inputs_[r]; }
 
     // Room for a row's items, which may be Input(r) itself.
     Wide* Buffer(int r) { return buffer_[r]; }
 
     // Where to put a row's results before Store.
-    Wide* Output(const RowView& output, const Chunk& chunk, int r) {
-        return IsDirect(output) ? output.At<Wide>(chunk.firstRow + r, chunk.first) : buffer_[r];
+    Wide* Output(const Table& output, const Chunk& chunk, int r) {
+        return IsDirect(output) ? output[chunk.firstRow + r].template Address<Wide>(chunk.first) : buffer_[r];
     }
-    void Store(const RowView& output, const Chunk& chunk);
+    void Store(const Table& output, const Chunk& chunk);
 
 private:
-    static bool IsDirect(const RowView& view) { return view.along == 1 && view.type == DataTypeOf<Wide>(); }
+    static bool IsDirect(const Table& view) {
+        return view.strides.along == 1 && view.type == DataTypeOf<Wide>();
+    }
 
     template <class T>
-    void Gather(const RowView& input, const Chunk& chunk);
+    void Gather(const Table& input, const Chunk& chunk);
     template <class T>
-    void Scatter(const RowView& output, const Chunk& chunk);
+    void Scatter(const Table& output, const Chunk& chunk);
 
     // A cache line of padding keeps a column's items out of one cache set.
     alignas(64) Wide buffer_[kMaxGroupRows][kChunkItems + 64 / sizeof(Wide)];
@@ -50,7 +52,7 @@ private:
 
 // Loads each chunk of a segment in turn, and calls visit(tile, chunk).
 template <class Wide, class Visit>
-void ForEachChunk(const Plan& plan, const RowView& input, std::int64_t group, std::int64_t segment,
+void ForEachChunk(const Plan& plan, const Table& input, std::int64_t group, std::int64_t segment,
                   Visit visit) {
     Tile<Wide> tile;
     const std::int64_t end = std::min(plan.n, (segment + 1) * kSegmentItems);

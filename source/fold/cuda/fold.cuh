@@ -7,6 +7,7 @@
 //     kFinishes, and if so void Finish(row, State)
 #pragma once
 
+#include "core/stages.h"
 #include "fold/cuda/items.cuh"
 
 namespace kbest::fold::cuda {
@@ -43,19 +44,20 @@ __global__ void __launch_bounds__(kMaxThreads)
     states[place.row * tiling.pieces + place.piece] = state;
 }
 
-// Launches a fold and its merges, until at most `mostPieces` states of a row are left. `scratch` holds
-// FoldBytes, and one more state for each row unless the Op finishes its rows, for which mostPieces is 1.
+// Launches a fold and its merges, until at most `mostPieces` states of a row are left. For an Op that
+// finishes its rows, that is 1.
 template <class Op, class State = typename Op::State>
-PieceStates<State> FoldRows(const char* what, const Op& op, Tiling tiling, const DeviceLimits& limits,
-                            void* scratch, cudaStream_t stream, int mostPieces = 1) {
+PieceStates<State> FoldRows(core::Stages& stages, const char* what, const Op& op, const Table& input,
+                            int mostPieces = 1) {
     const State* earlier = nullptr;
-    for (auto* room = static_cast<std::byte*>(scratch);; tiling = PlanMerge(tiling, limits)) {
+    for (Tiling tiling = PlanFold(input, *stages.Gpu());; tiling = PlanMerge(tiling, *stages.Gpu())) {
         const bool isLast = tiling.pieces <= mostPieces;
-        auto* states = isLast && Op::kFinishes ? nullptr : reinterpret_cast<State*>(room);
-        LaunchTiles<FoldKernel<Op>>(what, tiling, stream, op, earlier, states);
+        State* const states =
+            isLast && Op::kFinishes ? nullptr : stages.NewArray<State>(tiling.rows * tiling.pieces);
+        if (stages.IsRunning())
+            LaunchTiles<FoldKernel<Op>>(what, tiling, stages.GpuStream(), op, earlier, states);
         if (isLast) return {states, static_cast<int>(tiling.pieces)};
         earlier = states;
-        room += PieceBytes(tiling, sizeof(State));
     }
 }
 

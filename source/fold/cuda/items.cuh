@@ -19,7 +19,7 @@ struct Items {
     // Whole warps call it. Items past run.count hold anything until Pad. Source is the input's own wide type.
     // `ready` is called once the addresses are worked out, just before the first load.
     template <class Source = Wide, class Ready = Nothing>
-    __device__ void Load(const Tiling& tiling, const RowView& input, const Run& run, Ready ready = {}) {
+    __device__ void Load(const Tiling& tiling, const Table& input, const Run& run, Ready ready = {}) {
         DispatchDataType<TypesIn<Source>>(
             input.type, [&]<class T>(std::type_identity<T>) { LoadAs<T>(tiling, input, run, ready); });
     }
@@ -27,7 +27,7 @@ struct Items {
     // Load as a kernel's first step. Nothing may be loaded before the wait, so a second pass makes its other
     // loads in `alsoLoad`, where they are in flight together with these.
     template <class AlsoLoad>
-    __device__ void AwaitAndLoad(const Tiling& tiling, const RowView& input, const Run& run,
+    __device__ void AwaitAndLoad(const Tiling& tiling, const Table& input, const Run& run,
                                  AlsoLoad alsoLoad) {
         Load(tiling, input, run, [&] {
             AwaitEarlierKernels();
@@ -37,7 +37,7 @@ struct Items {
     }
 
     // All threads call it, as their last use of shared memory.
-    __device__ void Store(const Tiling& tiling, const RowView& output, const Run& run) const {
+    __device__ void Store(const Tiling& tiling, const Table& output, const Run& run) const {
         DispatchDataType<TypesIn<Wide>>(
             output.type, [&]<class T>(std::type_identity<T>) { StoreAs<T>(tiling, output, run); });
     }
@@ -67,13 +67,13 @@ struct Items {
 
 private:
     template <class T, class Ready>
-    __device__ void LoadAs(const Tiling& tiling, const RowView& input, const Run& run, Ready ready) {
+    __device__ void LoadAs(const Tiling& tiling, const Table& input, const Run& run, Ready ready) {
         using Warp = WarpRuns<T, kCount>;
         if (!Warp::Suits(tiling, input)) {
-            const T* item = input.At<T>(run.row, run.first);
+            const T* item = input[run.row].template Address<T>(run.first);
             ready();
 #pragma unroll
-            for (int i = 0; i < kCount; ++i, item += input.along)
+            for (int i = 0; i < kCount; ++i, item += input.strides.along)
                 at[i] = ToWide<Wide>(i < run.count ? *item : T{});
             return;
         }
@@ -86,12 +86,12 @@ private:
     }
 
     template <class T>
-    __device__ void StoreAs(const Tiling& tiling, const RowView& output, const Run& run) const {
+    __device__ void StoreAs(const Tiling& tiling, const Table& output, const Run& run) const {
         using Warp = WarpRuns<T, kCount>;
         if (!Warp::Suits(tiling, output)) {
-            T* item = output.At<T>(run.row, run.first);
+            T* item = output[run.row].template Address<T>(run.first);
 #pragma unroll
-            for (int i = 0; i < kCount; ++i, item += output.along) {
+            for (int i = 0; i < kCount; ++i, item += output.strides.along) {
                 if (i < run.count) *item = FromWide<T>(at[i]);
             }
             return;

@@ -1,7 +1,6 @@
 #include "fold/cuda/tiling.h"
 
 #include <kbest/error.h>
-#include <kbest/scratch_layout.h>
 
 #include <algorithm>
 #include <bit>
@@ -25,17 +24,18 @@ int MaxThreadBits(const DeviceLimits& limits) {
     return BitsFor(static_cast<std::int64_t>(std::bit_floor(threads)));
 }
 
-int RunBits(const RowView& input) { return BitsFor(kRunBytes / UnitSize(WideType(input.type))); }
+int RunBits(const Table& input) { return BitsFor(kRunBytes / UnitSize(WideType(input.type))); }
 
 // Tiles for blocks of this size. Across rows, a group has 2^wantedRowBits of them if that many are
 // neighbours.
-Tiling Cut(const RowView& input, int runBits, int threadBits, int wantedRowBits = kWarpBits) {
-    Tiling tiling{.rows = input.rows, .n = input.n, .runBits = runBits, .isAcross = input.IsColumnar()};
-    const int leastRowBits = tiling.isAcross ? std::min(wantedRowBits, BitsFor(input.innerCount)) : 0;
-    const std::int64_t runs = std::max<std::int64_t>(CeilDiv(input.n, 1 << runBits), 1);
+Tiling Cut(const Table& input, int runBits, int threadBits, int wantedRowBits = kWarpBits) {
+    Tiling tiling{
+        .rows = input.RowCount(), .n = input.length, .runBits = runBits, .isAcross = IsColumnar(input)};
+    const int leastRowBits = tiling.isAcross ? std::min(wantedRowBits, BitsFor(input.inner)) : 0;
+    const std::int64_t runs = std::max<std::int64_t>(CeilDiv(input.length, 1 << runBits), 1);
     tiling.laneBits = std::min(BitsFor(runs), threadBits - leastRowBits);
     tiling.rowBits = threadBits - tiling.laneBits;
-    tiling.groups = CeilDiv(input.rows, 1 << tiling.rowBits);
+    tiling.groups = CeilDiv(input.RowCount(), 1 << tiling.rowBits);
     tiling.pieces = CeilDiv(runs, 1 << tiling.laneBits);
     return tiling;
 }
@@ -52,12 +52,12 @@ Tiling Checked(const Tiling& tiling) {
 
 // Small blocks drift apart, so that some load while others add. On an H100, 128 threads beat 256 by up to 7%
 // on rows of 50,000 16-bit items, and tie on f32. Columns need 32 threads for each lane.
-Tiling Split(const RowView& input, int runBits) {
-    return Checked(Cut(input, runBits, input.IsColumnar() ? kUsualThreadBits : kUsualThreadBits - 1));
+Tiling Split(const Table& input, int runBits) {
+    return Checked(Cut(input, runBits, IsColumnar(input) ? kUsualThreadBits : kUsualThreadBits - 1));
 }
 
 // Whole rows, if they fit a block of at most 2^mostThreadBits threads.
-Tiling PlanRuns(const RowView& input, int runBits, int mostThreadBits) {
+Tiling PlanRuns(const Table& input, int runBits, int mostThreadBits) {
     for (int threadBits = kUsualThreadBits; threadBits <= mostThreadBits; ++threadBits) {
         const Tiling tiling = Cut(input, runBits, threadBits);
         if (tiling.pieces == 1) return Checked(tiling);
@@ -67,7 +67,7 @@ Tiling PlanRuns(const RowView& input, int runBits, int mostThreadBits) {
 
 }  // namespace
 
-Tiling PlanMap(const RowView& input, const DeviceLimits& limits) {
+Tiling PlanMap(const Table& input, const DeviceLimits& limits) {
     // Fewer columns side by side are better than a second read, down to one sector of them.
     for (int rowBits = kWarpBits; rowBits >= BitsFor(kSectorBytes / UnitSize(input.type)); --rowBits) {
         for (int threadBits = kUsualThreadBits; threadBits <= MaxThreadBits(limits); ++threadBits) {
@@ -78,22 +78,14 @@ Tiling PlanMap(const RowView& input, const DeviceLimits& limits) {
     return Split(input, RunBits(input));
 }
 
-Tiling PlanFold(const RowView& input, const DeviceLimits& limits) {
+Tiling PlanFold(const Table& input, const DeviceLimits& limits) {
     // A larger block would save a launch, but lose more: 16.8 us against 15.0 on 256 rows of 32,128.
     return PlanRuns(input, RunBits(input), std::min(kUsualThreadBits, MaxThreadBits(limits)));
 }
 
 Tiling PlanMerge(const Tiling& earlier, const DeviceLimits& limits) {
-    return PlanRuns(RowView::Dense(nullptr, X_FLOAT, earlier.rows, earlier.pieces), 0, MaxThreadBits(limits));
-}
-
-std::size_t PieceBytes(const Tiling& tiling, std::size_t stateBytes) {
-    return detail::ScratchLayout::Aligned(static_cast<std::size_t>(tiling.rows * tiling.pieces) * stateBytes);
-}
-
-std::size_t FoldBytes(const Tiling& tiling, std::size_t stateBytes, const DeviceLimits& limits) {
-    if (tiling.pieces == 1) return 0;
-    return PieceBytes(tiling, stateBytes) + FoldBytes(PlanMerge(tiling, limits), stateBytes, limits);
+    return PlanRuns(Table::Dense(nullptr, X_FLOAT, earlier.rows, 1, earlier.pieces), 0,
+                    MaxThreadBits(limits));
 }
 
 }  // namespace kbest::fold::cuda

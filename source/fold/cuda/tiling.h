@@ -10,7 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "fold/row_view.h"
+#include "fold/wide.h"
 
 namespace kbest::fold::cuda {
 
@@ -38,16 +38,11 @@ struct Tiling {
 
 // For a kernel that writes every item: whole rows where they fit in a block's
 // registers.
-Tiling PlanMap(const RowView& input, const DeviceLimits& limits);
+Tiling PlanMap(const Table& input, const DeviceLimits& limits);
 
 // For a kernel that leaves one state for each piece.
-Tiling PlanFold(const RowView& input, const DeviceLimits& limits);
+Tiling PlanFold(const Table& input, const DeviceLimits& limits);
 // For folding those states in turn, one to a run.
 Tiling PlanMerge(const Tiling& earlier, const DeviceLimits& limits);
-
-// One state for each piece of each row, rounded up to keep scratch aligned.
-std::size_t PieceBytes(const Tiling& tiling, std::size_t stateBytes);
-// The scratch of a fold and all its merges.
-std::size_t FoldBytes(const Tiling& tiling, std::size_t stateBytes, const DeviceLimits& limits);
 
 }  // namespace kbest::fold::cuda

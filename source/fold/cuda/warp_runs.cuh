@@ -32,20 +32,20 @@ public:
 
     // The same for all of a launch. Tiny rows coalesce without it. Rows that share a warp must be evenly
     // spaced, and near enough for 32-bit offsets.
-    __device__ static bool Suits(const Tiling& tiling, const RowView& view) {
+    __device__ static bool Suits(const Tiling& tiling, const Table& view) {
         constexpr int kMaxStride = 1 << 25;
         if (tiling.isAcross) return sizeof(T) << tiling.rowBits < kSectorBytes;
-        if (view.along != 1 || tiling.n <= 8) return false;
+        if (view.strides.along != 1 || tiling.n <= 8) return false;
         return tiling.laneBits >= kWarpBits ||
-               (view.innerCount == 1 && -kMaxStride < view.outer && view.outer < kMaxStride);
+               (view.inner == 1 && -kMaxStride < view.strides.outer && view.strides.outer < kMaxStride);
     }
 
-    __device__ WarpRuns(const Tiling& tiling, const RowView& view, const Run& run)
-        : stride_(static_cast<int>(view.outer)) {
+    __device__ WarpRuns(const Tiling& tiling, const Table& view, const Run& run)
+        : stride_(static_cast<int>(view.strides.outer)) {
         const int laneBits = min(tiling.laneBits, kWarpBits);
         const std::int64_t row = run.row - (LaneId() >> laneBits);
         const std::int64_t first = run.first - (LaneId() & ((1 << laneBits) - 1)) * kItems;
-        start_ = view.At<T>(row, first);
+        start_ = view[row].template Address<T>(first);
         spanBits_ = laneBits + tiling.runBits;
         rows_ = Place::Clamp(tiling.rows - row, kWarpSize >> laneBits);
         count_ = rows_ == 0 ? 0 : Place::Clamp(tiling.n - first, 1 << spanBits_);
@@ -56,7 +56,7 @@ public:
 
     // Fills `own` with the calling thread's run. Its last vector is spare room. For `ready`, see Items::Load.
     template <class Ready>
-    __device__ static void Fetch(const Tiling& tiling, const RowView& view, const Run& run,
+    __device__ static void Fetch(const Tiling& tiling, const Table& view, const Run& run,
                                  uint4 (&own)[kRunVectors + 1], Ready ready) {
         const auto fetch = [](bool exists, auto* global, auto* shared) {
             if constexpr (sizeof(*global) >= 4) {
@@ -93,7 +93,7 @@ public:
     }
 
     // Writes the runs that the lanes have put in Own().
-    __device__ static void Flush(const Tiling& tiling, const RowView& view, const Run& run) {
+    __device__ static void Flush(const Tiling& tiling, const Table& view, const Run& run) {
         const auto flush = [](bool exists, auto* global, auto* shared) {
             if (exists) *global = *shared;
         };
@@ -124,7 +124,7 @@ private:
 
     // This and ForEachUnit call move(exists, global, shared) for this lane's share of the warp's runs.
     template <class Move>
-    __device__ static void ForEachInColumns(const Tiling& tiling, const RowView& view, const Run& run,
+    __device__ static void ForEachInColumns(const Tiling& tiling, const Table& view, const Run& run,
                                             Move move) {
         // A lane stays in its row, and takes turns with that row's other lanes.
         const int turns = kWarpSize >> tiling.rowBits;
@@ -132,9 +132,9 @@ private:
         const int column = LaneId() - (turn << tiling.rowBits);
         const std::int64_t first = run.first - turn * kItems;
         const int count = run.row < tiling.rows ? Place::Clamp(tiling.n - first, turns * kItems) : 0;
-        T* global = view.At<T>(run.row, first + turn);
+        T* global = view[run.row].template Address<T>(first + turn);
 #pragma unroll 8
-        for (int i = 0; i < kItems; ++i, global += turns * view.along) {
+        for (int i = 0; i < kItems; ++i, global += turns * view.strides.along) {
             const unsigned position = i * turns + turn;
             const unsigned owner = (position / kItems << tiling.rowBits) + column;
             move(static_cast<int>(position) < count, global,

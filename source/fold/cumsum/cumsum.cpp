@@ -9,8 +9,8 @@ namespace kbest {
 void _CumSum(const XTensor* a, XTensor* b, int dim, const CumSumOptions& options) {
     core::Call call("CumSum", a, dim, options.context);
     fold::AddOutput(call, b, {core::kLikeInput, fold::SumTypes(call), options.outputType});
-    fold::Run(call, [&](auto view) {
-        return scan::Problem{view(fold::kInput), view(fold::kOutput), options.isExclusive};
+    fold::Run(call, [&](const core::Rows& rows) {
+        return scan::Problem{rows[core::kInput], rows[core::kOutput], options.isExclusive};
     });
 }
 

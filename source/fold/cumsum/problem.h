@@ -6,14 +6,13 @@
 namespace kbest::scan {
 
 struct Problem {
-    fold::RowView input;
-    fold::RowView output;  // may be the input
+    core::Table input;
+    core::Table output;  // may be the input
     bool isExclusive = false;
 };
 
 void RunCpu(const Problem& problem, const fold::cpu::Plan& plan, void* scratch);
 
-std::size_t CudaScratchBytes(const Problem& problem, const DeviceLimits& limits);
-void RunCuda(const Problem& problem, const DeviceLimits& limits, void* scratch, CUstream_st* stream);
+void RunCuda(core::Stages& stages, const Problem& problem);
 
 }  // namespace kbest::scan

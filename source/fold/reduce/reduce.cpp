@@ -36,13 +36,14 @@ void Sum(const SumRequest& request, const XTensor* a, XTensor* b, int dim, const
         if (request.meanScale) types = OnlyType(X_DOUBLE);
     }
     if (request.shift != nullptr) {
-        call.Read(kShift, request.shift, request.shiftName, core::kOnePerRow);
+        call.Read(core::kExtra, {request.shift, request.shiftName}, core::OnePerRow());
         RequireType(call, request.shiftName, request.shift->dataType, types);
     }
-    AddOutput(call, b, {core::kOnePerRow, types, options.outputType, options.keepDim});
+    AddOutput(call, b, {core::OnePerRow(options.keepDim), types, options.outputType});
     const double divisor = request.meanScale ? static_cast<double>(call.Length()) / *request.meanScale : 1;
-    Run(call, [&](auto view) {
-        return SumProblem{view(kInput), view(kOutput), view(kShift), request.terms, divisor};
+    Run(call, [&](const core::Rows& rows) {
+        return SumProblem{rows[core::kInput], rows[core::kOutput], rows[core::kExtra], request.terms,
+                          divisor};
     });
 }
 
@@ -54,11 +55,9 @@ struct BestRequest {
 
 // TopK has the same order and tie rule, and takes every type.
 void FindBestByTopK(const BestRequest& request, const core::Call& call) {
-    if (call.WritesNothing()) return;
-    core::Rows rows(call);
-    core::Stages::Run(call, rows, [&](core::Stages& stages) {
-        const core::Table& input = rows[kInput];
-        topk::Selection best{.input = input, .values = rows[kOutput], .largest = request.largest};
+    core::RunRows(call, [&](core::Stages& stages, const core::Rows& rows) {
+        const core::Table& input = rows[core::kInput];
+        topk::Problem best{.input = input, .values = rows[core::kOutput], .largest = request.largest};
         if (request.wantsIndex)
             best.index = std::exchange(best.values, stages.NewTable(input, 1, input.type));
         topk::Select(stages, best);
@@ -67,18 +66,17 @@ void FindBestByTopK(const BestRequest& request, const core::Call& call) {
 
 void FindBest(const BestRequest& request, const XTensor* a, XTensor* b, int dim,
               const ReduceOptions& options) {
-    static constexpr TENSOR_DATA_TYPE kIndexTypes[] = {X_INT, X_INT64};
     core::Call call(request.op, a, dim, options.context);
     call.RequireIntLength();
     if (call.Length() == 0)
         call.Fail("dim ", call.Dim(), " of shape ", a->ShapeString(), " has 0 items but needs at least 1");
-    const Types types = request.wantsIndex ? kIndexTypes : OnlyType(a->dataType);
+    const Types types = request.wantsIndex ? core::kIndexTypes : OnlyType(a->dataType);
     AddOutput(call, b,
-              {core::kOnePerRow, types, options.outputType, options.keepDim,
+              {core::OnePerRow(options.keepDim), types, options.outputType,
                request.wantsIndex ? "indexType" : "outputType"});
     if (!HasKernels(a->dataType)) return FindBestByTopK(request, call);
-    Run(call, [&](auto view) {
-        return BestProblem{view(kInput), view(kOutput), request.largest, request.wantsIndex};
+    Run(call, [&](const core::Rows& rows) {
+        return BestProblem{rows[core::kInput], rows[core::kOutput], request.largest, request.wantsIndex};
     });
 }
 

@@ -15,8 +15,8 @@ template <class Wide>
 inline constexpr Wide kLeastMaximum = std::numeric_limits<Wide>::lowest();
 
 struct Problem {
-    fold::RowView input;
-    fold::RowView output;  // may be the input
+    core::Table input;
+    core::Table output;  // may be the input
     bool isLog = false;
 
     // What is subtracted from x - maximum for LogSoftmax, and else what its exponential is multiplied by.
@@ -30,7 +30,6 @@ struct Problem {
 
 void RunCpu(const Problem& problem, const fold::cpu::Plan& plan, void* scratch);
 
-std::size_t CudaScratchBytes(const Problem& problem, const DeviceLimits& limits);
-void RunCuda(const Problem& problem, const DeviceLimits& limits, void* scratch, CUstream_st* stream);
+void RunCuda(core::Stages& stages, const Problem& problem);
 
 }  // namespace kbest::softmax

@@ -8,11 +8,10 @@ namespace kbest {
 namespace {
 
 void Normalize(bool isLog, const XTensor* x, XTensor* y, int dim, const SoftmaxOptions& options) {
-    core::Call call(isLog ? "LogSoftmax" : "Softmax", x, dim, options.context);
-    core::CheckFloatType(call.Op(), call.At(fold::kInput), /*takesDouble=*/true);
+    core::Call call(isLog ? "LogSoftmax" : "Softmax", x, dim, options.context, core::kRealTypes);
     fold::AddOutput(call, y, {core::kLikeInput, fold::SumTypes(call), options.outputType});
-    fold::Run(call, [&](auto view) {
-        return softmax::Problem{view(fold::kInput), view(fold::kOutput), isLog};
+    fold::Run(call, [&](const core::Rows& rows) {
+        return softmax::Problem{rows[core::kInput], rows[core::kOutput], isLog};
     });
 }
 

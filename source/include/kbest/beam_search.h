@@ -21,6 +21,7 @@
 #pragma once
 
 #include <kbest/context.h>
+#include <kbest/export.h>
 #include <kbest/input_tensor.h>
 #include <kbest/output_tensor.h>
 #include <kbest/xtensor.h>
@@ -30,7 +31,7 @@
 #include <memory>
 #include <vector>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 // The most memory that one search may need. It takes about 12 bytes for each of sentences x beams x
 // maxLength, or 24 with a rule on repeats, so 256 sentences of 8 beams fit at a maxLength of 16,384.

@@ -15,6 +15,7 @@
 #pragma once
 
 #include <kbest/context.h>
+#include <kbest/export.h>
 #include <kbest/input_tensor.h>
 #include <kbest/output_tensor.h>
 #include <kbest/xtensor.h>
@@ -22,7 +23,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 // Every tensor is on the logits' device, and may be a strided view. Words are int8, int32 or int64,
 // and flags may also be bool.

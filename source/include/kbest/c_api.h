@@ -17,6 +17,7 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+#pragma GCC visibility push(default)
 
 /* This header's version, as 10000 * major + 100 * minor + patch. */
 #define KBEST_VERSION_NUMBER 100
@@ -248,6 +249,7 @@ kbest_status kbest_sample(const kbest_tensor* logits, const kbest_tensor* words,
 kbest_status kbest_sample_scratch_bytes(const kbest_tensor* logits, const kbest_sample_options* options,
                                         size_t* bytes);
 
+#pragma GCC visibility pop
 #ifdef __cplusplus
 }
 #endif

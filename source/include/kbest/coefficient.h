@@ -1,9 +1,11 @@
 // How an operator takes NiuTensor's positional alpha and beta.
 #pragma once
 
+#include <kbest/export.h>
+
 #include <type_traits>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 // A parameter that takes any number but a bool. It does not take `{}`, which means default options.
 struct Coefficient {

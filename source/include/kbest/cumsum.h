@@ -9,13 +9,14 @@
 #pragma once
 
 #include <kbest/context.h>
+#include <kbest/export.h>
 #include <kbest/input_tensor.h>
 #include <kbest/output_tensor.h>
 #include <kbest/xtensor.h>
 
 #include <optional>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 struct CumSumOptions {
     bool isExclusive = false;  // true leaves each item out of its own sum, so that a row starts with 0

@@ -6,12 +6,13 @@
 #pragma once
 
 #include <kbest/context.h>
+#include <kbest/export.h>
 #include <kbest/input_tensor.h>
 #include <kbest/output_tensor.h>
 
 #include <concepts>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 struct GatherOptions {
     Context context = {};

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <kbest/context.h>
+#include <kbest/export.h>
 #include <kbest/input_tensor.h>
 #include <kbest/output_tensor.h>
 #include <kbest/xtensor.h>
@@ -12,7 +13,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 struct KthValueOptions {
     bool largest = true;  // false counts from the smallest

@@ -10,12 +10,13 @@
 
 #include <kbest/coefficient.h>
 #include <kbest/context.h>
+#include <kbest/export.h>
 #include <kbest/input_tensor.h>
 #include <kbest/output_tensor.h>
 
 #include <cstddef>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 // NiuTensor's values: zero means transposed.
 enum MATRIX_TRANS_TYPE { X_TRANS = 0, X_NOTRANS = 1 };

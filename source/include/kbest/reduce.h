@@ -11,6 +11,7 @@
 #pragma once
 
 #include <kbest/context.h>
+#include <kbest/export.h>
 #include <kbest/input_tensor.h>
 #include <kbest/output_tensor.h>
 #include <kbest/tensor_view.h>
@@ -22,7 +23,7 @@
 #include <optional>
 #include <type_traits>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 // `outputType` and `keepDim` shape an output that the call makes. If they are set, the caller's own must
 // agree. An output may have these types, of which the first is the default:

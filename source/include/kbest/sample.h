@@ -16,6 +16,7 @@
 #pragma once
 
 #include <kbest/context.h>
+#include <kbest/export.h>
 #include <kbest/input_tensor.h>
 #include <kbest/output_tensor.h>
 #include <kbest/xtensor.h>
@@ -23,7 +24,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 // A number that is 0 until it is set, and remembers whether it was.
 template <class T>

@@ -11,13 +11,14 @@
 #pragma once
 
 #include <kbest/context.h>
+#include <kbest/export.h>
 #include <kbest/input_tensor.h>
 #include <kbest/output_tensor.h>
 #include <kbest/xtensor.h>
 
 #include <optional>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 struct SoftmaxOptions {
     std::optional<TENSOR_DATA_TYPE> outputType =

@@ -7,13 +7,14 @@
 #pragma once
 
 #include <kbest/context.h>
+#include <kbest/export.h>
 #include <kbest/input_tensor.h>
 #include <kbest/output_tensor.h>
 #include <kbest/xtensor.h>
 
 #include <cstddef>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 // How a GPU sorts. All give the same result, and so does the CPU, which has one way.
 enum class SortAlgorithm {

@@ -7,12 +7,13 @@
 
 #include <kbest/coefficient.h>
 #include <kbest/context.h>
+#include <kbest/export.h>
 #include <kbest/input_tensor.h>
 #include <kbest/output_tensor.h>
 
 #include <concepts>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 struct SumDimOptions {
     double beta = 1;

@@ -9,6 +9,7 @@
 
 #include <kbest/context.h>
 #include <kbest/device_limits.h>
+#include <kbest/export.h>
 #include <kbest/input_tensor.h>
 #include <kbest/output_tensor.h>
 #include <kbest/tensor_view.h>
@@ -24,7 +25,7 @@
 #include <string>
 #include <vector>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 struct TopKOptions {
     bool largest = true;

@@ -1,7 +1,9 @@
 // The families of TopK algorithms.
 #pragma once
 
-namespace kbest {
+#include <kbest/export.h>
+
+namespace KBEST_EXPORT kbest {
 
 // All give the same result. A forced family that cannot take a problem is an error.
 enum class TopKAlgorithm {

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <kbest/context.h>
+#include <kbest/export.h>
 #include <kbest/input_tensor.h>
 #include <kbest/output_tensor.h>
 #include <kbest/xtensor.h>
@@ -15,7 +16,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 struct TopKDistinctOptions {
     bool largest = true;

@@ -11,6 +11,7 @@
 #pragma once
 
 #include <kbest/context.h>
+#include <kbest/export.h>
 #include <kbest/input_tensor.h>
 #include <kbest/output_tensor.h>
 #include <kbest/tensor_view.h>
@@ -21,7 +22,7 @@
 #include <cstdint>
 #include <type_traits>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 struct TopKShard {
     const XTensor* values = nullptr;

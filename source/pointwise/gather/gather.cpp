@@ -1,12 +1,11 @@
 // Gather's front: check, and lay all three tensors over the output's axes.
-#include <kbest/devices.h>
 #include <kbest/gather.h>
 #include <kbest/tensor_view.h>
-#include <kbest/trace.h>
 
 #include <algorithm>
 #include <numeric>
 
+#include "core/arguments.h"
 #include "core/faults.h"
 #include "pointwise/gather/problem.h"
 
@@ -16,72 +15,45 @@ namespace {
 
 constexpr const char* kOperator = "Gather";
 
-struct Call {
-    Call(const XTensor* s, const XTensor* picks, const GatherOptions& options)
-        : source{s, "the source"},
-          index{picks, "the index"},
-          status{options.status, core::kStatusName},
-          context(options.context) {
-        core::CheckReadable(kOperator, source);
-        core::CheckReadable(kOperator, index);
-        core::CheckSameDevice(kOperator, index, source);
-        core::CheckIndexType(kOperator, picks->dataType, index.name);
-        core::CheckContext(kOperator, context, source);
-        if (status.tensor == nullptr) return;
-        core::CheckStatus(kOperator, *status.tensor, picks->GetShape(), source);
-        core::CheckApart(kOperator, status, source);
-        core::CheckApart(kOperator, status, index);
-    }
-
-    void PrepareOutput(XTensor* t, const Shape& shape) const {
-        core::PrepareOutput(kOperator, t, shape, source, context);
-        for (const core::Named other : {source, index, status}) {
-            if (other.tensor != nullptr) core::CheckApart(kOperator, {t, core::kOutputName}, other);
-        }
+struct Call : core::Arguments {
+    Call(const XTensor* s, const XTensor* index, const GatherOptions& options)
+        : Arguments(kOperator, {s, "the source"}, options.context), picks(index) {
+        Read({index, "the index"}, core::kIndexTypes);
+        WriteStatus(options.status, index->GetShape());
     }
 
     // The steps along one of the index's own axes, or along none with -1.
     [[nodiscard]] detail::Steps AlongIndex(int axis) const {
-        const XTensor& picks = *index.tensor;
-        if (axis < 0 || picks.dimSize[axis] == 1) return {};
-        return {.second = picks.strides[axis],
-                .row = std::reduce(picks.dimSize + axis + 1, picks.dimSize + picks.order, std::int64_t{1},
+        if (axis < 0 || picks->dimSize[axis] == 1) return {};
+        return {.second = picks->strides[axis],
+                .row = std::reduce(picks->dimSize + axis + 1, picks->dimSize + picks->order, std::int64_t{1},
                                    std::multiplies())};
     }
 
-    // Calls describe(loop) unless the output is empty.
+    // Checks the output, and calls describe(loop) unless that is empty.
     template <class Describe>
-    void Run(int dim, XTensor& t, const Describe& describe) const {
-        const TraceRange range(kOperator);
-        const XTensor& s = *source.tensor;
-        const DeviceGuard guard(s.devID);
-        const core::Faults faults(s.devID, context, status.tensor);
-        faults.ClearStatus();
-        if (t.unitNum == 0) return;
-
-        detail::Loop loop;
-        describe(loop);
-        loop.Fuse();
-        const Picks picks{.source = s.data,
-                          .index = index.tensor->data,
-                          .output = t.data,
-                          .unitSize = s.unitSize,
-                          .indexIs64 = index.tensor->dataType == X_INT64,
-                          .n = s.dimSize[dim],
-                          .stride = s.strides[dim],
-                          .faults = faults.Sink()};
-        if (s.devID < 0) {
-            RunCpu(loop, picks);
-        } else if constexpr (KBEST_WITH_CUDA) {
-            RunCuda(loop, picks, context.stream.HandleFor(s.devID));
-        }
-        faults.ThrowIfKnown();
+    void Run(int dim, XTensor* t, const Shape& shape, const Describe& describe) {
+        OutputLikeFirst(core::NewIfEmpty(t), core::kOutputName, shape);
+        const XTensor& s = *First().tensor;
+        core::Stages::Run(*this, [&](core::Stages& stages) {
+            core::ClearStatus(stages);
+            if (t->unitNum == 0 || !stages.IsRunning()) return;
+            detail::Loop loop;
+            describe(loop);
+            loop.Fuse();
+            const Picks problem{.source = s.data,
+                                .index = picks->data,
+                                .output = t->data,
+                                .unitSize = s.unitSize,
+                                .indexIs64 = picks->dataType == X_INT64,
+                                .n = s.dimSize[dim],
+                                .stride = s.strides[dim],
+                                .faults = stages.Faults()};
+            stages.Do([&] { RunCpu(loop, problem); }, [&] { RunCuda(loop, problem, stages.GpuStream()); });
+        });
     }
 
-    core::Named source;
-    core::Named index;
-    core::Named status;
-    const Context& context;
+    const XTensor* picks;
 };
 
 Shape ShapeOfRows(const XTensor& s, const XTensor& index) {
@@ -116,12 +88,12 @@ void CheckIndexShape(const XTensor& s, const XTensor& index, int dim) {
 }  // namespace gather
 
 void _Gather(const XTensor* s, XTensor* t, const XTensor* index, const GatherOptions& options) {
-    const gather::Call call(s, index, options);
+    gather::Call call(s, index, options);
     NormalizeDim(gather::kOperator, 0, s->GetShape());
     const Shape shape = gather::ShapeOfRows(*s, *index);
     const bool isFlat = t != nullptr && t->order == s->order;
-    call.PrepareOutput(t, isFlat ? s->GetShape().With(0, index->unitNum) : shape);
-    call.Run(0, *t, [&](detail::Loop& loop) {
+    const Shape given = isFlat ? s->GetShape().With(0, index->unitNum) : shape;
+    call.Run(0, t, given, [&](detail::Loop& loop) {
         // Splitting an axis never needs a copy.
         const XTensor rows = ReshapeView(*t, shape);
         for (int axis = 0; axis < rows.order; ++axis) {
@@ -135,11 +107,11 @@ void _Gather(const XTensor* s, XTensor* t, const XTensor* index, const GatherOpt
 
 void detail::GatherAlong(const XTensor* s, XTensor* t, const XTensor* index, int dim,
                          const GatherOptions& options) {
-    const gather::Call call(s, index, options);
+    gather::Call call(s, index, options);
     dim = NormalizeDim(gather::kOperator, dim, s->GetShape());
     gather::CheckIndexShape(*s, *index, dim);
-    call.PrepareOutput(t, s->GetShape().With(dim, index->dimSize[gather::IndexAxis(*index, dim, dim)]));
-    call.Run(dim, *t, [&](detail::Loop& loop) {
+    const Shape given = s->GetShape().With(dim, index->dimSize[gather::IndexAxis(*index, dim, dim)]);
+    call.Run(dim, t, given, [&](detail::Loop& loop) {
         for (int axis = 0; axis < t->order; ++axis) {
             const detail::Steps own{.first = axis == dim ? 0 : s->strides[axis], .output = t->strides[axis]};
             loop.Add(t->dimSize[axis], own + call.AlongIndex(gather::IndexAxis(*index, dim, axis)));

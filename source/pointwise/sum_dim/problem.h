@@ -2,9 +2,10 @@
 // output.
 #pragma once
 
-#include <kbest/context.h>
 #include <kbest/dtype.h>
 #include <kbest/loop.h>
+
+#include "core/stages.h"
 
 namespace kbest::sum_dim {
 
@@ -20,10 +21,8 @@ struct Addition {
 void AddOnCpu(const detail::Loop& loop, const Addition& addition);
 void AddOnGpu(const detail::Loop& loop, const Addition& addition, CUstream_st* stream);
 
-// The device is current.
-inline void Add(const detail::Loop& loop, const Addition& addition, int devID, const Stream& stream) {
-    if (devID < 0) return AddOnCpu(loop, addition);
-    if constexpr (KBEST_WITH_CUDA) AddOnGpu(loop, addition, stream.HandleFor(devID));
+inline void Add(const core::Stages& stages, const detail::Loop& loop, const Addition& addition) {
+    stages.Do([&] { AddOnCpu(loop, addition); }, [&] { AddOnGpu(loop, addition, stages.GpuStream()); });
 }
 
 }  // namespace kbest::sum_dim

@@ -1,10 +1,8 @@
 // SumDim's front.
-#include <kbest/devices.h>
 #include <kbest/sum_dim.h>
 #include <kbest/tensor_copy.h>
-#include <kbest/trace.h>
 
-#include "core/check.h"
+#include "core/arguments.h"
 #include "pointwise/sum_dim/problem.h"
 
 namespace kbest {
@@ -28,15 +26,10 @@ std::int64_t VectorStride(const XTensor& b) {
 }  // namespace
 
 void _SumDim(const XTensor* a, const XTensor* b, XTensor* c, int n, const SumDimOptions& options) {
-    const TraceRange range(kOperator);
-    const core::Named input{a, "the input"};
+    core::Arguments arguments(kOperator, {a, "the input"}, options.context, core::kRealTypes);
     const core::Named vector{b, "the vector"};
-    core::CheckReadable(kOperator, input);
-    core::CheckFloatType(kOperator, input, true);
-    core::CheckContext(kOperator, options.context, input);
-    core::CheckReadable(kOperator, vector);
-    core::CheckSameDevice(kOperator, vector, input);
-    core::CheckSameType(kOperator, vector, input);
+    arguments.Read(vector);
+    core::CheckSameType(kOperator, vector, arguments.First());
     const Shape shape = a->GetShape();
     const int dim = NormalizeDim(kOperator, n, shape);
     if (b->unitNum != shape[dim]) {
@@ -44,19 +37,18 @@ void _SumDim(const XTensor* a, const XTensor* b, XTensor* c, int n, const SumDim
                    shape.ToString(), " needs ", shape[dim], " elements");
     }
     const std::int64_t vectorStride = b->unitNum > 0 ? VectorStride(*b) : 0;
-    core::PrepareOutput(kOperator, c, shape, input, options.context);
-    if (!core::IsSameView(*c, *a)) core::CheckApart(kOperator, {c, core::kOutputName}, input);
-    core::CheckApart(kOperator, {c, core::kOutputName}, vector);
+    arguments.OutputLikeFirst(core::NewIfEmpty(c), core::kOutputName, shape, a);
     if (c->unitNum == 0) return;
-    if (options.beta == 0) return CopyValues(*a, *c, options.context);
 
     detail::Loop loop;
     for (int axis = 0; axis < a->order; ++axis)
         loop.Add(shape[axis], {a->strides[axis], axis == dim ? vectorStride : 0, c->strides[axis]});
     loop.Fuse();
-    const DeviceGuard guard(a->devID);
-    sum_dim::Add(loop, {a->dataType, a->data, b->data, c->data, options.beta}, a->devID,
-                 options.context.stream);
+    core::Stages::Run(arguments, [&](const core::Stages& stages) {
+        if (options.beta != 0)
+            return sum_dim::Add(stages, loop, {a->dataType, a->data, b->data, c->data, options.beta});
+        if (stages.IsRunning()) CopyValues(*a, *c, options.context);
+    });
 }
 
 void SumDim(InputTensor a, InputTensor b, OutputTensor c, int n, const SumDimOptions& options) {

@@ -76,19 +76,26 @@ __device__ void SortGrain(Item<K>* items, unsigned first, unsigned count) {
     }
 }
 
-// A merge sort of items[0, count), which a barrier has made visible. Returns the buffer that holds the
-// result.
+// A thread's part in one list of a block: it takes the items, and the grains, lane, lane + lanes, ...
+struct Share {
+    unsigned lane;
+    unsigned lanes;
+    unsigned count;  // the list's items, or 0 for a thread with no list
+};
+
+// A merge sort of items[0, length), which a barrier has made visible. Returns the buffer that holds the
+// result. A block may sort several lists at once, but they have one length, as the barriers need.
 template <class K>
-__device__ Item<K>* BlockSort(Item<K>* items, Item<K>* spare, unsigned count) {
-    const unsigned grains = CeilDiv<unsigned>(count, kSortGrain);
-    for (unsigned grain = threadIdx.x; grain < grains; grain += blockDim.x)
-        SortGrain(items, grain * kSortGrain, count);
+__device__ Item<K>* BlockSort(Item<K>* items, Item<K>* spare, unsigned length, Share share) {
+    const unsigned grains = CeilDiv<unsigned>(share.count, kSortGrain);
+    for (unsigned grain = share.lane; grain < grains; grain += share.lanes)
+        SortGrain(items, grain * kSortGrain, length);
     __syncthreads();
-    for (unsigned run = 1; run < grains; run *= 2) {
-        for (unsigned grain = threadIdx.x; grain < grains; grain += blockDim.x) {
+    for (unsigned run = 1; run * kSortGrain < length; run *= 2) {
+        for (unsigned grain = share.lane; grain < grains; grain += share.lanes) {
             const unsigned begin = (grain & ~(2 * run - 1)) * kSortGrain;
-            MergeGrain(items, begin, min(begin + run * kSortGrain, count),
-                       min(begin + 2 * run * kSortGrain, count), grain * kSortGrain, spare);
+            MergeGrain(items, begin, min(begin + run * kSortGrain, length),
+                       min(begin + 2 * run * kSortGrain, length), grain * kSortGrain, spare);
         }
         __syncthreads();
         Item<K>* const merged = spare;
@@ -96,6 +103,12 @@ __device__ Item<K>* BlockSort(Item<K>* items, Item<K>* spare, unsigned count) {
         items = merged;
     }
     return items;
+}
+
+// One list, by the whole block.
+template <class K>
+__device__ Item<K>* BlockSort(Item<K>* items, Item<K>* spare, unsigned length) {
+    return BlockSort(items, spare, length, {threadIdx.x, blockDim.x, length});
 }
 
 }  // namespace kbest::select

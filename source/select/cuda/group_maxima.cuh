@@ -55,8 +55,9 @@ private:
                                      unsigned first, bool isLargest) const {
 #pragma unroll
         for (int i = 0; i < kMaximaLoads; ++i) {
-            keys[i] =
-                row.IsWhole(first + i * kWarpSize) ? BestKey(loaded[i], {isLargest, ranking.isUnsigned}) : 0;
+            keys[i] = row.IsWhole(first + i * kWarpSize)
+                          ? BestKey(loaded[i], {isLargest, false, ranking.flips})
+                          : 0;
         }
     }
 

@@ -12,13 +12,7 @@ namespace {
 using select::Bits;
 using select::ItemOf;
 using select::kSortGrain;
-
-// A thread's part in one row: it takes the items, and the grains, lane, lane + lanes, ...
-struct Share {
-    unsigned lane;
-    unsigned lanes;
-    unsigned count;  // the row's items; 0 past the last row
-};
+using select::Share;
 
 template <class T>
 __device__ void Load(const Row& input, bool descending, Share share, ItemOf<T>* items) {
@@ -36,28 +30,6 @@ __device__ void Load(const Row& input, bool descending, Share share, ItemOf<T>* 
         }
     }
     __syncthreads();
-}
-
-// Returns the buffer that holds the result. `length` is the same for the whole block, as the barriers need.
-template <class Item>
-__device__ Item* MergeSort(Item* items, Item* spare, unsigned length, Share share) {
-    const unsigned step = share.lanes * kSortGrain;
-    for (unsigned first = share.lane * kSortGrain; first < share.count; first += step)
-        select::SortGrain(items, first, length);
-    __syncthreads();
-    for (unsigned run = 1; run * kSortGrain < length; run *= 2) {
-        for (unsigned grain = share.lane; grain * kSortGrain < share.count; grain += share.lanes) {
-            const unsigned begin = (grain & ~(2 * run - 1)) * kSortGrain;
-            const unsigned middle = min(begin + run * kSortGrain, length);
-            const unsigned end = min(middle + run * kSortGrain, length);
-            select::MergeGrain(items, begin, middle, end, grain * kSortGrain, spare);
-        }
-        __syncthreads();
-        Item* const merged = spare;
-        spare = items;
-        items = merged;
-    }
-    return items;
 }
 
 // Puts each item's bits in the place of its key. After the barrier nobody reads the input, so it may be the
@@ -94,7 +66,7 @@ __global__ void __launch_bounds__(BlockPlan::kMaxThreads)
 
     const Row input = problem.input[row];
     Load<T>(input, problem.descending, share, items);
-    items = MergeSort(items, spare, length, share);
+    items = select::BlockSort(items, spare, length, share);
     RestoreValues<T>(input, problem.descending, share, items);
     Store<T>(items, share, problem.values[row], problem.index[row]);
 }

@@ -1,6 +1,8 @@
 // How a CPU plan divides the rows and its scratch. The planner and the runner both read it.
 #pragma once
 
+#include <kbest/scratch_layout.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
@@ -24,21 +26,20 @@ constexpr std::int64_t kMaxLaneSteps = 512;
 constexpr std::int64_t kMinLaneRows = 8;
 
 inline bool SuitsLanes(const Problem& problem) {
-    return problem.n * KeySize(problem.dataType) <= kMaxLaneRowBytes &&
-           problem.n * problem.k <= kMaxLaneSteps && problem.lengths == nullptr &&
-           std::max(problem.outer, problem.inner) >= kMinLaneRows;
+    return problem.N() * KeySize(problem.input.type) <= kMaxLaneRowBytes &&
+           problem.N() * problem.K() <= kMaxLaneSteps && !problem.lengths.IsPresent() &&
+           std::max(problem.input.outer, problem.input.inner) >= kMinLaneRows;
 }
 
 // The same problem, with `inner` as the axis that tiles run along: that where rows lie closest together,
 // unless it is too short to fill the lanes.
 inline Problem Oriented(Problem problem) {
-    const bool outerIsNearer = std::abs(problem.inputStrides.outer) < std::abs(problem.inputStrides.inner);
+    const bool outerIsNearer = std::abs(problem.input.strides.outer) < std::abs(problem.input.strides.inner);
     const std::int64_t enough = SuitsLanes(problem) ? kMinLaneRows : 2;
-    if (problem.inner < enough || (problem.outer >= enough && outerIsNearer)) {
-        std::swap(problem.outer, problem.inner);
-        for (Strides* strides :
-             {&problem.inputStrides, &problem.valueStrides, &problem.indexStrides, &problem.lengthStrides}) {
-            std::swap(strides->outer, strides->inner);
+    if (problem.input.inner < enough || (problem.input.outer >= enough && outerIsNearer)) {
+        for (Table* table : {&problem.input, &problem.values, &problem.index, &problem.lengths}) {
+            std::swap(table->outer, table->inner);
+            std::swap(table->strides.outer, table->strides.inner);
         }
     }
     return problem;
@@ -55,11 +56,11 @@ constexpr std::int64_t ArrayBytes(std::int64_t count, std::int64_t size) {
 // A list of candidates is an array of keys and then one of positions.
 struct CpuLayout {
     CpuLayout(const Problem& problem, const CpuPlan& plan) {
-        const std::int64_t keySize = KeySize(problem.dataType);
-        const std::int64_t itemSize = UnitSize(problem.dataType);
+        const std::int64_t keySize = KeySize(problem.input.type);
+        const std::int64_t itemSize = UnitSize(problem.input.type);
         const bool split = plan.pieces > 1;
-        const std::int64_t merged = split ? plan.pieces * problem.k : 0;
-        const std::int64_t rows = split ? problem.outer * problem.inner : 0;
+        const std::int64_t merged = split ? plan.pieces * problem.K() : 0;
+        const std::int64_t rows = split ? problem.input.RowCount() : 0;
         // Rows in lanes share one list; the rows of any other tile have one each.
         const std::int64_t lists = plan.inLanes ? 1 : plan.tileRows;
         listArray = ArrayBytes(plan.capacity * (plan.inLanes ? plan.tileRows : 1), keySize);
@@ -67,14 +68,19 @@ struct CpuLayout {
         mergeArray = ArrayBytes(merged, keySize);
         tilePitch = plan.tileItems > 0 ? ArrayBytes(plan.tileItems, itemSize) : 0;
 
-        groupList = lists * 2 * listArray;
-        maxima = groupList + 2 * groupArray;
-        work = maxima + ArrayBytes(plan.groups, itemSize);
-        tile = work + 2 * std::max({listArray, groupArray, mergeArray});
-        threadBytes = tile + plan.tileRows * tilePitch;
-        mergeLists = plan.threads * threadBytes;
-        arrivals = mergeLists + rows * 2 * mergeArray;
-        totalBytes = arrivals + rows * std::int64_t{sizeof(int)};
+        detail::ScratchLayout layout;
+        const auto add = [&](std::int64_t bytes) {
+            return static_cast<std::int64_t>(layout.Add(bytes, select::cpu::kVectorBytes));
+        };
+        add(lists * 2 * listArray);
+        groupList = add(2 * groupArray);
+        maxima = add(ArrayBytes(plan.groups, itemSize));
+        work = add(2 * std::max({listArray, groupArray, mergeArray}));
+        tile = add(plan.tileRows * tilePitch);
+        threadBytes = add((plan.threads - 1) * static_cast<std::int64_t>(layout.Bytes()));
+        mergeLists = add(rows * 2 * mergeArray);
+        arrivals = add(rows * std::int64_t{sizeof(int)});
+        totalBytes = static_cast<std::int64_t>(layout.Bytes());
     }
 
     std::int64_t listArray, groupArray, mergeArray, tilePitch;

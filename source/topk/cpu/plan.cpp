@@ -30,12 +30,12 @@ constexpr std::int64_t kScratchAllowance = 4096 * kKiB;
 
 // Sizes are doubles where a zero stride lets them pass 2^63.
 double Rows(const Problem& problem) {
-    return static_cast<double>(problem.outer) * static_cast<double>(problem.inner);
+    return static_cast<double>(problem.input.outer) * static_cast<double>(problem.input.inner);
 }
 
 int UsefulThreads(const Problem& problem, int maxThreads) {
     const std::int64_t rowCost =
-        problem.n * UnitSize(problem.dataType) + kRowCostBytes + problem.k * kWinnerCostBytes;
+        problem.N() * UnitSize(problem.input.type) + kRowCostBytes + problem.K() * kWinnerCostBytes;
     const double useful = Rows(problem) * static_cast<double>(rowCost) / kMinThreadBytes;
     return static_cast<int>(std::clamp<double>(useful, 1, std::max(1, maxThreads)));
 }
@@ -45,21 +45,22 @@ std::int64_t ListCapacity(TopKAlgorithm family, std::int64_t k) {
 }
 
 std::int64_t TileRows(const Problem& problem, TopKAlgorithm family, int threads) {
-    if (problem.inputStrides.along == 1) return 1;
+    if (problem.input.strides.along == 1) return 1;
     const std::int64_t listBytes =
-        2 * KeySize(problem.dataType) * std::min(problem.n, ListCapacity(family, problem.k));
-    std::int64_t rows = std::min(kMaxTileRows, kTileWidthBytes / UnitSize(problem.dataType));
+        2 * KeySize(problem.input.type) * std::min(problem.N(), ListCapacity(family, problem.K()));
+    std::int64_t rows = std::min(kMaxTileRows, kTileWidthBytes / UnitSize(problem.input.type));
     while (rows > 1 && rows * listBytes > kMaxTileListBytes) rows /= 2;
     // Narrower tiles give more threads work, where rows are too short to split.
-    const bool canSplit = problem.n >= threads * kMinPieceItemsPerWinner * problem.k;
-    while (rows > 1 && !canSplit && problem.outer * CeilDiv(problem.inner, rows) < threads) rows /= 2;
-    return std::min(rows, problem.inner);
+    const bool canSplit = problem.N() >= threads * kMinPieceItemsPerWinner * problem.K();
+    while (rows > 1 && !canSplit && problem.input.outer * CeilDiv(problem.input.inner, rows) < threads)
+        rows /= 2;
+    return std::min(rows, problem.input.inner);
 }
 
 // Rows stay whole if that keeps the threads busy for 7/8 of the time. Otherwise they get the fewest pieces
 // that make it 31/32, or the best number that their length allows.
 std::int64_t Pieces(const Problem& problem, std::int64_t tiles, std::int64_t threads) {
-    const std::int64_t most = std::min(threads, problem.n / (kMinPieceItemsPerWinner * problem.k));
+    const std::int64_t most = std::min(threads, problem.N() / (kMinPieceItemsPerWinner * problem.K()));
     const auto rounds = [&](std::int64_t pieces) { return CeilDiv(tiles * pieces, threads); };
     if (8 * tiles >= 7 * rounds(1) * threads) return 1;
     std::int64_t best = 1;
@@ -74,30 +75,30 @@ CpuPlan PlanLanes(const Problem& problem, int threads) {
     CpuPlan plan{.algorithm = TopKAlgorithm::Heap,
                  .threads = threads,
                  .inLanes = true,
-                 .capacity = problem.k,
+                 .capacity = problem.K(),
                  .tileRows = select::cpu::kLaneRows,
-                 .tileItems = problem.n};
+                 .tileItems = problem.N()};
     plan.scratchBytes = CpuLayout(problem, plan).totalBytes;
     return plan;
 }
 
 CpuPlan PlanFor(const Problem& problem, TopKAlgorithm family, int threads, std::int64_t tileRows) {
     if (family == TopKAlgorithm::Heap && SuitsLanes(problem)) return PlanLanes(problem, threads);
-    const int itemSize = UnitSize(problem.dataType);
-    const std::int64_t tiles = problem.outer * CeilDiv(problem.inner, tileRows);
+    const int itemSize = UnitSize(problem.input.type);
+    const std::int64_t tiles = problem.input.outer * CeilDiv(problem.input.inner, tileRows);
     CpuPlan plan{.algorithm = family, .tileRows = tileRows};
     plan.pieces = Pieces(problem, tiles, threads);
     plan.threads = static_cast<int>(std::min<std::int64_t>(threads, tiles * plan.pieces));
 
-    const std::int64_t pieceItems = CeilDiv(problem.n, plan.pieces);
-    plan.capacity = std::min(pieceItems, ListCapacity(family, problem.k));
-    if (problem.inputStrides.along != 1) {
+    const std::int64_t pieceItems = CeilDiv(problem.N(), plan.pieces);
+    plan.capacity = std::min(pieceItems, ListCapacity(family, problem.K()));
+    if (problem.input.strides.along != 1) {
         plan.tileItems = std::min(pieceItems, kTileBytes / itemSize / tileRows);
     }
     const std::int64_t fed = plan.tileItems > 0 ? plan.tileItems : pieceItems;
-    const std::int64_t groupItems = select::cpu::GroupItems(fed, problem.k, itemSize);
+    const std::int64_t groupItems = select::cpu::GroupItems(fed, problem.K(), itemSize);
     if (family == TopKAlgorithm::Heap && groupItems > 0) {
-        plan.groups = std::min(CeilDiv(fed, groupItems), std::max(kMinGroups, 16 * problem.k));
+        plan.groups = std::min(CeilDiv(fed, groupItems), std::max(kMinGroups, 16 * problem.K()));
     }
     plan.scratchBytes = CpuLayout(problem, plan).totalBytes;
     return plan;
@@ -127,7 +128,7 @@ void Describe(CpuPlan& plan, bool forced) {
 CpuPlan PlanCpu(const Problem& anyProblem, TopKAlgorithm algorithm, int maxThreads) {
     const Problem problem = Oriented(anyProblem);
     const bool forced = algorithm != TopKAlgorithm::Auto;
-    const bool onlySorts = problem.k == problem.n && problem.sorted && !SuitsLanes(problem);
+    const bool onlySorts = problem.K() == problem.N() && problem.sorted && !SuitsLanes(problem);
     if (!forced) algorithm = onlySorts ? TopKAlgorithm::Sort : TopKAlgorithm::Heap;
 
     int threads = UsefulThreads(problem, maxThreads);
@@ -135,8 +136,10 @@ CpuPlan PlanCpu(const Problem& anyProblem, TopKAlgorithm algorithm, int maxThrea
     CpuPlan plan = PlanFor(problem, algorithm, threads, tileRows);
 
     const double scratchLimit =
-        Rows(problem) * static_cast<double>(problem.n * UnitSize(problem.dataType)) / 8 + kScratchAllowance;
-    while (problem.k <= kMaxFrugalK && static_cast<double>(plan.scratchBytes) > scratchLimit && threads > 1) {
+        Rows(problem) * static_cast<double>(problem.N() * UnitSize(problem.input.type)) / 8 +
+        kScratchAllowance;
+    while (problem.K() <= kMaxFrugalK && static_cast<double>(plan.scratchBytes) > scratchLimit &&
+           threads > 1) {
         if (tileRows > 4) {
             tileRows /= 2;
         } else {

@@ -11,9 +11,10 @@ using select::cpu::KeyFor;
 
 // Stores make(row, entry) in each winner's slot, and the filler in the others.
 template <class Word, class Key, class Make>
-void WriteSlots(void* data, const Strides strides, RowID first, std::int64_t k, const Winners<Key> winners,
-                Word filler, Make make) {
-    Word* slots = static_cast<Word*>(data) + RowOffset(strides, first);
+void WriteSlots(const Table& table, RowID first, std::int64_t k, const Winners<Key> winners, Word filler,
+                Make make) {
+    const Strides strides = table.strides;
+    Word* slots = table(first.outer, first.inner).Address<Word>();
     const auto store = [=](std::int64_t r, std::int64_t i, Word word) {
         std::memcpy(slots + r * strides.inner + i * strides.along, &word, sizeof word);
     };
@@ -42,34 +43,27 @@ void WriteRows(const Problem& problem, RowID first, const Winners<KeyFor<T>>& wi
         const auto key = select::cpu::ToOrderKey<T>(keys[entry]);
         if (!select::IsAmbiguous<T>(key, ranking)) [[likely]]
             return select::FromKey<T>(key, ranking);
-        const std::int64_t at = RowOffset(problem.inputStrides, {first.outer, first.inner + r}) +
-                                positions[entry] * problem.inputStrides.along;
+        const core::Row row = problem.input(first.outer, first.inner + r);
         select::Bits<T> bits = 0;
-        std::memcpy(&bits, static_cast<const T*>(problem.input) + at, sizeof bits);
+        std::memcpy(&bits, row.Address<T>(positions[entry]), sizeof bits);
         return bits;
     };
-    WriteSlots(problem.values, problem.valueStrides, first, problem.k, winners,
-               select::WorstValue<T>(ranking), value);
+    WriteSlots(problem.values, first, problem.K(), winners, select::WorstValue<T>(ranking), value);
 
-    if (problem.index == nullptr) return;
+    if (!problem.index.IsPresent()) return;
     const auto position = [=](std::int64_t /*r*/, std::int64_t entry) { return positions[entry]; };
-    if (problem.indexIs64) {
-        WriteSlots<std::int64_t>(problem.index, problem.indexStrides, first, problem.k, winners, -1,
-                                 position);
+    if (problem.index.type == X_INT64) {
+        WriteSlots<std::int64_t>(problem.index, first, problem.K(), winners, -1, position);
     } else {
-        WriteSlots<std::int32_t>(problem.index, problem.indexStrides, first, problem.k, winners, -1,
-                                 position);
+        WriteSlots<std::int32_t>(problem.index, first, problem.K(), winners, -1, position);
     }
 }
 
 }  // namespace
 
 std::int64_t RowLength(const Problem& problem, RowID row) {
-    if (problem.lengths == nullptr) return problem.n;
-    const std::int64_t at = RowOffset(problem.lengthStrides, row);
-    const std::int64_t given = problem.lengthsAre64 ? static_cast<const std::int64_t*>(problem.lengths)[at]
-                                                    : static_cast<const std::int32_t*>(problem.lengths)[at];
-    return std::clamp<std::int64_t>(given, 0, problem.n);
+    if (!problem.lengths.IsPresent()) return problem.N();
+    return std::clamp<std::int64_t>(problem.lengths(row.outer, row.inner).Index(), 0, problem.N());
 }
 
 template <class Key>

@@ -13,11 +13,6 @@ struct RowID {
     std::int64_t inner;
 };
 
-// In elements, from the data pointer to the row's first item.
-constexpr std::int64_t RowOffset(const Strides& strides, RowID row) {
-    return row.outer * strides.outer + row.inner * strides.inner;
-}
-
 // Clamped to [0, n].
 std::int64_t RowLength(const Problem& problem, RowID row);
 

@@ -35,15 +35,15 @@ public:
           scratch_(scratch),
           own_(scratch + thread * layout_.threadBytes),
 
-          selector_(kernels, plan.algorithm, {problem.k, plan.capacity, plan.groups},
+          selector_(kernels, plan.algorithm, {problem.K(), plan.capacity, plan.groups},
                     ListAt<Key>(own_ + layout_.groupList, layout_.groupArray), own_ + layout_.maxima,
                     reinterpret_cast<Key*>(own_ + layout_.work)),
-          writeRows_(ChooseRowWriter<Key>(problem.dataType)),
-          pieceItems_(CeilDiv(problem.n, plan.pieces)) {}
+          writeRows_(ChooseRowWriter<Key>(problem.input.type)),
+          pieceItems_(CeilDiv(problem.N(), plan.pieces)) {}
 
     void DoShare(std::int64_t thread, std::int64_t threads) {
-        const std::int64_t tilesAcross = CeilDiv(problem_.inner, plan_.tileRows);
-        const std::int64_t tasks = problem_.outer * tilesAcross * plan_.pieces;
+        const std::int64_t tilesAcross = CeilDiv(problem_.input.inner, plan_.tileRows);
+        const std::int64_t tasks = problem_.input.outer * tilesAcross * plan_.pieces;
         const auto shareStart = [&](std::int64_t t) {
             return tasks / threads * t + std::min(t, tasks % threads);
         };
@@ -62,15 +62,13 @@ public:
             if (++piece < plan_.pieces) continue;
             piece = 0;
             row.inner += plan_.tileRows;
-            if (row.inner >= problem_.inner) row = {row.outer + 1, 0};
+            if (row.inner >= problem_.input.inner) row = {row.outer + 1, 0};
         }
     }
 
 private:
     const std::byte* ItemAt(RowID row, std::int64_t i) const {
-        return static_cast<const std::byte*>(problem_.input) +
-               (RowOffset(problem_.inputStrides, row) + i * problem_.inputStrides.along) *
-                   kernels_.format.size;
+        return static_cast<const std::byte*>(problem_.input(row.outer, row.inner).Bytes(i));
     }
 
     RowState<Key> NewRow(std::int64_t list) const {
@@ -89,19 +87,19 @@ private:
 
     // Adds a piece's best to its row's. The last piece to arrive gets them all in `list`, so no thread waits.
     bool Merge(RowID row, std::int64_t piece, Candidates<Key>& list) const {
-        const std::int64_t number = row.outer * problem_.inner + row.inner;
+        const std::int64_t number = row.outer * problem_.input.inner + row.inner;
         const Candidates<Key> best = selector_.Finish(list, false);
         list =
             ListAt<Key>(scratch_ + layout_.mergeLists + number * 2 * layout_.mergeArray, layout_.mergeArray);
-        std::copy_n(best.keys, best.count, list.keys + piece * problem_.k);
-        std::copy_n(best.positions, best.count, list.positions + piece * problem_.k);
+        std::copy_n(best.keys, best.count, list.keys + piece * problem_.K());
+        std::copy_n(best.positions, best.count, list.positions + piece * problem_.K());
 
         const std::atomic_ref<int> arrivals(reinterpret_cast<int*>(scratch_ + layout_.arrivals)[number]);
         if (arrivals.fetch_add(1, std::memory_order_acq_rel) + 1 < plan_.pieces) return false;
         select::CountPath(select::Path::CpuPiecesMerged);
         // Only the piece in which a row ends has fewer than k, and none follows it: the list has no gaps.
         const std::int64_t length = RowLength(problem_, row);
-        list.count = length / pieceItems_ * problem_.k + std::min(length % pieceItems_, problem_.k);
+        list.count = length / pieceItems_ * problem_.K() + std::min(length % pieceItems_, problem_.K());
         return true;
     }
 
@@ -115,19 +113,19 @@ private:
 
     void SelectInLanes(RowID first) const {
         using select::cpu::kLaneRows;
-        const std::int64_t rows = std::min(kLaneRows, problem_.inner - first.inner);
+        const std::int64_t rows = std::min(kLaneRows, problem_.input.inner - first.inner);
         std::byte* tile = own_ + layout_.tile;
         // With the axes exchanged, the tile's lines are the rows' items.
-        kernels_.gatherTile(ItemAt(first, 0), problem_.inputStrides.inner, problem_.inputStrides.along, rows,
-                            problem_.n, tile, kLaneRows);
+        kernels_.gatherTile(ItemAt(first, 0), problem_.input.strides.inner, problem_.input.strides.along,
+                            rows, problem_.N(), tile, kLaneRows);
         Candidates<Key> list = NewRow(0).list;
-        list.count = problem_.k;
-        kernels_.selectInLanes(kernels_.format, tile, rows, problem_.n, problem_.k, list);
+        list.count = problem_.K();
+        kernels_.selectInLanes(kernels_.format, tile, rows, problem_.N(), problem_.K(), list);
         writeRows_(problem_, first, {list, rows, kLaneRows});
     }
 
     void SelectTile(RowID first, std::int64_t piece) {
-        const std::int64_t rows = std::min(plan_.tileRows, problem_.inner - first.inner);
+        const std::int64_t rows = std::min(plan_.tileRows, problem_.input.inner - first.inner);
 
         std::array<std::int64_t, kMaxTileRows> ends;
         std::int64_t end = 0;
@@ -140,8 +138,8 @@ private:
         std::byte* tile = own_ + layout_.tile;
         for (std::int64_t begin = piece * pieceItems_; begin < end; begin += plan_.tileItems) {
             const std::int64_t stop = std::min(end, begin + plan_.tileItems);
-            kernels_.gatherTile(ItemAt(first, begin), problem_.inputStrides.along,
-                                problem_.inputStrides.inner, stop - begin, rows, tile,
+            kernels_.gatherTile(ItemAt(first, begin), problem_.input.strides.along,
+                                problem_.input.strides.inner, stop - begin, rows, tile,
                                 layout_.tilePitch / kernels_.format.size);
             for (std::int64_t r = 0; r < rows; ++r) {
                 const std::int64_t count = std::min(stop, ends[r]) - begin;
@@ -152,7 +150,7 @@ private:
     }
 
     void DeliverTile(RowID first, std::int64_t piece, std::int64_t rows) const {
-        if (plan_.pieces > 1 || problem_.lengths != nullptr || problem_.valueStrides.along == 1) {
+        if (plan_.pieces > 1 || problem_.lengths.IsPresent() || problem_.values.strides.along == 1) {
             for (std::int64_t r = 0; r < rows; ++r)
                 Deliver({first.outer, first.inner + r}, piece, states_[r].list);
             return;
@@ -165,7 +163,7 @@ private:
             std::copy_n(best.keys, best.count, list.keys);
             std::copy_n(best.positions, best.count, list.positions);
         }
-        const Candidates<Key> lists{states_[0].list.keys, states_[0].list.positions, problem_.k};
+        const Candidates<Key> lists{states_[0].list.keys, states_[0].list.positions, problem_.K()};
         writeRows_(problem_, first, {lists, rows, 1, 2 * layout_.listArray / std::int64_t{sizeof(Key)}});
     }
 
@@ -184,7 +182,7 @@ private:
 template <class Key>
 void Run(const Problem& problem, const CpuPlan& plan, std::byte* scratch) {
     const auto kernels =
-        select::cpu::ChooseKernels<Key>(select::cpu::FormatOf(problem.dataType, problem.largest));
+        select::cpu::ChooseKernels<Key>(select::cpu::FormatOf(problem.input.type, problem.largest));
     const CpuLayout layout(problem, plan);
     std::fill(scratch + layout.arrivals, scratch + layout.totalBytes, std::byte{0});
     core::InParallel(plan.threads, [&](core::TeamMember member) {
@@ -195,7 +193,7 @@ void Run(const Problem& problem, const CpuPlan& plan, std::byte* scratch) {
 }  // namespace
 
 void RunCpu(const Problem& problem, const CpuPlan& plan, void* scratch) {
-    const auto run = KeySize(problem.dataType) == 8 ? Run<std::int64_t> : Run<std::int32_t>;
+    const auto run = KeySize(problem.input.type) == 8 ? Run<std::int64_t> : Run<std::int32_t>;
     run(Oriented(problem), plan, static_cast<std::byte*>(scratch));
 }
 

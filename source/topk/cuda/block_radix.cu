@@ -38,7 +38,7 @@ public:
         const Row<T> row = Level(input, below);
         const int groupShift = plan_.pyramid.maxima[below].groupShift;
         const LeaderArray<Bits<T>> summit(plan_.secondBuffer.Data<Bits<T>>(), plan_.arrivals.Data());
-        const GroupMaxima<T, LeaderArray<Bits<T>>> maxima{row, groupShift, batch_.problem.Ranking(), summit};
+        const GroupMaxima<T, LeaderArray<Bits<T>>> maxima{row, groupShift, batch_.ranking, summit};
         const unsigned tiles = CeilDiv(row.Vectors(), maxima.kTileVectors);
         const unsigned warps = Cluster::Size() * (blockDim.x / kWarpSize);
         for (unsigned tile = WarpId() * Cluster::Size() + Cluster::Rank(); tile < tiles; tile += warps) {
@@ -50,7 +50,7 @@ public:
     // Walks from the top level to the input. The candidates of each level are the groups to read in the next.
     __device__ void Descend(const Row<T>& input, unsigned k) {
         int level = plan_.pyramid.levels + (plan_.hasSummit ? 1 : 0);
-        RowSource<T> source = RowSource<T>::Whole(Level(input, level), batch_.problem.Ranking());
+        RowSource<T> source = RowSource<T>::Whole(Level(input, level), batch_.ranking);
         if (level == 0) source.Prefetch();
         window_ = selector_.Bound(source, k);
         bestKey_ = window_.bestKey;
@@ -61,8 +61,7 @@ public:
             if (level == 0) return;
 
             const int shift = plan_.pyramid.maxima[--level].groupShift;
-            source =
-                RowSource<T>::Listed(Level(input, level), batch_.problem.Ranking(), items_, count_, shift);
+            source = RowSource<T>::Listed(Level(input, level), batch_.ranking, items_, count_, shift);
             source.Prefetch();
             window_ = window_.Below(bestKey_, GroupBits<T>(shift), source.row.head, source.row.length);
             isTight = true;
@@ -71,7 +70,7 @@ public:
 
     // Writes the best k of the candidates.
     __device__ void Finish(unsigned k, unsigned length) {
-        const RowOutput<T> output{batch_.problem, *plan_.places.Data<OutputPlaces<T>>()};
+        const RowOutput<T> output{batch_, *plan_.places.Data<OutputPlaces<T>>()};
         const auto write = [&](unsigned rank, const Item& item) { output.Write(rank, item); };
         const bool sorted = batch_.problem.sorted;
         unsigned written = 0;
@@ -87,7 +86,7 @@ public:
                 items_ = BlockSort(items_, spare_, count_);
             }
         }
-        output.WriteAll(items_, k - written, written, static_cast<unsigned>(batch_.problem.k));
+        output.WriteAll(items_, k - written, written, static_cast<unsigned>(batch_.problem.K()));
     }
 
 private:
@@ -208,7 +207,7 @@ __global__ void __launch_bounds__(1024)
 }  // namespace
 
 void LaunchBlockRadix(const Batch& batch, const BlockRadixPlan& plan, CUstream_st* stream) {
-    DispatchKeyType(batch.problem.dataType, [&]<class T>(std::type_identity<T>) {
+    DispatchKeyType(batch.problem.input.type, [&]<class T>(std::type_identity<T>) {
         Launch<BlockRadixKernel<T>>("TopK: block radix select",
                                     {batch.rows, plan.threads, plan.sharedBytes, plan.clusterSize}, stream,
                                     batch, plan);

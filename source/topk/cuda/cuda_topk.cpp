@@ -30,7 +30,7 @@ struct RunBatch {
 }  // namespace
 
 void RunCuda(const Problem& problem, const CudaPlan& plan, void* scratch, CUstream_st* stream) {
-    const std::int64_t rows = problem.outer * problem.inner;
+    const std::int64_t rows = problem.input.RowCount();
     for (std::int64_t first = 0; first < rows; first += plan.batchRows) {
         const Batch batch{problem, first, std::min(plan.batchRows, rows - first),
                           static_cast<std::byte*>(scratch)};

@@ -68,7 +68,7 @@ struct Share {
     }
     __device__ ItemOf<T>* Items(int buffer) const {
         return reinterpret_cast<ItemOf<T>*>(batch.scratch + plan.itemsOffset[buffer]) +
-               rowNumber * batch.problem.k;
+               rowNumber * batch.problem.K();
     }
     __device__ Selector MakeSelector() const {
         return {plan.state.Data<typename Selector::State>(), plan.histogram.Data()};
@@ -87,10 +87,9 @@ struct Share {
     __device__ bool WritesResults() const { return level == 0 && !batch.problem.sorted; }
 
     __device__ RowSource<T> Source() const {
-        if (level == plan.pyramid.levels) return RowSource<T>::Whole(row, batch.problem.Ranking());
+        if (level == plan.pyramid.levels) return RowSource<T>::Whole(row, batch.ranking);
         const int groupShift = plan.pyramid.maxima[0].groupShift;
-        return RowSource<T>::Listed(row, batch.problem.Ranking(), Items(1), min(k, row.Groups(groupShift)),
-                                    groupShift);
+        return RowSource<T>::Listed(row, batch.ranking, Items(1), min(k, row.Groups(groupShift)), groupShift);
     }
 
     __device__ RowSource<T> Piece(RowSource<T> source, unsigned slots) const {
@@ -221,7 +220,7 @@ __global__ void __launch_bounds__(Plan::kCollectThreads)
                            share.Items(level)[state.collected + rank] = item;
                        }
                    });
-    if (share.WritesResults()) output.WriteAll(nullptr, 0, share.k, static_cast<unsigned>(batch.problem.k));
+    if (share.WritesResults()) output.WriteAll(nullptr, 0, share.k, static_cast<unsigned>(batch.problem.K()));
 }
 
 template <class T>
@@ -245,7 +244,7 @@ void LaunchLevel(const Batch& batch, const Plan& plan, int level, cudaStream_t s
 
 void LaunchGridRadix(const Batch& batch, const SegmentedSortPlan& plan, CUstream_st* stream) {
     for (int level = plan.pyramid.levels; level >= 0; --level) {
-        DispatchKeyType(batch.problem.dataType,
+        DispatchKeyType(batch.problem.input.type,
                         [&]<class T>(std::type_identity<T>) { LaunchLevel<T>(batch, plan, level, stream); });
     }
 }

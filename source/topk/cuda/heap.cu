@@ -212,7 +212,7 @@ template <class T>
 __global__ void __launch_bounds__(kMaxThreads, 2)
     HeapKernel(const __grid_constant__ Batch batch, const __grid_constant__ HeapPlan plan) {
     AwaitEarlierKernels();
-    const auto k = static_cast<unsigned>(batch.problem.k);
+    const auto k = static_cast<unsigned>(batch.problem.K());
     const unsigned rowNumber = (blockIdx.x << plan.rowShift) + threadIdx.x % (1U << plan.rowShift);
     const bool hasRow = rowNumber < batch.rows;
     const RowAccess<T> access(batch, hasRow ? rowNumber : 0);
@@ -220,13 +220,13 @@ __global__ void __launch_bounds__(kMaxThreads, 2)
     const unsigned first = threadIdx.x >> plan.rowShift;
     const unsigned stripes = blockDim.x >> plan.rowShift;
     const unsigned steps = hasRow && first < row.length ? CeilDiv(row.length - first, stripes) : 0;
-    const Stripe<T> stripe{row.data + first * row.stride, row.stride * stripes, first, stripes, steps,
-                           batch.problem.Ranking()};
+    const Stripe<T> stripe{
+        row.data + first * row.stride, row.stride * stripes, first, stripes, steps, batch.ranking};
 
     RowBound<Key<T>> rowBound(plan, k);
     ThreadHeap<Key<T>> heap(plan.heaps.Data<ItemOf<T>>(), threadIdx.x, k);
     heap.Clear();
-    Scan(stripe, CeilDiv(static_cast<unsigned>(batch.problem.n), stripes), plan, rowBound, heap);
+    Scan(stripe, CeilDiv(static_cast<unsigned>(batch.problem.N()), stripes), plan, rowBound, heap);
     AdmitNextKernel();
     MergeStripes(heap, rowBound.Exists() ? rowBound.Raise() : 0, plan, k);
     if (first != 0 || !hasRow) return;
@@ -239,7 +239,7 @@ __global__ void __launch_bounds__(kMaxThreads, 2)
 void LaunchHeap(const Batch& batch, const HeapPlan& plan, CUstream_st* stream) {
     const LaunchShape shape{CeilDiv(batch.rows, std::int64_t{1} << plan.rowShift), plan.threads,
                             plan.sharedBytes};
-    DispatchKeyType(batch.problem.dataType, [&]<class T>(std::type_identity<T>) {
+    DispatchKeyType(batch.problem.input.type, [&]<class T>(std::type_identity<T>) {
         Launch<HeapKernel<T>>("TopK: heaps", shape, stream, batch, plan);
     });
 }

@@ -17,6 +17,7 @@ struct Batch {
     std::int64_t firstRow = 0;
     std::int64_t rows = 0;
     std::byte* scratch = nullptr;
+    select::Ranking ranking = problem.Ranking();
 };
 
 void LaunchNetwork(const Batch& batch, const NetworkPlan& plan, CUstream_st* stream);

@@ -73,8 +73,7 @@ __global__ void __launch_bounds__(NetworkPlan::kThreads)
 
     NetworkItem<T> best[kKept] = {};
     if (firstRow + rowInBlock < batch.rows) {
-        SelectInLane(RowAccess<T>(batch, firstRow + rowInBlock).Input(), lane, lanes, batch.problem.Ranking(),
-                     best);
+        SelectInLane(RowAccess<T>(batch, firstRow + rowInBlock).Input(), lane, lanes, batch.ranking, best);
     }
     AdmitNextKernel();
     MergeLanes(lanes, best);
@@ -86,12 +85,12 @@ __global__ void __launch_bounds__(NetworkPlan::kThreads)
         for (int i = 0; i < kKept; ++i) results[rowInBlock * kPitch + i] = best[i];
     }
     __syncthreads();
-    const bool slotsAreNeighbours = batch.problem.inner == 1;
+    const bool slotsAreNeighbours = batch.problem.input.inner == 1;
     for (unsigned i = threadIdx.x; i < rows * kKept; i += NetworkPlan::kThreads) {
         const unsigned row = slotsAreNeighbours ? i / kKept : i & (rows - 1);
         const unsigned slot =
             slotsAreNeighbours ? i % kKept : i << plan.laneShift >> __popc(NetworkPlan::kThreads - 1);
-        if (slot < batch.problem.k && firstRow + row < batch.rows) {
+        if (slot < batch.problem.K() && firstRow + row < batch.rows) {
             RowAccess<T>(batch, firstRow + row).Output().Write(slot, results[row * kPitch + slot]);
         }
     }
@@ -111,7 +110,7 @@ void LaunchKept(const Batch& batch, const NetworkPlan& plan, cudaStream_t stream
 }  // namespace
 
 void LaunchNetwork(const Batch& batch, const NetworkPlan& plan, CUstream_st* stream) {
-    DispatchKeyType(batch.problem.dataType,
+    DispatchKeyType(batch.problem.input.type,
                     [&]<class T>(std::type_identity<T>) { LaunchKept<T>(batch, plan, stream); });
 }
 

@@ -21,48 +21,48 @@ CudaPlan Because(const char* reason, CudaPlan plan) {
 // bits pack, which halves the cost. Along a strided axis heaps win up to k = 4: 64 x 500 x 512 takes them 30
 // against 43 at k = 2, but 76 against 70 at k = 16.
 bool SuitsNetworks(const Problem& problem) {
-    if (problem.k > NetworkPlan::kMaxKept) return false;
+    if (problem.K() > NetworkPlan::kMaxKept) return false;
     const bool hasManyRows = Rows(problem) >= 512;
     if (IsStrided(problem) && hasManyRows) {
-        return problem.n <= 1024 && (problem.k > 4 || problem.n <= 32 || Rows(problem) < 8192);
+        return problem.N() <= 1024 && (problem.K() > 4 || problem.N() <= 32 || Rows(problem) < 8192);
     }
-    const bool isPacked = UnitSize(problem.dataType) <= 2;
-    return problem.n <= (problem.k <= 8 ? 900 : 512) * (isPacked && hasManyRows ? 2 : 1);
+    const bool isPacked = UnitSize(problem.input.type) <= 2;
+    return problem.N() <= (problem.K() <= 8 ? 900 : 512) * (isPacked && hasManyRows ? 2 : 1);
 }
 
 // Along a strided axis the radix kernel fetches a sector for every element that it reads again. Heaps read
 // once, but need many rows to fill the card, and slow down as k grows. For n = 4,096, k = 16, heaps take 130
 // against 213 on 16,384 rows, but 60 against 59 on 4,096.
 bool SuitsHeaps(const Problem& problem, const DeviceLimits& limits) {
-    if (!IsStrided(problem) || problem.k > MaxHeapK(problem.dataType, limits)) return false;
-    if (problem.n <= 1024 && problem.inner >= 8 && problem.k <= 64) return Rows(problem) >= 8192;
-    return problem.k <= 16 && Rows(problem) >= (problem.k <= 8 ? 4096 : 8192);
+    if (!IsStrided(problem) || problem.K() > MaxHeapK(problem.input.type, limits)) return false;
+    if (problem.N() <= 1024 && problem.input.inner >= 8 && problem.K() <= 64) return Rows(problem) >= 8192;
+    return problem.K() <= 16 && Rows(problem) >= (problem.K() <= 8 ? 4096 : 8192);
 }
 
 // The next two are rough fits of microseconds. At k = 8,192 a block takes 39 against 41 for 1 x 128,000, 61
 // against 51 for 1 x 10^6, and 161 against 261 for 64 x 10^6.
 double BlockRadixTime(const Problem& problem, const BlockRadixPlan& plan, const DeviceLimits& limits) {
-    auto visited = static_cast<double>(problem.n);
+    auto visited = static_cast<double>(problem.N());
     double gathered = 0;
     for (int level = 0; level < plan.pyramid.levels + (plan.hasSummit ? 1 : 0); ++level) {
         const int group = VectorWidth(problem) << plan.pyramid.maxima[level].groupShift;
         visited /= group;
-        gathered += static_cast<double>(problem.k) * group;
+        gathered += static_cast<double>(problem.K()) * group;
     }
     const double waves = std::ceil(static_cast<double>(Rows(problem)) / limits.multiprocessors);
     // The merge sort takes over when bins are crowded: by the many ties of a coarse type, or by float keys
     // that span zero, as half a row does.
-    const bool isCoarse = UnitSize(problem.dataType) == 1 || problem.dataType == X_BFLOAT16;
+    const bool isCoarse = UnitSize(problem.input.type) == 1 || problem.input.type == X_BFLOAT16;
     const double eachWinner =
-        problem.sorted ? (isCoarse || 2 * problem.k >= problem.n ? 4e-3 : 2e-3) : 0.4e-3;
-    return waves * (0.5e-3 * visited + 0.25e-3 * gathered + eachWinner * static_cast<double>(problem.k));
+        problem.sorted ? (isCoarse || 2 * problem.K() >= problem.N() ? 4e-3 : 2e-3) : 0.4e-3;
+    return waves * (0.5e-3 * visited + 0.25e-3 * gathered + eachWinner * static_cast<double>(problem.K()));
 }
 
 double SegmentedSortTime(const Problem& problem, const SegmentedSortPlan& plan, const DeviceLimits& limits) {
-    const auto k = static_cast<double>(problem.k);
+    const auto k = static_cast<double>(problem.K());
     const bool hasGroups = plan.pyramid.levels > 0;
     const double visited = hasGroups ? k * (VectorWidth(problem) << plan.pyramid.maxima[0].groupShift)
-                                     : static_cast<double>(problem.n);
+                                     : static_cast<double>(problem.N());
     const double rowsEach = static_cast<double>(Rows(problem)) / limits.multiprocessors;
     const double launches = (hasGroups ? 50 : 20) + (problem.sorted ? 21 : 0);
     return launches + rowsEach * (0.7e-3 * visited + (problem.sorted ? 5.5e-3 * k : 0));
@@ -88,12 +88,12 @@ CudaPlan PlanRadixFamily(const Problem& problem, const DeviceLimits& limits) {
 
 CudaPlan PlanAuto(const Problem& problem, const DeviceLimits& limits) {
     if (SuitsNetworks(problem) || SuitsHeaps(problem, limits)) return PlanHeapFamily(problem, limits);
-    if (problem.k > MaxBlockRadixK(problem.dataType, limits)) {
+    if (problem.K() > MaxBlockRadixK(problem.input.type, limits)) {
         return Because("k candidates exceed a block's shared memory", TunedSegmentedSort(problem, limits));
     }
     const CudaPlan radix = PlanRadixFamily(problem, limits);
     // The sort's launches alone take longer than a block needs for so few.
-    if (problem.k < 1024) return radix;
+    if (problem.K() < 1024) return radix;
     const CudaPlan sort = TunedSegmentedSort(problem, limits);
     if (BlockRadixTime(problem, std::get<BlockRadixPlan>(radix.kernel), limits) <=
         SegmentedSortTime(problem, std::get<SegmentedSortPlan>(sort.kernel), limits)) {
@@ -112,7 +112,7 @@ int64_t MaxK(TopKAlgorithm algorithm, TENSOR_DATA_TYPE dataType, const DeviceLim
 
 std::optional<CudaPlan> PlanCuda(const Problem& problem, TopKAlgorithm algorithm,
                                  const DeviceLimits& limits) {
-    if (problem.k > MaxK(algorithm, problem.dataType, limits)) return std::nullopt;
+    if (problem.K() > MaxK(algorithm, problem.input.type, limits)) return std::nullopt;
     switch (algorithm) {
         case TopKAlgorithm::Heap:
             return PlanHeapFamily(problem, limits);

@@ -27,7 +27,7 @@ __global__ void __launch_bounds__(Pyramid::kThreads)
     const Pyramid::Maxima& target = pyramid.maxima[level];
     const GroupMaxima<T> maxima{LevelOf(batch, pyramid, row, RowAccess<T>(batch, row).Input(), level),
                                 target.groupShift,
-                                batch.problem.Ranking(),
+                                batch.ranking,
                                 {MaximaOf<T>(batch, target, row)}};
     if (level == 0 && pyramid.bypassesCache) {
         maxima.template WriteTile<true>(task % tilesPerRow);
@@ -60,18 +60,17 @@ __global__ void __launch_bounds__(Pyramid::kThreads)
 #pragma unroll
         for (int i = 0; i < kLoads; ++i) loaded[i] = row.data[min(first + i, last) * row.stride];
 #pragma unroll
-        for (const Bits<T> bits : loaded) best = max(best, KeyOf<T>(bits, batch.problem.Ranking()));
+        for (const Bits<T> bits : loaded) best = max(best, KeyOf<T>(bits, batch.ranking));
     }
-    MaximaOf<T>(batch, target, rowNumber)[group] =
-        FromKey<T>(static_cast<Bits<T>>(best), batch.problem.Ranking());
+    MaximaOf<T>(batch, target, rowNumber)[group] = FromKey<T>(static_cast<Bits<T>>(best), batch.ranking);
 }
 
 template <class T>
 void LaunchLevel(const Batch& batch, const Pyramid& pyramid, int level, cudaStream_t stream) {
     const Pyramid::Maxima& target = pyramid.maxima[level];
-    if (level == 0 && batch.problem.inputStrides.along != 1) {
+    if (level == 0 && batch.problem.input.strides.along != 1) {
         const std::int64_t lanes =
-            std::min<std::int64_t>({batch.problem.inner, batch.rows, Pyramid::kThreads});
+            std::min<std::int64_t>({batch.problem.input.inner, batch.rows, Pyramid::kThreads});
         const std::int64_t threads = CeilDiv(batch.rows, lanes) * lanes * target.pitch;
         Launch<ColumnMaximaKernel<T>>("TopK: column maxima",
                                       {CeilDiv<std::int64_t>(threads, Pyramid::kThreads), Pyramid::kThreads},
@@ -89,7 +88,7 @@ void LaunchLevel(const Batch& batch, const Pyramid& pyramid, int level, cudaStre
 
 void LaunchPyramid(const Batch& batch, const Pyramid& pyramid, CUstream_st* stream) {
     for (int level = 0; level < pyramid.levels; ++level) {
-        DispatchKeyType(batch.problem.dataType, [&]<class T>(std::type_identity<T>) {
+        DispatchKeyType(batch.problem.input.type, [&]<class T>(std::type_identity<T>) {
             LaunchLevel<T>(batch, pyramid, level, stream);
         });
     }

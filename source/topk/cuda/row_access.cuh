@@ -18,28 +18,25 @@ template <class T>
 struct RowOutput {
     using Bits = select::Bits<T>;
 
-    const Problem& problem;
+    const Batch& batch;
     OutputPlaces<T> places;
 
     // An empty item gives index -1 and the worst value.
     __device__ void Write(unsigned slot, const select::ItemOf<T>& item) const {
+        const Problem& problem = batch.problem;
         const auto key = static_cast<Bits>(item.key);
-        Bits value = select::FromKey<T>(key, problem.Ranking());
+        Bits value = select::FromKey<T>(key, batch.ranking);
         if (item.IsEmpty()) {
-            value = select::WorstValue<T>(problem.Ranking());
-        } else if (select::IsAmbiguous<T>(key, problem.Ranking())) {
-            value = places.input[item.Index() * problem.inputStrides.along];
+            value = select::WorstValue<T>(batch.ranking);
+        } else if (select::IsAmbiguous<T>(key, batch.ranking)) {
+            value = places.input[item.Index() * problem.input.strides.along];
         }
-        places.values[slot * problem.valueStrides.along] = value;
+        places.values[slot * problem.values.strides.along] = value;
 
-        if (problem.index == nullptr) return;
-        const std::int64_t at = places.firstIndex + slot * problem.indexStrides.along;
-        const auto index = static_cast<std::int32_t>(item.Index());
-        if (problem.indexIs64) {
-            static_cast<std::int64_t*>(problem.index)[at] = index;
-        } else {
-            static_cast<std::int32_t*>(problem.index)[at] = index;
-        }
+        if (!problem.index.IsPresent()) return;
+        const core::Row index{problem.index.data, places.firstIndex, problem.index.strides.along,
+                              problem.index.type};
+        index.SetIndex(slot, static_cast<std::int32_t>(item.Index()));
     }
 
     // The block writes items[0, count) to slots from `first` on, and empties the rest up to `end`.
@@ -58,45 +55,37 @@ public:
     using Bits = select::Bits<T>;
 
     // `row` counts from the start of the batch.
-    __device__ RowAccess(const Batch& batch, unsigned row)
-        : problem_(batch.problem), outer_(batch.firstRow + row) {
-        if (problem_.inner != 1) {
-            inner_ = outer_ % problem_.inner;
-            outer_ /= problem_.inner;
+    __device__ RowAccess(const Batch& batch, unsigned row) : batch_(batch), outer_(batch.firstRow + row) {
+        if (batch.problem.input.inner != 1) {
+            inner_ = outer_ % batch.problem.input.inner;
+            outer_ /= batch.problem.input.inner;
         }
     }
 
     // The row's items, up to its length.
     __device__ select::Row<T> Input() const {
-        return select::Row<T>::Of(InputData(), problem_.inputStrides.along, Length());
+        return select::Row<T>::Of(InputData(), batch_.problem.input.strides.along, Length());
     }
 
     __device__ RowOutput<T> Output() const {
-        return {problem_,
-                {InputData(), static_cast<Bits*>(problem_.values) + Offset(problem_.valueStrides),
-                 Offset(problem_.indexStrides)}};
+        return {batch_,
+                {InputData(), Own(batch_.problem.values).template Address<Bits>(),
+                 Own(batch_.problem.index).start}};
     }
 
 private:
-    __device__ std::int64_t Offset(const Strides& strides) const {
-        return outer_ * strides.outer + inner_ * strides.inner;
-    }
-
-    __device__ const Bits* InputData() const {
-        return static_cast<const Bits*>(problem_.input) + Offset(problem_.inputStrides);
-    }
+    __device__ core::Row Own(const Table& table) const { return table(outer_, inner_); }
+    __device__ const Bits* InputData() const { return Own(batch_.problem.input).template Address<Bits>(); }
 
     __device__ unsigned Length() const {
-        if (problem_.lengths == nullptr) return static_cast<unsigned>(problem_.n);
-        const std::int64_t at = Offset(problem_.lengthStrides);
-        const std::int64_t length = problem_.lengthsAre64
-                                        ? static_cast<const std::int64_t*>(problem_.lengths)[at]
-                                        : static_cast<const std::int32_t*>(problem_.lengths)[at];
-        if (length >= 0 && length <= problem_.n) return static_cast<unsigned>(length);
-        return length < 0 ? 0U : static_cast<unsigned>(problem_.n);
+        const Problem& problem = batch_.problem;
+        if (!problem.lengths.IsPresent()) return static_cast<unsigned>(problem.N());
+        const std::int64_t length = Own(problem.lengths).Index();
+        if (length >= 0 && length <= problem.N()) return static_cast<unsigned>(length);
+        return length < 0 ? 0U : static_cast<unsigned>(problem.N());
     }
 
-    const Problem& problem_;
+    const Batch& batch_;
     std::int64_t outer_;
     std::int64_t inner_ = 0;
 };
@@ -104,7 +93,7 @@ private:
 // How many real results a row has.
 template <class T>
 __device__ unsigned Winners(const Batch& batch, const select::Row<T>& input) {
-    return min(static_cast<unsigned>(batch.problem.k), input.length);
+    return min(static_cast<unsigned>(batch.problem.K()), input.length);
 }
 
 template <class T>

@@ -114,7 +114,7 @@ __global__ void __launch_bounds__(kThreads<Key<T>>)
 
     if (pass.isLast) {
         access.Output().WriteAll(sorted, count, first,
-                                 min(first + kItems, static_cast<unsigned>(batch.problem.k)));
+                                 min(first + kItems, static_cast<unsigned>(batch.problem.K())));
     } else {
         auto* const to = reinterpret_cast<ItemOf<T>*>(batch.scratch + pass.toOffset) + rowNumber * pass.pitch;
         for (unsigned i = threadIdx.x; i < count; i += blockDim.x) to[first + i] = sorted[i];
@@ -123,8 +123,8 @@ __global__ void __launch_bounds__(kThreads<Key<T>>)
 
 template <class T>
 void LaunchPasses(const Batch& batch, const Plan& plan, cudaStream_t stream) {
-    const auto tiles = static_cast<unsigned>(CeilDiv<std::int64_t>(batch.problem.k, kTile<Key<T>>));
-    Pass pass{plan.itemsOffset[0], plan.itemsOffset[1], batch.problem.k, tiles, 0, false};
+    const auto tiles = static_cast<unsigned>(CeilDiv<std::int64_t>(batch.problem.K(), kTile<Key<T>>));
+    Pass pass{plan.itemsOffset[0], plan.itemsOffset[1], batch.problem.K(), tiles, 0, false};
     for (unsigned sortedTiles = 1; !pass.isLast; sortedTiles *= 2) {
         pass.isLast = sortedTiles >= tiles;
         Launch<SortPassKernel<T>>("TopK: segmented sort", {batch.rows * tiles, kThreads<Key<T>>}, stream,
@@ -137,7 +137,7 @@ void LaunchPasses(const Batch& batch, const Plan& plan, cudaStream_t stream) {
 }  // namespace
 
 void LaunchSegmentedSort(const Batch& batch, const SegmentedSortPlan& plan, CUstream_st* stream) {
-    DispatchKeyType(batch.problem.dataType,
+    DispatchKeyType(batch.problem.input.type,
                     [&]<class T>(std::type_identity<T>) { LaunchPasses<T>(batch, plan, stream); });
 }
 

@@ -37,7 +37,7 @@ int64_t BatchRows(const Problem& problem, int64_t blocksPerRow, size_t scratchPe
     if (scratchPerRow > 0) {
         const double thrifty = InputBytes(problem) / 8 + kScratchAllowance - 8 * kMemAlignment;
         const double cap =
-            problem.k <= kThriftyK ? std::min<double>(thrifty, kSortScratchCap) : kSortScratchCap;
+            problem.K() <= kThriftyK ? std::min<double>(thrifty, kSortScratchCap) : kSortScratchCap;
         most = std::clamp<int64_t>(static_cast<int64_t>(cap / static_cast<double>(scratchPerRow)), 1, most);
     }
     return Rows(problem) <= most ? Rows(problem) : CeilDiv(Rows(problem), CeilDiv(Rows(problem), most));
@@ -61,7 +61,7 @@ int64_t AddLevel(const Problem& problem, int64_t lengthBelow, int groupShift, Py
 }
 
 size_t LevelBytes(const Problem& problem, const Pyramid::Maxima& maxima) {
-    return static_cast<size_t>(maxima.pitch) * UnitSize(problem.dataType);
+    return static_cast<size_t>(maxima.pitch) * UnitSize(problem.input.type);
 }
 
 size_t PyramidBytes(const Problem& problem, const Pyramid& pyramid) {
@@ -76,7 +76,7 @@ void PlacePyramid(const Problem& problem, int64_t rows, Pyramid& pyramid, Scratc
 }
 
 // No fewer than any kernel has for one row.
-int64_t MostBlocksPerRow(const Problem& problem) { return problem.n / 256 + 16; }
+int64_t MostBlocksPerRow(const Problem& problem) { return problem.N() / 256 + 16; }
 
 // Room for what a tight bound admits from random data, so that one pass is nearly always enough.
 int64_t RoomyCapacity(int64_t k) {
@@ -92,7 +92,7 @@ SegmentedSortPlan::Level PlanLevel(const Problem& problem, int64_t length, int64
     using Plan = SegmentedSortPlan;
     SegmentedSortPlan::Level level;
     const auto collectSlots =
-        static_cast<int64_t>(Plan::kCollectBytes / ItemBytes(problem.dataType)) / VectorWidth(problem);
+        static_cast<int64_t>(Plan::kCollectBytes / ItemBytes(problem.input.type)) / VectorWidth(problem);
     level.collectBlocks = CeilDiv(slots, collectSlots);
 
     // Each block adds a whole histogram to the row's, so it should count many more items than that.
@@ -105,14 +105,14 @@ SegmentedSortPlan::Level PlanLevel(const Problem& problem, int64_t length, int64
         const auto indexBits =
             static_cast<int>(std::bit_width(static_cast<std::uint64_t>(length - 1) / select::kFewItems));
         level.countPasses =
-            level.countBlocks == 1 ? 1 : PassesOver(8 * UnitSize(problem.dataType)) + PassesOver(indexBits);
+            level.countBlocks == 1 ? 1 : PassesOver(8 * UnitSize(problem.input.type)) + PassesOver(indexBits);
     }
     return level;
 }
 
 }  // namespace
 
-int VectorWidth(const Problem& problem) { return select::kVectorBytes / UnitSize(problem.dataType); }
+int VectorWidth(const Problem& problem) { return select::kVectorBytes / UnitSize(problem.input.type); }
 
 int64_t GroupCount(const Problem& problem, int64_t length, int groupShift) {
     return ((length + VectorWidth(problem) - 2) >> GroupBits(problem, groupShift)) + 1;
@@ -134,14 +134,14 @@ int64_t MaxBlockRadixK(TENSOR_DATA_TYPE dataType, const DeviceLimits& limits) {
 
 std::optional<CudaPlan> PlanFor(const Problem& problem, const NetworkShape& shape,
                                 const DeviceLimits& /*limits*/) {
-    if (problem.k > NetworkPlan::kMaxKept || problem.n > NetworkPlan::kMaxLength) return std::nullopt;
+    if (problem.K() > NetworkPlan::kMaxKept || problem.N() > NetworkPlan::kMaxLength) return std::nullopt;
     NetworkPlan plan;
     plan.kept =
-        std::max(static_cast<int>(std::bit_ceil(static_cast<unsigned>(problem.k))), NetworkPlan::kMinKept);
+        std::max(static_cast<int>(std::bit_ceil(static_cast<unsigned>(problem.K()))), NetworkPlan::kMinKept);
     plan.laneShift = shape.laneShift;
     SharedLayout shared;
     const size_t rows = NetworkPlan::kThreads >> shape.laneShift;
-    plan.results = shared.AddBytes(rows * (plan.kept + 1) * ItemBytes(problem.dataType));
+    plan.results = shared.AddBytes(rows * (plan.kept + 1) * ItemBytes(problem.input.type));
     plan.sharedBytes = shared.Bytes();
     return CudaPlan{TopKAlgorithm::Heap, "", BatchRows(problem, 1), 0, plan};
 }
@@ -152,12 +152,12 @@ std::optional<CudaPlan> PlanFor(const Problem& problem, const HeapShape& shape, 
     plan.rowShift = shape.rowShift;
     SharedLayout shared;
     plan.heaps =
-        shared.AddBytes(static_cast<size_t>(problem.k) * shape.threads * ItemBytes(problem.dataType));
+        shared.AddBytes(static_cast<size_t>(problem.K()) * shape.threads * ItemBytes(problem.input.type));
     if (shape.sampleStride > 0) {
         plan.sampleStride = shape.sampleStride;
         // The k-th best of 2k maxima lets through 1.4 times as much as the k-th best of the sample itself.
-        plan.parts = static_cast<int>(CeilDiv<int64_t>(2 * problem.k, shape.threads >> shape.rowShift));
-        const size_t keyBytes = ItemBytes(problem.dataType) / 2;
+        plan.parts = static_cast<int>(CeilDiv<int64_t>(2 * problem.K(), shape.threads >> shape.rowShift));
+        const size_t keyBytes = ItemBytes(problem.input.type) / 2;
         plan.maxima = shared.AddBytes(keyBytes * plan.parts * shape.threads);
         plan.bounds = shared.AddBytes(keyBytes << shape.rowShift);
     }
@@ -172,7 +172,7 @@ std::optional<CudaPlan> PlanFor(const Problem& problem, const BlockRadixShape& s
     BlockRadixPlan plan;
     plan.threads = shape.threads;
     plan.clusterSize = shape.clusterSize;
-    int64_t length = problem.n;
+    int64_t length = problem.N();
     for (int i = 0; i < shape.levels; ++i)
         length = AddLevel(problem, length, shape.groupShifts[i], plan.pyramid);
     size_t summitBytes = 0;
@@ -180,14 +180,14 @@ std::optional<CudaPlan> PlanFor(const Problem& problem, const BlockRadixShape& s
         plan.hasSummit = true;
         summitBytes =
             static_cast<size_t>(DescribeNextLevel(problem, length, shape.summitShift, plan.pyramid)) *
-            UnitSize(problem.dataType);
+            UnitSize(problem.input.type);
     }
 
-    const bool hasTightBound = shape.levels > 0 || plan.hasSummit || problem.k <= select::kMaxBoundedK;
-    const int64_t capacity = hasTightBound ? RoomyCapacity(problem.k) : problem.k;
-    const size_t bufferBytes = static_cast<size_t>(capacity) * ItemBytes(problem.dataType);
+    const bool hasTightBound = shape.levels > 0 || plan.hasSummit || problem.K() <= select::kMaxBoundedK;
+    const int64_t capacity = hasTightBound ? RoomyCapacity(problem.K()) : problem.K();
+    const size_t bufferBytes = static_cast<size_t>(capacity) * ItemBytes(problem.input.type);
     SharedLayout shared;
-    plan.state = shared.AddBytes(select::SelectorStateBytes(UnitSize(problem.dataType)));
+    plan.state = shared.AddBytes(select::SelectorStateBytes(UnitSize(problem.input.type)));
     plan.histogram = shared.Add<unsigned>(select::HistogramSize(shape.threads));
     plan.arrivals = shared.Add<std::uint64_t>(1);
     plan.places = shared.AddBytes(BlockRadixPlan::kPlacesBytes);
@@ -209,36 +209,37 @@ std::optional<CudaPlan> PlanFor(const Problem& problem, const SegmentedSortShape
     using Plan = SegmentedSortPlan;
     Plan plan;
     SharedLayout shared;
-    plan.state = shared.AddBytes(select::SelectorStateBytes(UnitSize(problem.dataType)));
+    plan.state = shared.AddBytes(select::SelectorStateBytes(UnitSize(problem.input.type)));
     plan.histogram = shared.Add<unsigned>(select::HistogramSize(Plan::kThreads));
     // The piece that holds the ends of an unaligned row has up to two vectors more.
     plan.buffer =
-        shared.AddBytes(Plan::kCollectBytes + 2 * ItemBytes(problem.dataType) * VectorWidth(problem));
+        shared.AddBytes(Plan::kCollectBytes + 2 * ItemBytes(problem.input.type) * VectorWidth(problem));
     plan.sharedBytes = shared.Bytes();
 
     // The first item buffer takes the winners. The second takes the list of groups, and later serves the
     // merges.
     const bool hasGroups = shape.groupShift != kNoGroups;
-    const int64_t groups = hasGroups ? AddLevel(problem, problem.n, shape.groupShift, plan.pyramid) : 0;
-    const size_t itemBytes = static_cast<size_t>(problem.k) * ItemBytes(problem.dataType);
-    const size_t sortTile = Plan::kSortBytesPerGrain / ItemBytes(problem.dataType) * select::kSortGrain;
+    const int64_t groups = hasGroups ? AddLevel(problem, problem.N(), shape.groupShift, plan.pyramid) : 0;
+    const size_t itemBytes = static_cast<size_t>(problem.K()) * ItemBytes(problem.input.type);
+    const size_t sortTile = Plan::kSortBytesPerGrain / ItemBytes(problem.input.type) * select::kSortGrain;
     const size_t firstBytes = problem.sorted ? itemBytes : 0;
     const size_t secondBytes =
-        hasGroups || (problem.sorted && static_cast<size_t>(problem.k) > sortTile) ? itemBytes : 0;
-    const size_t undecidedBytes = select::kFewItems * ItemBytes(problem.dataType);
+        hasGroups || (problem.sorted && static_cast<size_t>(problem.K()) > sortTile) ? itemBytes : 0;
+    const size_t undecidedBytes = select::kFewItems * ItemBytes(problem.input.type);
     const size_t histogramBytes = plan.histogram.count * sizeof(unsigned);
-    const int64_t vectors = GroupCount(problem, problem.n, 0);
+    const int64_t vectors = GroupCount(problem, problem.N(), 0);
     // Only rows that several blocks count need a histogram in scratch.
-    const bool mayShareRows = PlanLevel(problem, problem.n, vectors, problem.k, 1, limits).countBlocks > 1;
+    const bool mayShareRows =
+        PlanLevel(problem, problem.N(), vectors, problem.K(), 1, limits).countBlocks > 1;
     const size_t rowBytes = Plan::kRowStateBytes + undecidedBytes + (mayShareRows ? histogramBytes : 0) +
                             firstBytes + secondBytes + PyramidBytes(problem, plan.pyramid);
     const int64_t batchRows = BatchRows(problem, MostBlocksPerRow(problem), rowBytes);
 
-    const int64_t slots = hasGroups ? std::min(problem.k, groups) << shape.groupShift : vectors;
-    plan.levels[0] = PlanLevel(problem, problem.n, slots, problem.k, batchRows, limits);
+    const int64_t slots = hasGroups ? std::min(problem.K(), groups) << shape.groupShift : vectors;
+    plan.levels[0] = PlanLevel(problem, problem.N(), slots, problem.K(), batchRows, limits);
     if (hasGroups) {
         plan.levels[1] =
-            PlanLevel(problem, groups, GroupCount(problem, groups, 0), problem.k, batchRows, limits);
+            PlanLevel(problem, groups, GroupCount(problem, groups, 0), problem.K(), batchRows, limits);
     }
     if (!mayShareRows) plan.levels[0].countBlocks = 1;
 

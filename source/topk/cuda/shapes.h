@@ -50,12 +50,13 @@ std::optional<CudaPlan> PlanFor(const Problem& problem, const BlockRadixShape& s
 std::optional<CudaPlan> PlanFor(const Problem& problem, const SegmentedSortShape& shape,
                                 const DeviceLimits& limits);
 
-inline std::int64_t Rows(const Problem& problem) { return problem.outer * problem.inner; }
+inline std::int64_t Rows(const Problem& problem) { return problem.input.RowCount(); }
 
-inline bool IsStrided(const Problem& problem) { return problem.inputStrides.along != 1; }
+inline bool IsStrided(const Problem& problem) { return problem.input.strides.along != 1; }
 
 inline double InputBytes(const Problem& problem) {
-    return static_cast<double>(Rows(problem)) * static_cast<double>(problem.n) * UnitSize(problem.dataType);
+    return static_cast<double>(Rows(problem)) * static_cast<double>(problem.N()) *
+           UnitSize(problem.input.type);
 }
 
 // Elements in a vector.

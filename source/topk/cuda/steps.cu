@@ -3,15 +3,14 @@
 #include "topk/merge/steps.h"
 #include "topk/steps.h"
 
-namespace kbest::core {
+using kbest::core::ByItem;
+using namespace kbest::topk;
 
-template void LaunchForEach(std::int64_t, std::int64_t, const topk::WriteItems&, CUstream_st*);
-template void LaunchForEach(std::int64_t, std::int64_t, const topk::KeepTies&, CUstream_st*);
-template void LaunchForEach(std::int64_t, std::int64_t, const topk::MarkRunStarts&, CUstream_st*);
-template void LaunchForEach(std::int64_t, std::int64_t, const topk::WriteZero&, CUstream_st*);
-template void LaunchForEach(std::int64_t, std::int64_t, const topk::CollectShards&, CUstream_st*);
-template void LaunchForEach(std::int64_t, std::int64_t, const topk::WriteByRank&, CUstream_st*);
-template void LaunchForEach(std::int64_t, std::int64_t, const topk::OrderByIndex&, CUstream_st*);
-template void LaunchForEach(std::int64_t, std::int64_t, const topk::WriteWinners&, CUstream_st*);
-
-}  // namespace kbest::core
+KBEST_FOR_EACH_KERNEL(ByItem<WriteItems>);
+KBEST_FOR_EACH_KERNEL(ByItem<KeepTies>);
+KBEST_FOR_EACH_KERNEL(ByItem<MarkRunStarts>);
+KBEST_FOR_EACH_KERNEL(ByItem<WriteZero>);
+KBEST_FOR_EACH_KERNEL(ByItem<CollectShards>);
+KBEST_FOR_EACH_KERNEL(ByItem<WriteByRank>);
+KBEST_FOR_EACH_KERNEL(ByItem<OrderByIndex>);
+KBEST_FOR_EACH_KERNEL(ByItem<WriteWinners>);

@@ -35,10 +35,10 @@ int64_t ThreadsToFill(const Problem& problem, const DeviceLimits& limits) {
 // 1)) elements.
 int BalancedShift(const Problem& problem, int64_t length, int levels) {
     const double bits =
-        std::log2(static_cast<double>(length) / static_cast<double>(problem.k)) / (levels + 1);
+        std::log2(static_cast<double>(length) / static_cast<double>(problem.K())) / (levels + 1);
     // A large k takes three passes over the top and one over the groups, so there larger groups pay
     // (8 x 131,072, k = 2,048: 18.7 with 16 elements, 19.9 with 8).
-    const bool favoursGroups = problem.k > select::kMaxBoundedK && levels == 1 && bits >= 3;
+    const bool favoursGroups = problem.K() > select::kMaxBoundedK && levels == 1 && bits >= 3;
     return std::clamp(
         static_cast<int>(bits + (favoursGroups ? 1.01 : 0.51)) - FloorLog2(VectorWidth(problem)), 0,
         kMaxGroupShift);
@@ -48,8 +48,9 @@ int BalancedShift(const Problem& problem, int64_t length, int levels) {
 // cached it grows towards 32 elements, and further while reading the groups again stays cheap.
 int FirstScratchShift(const Problem& problem, int balancedShift) {
     if (InputBytes(problem) <= kCachedBytes) return balancedShift;
-    const int64_t group = std::min(std::max<int64_t>(32, 16384 / problem.k), problem.n / (8 * problem.k));
-    const int single = BalancedShift(problem, problem.n, 1);
+    const int64_t group =
+        std::min(std::max<int64_t>(32, 16384 / problem.K()), problem.N() / (8 * problem.K()));
+    const int single = BalancedShift(problem, problem.N(), 1);
     return std::max(balancedShift,
                     std::min({FloorLog2(group / VectorWidth(problem)), single + 1, kMaxGroupShift}));
 }
@@ -58,15 +59,15 @@ int FirstScratchShift(const Problem& problem, int balancedShift) {
 // 16 or 32 suit most rows: 64 x 32,000 x 64, k = 8, takes 227 with groups of 32, and 246 with 64.
 int FirstStridedShift(const Problem& problem, int balancedShift) {
     const int widthBits = FloorLog2(VectorWidth(problem));
-    const int least = problem.n >= 48 * problem.k ? 4 - widthBits : 0;
-    const int most = (problem.n >= 65536 ? 6 : 5) - widthBits;
+    const int least = problem.N() >= 48 * problem.K() ? 4 - widthBits : 0;
+    const int most = (problem.N() >= 65536 ? 6 : 5) - widthBits;
     return std::clamp(balancedShift, least, most);
 }
 
 // Short rows that share their sectors with few others read well enough one by one (4,096 x 1,000 x 4, k = 64:
 // 95 against 112).
 bool IsNearlyContiguous(const Problem& problem) {
-    return problem.n <= 2048 && std::abs(problem.inputStrides.along) <= VectorWidth(problem);
+    return problem.N() <= 2048 && std::abs(problem.input.strides.along) <= VectorWidth(problem);
 }
 
 // Groups pay from 4 k vectors on (4,096 x 2,001, k = 128: 39 with, 37 without). They pay sooner where a pass
@@ -74,14 +75,15 @@ bool IsNearlyContiguous(const Problem& problem) {
 // row that the block covers in a step or two needs none.
 bool HasGroups(const Problem& problem, const DeviceLimits& limits) {
     const int64_t width = VectorWidth(problem);
-    if (problem.n <= width * std::min<int64_t>(2 * ThreadsToFill(problem, limits), kMaxThreads)) return false;
+    if (problem.N() <= width * std::min<int64_t>(2 * ThreadsToFill(problem, limits), kMaxThreads))
+        return false;
     const bool isShared = 2 * Rows(problem) <= limits.multiprocessors;
-    return 2 * problem.n >= (IsStrided(problem) ? 4 : (isShared ? 5 : 8)) * width * problem.k;
+    return 2 * problem.N() >= (IsStrided(problem) ? 4 : (isShared ? 5 : 8)) * width * problem.K();
 }
 
 // At this length a top level takes about as long to select from as to put under one more (1 x 10^6, k =
 // 50: 10.0 with a top of 7,813, and 9.5 with another level).
-int64_t LongestTop(const Problem& problem) { return 8192 + 8 * problem.k; }
+int64_t LongestTop(const Problem& problem) { return 8192 + 8 * problem.K(); }
 
 // How many levels, at least one, bring `length` elements down to a short enough top.
 int LevelsOver(const Problem& problem, int64_t length) {
@@ -114,14 +116,14 @@ int SummitBlocks(const Problem& problem, int64_t vectors, int groupShift, const 
     if (cardShare >= 0.44) most = hasSmallGroups ? 65536 : (cardShare >= 0.9 ? 33000 : 16384);
     // Many rows of narrow elements also read faster in the leaner kernel (1,024 x 50,257 bfloat16, k =
     // 40: 45.5 against 47.9).
-    if (cardShare >= 4 && UnitSize(problem.dataType) <= 2 && groupShift >= 2) most = 4096;
+    if (cardShare >= 4 && UnitSize(problem.input.type) <= 2 && groupShift >= 2) most = 4096;
     return vectors <= most * blocks ? static_cast<int>(blocks) : 0;
 }
 
 // Adds levels of groups until the top is short, and returns the most vectors that one block visits in a step.
 int64_t AddLevels(const Problem& problem, bool allowsSummit, const DeviceLimits& limits,
                   BlockRadixShape& shape) {
-    int64_t length = problem.n;
+    int64_t length = problem.N();
     int64_t vectors = 0;
     do {
         const int left = LevelsOver(problem, length);
@@ -142,7 +144,7 @@ int64_t AddLevels(const Problem& problem, bool allowsSummit, const DeviceLimits&
         } else {
             break;
         }
-        vectors = std::max(vectors, (problem.k + problem.k / 4) << shift);
+        vectors = std::max(vectors, (problem.K() + problem.K() / 4) << shift);
         length = GroupCount(problem, length, shift);
     } while (length > LongestTop(problem) && shape.summitShift == kNoGroups);
     return std::max(vectors, length / VectorWidth(problem));
@@ -153,18 +155,18 @@ enum class Groups { WithSummit, InScratch, None };
 std::optional<CudaPlan> BlockRadixWith(const Problem& problem, Groups groups, const DeviceLimits& limits) {
     BlockRadixShape shape;
     const int64_t vectors = groups == Groups::None
-                                ? CeilDiv<int64_t>(problem.n, VectorWidth(problem))
+                                ? CeilDiv<int64_t>(problem.N(), VectorWidth(problem))
                                 : AddLevels(problem, groups == Groups::WithSummit, limits, shape);
     // Every warp repeats each phase's set-up, so threads beyond one a vector cost time, and for a small k so
     // does the largest block (1 x 32,000, k = 128: 6.4 with 512 threads, 7.5 with 1,024).
-    const int64_t most = problem.k <= 512 && vectors <= 4096 ? 512 : kMaxThreads;
+    const int64_t most = problem.K() <= 512 && vectors <= 4096 ? 512 : kMaxThreads;
     const int64_t useful = std::clamp<int64_t>(CeilPowerOfTwo(vectors), 128, most);
-    const int64_t least = vectors >= (problem.k > 32 ? 256 : 512) ? 128 : kWarp;
+    const int64_t least = vectors >= (problem.K() > 32 ? 256 : 512) ? 128 : kWarp;
     shape.threads =
         static_cast<int>(std::clamp(ThreadsToFill(problem, limits) / shape.clusterSize, least, useful));
     // Two blocks should fit one multiprocessor, so that the next can start early (128 x 128,000, k = 50: 28.0
     // with 512 threads, 28.6 with 1,024).
-    if (shape.summitShift != kNoGroups && problem.k <= 512 &&
+    if (shape.summitShift != kNoGroups && problem.K() <= 512 &&
         2 * Rows(problem) * shape.clusterSize > limits.multiprocessors) {
         shape.threads = std::min(shape.threads, 512);
     }
@@ -187,30 +189,31 @@ std::optional<CudaPlan> BlockRadixWith(const Problem& problem, Groups groups, co
 std::optional<CudaPlan> TunedNetwork(const Problem& problem, const DeviceLimits& limits) {
     // Each doubling of the lanes costs a merge, so a lane takes 64 elements or more unless the card would
     // idle. Rows that cannot be read as vectors need more lanes to use whole sectors.
-    const bool hasVectors = IsStrided(problem) || problem.inputStrides.outer % VectorWidth(problem) == 0;
-    const int64_t lanes = std::max(problem.n / (hasVectors ? 64 : 24),
-                                   std::min(ThreadsToFill(problem, limits) / 4, problem.n / 6));
+    const bool hasVectors = IsStrided(problem) || problem.input.strides.outer % VectorWidth(problem) == 0;
+    const int64_t lanes = std::max(problem.N() / (hasVectors ? 64 : 24),
+                                   std::min(ThreadsToFill(problem, limits) / 4, problem.N() / 6));
     return PlanFor(problem, NetworkShape{std::min(FloorLog2(lanes), 5)}, limits);
 }
 
 CudaPlan TunedHeap(const Problem& problem, const DeviceLimits& limits) {
-    for (int threads = IsStrided(problem) && problem.inner < 8 && Rows(problem) >= 4096 ? 128 : 512;
+    for (int threads = IsStrided(problem) && problem.input.inner < 8 && Rows(problem) >= 4096 ? 128 : 512;
          threads >= kWarp; threads /= 2) {
         // Stripes fill the card, but each has a heap to fill and to merge. A warp must also cover 32 bytes of
         // neighbouring elements, which takes several stripes where few rows are neighbours.
-        const int64_t neighbours = IsStrided(problem) ? problem.inner : 1;
-        const int64_t forSectors = 32 / (UnitSize(problem.dataType) * std::min<int64_t>(neighbours, 32)) * 2;
+        const int64_t neighbours = IsStrided(problem) ? problem.input.inner : 1;
+        const int64_t forSectors =
+            32 / (UnitSize(problem.input.type) * std::min<int64_t>(neighbours, 32)) * 2;
         // With 4,096 rows of 32,000, k = 8, 16 stripes take 194 and 32 take 261.
         const int64_t fill = ThreadsToFill(problem, limits) / (ThreadsToFill(problem, limits) > 16 ? 2 : 1);
         // A seed costs a few percent on random rows, and saves sorted ones an insertion for every element. It
         // takes several stripes: 81,920 ascending rows of 2,048, k = 8, take 314 with four and 1,237 with
         // one.
-        const bool wantsSeed = problem.n >= 128 * problem.k;
-        const int64_t wanted =
-            std::min(std::max({fill, forSectors, int64_t{wantsSeed ? 4 : 1}}), problem.n / (4 * problem.k));
+        const bool wantsSeed = problem.N() >= 128 * problem.K();
+        const int64_t wanted = std::min(std::max({fill, forSectors, int64_t{wantsSeed ? 4 : 1}}),
+                                        problem.N() / (4 * problem.K()));
         const auto stripes = static_cast<int>(std::min<int64_t>(FloorPowerOfTwo(wanted), threads));
         const HeapShape shape{threads, FloorLog2(threads / stripes),
-                              wantsSeed ? (problem.n >= 1024 * problem.k ? 64 : 16) : 0};
+                              wantsSeed ? (problem.N() >= 1024 * problem.K() ? 64 : 16) : 0};
         const std::optional<CudaPlan> plan = PlanFor(problem, shape, limits);
         if (!plan) continue;
         const bool leavesRoom =
@@ -231,8 +234,8 @@ CudaPlan TunedBlockRadix(const Problem& problem, const DeviceLimits& limits) {
 
 CudaPlan TunedSegmentedSort(const Problem& problem, const DeviceLimits& limits) {
     // Groups save two or three reads of the input, and cost up to eight more launches.
-    const bool hasGroups = InputBytes(problem) > kCachedBytes / 2 && problem.n / problem.k >= 128;
-    const int shift = FirstScratchShift(problem, BalancedShift(problem, problem.n, 1));
+    const bool hasGroups = InputBytes(problem) > kCachedBytes / 2 && problem.N() / problem.K() >= 128;
+    const int shift = FirstScratchShift(problem, BalancedShift(problem, problem.N(), 1));
     return PlanFor(problem, SegmentedSortShape{hasGroups ? shift : kNoGroups}, limits).value();
 }
 

@@ -3,11 +3,8 @@
 
 #include <algorithm>
 
-#include "core/math/integer.h"
+#include "core/for_each.h"
 #include "core/rows.h"
-#include "core/selection.h"
-#include "core/stages.h"
-#include "core/threads.h"
 #include "select/row_keys.h"
 #include "sort/stage.h"
 #include "topk/distinct/problem.h"
@@ -19,13 +16,9 @@ namespace topk {
 namespace {
 
 using core::Stages;
-using enum core::SelectionSlot;
+using enum core::Slot;
 
 using std::int64_t;
-
-constexpr const char* kOperator = "TopKDistinct";
-
-constexpr int kCount = kIndex + 1;  // the slot of the count output
 
 // Each scan reads the rows again, and inserts about k ln(n / k) items one by one.
 constexpr int64_t kMaxScannedK = 128;
@@ -51,12 +44,6 @@ int64_t Pieces(const DeviceLimits* gpu, int64_t rows, int64_t length) {
     return std::max<int64_t>(1, std::min(math::CeilDiv(workers, rows), most));
 }
 
-void Scan(const Stages& stages, const DistinctScan& scan) {
-    if (!stages.IsRunning()) return;
-    if (stages.Gpu() == nullptr) return RunDistinctScan(scan);
-    if constexpr (KBEST_WITH_CUDA) LaunchDistinctScan(scan, stages.GpuStream());
-}
-
 // Fills `found` with the next values after `ceiling`. The pieces' lists are scanned in turn, until one is
 // left.
 void ScanLevels(Stages& stages, const Table& input, const Table& ceiling, const Table& found, bool largest) {
@@ -64,7 +51,9 @@ void ScanLevels(Stages& stages, const Table& input, const Table& ceiling, const 
     for (int64_t length = input.length;; length = candidates.length) {
         const int64_t pieces = Pieces(stages.Gpu(), input.RowCount(), length);
         const Table lists = pieces == 1 ? found : stages.NewTable(input, pieces * found.length, X_INT);
-        Scan(stages, {input, candidates, ceiling, lists, pieces, static_cast<int>(found.length), largest});
+        const DistinctScan scan{input,  candidates, ceiling, lists, pieces, static_cast<int>(found.length),
+                                largest};
+        stages.Do([&] { RunDistinctScan(scan); }, [&] { LaunchDistinctScan(scan, stages.GpuStream()); });
         if (pieces == 1) return;
         candidates = lists;
     }
@@ -84,44 +73,36 @@ Table FindBySorting(Stages& stages, const Table& input, const Table& positions, 
     const Table order = stages.NewTable(input, input.length, X_INT);
     sort::SortRows(stages, {input, sorted, order, largest});
     const Table marks = stages.NewTable(input, input.length, X_INT);
-    stages.ForEach(sorted, MarkRunStarts{sorted, marks});
+    core::ForEach(stages, sorted, MarkRunStarts{sorted, marks});
     Select(stages, {.input = marks, .values = positions, .largest = false});
     return order;
 }
 
-void CheckOutputs(core::Call& call, XTensor* b, XTensor* index, XTensor* count, int64_t k,
-                  const TopKDistinctOptions& options) {
-    core::AddValuesAndIndex(call, b, index, options.indexType, core::Sized("k", k));
-    if (count == nullptr) return;
-    call.Write(kCount, count, "the count output", core::kOnePerRow);
-    call.RequireIndexType(kCount);
-    core::CheckIndexTypeOption(call.Op(), options.indexType, call.At(kCount));
+void Find(Stages& stages, const core::Rows& rows, int64_t k, bool largest) {
+    const Table& counts = rows[kExtra];
+    if (k == 0) return core::ForEach(stages, counts, WriteZero{counts});
+    const Table& input = rows[kInput];
+    const Table positions = stages.NewTable(input, k, X_INT);
+    Table order;
+    if (SuitsScans(stages.Gpu() != nullptr, input, k)) {
+        FindByScans(stages, input, positions, largest);
+    } else {
+        order = FindBySorting(stages, input, positions, largest);
+    }
+    core::ForEach(stages, positions,
+                  WriteItems{input, positions, order, rows[kOutput], rows[kIndex], counts,
+                             select::WorstBits(input.type, largest)});
 }
 
-auto OperationOf(const core::Rows& rows, int64_t k, bool largest) {
-    return [&, k, largest](Stages& stages) {
-        const Table counts = rows[kCount];
-        if (k == 0) return stages.ForEach(counts, WriteZero{counts});
-        const Table input = rows[kInput];
-        const Table positions = stages.NewTable(input, k, X_INT);
-        Table order;
-        if (SuitsScans(stages.Gpu() != nullptr, input, k)) {
-            FindByScans(stages, input, positions, largest);
-        } else {
-            order = FindBySorting(stages, input, positions, largest);
-        }
-        stages.ForEach(positions, WriteItems{input, positions, order, rows[kValues], rows[kIndex], counts,
-                                             select::WorstBits(input.type, largest)});
-    };
-}
-
-void Run(core::Call call, XTensor* b, XTensor* index, XTensor* count, int64_t k,
+void Run(const XTensor* a, core::Target b, core::Target index, core::Target count, int dim, int64_t k,
          const TopKDistinctOptions& options) {
-    CheckOutputs(call, b, index, count, k, options);
-    if (call.WritesNothing()) return;
-
-    core::Rows rows(call);
-    Stages::Run(call, rows, OperationOf(rows, k, options.largest));
+    core::Call call("TopKDistinct", a, dim, options.context);
+    call.RequireK(k, 0);
+    call.WriteSelection(b, index, core::Sized("k", k), options.indexType);
+    if (count.tensor != nullptr)
+        call.WriteIndex(kExtra, count, "the count output", core::OnePerRow(), options.indexType);
+    core::RunRows(call,
+                  [&](Stages& stages, const core::Rows& rows) { Find(stages, rows, k, options.largest); });
 }
 
 }  // namespace
@@ -129,38 +110,27 @@ void Run(core::Call call, XTensor* b, XTensor* index, XTensor* count, int64_t k,
 
 void _TopKDistinct(const XTensor* a, XTensor* b, XTensor* index, XTensor* count, int dim, std::int64_t k,
                    const TopKDistinctOptions& options) {
-    const core::Call call(topk::kOperator, a, dim, options.context);
-    core::CheckK(call, k, 0);
-    topk::Run(call, b, index, count, k, options);
+    topk::Run(a, b, index, count, dim, k, options);
 }
 
 void TopKDistinct(InputTensor a, OutputTensor b, OutputTensor index, OutputTensor count, int dim,
                   std::int64_t k, const TopKDistinctOptions& options) {
-    _TopKDistinct(a.tensor, b.tensor, index.tensor, count.tensor, dim, k, options);
+    topk::Run(a.tensor, b.tensor, index.tensor, count.tensor, dim, k, options);
 }
 
 TopKDistinctResult TopKDistinct(InputTensor a, int dim, std::int64_t k, const TopKDistinctOptions& options) {
-    const core::Call call(topk::kOperator, a.tensor, dim, options.context);
-    core::CheckK(call, k, 0);
-    core::CheckIndexType(call.Op(), options.indexType, core::kIndexName);
-    const core::Along slots = core::Sized("k", k);
-    TopKDistinctResult result{call.NewOutput(slots, a->dataType), call.NewOutput(slots, options.indexType),
-                              call.NewOutput(core::kOnePerRow, options.indexType)};
-    topk::Run(call, &result.values, &result.index, &result.count, k, options);
+    TopKDistinctResult result;
+    topk::Run(a.tensor, core::New(result.values), core::New(result.index), core::New(result.count), dim, k,
+              options);
     return result;
 }
 
 std::size_t TopKDistinctScratchBytes(const XTensor* a, const XTensor* b, const XTensor* index,
                                      const XTensor* count, int dim, std::int64_t k,
                                      const TopKDistinctOptions& options) {
-    core::Call call(topk::kOperator, a, dim, options.context);
-    core::CheckK(call, k, 0);
-    // Measuring writes nothing.
-    topk::CheckOutputs(call, const_cast<XTensor*>(b), const_cast<XTensor*>(index),
-                       const_cast<XTensor*>(count), k, options);
-    if (call.WritesNothing()) return 0;
-    const core::Rows rows(call);
-    return core::Stages::Measure(call, rows, topk::OperationOf(rows, k, options.largest));
+    return core::ScratchBytesOf(options, [&](const TopKDistinctOptions& dry) {
+        topk::Run(a, core::Unwritten(b), core::Unwritten(index), core::Unwritten(count), dim, k, dry);
+    });
 }
 
 }  // namespace kbest

@@ -1,9 +1,8 @@
 // KthValue: the worst of TopK's k.
 #include <kbest/kth_value.h>
 
+#include "core/for_each.h"
 #include "core/rows.h"
-#include "core/selection.h"
-#include "core/stages.h"
 #include "topk/stage.h"
 #include "topk/steps.h"
 
@@ -12,9 +11,7 @@ namespace topk {
 namespace {
 
 using core::Stages;
-using enum core::SelectionSlot;
-
-constexpr const char* kOperator = "KthValue";
+using enum core::Slot;
 
 // Up to this k, sorting the winners is cheaper than three more passes over them.
 constexpr std::int64_t kMaxSortedK = 1024;
@@ -32,32 +29,23 @@ Table FindKth(Stages& stages, const Table& input, std::int64_t k, bool largest) 
     const Table worst = stages.NewTable(input, 1, input.type);
     const Table last = stages.NewTable(input, 1, X_INT);
     Select(stages, {.input = best, .values = worst, .largest = !largest});
-    stages.ForEach(best, KeepTies{best, worst, positions});
+    core::ForEach(stages, best, KeepTies{best, worst, positions});
     Select(stages, {.input = positions, .values = last});
     return last;
 }
 
-auto OperationOf(const core::Rows& rows, std::int64_t k, bool largest) {
-    return [&, k, largest](Stages& stages) {
-        const Table input = rows[kInput];
-        const Table kth = FindKth(stages, input, k, largest);
-        stages.ForEach(
-            kth,
-            WriteItems{.input = input, .positions = kth, .values = rows[kValues], .index = rows[kIndex]});
-    };
-}
-
-void CheckOutputs(core::Call& call, XTensor* b, XTensor* index, const KthValueOptions& options) {
-    core::AddValuesAndIndex(call, b, index, options.indexType, core::kOnePerRow);
-    for (const int slot : {kValues, kIndex})
-        core::CheckKeepDimOption(call.Op(), options.keepDim, call.At(slot), call.Input());
-}
-
-void Run(core::Call call, XTensor* b, XTensor* index, std::int64_t k, const KthValueOptions& options) {
-    CheckOutputs(call, b, index, options);
-    if (call.WritesNothing()) return;
-    core::Rows rows(call);
-    Stages::Run(call, rows, OperationOf(rows, k, options.largest));
+void Run(const XTensor* a, core::Target b, core::Target index, int dim, std::int64_t k,
+         const KthValueOptions& options) {
+    core::Call call("KthValue", a, dim, options.context);
+    call.RequireK(k, 1);
+    call.WriteSelection(b, index, core::OnePerRow(options.keepDim), options.indexType);
+    core::RunRows(call, [&](Stages& stages, const core::Rows& rows) {
+        const Table kth = FindKth(stages, rows[kInput], k, options.largest);
+        core::ForEach(
+            stages, kth,
+            WriteItems{
+                .input = rows[kInput], .positions = kth, .values = rows[kOutput], .index = rows[kIndex]});
+    });
 }
 
 }  // namespace
@@ -65,39 +53,29 @@ void Run(core::Call call, XTensor* b, XTensor* index, std::int64_t k, const KthV
 
 void _KthValue(const XTensor* a, XTensor* b, XTensor* index, int dim, std::int64_t k,
                const KthValueOptions& options) {
-    const core::Call call(topk::kOperator, a, dim, options.context);
-    core::CheckK(call, k, 1);
-    topk::Run(call, b, index, k, options);
+    topk::Run(a, b, index, dim, k, options);
 }
 
 void KthValue(InputTensor a, OutputTensor b, OutputTensor index, int dim, std::int64_t k,
               const KthValueOptions& options) {
-    _KthValue(a.tensor, b.tensor, index.tensor, dim, k, options);
+    topk::Run(a.tensor, b.tensor, index.tensor, dim, k, options);
 }
 
 void KthValue(InputTensor a, OutputTensor b, int dim, std::int64_t k, const KthValueOptions& options) {
-    _KthValue(a.tensor, b.tensor, nullptr, dim, k, options);
+    topk::Run(a.tensor, b.tensor, nullptr, dim, k, options);
 }
 
 KthValueResult KthValue(InputTensor a, int dim, std::int64_t k, const KthValueOptions& options) {
-    const core::Call call(topk::kOperator, a.tensor, dim, options.context);
-    core::CheckK(call, k, 1);
-    core::CheckIndexType(call.Op(), options.indexType, core::kIndexName);
-    const core::Along along = options.keepDim ? core::Sized("size", 1) : core::kOnePerRow;
-    KthValueResult result{call.NewOutput(along, a->dataType), call.NewOutput(along, options.indexType)};
-    topk::Run(call, &result.values, &result.index, k, options);
+    KthValueResult result;
+    topk::Run(a.tensor, core::New(result.values), core::New(result.index), dim, k, options);
     return result;
 }
 
 std::size_t KthValueScratchBytes(const XTensor* a, const XTensor* b, const XTensor* index, int dim,
                                  std::int64_t k, const KthValueOptions& options) {
-    core::Call call(topk::kOperator, a, dim, options.context);
-    core::CheckK(call, k, 1);
-    // Measuring writes nothing.
-    topk::CheckOutputs(call, const_cast<XTensor*>(b), const_cast<XTensor*>(index), options);
-    if (call.WritesNothing()) return 0;
-    const core::Rows rows(call);
-    return core::Stages::Measure(call, rows, topk::OperationOf(rows, k, options.largest));
+    return core::ScratchBytesOf(options, [&](const KthValueOptions& dry) {
+        topk::Run(a, core::Unwritten(b), core::Unwritten(index), dim, k, dry);
+    });
 }
 
 }  // namespace kbest

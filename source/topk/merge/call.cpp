@@ -3,127 +3,83 @@
 #include <limits>
 #include <string>
 
-#include "core/faults.h"
-#include "core/selection.h"
+#include "core/call.h"
 #include "topk/merge/steps.h"
 
 namespace kbest::topk {
 namespace {
 
-using core::kIndexName;
-using core::kValuesName;
 using core::Named;
 
 constexpr const char* kOp = kMergeOperator;
 constexpr std::int64_t kMaxInt = std::numeric_limits<std::int32_t>::max();
-constexpr const char* kFirstName = "the values tensor of shard 0";
 
-// Calls visit(number, values, index) for each shard.
-template <class Visit>
-void ForEachShard(std::span<const TopKShard> shards, const Visit& visit) {
-    for (std::size_t i = 0; i < shards.size(); ++i) {
-        const std::string valuesName = "the values tensor of shard " + std::to_string(i);
-        const std::string indexName = "the index tensor of shard " + std::to_string(i);
-        visit(i, Named{shards[i].values, valuesName.c_str()}, Named{shards[i].index, indexName.c_str()});
-    }
+Named FirstOf(std::span<const TopKShard> shards) {
+    if (shards.empty()) core::Fail(kOp, "there are 0 shards but there must be at least 1");
+    return {shards.front().values, "the values tensor of shard 0"};
 }
 
-void CheckPair(Named values, Named index) {
-    core::CheckReadable(kOp, values);
-    core::CheckReadable(kOp, index);
-    core::CheckSameDevice(kOp, index, values);
-    core::CheckIndexType(kOp, index.tensor->dataType, index.name);
-    core::CheckShape(kOp, index, values.tensor->GetShape());
+void ReadIndex(core::Arguments& arguments, Named index, const XTensor& values) {
+    arguments.Read(index, core::kIndexTypes);
+    core::CheckShape(kOp, index, values.GetShape());
 }
 
 }  // namespace
 
-MergeCall::MergeCall(std::span<const TopKShard> myShards, int myDim, std::int64_t myK, const Context& context)
-    : shards(myShards), k(myK) {
-    if (shards.empty()) core::Fail(kOp, "there are 0 shards but there must be at least 1");
-    const Named first{shards.front().values, kFirstName};
-    core::CheckReadable(kOp, first);
-    const Shape shape = First().GetShape();
-    dim = NormalizeDim(kOp, myDim, shape);
-    core::CheckContext(kOp, context, first);
-
-    ForEachShard(shards, [&](std::size_t i, Named shardValues, Named shardIndex) {
-        CheckPair(shardValues, shardIndex);
-        core::CheckSameDevice(kOp, shardValues, first);
-        core::CheckSameType(kOp, shardValues, first);
-        const XTensor& tensor = *shardValues.tensor;
-        if (tensor.order != shape.Order() || tensor.GetShape().With(dim, 0) != shape.With(dim, 0)) {
-            core::Fail(kOp, shardValues.name, " has shape ", tensor.ShapeString(),
-                       " but may differ from shard 0's ", shape.ToString(), " only at dim ", dim);
-        }
-        if (shards[i].offset < 0)
-            core::Fail(kOp, "the offset of shard ", i, " is ", shards[i].offset, " but must be at least 0");
-        slots += tensor.dimSize[dim];
-        if (slots > kMaxInt)
-            core::Fail(kOp, "shards 0 to ", i, " have ", slots, " slots a row but the limit is ", kMaxInt);
-    });
+MergeCall::MergeCall(std::span<const TopKShard> myShards, core::Target b, core::Target myIndex, int myDim,
+                     std::int64_t myK, const TopKMergeOptions& options)
+    : Arguments(kOp, FirstOf(myShards), options.context),
+      shards(myShards),
+      dim(NormalizeDim(kOp, myDim, Model().GetShape())),
+      k(myK),
+      values(b.tensor),
+      index(myIndex.tensor) {
+    names_.reserve(2 * shards.size());  // so that the pointers stay valid
+    for (std::size_t i = 0; i < shards.size(); ++i) ReadShard(i);
     core::CheckAtLeast(kOp, "k", k, 0);
-    if (k > slots)
-        core::Fail(kOp, "k is ", k, " but the shards together have only ", slots, " along dim ", dim);
-}
+    if (k > slots) Fail("k is ", k, " but the shards together have only ", slots, " along dim ", dim);
 
-void MergeCall::AddOutputs(XTensor* b, XTensor* myIndex, const TopKMergeOptions& options) {
-    const Named first{&First(), kFirstName};
-    const auto check = [&](Named output) {
-        core::CheckWritable(kOp, output);
-        core::CheckSameDevice(kOp, output, first);
-        core::CheckShape(kOp, output, OutputShape());
-    };
-    values = b;
-    index = myIndex;
-    status = options.status;
-    check({values, kValuesName});
-    core::CheckSameType(kOp, {values, kValuesName}, first);
-    if (index != nullptr) {
-        check({index, kIndexName});
-        core::CheckIndexType(kOp, index->dataType, kIndexName);
-        core::CheckIndexTypeOption(kOp, options.indexType, {index, kIndexName}, TopKMergeOptions{}.indexType);
+    const Shape shape = Model().GetShape().With(dim, k);
+    OutputLikeFirst(b, core::kValuesName, shape);
+    if (index != nullptr)
+        IndexOutput(myIndex, core::kIndexName, shape, options.indexType, TopKMergeOptions{}.indexType);
+    WriteStatus(options.status, shape.With(dim, 1));
+    for (std::size_t i = 0; i < shards.size(); ++i) {
+        if (shards[i].offset <= GreatestIndex()) continue;
+        Fail("the offset of shard ", i, " is ", shards[i].offset, " but the greatest index that ",
+             core::kIndexName, " holds is ", GreatestIndex());
     }
-    if (status != nullptr) core::CheckStatus(kOp, *status, OutputShape().With(dim, 1), first);
-    const auto outputs = Outputs();
-    const auto checkApart = [&](Named tensor, std::size_t firstOutput) {
-        for (const Named output : std::span(outputs).subspan(firstOutput)) {
-            if (output.tensor != nullptr && tensor.tensor != nullptr) core::CheckApart(kOp, output, tensor);
-        }
+}
+
+void MergeCall::ReadShard(std::size_t number) {
+    const TopKShard& shard = shards[number];
+    const auto name = [&](const char* part) {
+        return names_.emplace_back(MakeMessage("the ", part, " tensor of shard ", number)).c_str();
     };
-    for (std::size_t i = 0; i < outputs.size(); ++i) checkApart(outputs[i], i + 1);
-    ForEachShard(shards, [&](std::size_t i, Named shardValues, Named shardIndex) {
-        checkApart(shardValues, 0);
-        checkApart(shardIndex, 0);
-        if (shards[i].offset > GreatestIndex()) {
-            core::Fail(kOp, "the offset of shard ", i, " is ", shards[i].offset,
-                       " but the greatest index that ", kIndexName, " holds is ", GreatestIndex());
-        }
-    });
-}
-
-void MergeCall::CheckScratchIsApart(const Context& context, std::size_t bytes) const {
-    if (context.scratch == nullptr) return;
-    const auto check = [&](Named tensor) { core::CheckScratchIsApart(kOp, context, bytes, tensor); };
-    for (const Named output : Outputs()) {
-        if (output.tensor != nullptr) check(output);
+    const Named own{shard.values, name("values")};
+    Read(own);
+    ReadIndex(*this, {shard.index, name("index")}, *shard.values);
+    core::CheckSameType(kOp, own, First());
+    const Shape shape = Model().GetShape();
+    if (shard.values->order != shape.Order() || shard.values->GetShape().With(dim, 0) != shape.With(dim, 0)) {
+        Fail(own.name, " has shape ", shard.values->ShapeString(), " but may differ from shard 0's ",
+             shape.ToString(), " only at dim ", dim);
     }
-    ForEachShard(shards, [&](std::size_t /*i*/, Named shardValues, Named shardIndex) {
-        check(shardValues);
-        check(shardIndex);
-    });
-}
-
-std::array<Named, 3> MergeCall::Outputs() const {
-    return {{{values, kValuesName}, {index, kIndexName}, {status, core::kStatusName}}};
+    if (shard.offset < 0)
+        Fail("the offset of shard ", number, " is ", shard.offset, " but must be at least 0");
+    slots += shard.values->dimSize[dim];
+    if (slots > kMaxInt)
+        Fail("shards 0 to ", number, " have ", slots, " slots a row but the limit is ", kMaxInt);
 }
 
 std::int64_t MergeCall::GreatestIndex() const {
     return index != nullptr && index->dataType == X_INT ? kMaxInt : kEmptySlot - 1;
 }
 
-Unstacked::Unstacked(const XTensor* values, const XTensor* index, std::span<const std::int64_t> offsets) {
-    CheckPair({values, "the stacked values tensor"}, {index, "the stacked index tensor"});
+Unstacked::Unstacked(const XTensor* values, const XTensor* index, std::span<const std::int64_t> offsets,
+                     const Context& context) {
+    core::Arguments arguments(kOp, {values, "the stacked values tensor"}, context);
+    ReadIndex(arguments, {index, "the stacked index tensor"}, *values);
     if (values->order < 2) {
         core::Fail(kOp, "the stacked tensors have shape ", values->ShapeString(),
                    " but need an axis for the shards and one for their slots");

@@ -1,12 +1,8 @@
 // TopKMerge: collects the shards' slots, and ranks them by value and then by global index.
-#include <kbest/devices.h>
-#include <kbest/tensor_init.h>
 #include <kbest/topk_merge.h>
-#include <kbest/trace.h>
 
 #include "core/faults.h"
-#include "core/selection.h"
-#include "core/stages.h"
+#include "core/for_each.h"
 #include "select/row_keys.h"
 #include "sort/stage.h"
 #include "topk/merge/call.h"
@@ -36,15 +32,15 @@ bool SuitsCounting(bool isOnGpu, int64_t rows, int64_t slots) {
 template <class Visit>
 void ForEachRowAxis(const MergeCall& call, const Visit& visit) {
     int i = 0;
-    for (int axis = call.First().order - 1; axis >= 0; --axis) {
-        if (axis != call.dim && call.First().dimSize[axis] > 1) visit(i++, axis);
+    for (int axis = call.Model().order - 1; axis >= 0; --axis) {
+        if (axis != call.dim && call.Model().dimSize[axis] > 1) visit(i++, axis);
     }
 }
 
 RowShape RowShapeOf(const MergeCall& call) {
     RowShape shape;
     ForEachRowAxis(call, [&](int i, int axis) {
-        shape.sizes[i] = call.First().dimSize[axis];
+        shape.sizes[i] = call.Model().dimSize[axis];
         shape.order = i + 1;
     });
     return shape;
@@ -57,10 +53,10 @@ ShapedRows RowsOf(const MergeCall& call, const XTensor* tensor) {
     return rows;
 }
 
-void Collect(Stages& stages, const MergeCall& call, const Candidates& all, bool largest,
-             const core::FaultSink& faults) {
-    CollectShards step{RowShapeOf(call),     all,   largest, select::WorstBits(all.values.type, largest),
-                       call.GreatestIndex(), faults};
+void Collect(Stages& stages, const MergeCall& call, const Candidates& all, bool largest) {
+    CollectShards step{
+        RowShapeOf(call), all, largest, select::WorstBits(all.values.type, largest), call.GreatestIndex(),
+        stages.Faults()};
     int64_t first = 0;
     for (std::span<const TopKShard> left = call.shards; !left.empty();) {
         int64_t slots = 0;
@@ -72,7 +68,7 @@ void Collect(Stages& stages, const MergeCall& call, const Candidates& all, bool 
         }
         step.candidates = {all.values.Slice(first, slots), all.index.Slice(first, slots),
                            all.keys.Slice(first, slots)};
-        if (slots > 0) stages.ForEach(step.candidates.values, step);
+        core::ForEach(stages, step.candidates.values, step);
         first += slots;
     }
 }
@@ -88,52 +84,38 @@ void SelectInIndexOrder(Stages& stages, const Candidates& candidates, const Merg
 
     const Table ordered = stages.NewTable(values, values.length, values.type);
     const Table lengths = stages.NewTable(values, 1, X_INT);
-    stages.ForEach(values, OrderByIndex{values, sortedIndex, order, ordered, lengths});
+    core::ForEach(stages, values, OrderByIndex{values, sortedIndex, order, ordered, lengths});
 
     const Table best = stages.NewTable(values, k, values.type);
     const Table positions = stages.NewTable(values, k, X_INT);
     Select(stages,
            {.input = ordered, .values = best, .index = positions, .lengths = lengths, .largest = largest});
-    stages.ForEach(best, WriteWinners{best, positions, sortedIndex, outputs});
+    core::ForEach(stages, best, WriteWinners{best, positions, sortedIndex, outputs});
 }
 
-void Merge(Stages& stages, const MergeCall& call, bool largest, const core::FaultSink& faults) {
+void Merge(Stages& stages, const MergeCall& call, bool largest) {
     const Table rows{.outer = call.values->unitNum / call.k};
     const bool counts = SuitsCounting(stages.Gpu() != nullptr, rows.outer, call.slots);
-    const Candidates candidates{stages.NewTable(rows, call.slots, call.First().dataType),
+    const Candidates candidates{stages.NewTable(rows, call.slots, call.Model().dataType),
                                 stages.NewTable(rows, call.slots, X_INT64),
                                 counts ? stages.NewTable(rows, call.slots, X_INT64) : Table{}};
-    Collect(stages, call, candidates, largest, faults);
+    Collect(stages, call, candidates, largest);
 
     const MergeOutputs outputs{RowShapeOf(call), RowsOf(call, call.values), RowsOf(call, call.index)};
     if (counts) {
-        stages.ForEach(candidates.values, WriteByRank{candidates, outputs, call.k});
+        core::ForEach(stages, candidates.values, WriteByRank{candidates, outputs, call.k});
     } else {
         SelectInIndexOrder(stages, candidates, outputs, call.k, largest);
     }
 }
 
-std::size_t ScratchBytes(const MergeCall& call, const TopKMergeOptions& options) {
-    if (call.values->unitNum == 0) return 0;
-    return Stages::Measure(kMergeOperator, call.First().devID, options.context,
-                           [&](Stages& stages) { Merge(stages, call, options.largest, {}); });
-}
-
-void Run(MergeCall call, XTensor* b, XTensor* index, const TopKMergeOptions& options) {
-    call.AddOutputs(b, index, options);
-
-    const TraceRange range(kMergeOperator);
-    const Context& context = options.context;
-    const int devID = call.First().devID;
-    const DeviceGuard guard(devID);
-    const Scratch scratch(context, devID, ScratchBytes(call, options), kMergeOperator);
-    call.CheckScratchIsApart(context, scratch.Size());
-    const core::Faults faults(devID, context, call.status);
-    faults.ClearStatus();
-    if (b->unitNum == 0) return;
-    Stages::Run(kMergeOperator, devID, context, scratch.Data(),
-                [&](Stages& stages) { Merge(stages, call, options.largest, faults.Sink()); });
-    faults.ThrowIfKnown();
+void Run(std::span<const TopKShard> shards, core::Target b, core::Target index, int dim, int64_t k,
+         const TopKMergeOptions& options) {
+    const MergeCall call(shards, b, index, dim, k, options);
+    Stages::Run(call, [&](Stages& stages) {
+        core::ClearStatus(stages);
+        if (call.values->unitNum > 0) Merge(stages, call, options.largest);
+    });
 }
 
 }  // namespace
@@ -141,7 +123,7 @@ void Run(MergeCall call, XTensor* b, XTensor* index, const TopKMergeOptions& opt
 
 void _TopKMerge(ListOf<TopKShard> shards, XTensor* b, XTensor* index, int dim, std::int64_t k,
                 const TopKMergeOptions& options) {
-    topk::Run({shards, dim, k, options.context}, b, index, options);
+    topk::Run(shards, b, index, dim, k, options);
 }
 
 void TopKMerge(ListOf<TopKShard> shards, OutputTensor b, OutputTensor index, int dim, std::int64_t k,
@@ -150,20 +132,15 @@ void TopKMerge(ListOf<TopKShard> shards, OutputTensor b, OutputTensor index, int
 }
 
 TopKResult TopKMerge(ListOf<TopKShard> shards, int dim, std::int64_t k, const TopKMergeOptions& options) {
-    const topk::MergeCall call(shards, dim, k, options.context);
-    core::CheckIndexType(topk::kMergeOperator, options.indexType, core::kIndexName);
-    const auto make = [&](TENSOR_DATA_TYPE type) {
-        return MakeTensor(call.OutputShape(), type, call.First().devID, options.context,
-                          topk::kMergeOperator);
-    };
-    TopKResult result{make(call.First().dataType), make(options.indexType)};
-    topk::Run(call, &result.values, &result.index, options);
+    TopKResult result;
+    topk::Run(shards, core::New(result.values), core::New(result.index), dim, k, options);
     return result;
 }
 
 void _TopKMerge(const XTensor* shardValues, const XTensor* shardIndex, ListOf<std::int64_t> offsets,
                 XTensor* b, XTensor* index, int dim, std::int64_t k, const TopKMergeOptions& options) {
-    _TopKMerge(topk::Unstacked(shardValues, shardIndex, offsets).Shards(), b, index, dim, k, options);
+    _TopKMerge(topk::Unstacked(shardValues, shardIndex, offsets, options.context).Shards(), b, index, dim, k,
+               options);
 }
 
 void TopKMerge(InputTensor shardValues, InputTensor shardIndex, ListOf<std::int64_t> offsets, OutputTensor b,
@@ -173,23 +150,23 @@ void TopKMerge(InputTensor shardValues, InputTensor shardIndex, ListOf<std::int6
 
 TopKResult TopKMerge(InputTensor shardValues, InputTensor shardIndex, ListOf<std::int64_t> offsets, int dim,
                      std::int64_t k, const TopKMergeOptions& options) {
-    return TopKMerge(topk::Unstacked(shardValues.tensor, shardIndex.tensor, offsets).Shards(), dim, k,
-                     options);
+    return TopKMerge(
+        topk::Unstacked(shardValues.tensor, shardIndex.tensor, offsets, options.context).Shards(), dim, k,
+        options);
 }
 
 std::size_t TopKMergeScratchBytes(ListOf<TopKShard> shards, const XTensor* b, const XTensor* index, int dim,
                                   std::int64_t k, const TopKMergeOptions& options) {
-    topk::MergeCall call(shards, dim, k, options.context);
-    // Measuring writes nothing.
-    call.AddOutputs(const_cast<XTensor*>(b), const_cast<XTensor*>(index), options);
-    return topk::ScratchBytes(call, options);
+    return core::ScratchBytesOf(options, [&](const TopKMergeOptions& dry) {
+        topk::Run(shards, core::Unwritten(b), core::Unwritten(index), dim, k, dry);
+    });
 }
 
 std::size_t TopKMergeScratchBytes(const XTensor* shardValues, const XTensor* shardIndex,
                                   ListOf<std::int64_t> offsets, const XTensor* b, const XTensor* index,
                                   int dim, std::int64_t k, const TopKMergeOptions& options) {
-    return TopKMergeScratchBytes(topk::Unstacked(shardValues, shardIndex, offsets).Shards(), b, index, dim, k,
-                                 options);
+    return TopKMergeScratchBytes(topk::Unstacked(shardValues, shardIndex, offsets, options.context).Shards(),
+                                 b, index, dim, k, options);
 }
 
 }  // namespace kbest

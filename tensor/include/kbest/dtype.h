@@ -1,11 +1,12 @@
 // The element types of a tensor.
 #pragma once
 
+#include <kbest/export.h>
 #include <kbest/host_device.h>
 
 #include <cstdint>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 // The first five have NiuTensor's values.
 enum TENSOR_DATA_TYPE {
@@ -51,12 +52,11 @@ struct BFloat16 {
 
 // Bytes per element.
 KBEST_HOST_DEVICE constexpr int UnitSize(TENSOR_DATA_TYPE type) {
-#define KBEST_ROW(value, Type, name) \
-    case value:                      \
-        return sizeof(Type);
-    switch (type) { KBEST_DATA_TYPES(KBEST_ROW) }  // NOLINT(bugprone-branch-clone)
+    // A hex digit for each type. A switch would cost a kernel a jump through a table in memory.
+#define KBEST_ROW(value, Type, name) | std::uint64_t{sizeof(Type)} << 4 * (value)
+    constexpr std::uint64_t kSizes = 0 KBEST_DATA_TYPES(KBEST_ROW);
 #undef KBEST_ROW
-    return 4;
+    return static_cast<int>(kSizes >> 4 * (type & 15) & 15);
 }
 
 }  // namespace kbest

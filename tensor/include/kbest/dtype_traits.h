@@ -2,12 +2,13 @@
 #pragma once
 
 #include <kbest/dtype.h>
+#include <kbest/export.h>
 
 #include <concepts>
 #include <cstdint>
 #include <type_traits>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 #define KBEST_ROW(value, Type, name) value,
 inline constexpr TENSOR_DATA_TYPE kAllDataTypes[] = {KBEST_DATA_TYPES(KBEST_ROW)};

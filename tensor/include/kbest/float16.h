@@ -2,8 +2,9 @@
 #pragma once
 
 #include <kbest/dtype.h>
+#include <kbest/export.h>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 // Exact.
 float ToFloat(Float16 value);

@@ -1,11 +1,12 @@
 // How an operator takes a tensor that it reads.
 #pragma once
 
+#include <kbest/export.h>
 #include <kbest/xtensor.h>
 
 #include <type_traits>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 // A parameter that takes any tensor, but not a pointer, which would convert to a new tensor without values.
 struct InputTensor {

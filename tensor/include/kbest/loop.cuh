@@ -13,8 +13,9 @@ inline constexpr int kLoopThreads = 256;
 
 template <class Body>
 __global__ void __launch_bounds__(kLoopThreads)
-    LoopKernel(const __grid_constant__ Loop loop, const Body body) {
+    LoopKernel(const __grid_constant__ Loop loop, const __grid_constant__ Body body) {
     AwaitEarlierKernels();
+    AdmitNextKernel();
     const std::int64_t step = std::int64_t{gridDim.x} * kLoopThreads;
     for (std::int64_t i = std::int64_t{blockIdx.x} * kLoopThreads + threadIdx.x; i < loop.count; i += step)
         body(loop.Locate(i));

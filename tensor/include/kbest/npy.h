@@ -1,6 +1,7 @@
 // NumPy's .npy files.
 #pragma once
 
+#include <kbest/export.h>
 #include <kbest/input_tensor.h>
 #include <kbest/xtensor.h>
 
@@ -10,7 +11,7 @@
 #include <string>
 #include <vector>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 // Reads format 1, 2 or 3, in C or Fortran order and either byte order, into a contiguous tensor on `devID`.
 // A file that cannot be read throws IOError, which names the file and the cause.

@@ -1,9 +1,10 @@
 // How an operator takes a tensor that it writes.
 #pragma once
 
+#include <kbest/export.h>
 #include <kbest/xtensor.h>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 // A parameter that takes a tensor or a temporary view, but not a const tensor.
 struct OutputTensor {

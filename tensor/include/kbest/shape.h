@@ -1,6 +1,8 @@
 // The sizes of a tensor's axes, as a checked value that never allocates.
 #pragma once
 
+#include <kbest/export.h>
+
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -8,7 +10,7 @@
 #include <span>
 #include <string>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 // The most axes that a tensor can have.
 inline constexpr int kMaxOrder = 8;

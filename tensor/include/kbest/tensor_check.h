@@ -1,11 +1,12 @@
 // NiuTensor's helpers for tests.
 #pragma once
 
+#include <kbest/export.h>
 #include <kbest/xtensor.h>
 
 #include <cstdint>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 // Whether the elements from offset `beg` to the end have the bytes of `expected`, on the host.
 // `num` must be unitNum - beg.

@@ -2,11 +2,12 @@
 #pragma once
 
 #include <kbest/context.h>
+#include <kbest/export.h>
 #include <kbest/input_tensor.h>
 #include <kbest/output_tensor.h>
 #include <kbest/xtensor.h>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 // Copies the elements of `source` into `target`, of the same shape and type, in the order of `context`'s
 // stream. The two must not overlap, unless they are the same view.

@@ -2,12 +2,13 @@
 #pragma once
 
 #include <kbest/context.h>
+#include <kbest/export.h>
 #include <kbest/xtensor.h>
 
 #include <concepts>
 #include <cstdint>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 // A contiguous tensor whose elements are not cleared. Its storage comes from `context`'s pool, and returns
 // there in the order of `context`'s stream. `op` is for messages.

@@ -1,6 +1,7 @@
 // Tensors and their elements as text.
 #pragma once
 
+#include <kbest/export.h>
 #include <kbest/input_tensor.h>
 #include <kbest/xtensor.h>
 
@@ -8,7 +9,7 @@
 #include <iosfwd>
 #include <string>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 struct PrintOptions {
     std::int64_t maxElements = 1000;  // a larger tensor is abridged

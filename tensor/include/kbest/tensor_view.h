@@ -1,6 +1,7 @@
 // Tensors that copy nothing: over a caller's memory, or over part of another tensor.
 #pragma once
 
+#include <kbest/export.h>
 #include <kbest/xtensor.h>
 
 #include <cstdint>
@@ -8,7 +9,7 @@
 #include <span>
 #include <type_traits>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 // Borrows contiguous, row-major memory on device `devID`. It must outlive the tensor and its views.
 // Const memory gives a read-only tensor.
@@ -23,6 +24,9 @@ template <class T>
 requires Element<std::remove_const_t<T>> XTensor WrapTensor(T* data, const Shape& shape) {
     return WrapTensor(data, shape, -1);
 }
+
+// A contiguous tensor with no memory. Only a dry run takes one: see Context::dryRun.
+XTensor ShapeOnly(const Shape& shape, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1);
 
 // A parameter that takes a braced list, or a std::vector, std::array, std::span or array of T.
 template <class T>

@@ -3,6 +3,7 @@
 
 #include <kbest/context.h>
 #include <kbest/dtype_traits.h>
+#include <kbest/export.h>
 #include <kbest/float16.h>
 #include <kbest/shape.h>
 
@@ -14,7 +15,7 @@
 #include <type_traits>
 #include <vector>
 
-namespace kbest {
+namespace KBEST_EXPORT kbest {
 
 namespace detail {
 struct TensorAccess;

@@ -6,13 +6,13 @@ namespace kbest::beam::cpu {
 namespace {
 
 bool BeamsShare(const WordSet& set) {
-    return set.counts == nullptr && set.list.beamStride == 0 && set.maskBeamStride == 0;
+    return set.counts == nullptr && set.list.strides.inner == 0 && set.maskBeamStride == 0;
 }
 
 }  // namespace
 
 std::int64_t BanMasks::Groups(const Problem& problem) {
-    if (problem.banned.list.data == nullptr) return 0;
+    if (!problem.banned.list.IsPresent()) return 0;
     return std::int64_t{MaskGroups(problem.vocabulary)} * (BeamsShare(problem.banned) ? 1 : problem.beams);
 }
 
@@ -25,7 +25,7 @@ const MaskGroup* BanMasks::Of(std::int64_t sentence, int beam) {
         Fill(own, sentence, beam, count);
         return own;
     }
-    if (set.list.sentenceStride == 0 && set.maskSentenceStride == 0) sentence = 0;
+    if (set.list.strides.outer == 0 && set.maskSentenceStride == 0) sentence = 0;
     if (sharedFor_ != sentence) Fill(storage_, sentence, 0, count);
     sharedFor_ = sentence;
     return storage_;
@@ -40,9 +40,8 @@ void BanMasks::Fill(MaskGroup* mask, std::int64_t sentence, int beam, std::int64
         std::fill_n(mask, MaskGroups(vocabulary), 0);
     }
     for (std::int64_t i = 0; i < count; ++i) {
-        const std::int64_t entry = set.list.Integer(set.list.Offset(sentence, beam, i));
-        if (entry != kNoWord)
-            AddWord(mask, IsBadWord(entry, vocabulary) ? vocabulary : static_cast<int>(entry));
+        const std::int64_t entry = set.list(sentence, beam).Get(i);
+        if (entry != kNoWord) AddWord(mask, BitFor(entry, vocabulary));
     }
 }
 

@@ -31,12 +31,12 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 int Padded(int words) { return math::RoundUp(words, kStep); }
 
-const void* AddressOf(const Operand& operand, const Chunk& chunk) {
-    return operand.Address(chunk.sentence, chunk.beam, chunk.firstWord);
+const void* AddressOf(const Table& table, const Chunk& chunk) {
+    return table(chunk.sentence, chunk.beam).Bytes(chunk.firstWord);
 }
 
-void Widen(const Operand& operand, const Chunk& chunk, ChunkValues& values) {
-    core::WidenRun(operand.type, AddressOf(operand, chunk), operand.itemStride, chunk.words, values.x);
+void Widen(const Table& table, const Chunk& chunk, ChunkValues& values) {
+    core::WidenRun(table.type, AddressOf(table, chunk), table.strides.along, chunk.words, values.x);
     std::fill(values.x + chunk.words, values.x + Padded(chunk.words), -kInfinity);
 }
 
@@ -44,7 +44,7 @@ void Load(const Problem& problem, const Chunk& chunk, ChunkValues& values) {
     float* const x = values.x;
     const int words = chunk.words;
     Widen(problem.logits, chunk, values);
-    if (problem.bias.data != nullptr) {
+    if (problem.bias.IsPresent()) {
         ChunkValues bias;
         Widen(problem.bias, chunk, bias);
         for (int i = 0; i < words; i += kLanes)

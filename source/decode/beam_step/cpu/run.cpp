@@ -1,5 +1,5 @@
 // All threads summarise the chunks, in the one read of the logits. Then each takes whole sentences.
-#include "decode/beam_step/cpu/run.h"
+#include "decode/beam_step/run.h"
 
 #include "core/threads.h"
 #include "decode/beam_step/cpu/sentence_search.h"
@@ -19,8 +19,6 @@ struct Plan {
           threads(core::ThreadsFor(problem.sentences * problem.beams * problem.vocabulary / kMinThreadWords)),
           searchers(static_cast<int>(std::min<std::int64_t>(threads, problem.sentences))),
           searchBytes(SentenceSearch::ScratchBytes(problem)) {}
-
-    [[nodiscard]] std::size_t SummariesOffset() const { return searchers * searchBytes; }
 
     std::int64_t sentenceChunks;
     std::int64_t chunks;
@@ -43,17 +41,14 @@ void Summarise(const Problem& problem, const Kernels& kernels, std::int64_t begi
 
 }  // namespace
 
-std::size_t CpuScratchBytes(const Problem& problem) {
+void RunCpu(core::Stages& stages, const Problem& problem) {
     const Plan plan(problem);
-    return plan.SummariesOffset() + plan.chunks * sizeof(Summary);
-}
+    auto* const bytes =
+        stages.NewArray<std::byte>(plan.searchers * static_cast<std::int64_t>(plan.searchBytes));
+    auto* const summaries = stages.NewArray<Summary>(plan.chunks);
+    if (!stages.IsRunning()) return;
 
-void RunCpu(const Problem& problem, void* scratch) {
-    const Plan plan(problem);
     const Kernels kernels = ChooseKernels();
-    auto* const bytes = static_cast<std::byte*>(scratch);
-    auto* const summaries = reinterpret_cast<Summary*>(bytes + plan.SummariesOffset());
-
     core::InParallel(plan.threads, [&](core::TeamMember member) {
         Summarise(problem, kernels, member.First(plan.chunks), member.End(plan.chunks), summaries);
         member.AwaitOthers();

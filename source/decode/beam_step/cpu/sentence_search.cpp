@@ -64,8 +64,8 @@ void SentenceSearch::Run(std::int64_t sentence, const Summary* summaries) {
 }
 
 void SentenceSearch::AddBeam(int beam, std::span<const Summary> row) {
-    const Operand& scores = problem_.beamScores;
-    const float score = static_cast<const float*>(scores.data)[scores.Offset(sentence_, beam)];
+    const Table& scores = problem_.beamScores;
+    const float score = scores(sentence_, beam).At<float>();
     const bool isGoodScore = IsGoodScore(score);
     if (IsFinished(problem_, sentence_, beam)) {
         if (isGoodScore) best_.Offer({score, beam, 0, problem_.padWord});
@@ -77,7 +77,7 @@ void SentenceSearch::AddBeam(int beam, std::span<const Summary> row) {
     if (banned != nullptr && HasWord(banned, problem_.vocabulary))
         problem_.faults.Report(sentence_, Cause::kBannedWord);
     const int forcedWord =
-        problem_.forced.data != nullptr ? WordAt(problem_.forced, 0, 0, Cause::kForcedWord) : kNoWord;
+        problem_.forced.IsPresent() ? WordAt(problem_.forced, 0, 0, Cause::kForcedWord) : kNoWord;
     const bool forcedWordIsRepeated = IsRepeated(beam, forcedWord);
     const Summary& best = *std::ranges::max_element(row, {}, &Summary::maximum);
     if (!IsGoodMaximum(best.maximum) || !isGoodScore || best.maximum == kMinusInfinity)
@@ -181,15 +181,15 @@ void SentenceSearch::SearchChunk(const Chunk& chunk) {
 void SentenceSearch::Write() {
     std::int64_t slot = 0;
     for (const Continuation& item : best_.Sorted()) {
-        static_cast<float*>(problem_.scores.data)[problem_.scores.Offset(sentence_, 0, slot)] = item.score;
-        problem_.parents.SetInteger(problem_.parents.Offset(sentence_, 0, slot), item.beam);
-        problem_.words.SetInteger(problem_.words.Offset(sentence_, 0, slot), item.word);
+        problem_.scores(sentence_).At<float>(slot) = item.score;
+        problem_.parents(sentence_).SetIndex(slot, item.beam);
+        problem_.words(sentence_).SetIndex(slot, item.word);
         ++slot;
     }
 }
 
-int SentenceSearch::WordAt(const Operand& list, int beam, std::int64_t item, Cause ifBad) const {
-    const std::int64_t entry = list.Integer(list.Offset(sentence_, beam, item));
+int SentenceSearch::WordAt(const Table& list, int beam, std::int64_t item, Cause ifBad) const {
+    const std::int64_t entry = list(sentence_, beam).Get(item);
     if (!IsBadWord(entry, problem_.vocabulary)) return static_cast<int>(entry);
     problem_.faults.Report(sentence_, ifBad);
     return kNoWord;

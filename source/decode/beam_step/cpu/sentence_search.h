@@ -18,8 +18,8 @@ inline Chunk ChunkAt(const Problem& problem, std::int64_t sentence, int beam, in
 }
 
 inline bool IsFinished(const Problem& problem, std::int64_t sentence, int beam) {
-    const Operand& finished = problem.finished;
-    return finished.data != nullptr && finished.Integer(finished.Offset(sentence, beam)) != 0;
+    const Table& finished = problem.finished;
+    return finished.IsPresent() && finished(sentence, beam).Get() != 0;
 }
 
 // A chunk's maximum bounds the scores of its words. Chunks are read again in the order of those bounds, until
@@ -54,7 +54,7 @@ private:
     void SearchChunk(const Chunk& chunk);
     void Write();
 
-    [[nodiscard]] int WordAt(const Operand& list, int beam, std::int64_t item, core::Cause ifBad) const;
+    [[nodiscard]] int WordAt(const Table& list, int beam, std::int64_t item, core::Cause ifBad) const;
     [[nodiscard]] std::int64_t RepeatedCount(int beam) const;
     [[nodiscard]] int RepeatedWord(int beam, std::int64_t item) const;
     [[nodiscard]] bool IsRepeated(int beam, int word) const;

@@ -35,7 +35,7 @@ struct Batch {
 
 // Turns lists of words into masks.
 struct MaskJob {
-    Operand list;
+    Table list;
     int vocabulary = 0;
     std::int64_t sentences = 0;  // 1 if they share their lists
     int beams = 0;               // likewise

@@ -12,26 +12,25 @@ constexpr int kMaxThreads = 1024;
 constexpr int kLoads = 8;  // in flight at once
 
 __global__ void __launch_bounds__(kMaxThreads) MasksKernel(const __grid_constant__ MaskJob job) {
-    const Operand& list = job.list;
+    const Table& list = job.list;
     const int groups = MaskGroups(job.vocabulary);
     MaskGroup* const mask = job.masks + std::int64_t{blockIdx.x} * groups;
-    const std::int64_t start = list.Offset(blockIdx.x / job.beams, blockIdx.x % job.beams);
+    const core::Row entriesOfRow = list(blockIdx.x / job.beams, blockIdx.x % job.beams);
     AwaitEarlierKernels();
     AdmitNextKernel();
 
     for (int group = threadIdx.x; group < groups; group += blockDim.x) mask[group] = 0;
     __syncthreads();
-    for (std::int64_t first = threadIdx.x; first < list.items; first += kLoads * blockDim.x) {
+    for (std::int64_t first = threadIdx.x; first < list.length; first += kLoads * blockDim.x) {
         std::int64_t entries[kLoads];
 #pragma unroll
         for (int i = 0; i < kLoads; ++i) {
             const std::int64_t item = first + i * blockDim.x;
-            entries[i] = item < list.items ? list.Integer(start + item * list.itemStride) : kNoWord;
+            entries[i] = item < list.length ? entriesOfRow.Get(item) : kNoWord;
         }
 #pragma unroll
         for (const std::int64_t entry : entries) {
-            const auto word =
-                static_cast<unsigned>(IsBadWord(entry, job.vocabulary) ? job.vocabulary : entry);
+            const unsigned word = BitFor(entry, job.vocabulary);
             if (entry != kNoWord) atomicOr(mask + word / 32, BitOf(word));
         }
     }
@@ -40,7 +39,7 @@ __global__ void __launch_bounds__(kMaxThreads) MasksKernel(const __grid_constant
 }  // namespace
 
 void LaunchMasks(const MaskJob& job, CUstream_st* stream) {
-    const std::int64_t work = std::max<std::int64_t>(job.list.items, MaskGroups(job.vocabulary));
+    const std::int64_t work = std::max<std::int64_t>(job.list.length, MaskGroups(job.vocabulary));
     const int warps = WarpCount(static_cast<int>(std::min<std::int64_t>(work, kMaxThreads)));
     Launch<MasksKernel>("BeamStep: masks", {job.sentences * job.beams, warps * kWarpSize}, stream, job);
 }

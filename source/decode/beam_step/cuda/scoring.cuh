@@ -122,8 +122,7 @@ struct alignas(16) BeamScorer {
         const Problem& problem = batch.problem;
         const std::int64_t row = batch.firstSentence + sentence;
         const float scale = problem.inverseTemperature;
-        const float beamScore =
-            static_cast<const float*>(problem.beamScores.data)[problem.beamScores.Offset(row, beam)];
+        const float beamScore = problem.beamScores(row, beam).At<float>();
         const auto [maximum, rest] =
             RowSum::Of(SummariesOf(batch, sentence, beam), batch.chunksPerRow, scale);
 
@@ -145,9 +144,9 @@ struct alignas(16) BeamScorer {
 
 __device__ inline void WriteResult(const Problem& problem, std::int64_t sentence, unsigned rank, float score,
                                    unsigned beam, unsigned word) {
-    static_cast<float*>(problem.scores.data)[problem.scores.Offset(sentence, 0, rank)] = score;
-    problem.parents.SetInteger(problem.parents.Offset(sentence, 0, rank), static_cast<int>(beam));
-    problem.words.SetInteger(problem.words.Offset(sentence, 0, rank), static_cast<int>(word));
+    problem.scores(sentence).At<float>(rank) = score;
+    problem.parents(sentence).SetIndex(rank, static_cast<int>(beam));
+    problem.words(sentence).SetIndex(rank, static_cast<int>(word));
 }
 
 }  // namespace kbest::beam

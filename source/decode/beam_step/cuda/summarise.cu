@@ -126,7 +126,7 @@ __global__ void __launch_bounds__(kThreads, 8) SummariseKernel(const __grid_cons
     const WordReader<T, kSlots> reader(batch, sentence, row % problem.beams, first);
     if (first == 0) reader.ReportBadWords();
     const unsigned skew = reinterpret_cast<std::uintptr_t>(reader.Logits()) / sizeof(T) % kWidth;
-    const bool vectorsAreInRow = problem.logits.itemStride == 1 && first >= skew &&
+    const bool vectorsAreInRow = problem.logits.strides.along == 1 && first >= skew &&
                                  first + kChunkWords + (kWidth - skew) % kWidth <= problem.vocabulary;
     const ChunkSummary summary = vectorsAreInRow && reader.IsPlain()
                                      ? SummariseVectors(reader.Logits(), skew, problem.inverseTemperature)

@@ -62,7 +62,7 @@ public:
         if (problem.banned.IsPresent()) ruledOut_ = Members(problem.banned, bannedCount, Cause::kBannedWord);
         if (problem.repeated.IsPresent())
             penalised_ = Members(problem.repeated, repeatedCount, Cause::kRepeatedWord);
-        if (problem.forced.data != nullptr) {
+        if (problem.forced.IsPresent()) {
             const std::int64_t forced = Item(problem.forced, 0);
             if (IsWord(forced, Cause::kForcedWord)) ruledOut_ = ~SlotOf(static_cast<unsigned>(forced));
         }
@@ -80,7 +80,7 @@ public:
     }
 
     __device__ const T* Logits() const {
-        return static_cast<const T*>(problem_.logits.data) + problem_.logits.Offset(sentence_, beam_, first_);
+        return problem_.logits(sentence_, beam_).template Address<T>(first_);
     }
 
     __device__ Words<kSlots> Read() const {
@@ -91,7 +91,7 @@ public:
             for (int i = 0; i < kSlots; ++i) words.x[i] = (pad >> i & 1) != 0 ? 0 : -kInfinity;
             return words;
         }
-        if (problem_.logits.itemStride == 1 && first_ + kWords <= problem_.vocabulary) {
+        if (problem_.logits.strides.along == 1 && first_ + kWords <= problem_.vocabulary) {
             // One instruction a load, where the general form takes five.
             const T* logits = Logits() + LaneId();
 #pragma unroll
@@ -100,17 +100,17 @@ public:
             ForEachSlot<T, kSlots>(problem_.logits, -kInfinity,
                                    [&](int i, float logit) { words.x[i] = logit; });
         }
-        if (problem_.bias.data != nullptr) AddBias(words.x);
+        if (problem_.bias.IsPresent()) AddBias(words.x);
         return words;
     }
 
 private:
-    __device__ std::int64_t Item(const Operand& list, std::int64_t i) const {
-        return list.Integer(list.Offset(sentence_, beam_, i));
+    __device__ std::int64_t Item(const Table& list, std::int64_t i) const {
+        return list(sentence_, beam_).Get(i);
     }
 
     __device__ bool IsFinished() const {
-        return problem_.finished.data != nullptr && Item(problem_.finished, 0) != 0;
+        return problem_.finished.IsPresent() && Item(problem_.finished, 0) != 0;
     }
 
     __device__ void Note(Cause cause) { fault_ = cause > fault_ ? cause : fault_; }
@@ -149,11 +149,10 @@ private:
 
     // Has kLoads loads in flight.
     template <class Element, int kLoads, class Use>
-    __device__ void ForEachSlot(const Operand& operand, float pastTheEnd, const Use& use) const {
-        const Element* at =
-            static_cast<const Element*>(operand.data) + operand.Offset(sentence_, beam_, first_ + LaneId());
+    __device__ void ForEachSlot(const Table& table, float pastTheEnd, const Use& use) const {
+        const Element* at = table(sentence_, beam_).Address<Element>(first_ + LaneId());
         const int left = problem_.vocabulary - static_cast<int>(first_) - LaneId();
-        const std::int64_t step = operand.itemStride * kWarpSize;
+        const std::int64_t step = table.strides.along * kWarpSize;
 #pragma unroll
         for (int start = 0; start < kSlots; start += kLoads) {
             Element loaded[kLoads];

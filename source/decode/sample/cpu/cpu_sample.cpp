@@ -1,6 +1,4 @@
 // Each thread takes whole rows.
-#include "decode/sample/cpu/cpu_sample.h"
-
 #include <kbest/scratch_layout.h>
 
 #include <algorithm>
@@ -27,7 +25,7 @@ int Threads(const Problem& problem) {
 }
 
 float BestLogit(const Problem& problem, std::int64_t row, int rank) {
-    return FloatAt(problem.bestLogits, problem.logits.type, row * problem.Listed() + rank);
+    return FloatAt(problem.bestLogits(row), rank);
 }
 
 void DrawFromShortlist(const Problem& problem, std::int64_t row, const RowDraw& draw) {
@@ -50,19 +48,24 @@ void DrawFromShortlist(const Problem& problem, std::int64_t row, const RowDraw& 
 
 class WholeRow {
 public:
-    // A key and a bin for each word. The bins come first, so that vector loads may run past them.
-    static std::size_t ScratchBytes(const Problem& problem) {
-        return problem.ReadsWholeRows() ? detail::ScratchLayout::Aligned(
-                                              BinBytes(problem) + problem.vocabulary * sizeof(std::uint64_t))
-                                        : 0;
-    }
+    // A thread's bin and key for each word. The bins come first, so that vector loads may run past them.
+    struct Scratch {
+        Scratch(const Problem& problem, void* memory)
+            : layout(memory),
+              bins(layout.Take<std::uint16_t>(problem.vocabulary)),
+              keys(layout.Take<std::uint64_t>(problem.vocabulary)) {}
 
-    WholeRow(const Problem& problem, std::int64_t row, const RowDraw& draw, std::byte* scratch)
+        detail::ScratchLayout layout;
+        std::uint16_t* bins;
+        std::uint64_t* keys;
+    };
+
+    WholeRow(const Problem& problem, std::int64_t row, const RowDraw& draw, const Scratch& scratch)
         : problem_(problem),
-          row_(row),
+          logits_(problem.logits(row)),
           draw_(draw),
-          bins_(reinterpret_cast<std::uint16_t*>(scratch)),
-          keys_(reinterpret_cast<std::uint64_t*>(scratch + BinBytes(problem))) {}
+          bins_(scratch.bins),
+          keys_(scratch.keys) {}
 
     void Draw() {
         const std::uint64_t minPMass = TallyBins();
@@ -96,20 +99,14 @@ public:
     }
 
 private:
-    static std::size_t BinBytes(const Problem& problem) {
-        return detail::ScratchLayout::Aligned(problem.vocabulary * sizeof(std::uint16_t));
-    }
-
     // Returns the mass that min-p keeps.
     std::uint64_t TallyBins() {
-        const Operand& logits = problem_.logits;
         alignas(64) std::array<float, kChunkWords> wide;
         std::array<std::uint32_t, kChunkWords> weights;
         std::uint64_t minPMass = 0;
         for (int first = 0, count = 0; first < problem_.vocabulary; first += count) {
             count = std::min(kChunkWords, problem_.vocabulary - first);
-            core::WidenRun(logits.type, logits.Address(row_, 0, first), logits.itemStride, count,
-                           wide.data());
+            core::WidenRun(logits_.type, logits_.Bytes(first), logits_.stride, count, wide.data());
             std::uint16_t* const bins = bins_ + first;
             minPMass +=
                 kernels_.weigh(wide.data(), count, draw_.Gauge(), draw_.LeastWeight(), weights.data(), bins);
@@ -120,16 +117,15 @@ private:
 
     // Returns their end.
     std::uint64_t* CollectKeys(int bin) {
-        const Operand& logits = problem_.logits;
         int word = -1;
         return std::generate_n(keys_, tallies_[bin].count, [&] {
             word = kernels_.findBin(bins_, word + 1, static_cast<std::uint16_t>(bin));
-            return KeyOf(FloatAt(logits.data, logits.type, logits.Offset(row_, 0, word)), word);
+            return KeyOf(FloatAt(logits_, word), word);
         });
     }
 
     const Problem& problem_;
-    std::int64_t row_;
+    core::Row logits_;
     const RowDraw& draw_;
     cpu::Kernels kernels_ = cpu::ChooseKernels();
     std::uint16_t* bins_;
@@ -141,19 +137,18 @@ void DrawRow(const Problem& problem, std::int64_t row, std::byte* scratch) {
     const RowDraw draw(problem, row, BestLogit(problem, row, 0));
     if (draw.TakesBest()) return draw.WriteBest();
     if (!problem.ReadsWholeRows()) return DrawFromShortlist(problem, row, draw);
-    WholeRow(problem, row, draw, scratch).Draw();
+    WholeRow(problem, row, draw, {problem, scratch}).Draw();
 }
 
 }  // namespace
 
-std::size_t CpuScratchBytes(const Problem& problem) {
-    return Threads(problem) * WholeRow::ScratchBytes(problem);
-}
-
-void RunCpu(const Problem& problem, void* scratch) {
+void RunCpu(core::Stages& stages, const Problem& problem) {
+    const std::size_t bytes =
+        problem.ReadsWholeRows() ? WholeRow::Scratch(problem, nullptr).layout.Bytes() : 0;
+    auto* const scratch = static_cast<std::byte*>(stages.Borrow(Threads(problem) * bytes));
+    if (!stages.IsRunning()) return;
     core::InParallel(Threads(problem), [&](core::TeamMember member) {
-        std::byte* const ownScratch =
-            static_cast<std::byte*>(scratch) + member.rank * WholeRow::ScratchBytes(problem);
+        std::byte* const ownScratch = scratch + member.rank * bytes;
         for (std::int64_t row = member.First(problem.rows); row < member.End(problem.rows); ++row)
             DrawRow(problem, row, ownScratch);
     });

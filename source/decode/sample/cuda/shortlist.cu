@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-#include "decode/sample/cuda/cuda_sample.h"
 #include "decode/sample/row_draw.h"
 
 namespace kbest::sampling {
@@ -25,8 +24,8 @@ __global__ void __launch_bounds__(kMaxShortlist)
     AdmitNextKernel();
 
     // Load all at once: the kernel's time is the length of its chain of dependent steps.
-    const T best = static_cast<const T*>(problem.bestLogits)[first];
-    const T logit = static_cast<const T*>(problem.bestLogits)[own];
+    const T best = static_cast<const T*>(problem.bestLogits.data)[first];
+    const T logit = static_cast<const T*>(problem.bestLogits.data)[own];
     const int word = problem.bestWords[own];
     const RowDraw draw(problem, row, math::Widen(best));
     if (draw.TakesBest()) {
@@ -49,13 +48,14 @@ __global__ void __launch_bounds__(kMaxShortlist)
 
 }  // namespace
 
-void LaunchShortlistDraw(const Problem& problem, CUstream_st* stream) {
+void DrawFromShortlists(core::Stages& stages, const Problem& problem) {
+    if (!stages.IsRunning()) return;
     const int threads = WarpCount(problem.topK) * kWarpSize;
     for (std::int64_t firstRow = 0; firstRow < problem.rows; firstRow += kMaxBlocks) {
         const LaunchShape shape{std::min(kMaxBlocks, problem.rows - firstRow), threads,
                                 threads * sizeof(std::uint64_t)};
         DispatchDataType<FloatTypes>(problem.logits.type, [&]<class T>(std::type_identity<T>) {
-            Launch<ShortlistKernel<T>>("Sample: shortlist", shape, stream, problem, firstRow);
+            Launch<ShortlistKernel<T>>("Sample: shortlist", shape, stages.GpuStream(), problem, firstRow);
         });
     }
 }

@@ -10,9 +10,8 @@ inline constexpr int kThreads = kBins;
 
 template <class T>
 __device__ select::Row<T> RowOf(const Problem& problem, std::int64_t row, unsigned first, unsigned words) {
-    const Operand& logits = problem.logits;
-    return select::Row<T>::Of(static_cast<const T*>(logits.data) + logits.Offset(row, 0, first),
-                              logits.itemStride, words);
+    const core::Row logits = problem.logits(row);
+    return select::Row<T>::Of(logits.Address<T>(first), logits.stride, words);
 }
 
 // Calls visit(logit, word) once for each word, in some thread. It may add calls whose logit is -inf.

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 
-#include "decode/sample/cuda/cuda_sample.h"
 #include "decode/sample/cuda/finder.cuh"
 
 namespace kbest::sampling {
@@ -30,7 +29,7 @@ int PiecesPerRow(const Problem& problem, int multiprocessors) {
 
 template <class T>
 __device__ RowDraw DrawOf(const Problem& problem, std::int64_t row) {
-    return {problem, row, math::Widen(static_cast<const T*>(problem.bestLogits)[row])};
+    return {problem, row, math::Widen(static_cast<const T*>(problem.bestLogits.data)[row])};
 }
 
 template <class T>
@@ -92,14 +91,12 @@ __global__ void __launch_bounds__(kThreads)
 
 }  // namespace
 
-std::size_t WholeRowScratchBytes(const Problem& problem, int multiprocessors) {
-    const int pieces = PiecesPerRow(problem, multiprocessors);
-    return pieces > 1 ? problem.rows * pieces * sizeof(PieceTally) : 0;
-}
-
-void LaunchWholeRowDraw(const Problem& problem, void* scratch, int multiprocessors, CUstream_st* stream) {
-    const unsigned pieces = PiecesPerRow(problem, multiprocessors);
-    auto* const tallies = static_cast<PieceTally*>(scratch);
+void DrawFromWholeRows(core::Stages& stages, const Problem& problem) {
+    const unsigned pieces = PiecesPerRow(problem, stages.Gpu()->multiprocessors);
+    auto* const tallies =
+        static_cast<PieceTally*>(stages.Borrow(pieces > 1 ? problem.rows * pieces * sizeof(PieceTally) : 0));
+    if (!stages.IsRunning()) return;
+    CUstream_st* const stream = stages.GpuStream();
     DispatchDataType<FloatTypes>(problem.logits.type, [&]<class T>(std::type_identity<T>) {
         if (pieces > 1) {
             Launch<TallyKernel<T>>("Sample: tally", {problem.rows * pieces, kThreads}, stream, problem,

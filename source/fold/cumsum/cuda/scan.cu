@@ -11,7 +11,6 @@ namespace kbest::scan {
 namespace {
 
 using fold::Plus;
-using fold::RowView;
 using namespace fold::cuda;
 
 // Leaves each left child's sum in its last item, and returns the node's sum.
@@ -91,35 +90,22 @@ __global__ void __launch_bounds__(kMaxThreads)
     items.Store(tiling, problem.output, run);
 }
 
-// The exclusive scan, in place, of the sums of a problem's pieces.
-Problem ScanOfPieces(const Problem& problem, const Tiling& tiling, void* scratch) {
-    const RowView sums =
-        RowView::Dense(scratch, fold::WideType(problem.input.type), tiling.rows, tiling.pieces);
-    return {.input = sums, .output = sums, .isExclusive = true};
-}
-
 }  // namespace
 
-std::size_t CudaScratchBytes(const Problem& problem, const DeviceLimits& limits) {
-    const Tiling tiling = PlanMap(problem.input, limits);
-    if (tiling.pieces == 1) return 0;
-    const Problem pieces = ScanOfPieces(problem, tiling, nullptr);
-    return PieceBytes(tiling, UnitSize(pieces.input.type)) + CudaScratchBytes(pieces, limits);
-}
-
-void RunCuda(const Problem& problem, const DeviceLimits& limits, void* scratch, CUstream_st* stream) {
-    const Tiling tiling = PlanMap(problem.input, limits);
-    if (tiling.pieces > 1) LaunchPieceSums(problem.input, tiling, scratch, stream);
-    if (tiling.pieces > 1 && !WarpScansPieces(tiling)) {
-        const Problem pieces = ScanOfPieces(problem, tiling, scratch);
-        RunCuda(pieces, limits,
-                static_cast<std::byte*>(scratch) + PieceBytes(tiling, UnitSize(pieces.input.type)), stream);
+void RunCuda(core::Stages& stages, const Problem& problem) {
+    const Tiling tiling = PlanMap(problem.input, *stages.Gpu());
+    const TENSOR_DATA_TYPE wide = fold::WideType(problem.input.type);
+    core::Table sums;
+    if (tiling.pieces > 1) {
+        sums = stages.NewTable({.outer = tiling.rows}, tiling.pieces, wide);
+        if (stages.IsRunning()) LaunchPieceSums(problem.input, tiling, sums.data, stages.GpuStream());
+        if (!WarpScansPieces(tiling)) RunCuda(stages, {.input = sums, .output = sums, .isExclusive = true});
     }
-    DispatchDataType<fold::WideTypes>(
-        fold::WideType(problem.input.type), [&]<class Wide>(std::type_identity<Wide>) {
-            const auto* pieces = static_cast<const Wide*>(tiling.pieces > 1 ? scratch : nullptr);
-            LaunchTiles<ScanKernel<Wide>>("launching a scan", tiling, stream, problem, pieces);
-        });
+    if (!stages.IsRunning()) return;
+    DispatchDataType<fold::WideTypes>(wide, [&]<class Wide>(std::type_identity<Wide>) {
+        LaunchTiles<ScanKernel<Wide>>("launching a scan", tiling, stages.GpuStream(), problem,
+                                      static_cast<const Wide*>(sums.data));
+    });
 }
 
 }  // namespace kbest::scan

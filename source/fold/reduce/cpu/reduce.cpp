@@ -90,7 +90,7 @@ void RunCpu(const SumProblem& problem, const cpu::Plan& plan, void* scratch) {
         if (plan.IsShort()) return cpu::SumShortRows<Wide>(problem, plan);
         cpu::FoldRows(cpu::SumOp<Wide>{problem}, plan, scratch, [&](std::int64_t row, auto sum) {
             if constexpr (!std::is_integral_v<Wide>) sum /= problem.divisor;
-            problem.output.Write(row, static_cast<Wide>(sum));
+            WriteWide(problem.output[row], static_cast<Wide>(sum));
         });
     });
 }

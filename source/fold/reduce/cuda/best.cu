@@ -47,16 +47,9 @@ private:
 }  // namespace
 }  // namespace cuda
 
-std::size_t CudaScratchBytes(const BestProblem& problem, const DeviceLimits& limits) {
-    const std::size_t stateBytes =
-        WideType(problem.input.type) == X_FLOAT ? sizeof(Best<float>) : sizeof(Best<double>);
-    return cuda::FoldBytes(cuda::PlanFold(problem.input, limits), stateBytes, limits);
-}
-
-void RunCuda(const BestProblem& problem, const DeviceLimits& limits, void* scratch, CUstream_st* stream) {
+void RunCuda(core::Stages& stages, const BestProblem& problem) {
     DispatchDataType<WideTypes>(WideType(problem.input.type), [&]<class Wide>(std::type_identity<Wide>) {
-        cuda::FoldRows("launching a maximum", cuda::BestOp<Wide>{problem},
-                       cuda::PlanFold(problem.input, limits), limits, scratch, stream);
+        cuda::FoldRows(stages, "launching a maximum", cuda::BestOp<Wide>{problem}, problem.input);
     });
 }
 

@@ -39,13 +39,13 @@ struct SumOp {
     __device__ void Finish(std::int64_t row, Wide sum) const {
         // Padding turns -0 into +0 in some plans, so this does in all.
         if constexpr (!std::is_integral_v<Wide>) sum = (sum + 0) / static_cast<Wide>(problem.divisor);
-        problem.output.Write(row, sum);
+        WriteWide(problem.output[row], sum);
     }
 };
 
 }  // namespace
 
-void LaunchPieceSums(const RowView& input, const Tiling& tiling, void* sums, CUstream_st* stream) {
+void LaunchPieceSums(const Table& input, const Tiling& tiling, void* sums, CUstream_st* stream) {
     DispatchDataType<WideTypes>(WideType(input.type), [&]<class Wide>(std::type_identity<Wide>) {
         SumOp<Wide> op{};
         op.problem.input = input;
@@ -56,15 +56,8 @@ void LaunchPieceSums(const RowView& input, const Tiling& tiling, void* sums, CUs
 
 }  // namespace cuda
 
-std::size_t CudaScratchBytes(const SumProblem& problem, const DeviceLimits& limits) {
-    return cuda::FoldBytes(cuda::PlanFold(problem.input, limits), UnitSize(WideType(problem.input.type)),
-                           limits);
-}
-
-void RunCuda(const SumProblem& problem, const DeviceLimits& limits, void* scratch, CUstream_st* stream) {
-    const auto run = [&](const auto& op) {
-        cuda::FoldRows(cuda::kWhat, op, cuda::PlanFold(problem.input, limits), limits, scratch, stream);
-    };
+void RunCuda(core::Stages& stages, const SumProblem& problem) {
+    const auto run = [&](const auto& op) { cuda::FoldRows(stages, cuda::kWhat, op, problem.input); };
     if (WideType(problem.input.type) != WideType(problem.output.type))
         return run(cuda::SumOp<double, std::int64_t>{problem});
     DispatchDataType<WideTypes>(WideType(problem.input.type), [&]<class Wide>(std::type_identity<Wide>) {

@@ -7,6 +7,6 @@
 namespace kbest::fold::cuda {
 
 // Writes the sum of each piece of each row, in the input's wide type.
-void LaunchPieceSums(const RowView& input, const Tiling& tiling, void* sums, CUstream_st* stream);
+void LaunchPieceSums(const Table& input, const Tiling& tiling, void* sums, CUstream_st* stream);
 
 }  // namespace kbest::fold::cuda

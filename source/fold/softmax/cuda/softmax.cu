@@ -12,7 +12,8 @@ using namespace fold::cuda;
 constexpr const char* kWhat = "launching a softmax";
 
 __device__ float Exp(float x) { return math::FastExp(x); }
-__device__ double Exp(double x) { return exp(x); }
+// Not inlined, since a run's 16 copies would not fit in registers together.
+__device__ __noinline__ double Exp(double x) { return exp(x); }
 
 // The same number, which the compiler cannot tell.
 __device__ float Opaque(float x) {
@@ -48,7 +49,7 @@ struct TotalOp {
     using State = Total<Wide>;
     static constexpr bool kFinishes = false;
 
-    fold::RowView input;
+    core::Table input;
     bool isLog;
 
     __device__ State Identity() const { return {kLeastMaximum<Wide>, -1}; }
@@ -109,28 +110,21 @@ __global__ void __launch_bounds__(kMaxThreads)
 }
 
 template <class Wide>
-void Run(const Problem& problem, const DeviceLimits& limits, void* scratch, CUstream_st* stream) {
-    const Tiling tiling = PlanMap(problem.input, limits);
+void Run(core::Stages& stages, const Problem& problem) {
+    const Tiling tiling = PlanMap(problem.input, *stages.Gpu());
     PieceStates<Total<Wide>> pieces;
     if (tiling.pieces > 1) {
-        pieces = FoldRows(kWhat, TotalOp<Wide>{problem.input, problem.isLog}, PlanFold(problem.input, limits),
-                          limits, scratch, stream, kPiecesPerLane << tiling.laneBits);
+        pieces = FoldRows(stages, kWhat, TotalOp<Wide>{problem.input, problem.isLog}, problem.input,
+                          kPiecesPerLane << tiling.laneBits);
     }
-    LaunchTiles<NormalizeKernel<Wide>>(kWhat, tiling, stream, problem, pieces);
+    if (stages.IsRunning())
+        LaunchTiles<NormalizeKernel<Wide>>(kWhat, tiling, stages.GpuStream(), problem, pieces);
 }
 
 }  // namespace
 
-std::size_t CudaScratchBytes(const Problem& problem, const DeviceLimits& limits) {
-    if (PlanMap(problem.input, limits).pieces == 1) return 0;
-    return FoldBytes(PlanFold(problem.input, limits), 2 * UnitSize(fold::WideType(problem.input.type)),
-                     limits) +
-           PieceBytes({.rows = problem.input.rows, .pieces = 1},
-                      2 * UnitSize(fold::WideType(problem.input.type)));
-}
-
-void RunCuda(const Problem& problem, const DeviceLimits& limits, void* scratch, CUstream_st* stream) {
-    (problem.input.type == X_DOUBLE ? Run<double> : Run<float>)(problem, limits, scratch, stream);
+void RunCuda(core::Stages& stages, const Problem& problem) {
+    (problem.input.type == X_DOUBLE ? Run<double> : Run<float>)(stages, problem);
 }
 
 }  // namespace kbest::softmax

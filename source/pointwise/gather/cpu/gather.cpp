@@ -1,7 +1,7 @@
 #include <cstddef>
 #include <cstring>
 
-#include "core/loop_cpu.h"
+#include "core/for_each.h"
 #include "pointwise/gather/problem.h"
 
 namespace kbest::gather {

@@ -1,5 +1,5 @@
 #include "core/float_runs.h"
-#include "core/loop_cpu.h"
+#include "core/for_each.h"
 #include "pointwise/sum_dim/problem.h"
 
 namespace kbest::sum_dim {

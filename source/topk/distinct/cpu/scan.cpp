@@ -4,8 +4,7 @@
 #include <algorithm>
 #include <array>
 
-#include "core/stages.h"
-#include "core/threads.h"
+#include "core/for_each.h"
 #include "select/row_keys.h"
 #include "topk/distinct/problem.h"
 

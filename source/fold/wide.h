@@ -1,16 +1,19 @@
-// A tensor as numbered rows, and its elements in the types that reductions, scans and softmax compute in.
+// A tensor's elements in the types that reductions, scans and softmax compute in.
 #pragma once
 
 #include <kbest/dtype_traits.h>
 #include <kbest/host_device.h>
 
 #include <cstdint>
+#include <cstdlib>
 #include <type_traits>
 
 #include "core/math/convert.h"
-#include "core/strides.h"
+#include "core/table.h"
 
 namespace kbest::fold {
+
+using core::Table;
 
 // The integers that have kernels here. Maxima of the others go through TopK.
 using IntegerTypes = TypeSet<std::int32_t, std::int8_t, std::int64_t>;
@@ -66,42 +69,23 @@ KBEST_HOST_DEVICE Wide Plus(Wide a, Wide b) {
     }
 }
 
-// Row (o, j) of the operand has the number o * innerCount + j.
-struct RowView : core::Strides {
-    void* data = nullptr;  // null for a tensor that the call lacks
-    TENSOR_DATA_TYPE type = X_FLOAT;
-    std::int64_t rows = 0;
-    std::int64_t n = 0;
-    std::int64_t innerCount = 1;
+// A row's first element, or its only one.
+template <class Wide>
+KBEST_HOST_DEVICE Wide ReadWide(const core::Row& row) {
+    Wide value{};
+    DispatchDataType<TypesIn<Wide>>(
+        row.type, [&]<class T>(std::type_identity<T>) { value = ToWide<Wide>(row.At<T>()); });
+    return value;
+}
+template <class Wide>
+KBEST_HOST_DEVICE void WriteWide(const core::Row& row, Wide value) {
+    DispatchDataType<TypesIn<Wide>>(
+        row.type, [&]<class T>(std::type_identity<T>) { row.At<T>() = FromWide<T>(value); });
+}
 
-    static RowView Dense(void* data, TENSOR_DATA_TYPE type, std::int64_t rows, std::int64_t n) {
-        return {{.outer = n, .along = 1}, data, type, rows, n};
-    }
-
-    // Whether neighbouring rows lie closer together than a row's own items.
-    [[nodiscard]] bool IsColumnar() const {
-        return innerCount > 1 && (inner < 0 ? -inner : inner) < (along < 0 ? -along : along);
-    }
-
-    template <class T>
-    [[nodiscard]] KBEST_HOST_DEVICE T* At(std::int64_t row, std::int64_t i = 0) const {
-        const std::int64_t o = innerCount == 1 ? row : row / innerCount;
-        return static_cast<T*>(data) + (o * outer + (row - o * innerCount) * inner + i * along);
-    }
-
-    // A row's first element, or its only one.
-    template <class Wide>
-    [[nodiscard]] KBEST_HOST_DEVICE Wide Read(std::int64_t row) const {
-        Wide value{};
-        DispatchDataType<TypesIn<Wide>>(
-            type, [&]<class T>(std::type_identity<T>) { value = ToWide<Wide>(*At<T>(row)); });
-        return value;
-    }
-    template <class Wide>
-    KBEST_HOST_DEVICE void Write(std::int64_t row, Wide value) const {
-        DispatchDataType<TypesIn<Wide>>(
-            type, [&]<class T>(std::type_identity<T>) { *At<T>(row) = FromWide<T>(value); });
-    }
-};
+// Whether neighbouring rows lie closer together than a row's own items.
+inline bool IsColumnar(const Table& table) {
+    return table.inner > 1 && std::abs(table.strides.inner) < std::abs(table.strides.along);
+}
 
 }  // namespace kbest::fold

@@ -1,0 +1,79 @@
+#include "errors.h"
+
+#include <kbest/error.h>
+#include <nanobind/nanobind.h>
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <string_view>
+
+namespace kbest::python {
+namespace {
+
+namespace nb = nanobind;
+
+// By operator and C++ name.
+class Names {
+public:
+    void Add(const char* op, const char* cpp, const char* python) { names_.try_emplace({op, cpp}, python); }
+
+    std::string_view Find(std::string_view op, std::string_view name, std::string_view otherwise) const {
+        const auto found = names_.find({op, name});
+        return found != names_.end() ? found->second : otherwise;
+    }
+
+private:
+    std::map<std::pair<std::string_view, std::string_view>, std::string_view> names_;
+};
+
+Names everywhere;
+Names asBadArgument;
+
+// "BeamStep: padWord is -4" becomes "beam_step: pad_token is -4".
+std::string WithPythonNames(std::string_view message) {
+    const std::string_view op = message.substr(0, message.find(':'));
+    std::string result;
+    while (!message.empty()) {
+        // A quote ends no word, so a string of the caller's stays as it was given.
+        const std::string_view word =
+            message.substr(0, std::max<std::size_t>(message.find_first_of(" :,;.[("), 1));
+        result += everywhere.Find(op, word, word);
+        message.remove_prefix(word.size());
+    }
+    return result;
+}
+
+void RaiseBadData(const BadData& error) {
+    const char* const op = error.Operator();
+    const std::string_view usual = everywhere.Find(op, error.Argument(), error.Argument());
+    const std::string argument(asBadArgument.Find(op, error.Argument(), usual));
+    std::string message = WithPythonNames(error.what());
+    message.replace(message.find(usual), usual.size(), argument);
+    const nb::object type = nb::module_::import_("kbest._errors").attr("BadDataError");
+    const nb::object raised = type(message.c_str(), WithPythonNames(op).c_str(), argument.c_str(),
+                                   static_cast<int>(error.Kind()), error.Row());
+    PyErr_SetObject(type.ptr(), raised.ptr());
+}
+
+}  // namespace
+
+void Rename(const char* op, const char* cpp, const char* python) { everywhere.Add(op, cpp, python); }
+
+void RenameBadArgument(const char* op, const char* cpp, const char* python) {
+    asBadArgument.Add(op, cpp, python);
+}
+
+void TranslateError(const std::exception_ptr& thrown, void* /*payload*/) {
+    try {
+        std::rethrow_exception(thrown);
+    } catch (const BadData& error) {
+        RaiseBadData(error);
+    } catch (const InvalidArgument& error) {
+        PyErr_SetString(PyExc_ValueError, WithPythonNames(error.what()).c_str());
+    } catch (const OutOfMemory& error) {
+        PyErr_SetString(PyExc_MemoryError, error.what());
+    }
+}
+
+}  // namespace kbest::python

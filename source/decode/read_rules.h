@@ -1,0 +1,37 @@
+// From the options that the decoding operators share to checked WordRules.
+#pragma once
+
+#include "core/arguments.h"
+#include "decode/word_rules.h"
+
+namespace kbest::decode {
+
+inline constexpr const char* kLogitsName = "the logits tensor";
+inline constexpr TENSOR_DATA_TYPE kFlagTypes[] = {X_BOOL, X_INT8, X_INT, X_INT64};
+inline constexpr core::Types kWordTypes = core::Types(kFlagTypes).last(3);
+
+// A tensor with a list for all rows, or for each along the logits' first one or two axes.
+Table ReadLists(core::Arguments& arguments, core::Named tensor, core::Types types);
+// The same, with an item for each word.
+Table ReadBias(core::Arguments& arguments, const XTensor& bias);
+
+// The logits are the first argument, and their last axis holds fewer than 2^31 words.
+template <class Options>
+WordRules ReadWordRules(core::Arguments& arguments, const Options& options) {
+    core::CheckPositive(arguments.Op(), "the repetition penalty", options.repetitionPenalty);
+    if (options.repetitionPenalty != 1 && options.repeatedWords == nullptr) {
+        arguments.Fail("the repetition penalty is ", options.repetitionPenalty,
+                       " but there are no repeatedWords to apply it to: pass them, or leave it at 1");
+    }
+    WordRules rules;
+    rules.vocabulary = static_cast<int>(arguments.First().tensor->GetDim(-1));
+    rules.repetitionPenalty = options.repetitionPenalty;
+    if (options.logitBias != nullptr) rules.bias = ReadBias(arguments, *options.logitBias);
+    if (options.bannedWords != nullptr)
+        rules.banned.list = ReadLists(arguments, {options.bannedWords, "bannedWords"}, kWordTypes);
+    if (options.repeatedWords != nullptr)
+        rules.repeated.list = ReadLists(arguments, {options.repeatedWords, "repeatedWords"}, kWordTypes);
+    return rules;
+}
+
+}  // namespace kbest::decode
