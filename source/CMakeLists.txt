@@ -18,7 +18,7 @@ set_source_files_properties(decode/beam_step/cpu/kernels.cpp decode/beam_step/cp
 
 # Weights must have the same bits on every machine, so no two steps may be fused. The second option changes no
 # result, and lets the compiler turn comparisons into vector code.
-set_source_files_properties(decode/sample/cpu/cpu_sample.cpp decode/sample/cpu/kernels.cpp
+set_source_files_properties(decode/sample/cpu/cpu_sample.cpp decode/sample/cpu/kernels.cpp decode/sample/prepare.cpp
   PROPERTIES COMPILE_OPTIONS "-ffp-contract=off;-fno-trapping-math" SKIP_PRECOMPILE_HEADERS ON)
 
 # Its thousands of inlined temporaries make this one check take minutes to compile.

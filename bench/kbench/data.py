@@ -7,9 +7,9 @@ import torch
 from .cases import DTYPES, Case
 
 
-def input_count(case: Case) -> int:
+def input_count(items: int) -> int:
     """Rotating through about 2^27 items keeps all but the smallest cases out of the cache."""
-    return min(max(2**27 // case.items, 2), 10)
+    return min(max(2**27 // items, 2), 10)
 
 
 def make_input(case: Case, device: torch.device, seed: int) -> torch.Tensor:

@@ -7,10 +7,12 @@ from pathlib import Path
 import torch
 
 from .contenders import Contender, NativeTopK
+from .decoding_work import DECODING_WORK
 from .native import NativeError, NotBuiltError, UnsupportedError
+from .operators import ADMIT
 from .results import FAILED, NOT_BUILT, OK, PLAIN, UNSUPPORTED, WRONG, Job, Outcome
-from .timing import Machine
-from .work import Work, make_work
+from .timing import Machine, time_on_host
+from .work import Work, make_row_work
 
 
 class Measurer:
@@ -39,7 +41,7 @@ class Measurer:
         contender.run(0)
         if problem := work.check(job, contender.answer):
             return Outcome(WRONG, note=f"{problem}. {contender.plan}")
-        outcome = self._time(job, contender, len(work.inputs))
+        outcome = self._time(job, contender, work.count)
         if problem := work.check(job, contender.answer):
             return Outcome(WRONG, note=f"after repeated calls, {problem}. {contender.plan}")
         return replace(outcome, scratch_bytes=contender.scratch_bytes, note=contender.plan)
@@ -56,11 +58,13 @@ class Measurer:
                 launches_us=cost.launches_us,
                 end_to_end_us=cost.end_to_end_us,
             )
+        if job.op == ADMIT:
+            return Outcome(OK, us=time_on_host(self._machine, contender))
         return Outcome(OK, us=self._machine.time(contender, inputs))
 
     def _load(self, job: Job) -> Work:
         case = replace(job.case, family="")  # families share the inputs of a shape
         if self._work is None or (self._work.op, self._work.case) != (job.op, case):
             self._work = None  # frees the old inputs first
-            self._work = make_work(job.op, case, self._machine.device)
+            self._work = DECODING_WORK.get(job.op, make_row_work)(job.op, case, self._machine.device)
         return self._work

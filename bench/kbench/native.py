@@ -1,8 +1,10 @@
-"""The C entry points of the libraries in bench/native."""
+"""The C entry points of the libraries in bench/native, and kbest's Python package."""
 
 import ctypes
+import importlib
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 
 _UNSUPPORTED = 1
 
@@ -64,6 +66,14 @@ class HostCost(ctypes.Structure):
         ("launches_us", ctypes.c_double),
         ("end_to_end_us", ctypes.c_double),
     )
+
+
+def load_package() -> ModuleType:
+    """kbest's Python package."""
+    try:
+        return importlib.import_module("kbest")
+    except ImportError as error:
+        raise NotBuiltError(f"kbest's Python package: {error}") from None
 
 
 class Library:

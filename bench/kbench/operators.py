@@ -4,11 +4,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from .cases import Case
-from .results import COPY, FLOOR, TOPK
+from .results import ALIGNED, COPY, FLOOR, TOPK, WITHOUT
 
 BEAM_STEP = "beam_step"
 SAMPLE = "sample"
 SORT = "sort"
+PROJECT = "project"
+SHORTLIST = "project_shortlist"
+REORDER = "reorder_caches"
+REORDER_ALL = "reorder_all"
+STEP_TERMS = "step_with_terms"
+STEP_BANS = "step_with_bans"
+ADMIT = "admit"
 
 TOP_K = 50
 TOP_P = 0.9
@@ -35,6 +42,48 @@ def _beams(*shapes: tuple[int, int, int, str]) -> list[Case]:
     return [
         Case(outer=sentences, n=beams * words, k=2 * beams, dtype=t) for sentences, beams, words, t in shapes
     ]
+
+
+def _beam_shape(case: Case) -> str:
+    return f"{case.outer}x{beams_of(case)}x{case.n // beams_of(case)} {case.dtype}"
+
+
+def _products(*shapes: tuple[int, int, int, str], listed: int = 0) -> list[Case]:
+    """`inner` is the width, and k the number of logits in a row."""
+    return [
+        Case(outer=rows, n=words, inner=width, k=listed or words, dtype=t) for rows, width, words, t in shapes
+    ]
+
+
+def _product_shape(case: Case) -> str:
+    return f"{case.outer}x{case.inner}x{f'{case.k} of ' * (case.k < case.n)}{case.n} {case.dtype}"
+
+
+def _caches(baseline: str | None) -> Operator:
+    """Keys and values of k layers, each with n positions of `inner` numbers."""
+
+    def cases(*shapes: tuple[int, int, int, int]) -> list[Case]:
+        return [
+            Case(outer=rows, n=n, inner=width, k=layers, dtype="f16") for rows, layers, width, n in shapes
+        ]
+
+    return Operator(
+        baseline,
+        cases((64, 6, 512, 32), (256, 6, 512, 32), (160, 12, 1_024, 64), (32, 28, 1_024, 256)),
+        cases((4, 6, 512, 32), (35, 4, 768, 101), (1_024, 6, 512, 20)),
+        lambda case: f"{case.outer} rows, {case.k} layers of {case.n}x{case.inner} {case.dtype}",
+    )
+
+
+def _steps(baseline: str | None) -> Operator:
+    return Operator(
+        baseline,
+        _beams(
+            (1, 4, 58_101, "f16"), (16, 4, 32_128, "f32"), (64, 4, 58_101, "f16"), (32, 5, 256_206, "f16")
+        ),
+        _beams((3, 7, 30_001, "f16"), (8, 12, 128_256, "bf16"), (256, 4, 32_128, "f32")),
+        _beam_shape,
+    )
 
 
 def _logits(*shapes: tuple[int, int, str]) -> list[Case]:
@@ -78,7 +127,7 @@ OPERATORS = {
             (4, 50, 32_000, "f32"),
             (512, 8, 1_001, "f32"),
         ),
-        lambda case: f"{case.outer}x{beams_of(case)}x{case.n // beams_of(case)} {case.dtype}",
+        _beam_shape,
     ),
     SAMPLE: Operator(
         TOPK,
@@ -91,6 +140,36 @@ OPERATORS = {
         ),
         _logits((1, 32_001, "f16"), (7, 200_019, "bf16"), (128, 50_257, "f32"), (4_096, 1_001, "f32")),
     ),
+    PROJECT: Operator(
+        ALIGNED,
+        _products(
+            *((rows, 512, 58_101, "f16") for rows in (4, 64, 256)),
+            (1_024, 512, 32_128, "f16"),
+            (128, 1_024, 58_101, "f16"),
+            (80, 1_024, 250_054, "f16"),
+            (160, 1_024, 256_206, "f16"),
+        ),
+        _products(
+            (1, 512, 65_001, "f16"),
+            (12, 768, 50_257, "bf16"),
+            (35, 384, 51_865, "f16"),
+            (96, 512, 32_100, "f32"),
+            (500, 1_024, 128_113, "bf16"),
+            (2_048, 512, 59_514, "f16"),
+        ),
+        _product_shape,
+    ),
+    SHORTLIST: Operator(
+        WITHOUT,
+        _products(*((rows, 512, 32_128, "f32") for rows in (4, 16, 64, 256)), listed=2_000),
+        _products((5, 768, 50_257, "bf16"), (40, 1_024, 256_206, "f16"), listed=10_001),
+        _product_shape,
+    ),
+    REORDER: _caches(None),
+    REORDER_ALL: _caches(COPY),
+    STEP_TERMS: _steps(WITHOUT),
+    STEP_BANS: _steps(WITHOUT),
+    ADMIT: Operator(None, _beams((64, 4, 58_101, "f16")), _beams((8, 12, 256_206, "f16")), _beam_shape),
     "cumsum": _along_rows(COPY),
     "log_softmax": _along_rows(COPY),
     **{name: _along_rows(None) for name in (SORT, "sum", "max", "mean", "argmax")},

@@ -14,8 +14,16 @@ KBEST = "kbest"
 PLAIN = "kbest_plain"  # with no graph, stream or scratch from the caller
 FORCED = ("kbest_heap", "kbest_radix", "kbest_sort")
 TOPK = "topk"
-# What an operator is set beside: one read of its input, on a GPU and on the CPU; a copy of it; or our TopK.
-FLOOR, MAXIMUM, COPY, _ = BASELINES = ("floor", "maximum", "copy", TOPK)
+# What an operator is set beside: one read of its input, on a GPU and on the CPU; a copy of it; torch on a
+# padded vocabulary; the same call of ours without its option; or our TopK.
+FLOOR, MAXIMUM, COPY, ALIGNED, WITHOUT, _ = BASELINES = (
+    "floor",
+    "maximum",
+    "copy",
+    "aligned",
+    "without",
+    TOPK,
+)
 TORCH = "torch"
 NUMPY = "numpy"
 PEERS = (

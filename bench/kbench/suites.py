@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from .cases import DATA_KINDS, DTYPES, Case, Recorded
-from .operators import OPERATORS
+from .operators import ADMIT, OPERATORS
 from .results import BASELINES, FLOOR, FORCED, KBEST, MAXIMUM, NUMPY, PEERS, PLAIN, TOPK, TORCH, Job
 
 CASES, DATA, HOST, SWEEP = SUITES = ("cases", "data", "host", "sweep")
@@ -45,7 +45,7 @@ def _parts(choice: Choice, op: str) -> list[tuple[str, Sequence[Case], Sequence[
     operator = OPERATORS[op]
     baseline = MAXIMUM if choice.threads and operator.baseline == FLOOR else operator.baseline or ""
     if op != TOPK:
-        names = [KBEST, baseline, TORCH]
+        names = [KBEST, baseline, TORCH] if op != ADMIT else [KBEST]
         return [(CASES, operator.cases, names), (SWEEP, operator.sweep, names)]
     peers = [TORCH, NUMPY] if choice.threads else [name for name in PEERS if name != NUMPY]
     return [

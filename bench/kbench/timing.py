@@ -105,6 +105,18 @@ class Cpu:
         return 1e6 * least
 
 
+def time_on_host(machine: Machine, contender: Contender) -> float:
+    """The median of rounds that start from an idle device, and are too short to fill its queue."""
+    contender.poison()
+    rounds = []
+    for _ in range(25):
+        machine.synchronize()
+        start = time.perf_counter()
+        contender.repeat(0, _MOST_CALLS)
+        rounds.append(time.perf_counter() - start)
+    return 1e6 * statistics.median(rounds) / _MOST_CALLS
+
+
 def _durations(action: Callable[[], object], count: int) -> list[float]:
     """Enqueues them all before waiting, so that the GPU does not idle while the host launches."""
     events = [torch.cuda.Event(enable_timing=True) for _ in range(count + 1)]

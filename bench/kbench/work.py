@@ -21,14 +21,29 @@ _LOG_SLACK = 1e-4
 
 
 class Work(ABC):
-    """One case of one operator. An input `x` is [outer, n, inner], and answers are checked for the first."""
+    """One case of one operator. Calls rotate through `count` inputs; the first's answer is checked."""
 
-    def __init__(self, op: str, case: Case, device: torch.device) -> None:
+    def __init__(self, op: str, case: Case, device: torch.device, items: int) -> None:
         self.op = op
         self.case = case
+        self.device = device
         # The CPU is timed with warm caches.
-        count = input_count(case) if device.type == "cuda" else 1
-        self.inputs = [make_input(case, device, seed) for seed in range(count)]
+        self.count = input_count(items) if device.type == "cuda" else 1
+
+    @abstractmethod
+    def contender(self, job: Job, folders: Sequence[Path], stream: int) -> Contender: ...
+
+    @abstractmethod
+    def check(self, job: Job, answer: Answer) -> str | None:
+        """What is wrong with a contender's answer, if anything."""
+
+
+class RowWork(Work):
+    """An operator of bench/native/operators.cpp. An input `x` is [outer, n, inner]."""
+
+    def __init__(self, op: str, case: Case, device: torch.device) -> None:
+        super().__init__(op, case, device, case.items)
+        self.inputs = [make_input(case, device, seed) for seed in range(self.count)]
         generator = torch.Generator(device).manual_seed(0)
         self.beam_scores = -torch.rand(
             (case.outer, beams_of(case) * (op == BEAM_STEP)), generator=generator, device=device
@@ -54,7 +69,6 @@ class Work(ABC):
         return NativeOperator(name, job, inputs, tensors, Library("operators", folders), stream)
 
     def check(self, job: Job, answer: Answer) -> str | None:
-        """What is wrong with a contender's answer, if anything."""
         return self.fault(self.inputs[0], answer) if job.contender == KBEST else None
 
     @abstractmethod
@@ -67,8 +81,8 @@ class Work(ABC):
     def fault(self, x: torch.Tensor, answer: Answer) -> str | None: ...
 
 
-def make_work(op: str, case: Case, device: torch.device) -> Work:
-    kinds: dict[str, type[Work]] = {TOPK: _TopK, BEAM_STEP: _BeamStep, SAMPLE: _Sample, SORT: _Sort}
+def make_row_work(op: str, case: Case, device: torch.device) -> RowWork:
+    kinds: dict[str, type[RowWork]] = {TOPK: _TopK, BEAM_STEP: _BeamStep, SAMPLE: _Sample, SORT: _Sort}
     return kinds.get(op, _AlongRows)(op, case, device)
 
 
@@ -78,7 +92,7 @@ def selection(x: torch.Tensor, k: int) -> Answer:
     return {"values": values, "index": torch.empty_like(values, dtype=torch.int32)}
 
 
-class _TopK(Work):
+class _TopK(RowWork):
     def contender(self, job: Job, folders: Sequence[Path], stream: int) -> Contender:
         name, inputs, k = job.contender, self.inputs, self.case.k
         if name == TORCH:
@@ -113,7 +127,7 @@ class _TopK(Work):
         return selection_fault(x, values, index, is_sorted, exact)
 
 
-class _BeamStep(Work):
+class _BeamStep(RowWork):
     def outputs(self, x: torch.Tensor) -> Answer:
         scores = x.new_empty((self.case.outer, self.case.k), dtype=torch.float32)
         words = torch.empty_like(scores, dtype=torch.int32)
@@ -143,7 +157,7 @@ class _BeamStep(Work):
         return (log_probs + self.beam_scores.unsqueeze(2)).flatten(1)
 
 
-class _Sample(Work):
+class _Sample(RowWork):
     def outputs(self, x: torch.Tensor) -> Answer:
         log_probs = x.new_empty((self.case.outer, 1), dtype=torch.float32)
         return {"values": log_probs, "index": torch.empty_like(log_probs, dtype=torch.int32)}
@@ -169,7 +183,7 @@ class _Sample(Work):
         return differs("log-probabilities", answer["values"], right, _LOG_SLACK)
 
 
-class _Sort(Work):
+class _Sort(RowWork):
     def outputs(self, x: torch.Tensor) -> Answer:
         return selection(x, self.case.n)
 
@@ -193,7 +207,7 @@ _ALONG_ROWS: dict[str, tuple[Callable[[torch.Tensor, int], torch.Tensor], Callab
 }
 
 
-class _AlongRows(Work):
+class _AlongRows(RowWork):
     def outputs(self, x: torch.Tensor) -> Answer:
         ((part, like),) = self.in_torch(x).items()
         return {part: like.new_empty(like.shape, dtype=torch.int32 if part == "index" else like.dtype)}

@@ -5,8 +5,8 @@ a GPU a call enqueues its work on the framework's current stream and returns.
 """
 
 from kbest import _native
-from kbest._beam_search import BeamSearch, Hypothesis
-from kbest._decoding import Continuations, Draws, beam_step, sample
+from kbest._beam_search import BeamSearch, Hypothesis, LiveTokens
+from kbest._decoding import Continuations, Draws, ScoredDraws, beam_step, project, sample
 from kbest._errors import BadDataError, FaultKind
 from kbest._runtime import empty_cache, gpu_count, set_memory_cap, synchronize, why_no_gpu, with_cuda
 from kbest._selection import Selection, sort, topk, topk_merge
@@ -20,10 +20,13 @@ __all__ = [
     "Draws",
     "FaultKind",
     "Hypothesis",
+    "LiveTokens",
+    "ScoredDraws",
     "Selection",
     "beam_step",
     "empty_cache",
     "gpu_count",
+    "project",
     "sample",
     "set_memory_cap",
     "sort",

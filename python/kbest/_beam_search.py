@@ -1,6 +1,7 @@
 """Beam search over a batch of sentences, for any model."""
 
 import threading
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Unpack
 
 from kbest import _native
@@ -13,7 +14,14 @@ class Hypothesis(NamedTuple):
     score: float  # log_prob over the length penalty
     log_prob: float
     token_scores: list[float]  # what each token added to log_prob
-    has_end_token: bool  # False if the maximum length cut it off
+    has_end_token: bool  # False if the maximum length cut it off, or the caller ended it
+
+
+class LiveTokens(NamedTuple):
+    """Arrays on the search's device."""
+
+    tokens: Any  # [sentences, beams, length], padded with pad_token
+    stable_lengths: Any  # [sentences]: how many of beam 0's are sure to begin the best hypothesis
 
 
 class BeamSearch:
@@ -22,15 +30,15 @@ class BeamSearch:
         search = BeamSearch(sentences, vocabulary_size, like=source, beams=4, end_tokens=[eos])
         while not search.is_done():
             search.step(model.logits(search.tokens))
-            model.reorder_cache(search.parent_rows)
+            search.reorder_caches(model.caches, position_dim=2)
         best = search.results()[0][0].tokens
 
     A beam with no continuation is dead: it has pad_token, itself as parent and a score of -inf. The array
-    properties are copies. On a GPU they and step only enqueue work, and can be captured in a graph; the other
-    methods wait for the stream.
+    properties are copies. On a GPU they, step, reorder_caches and live_tokens only enqueue work, and can be
+    captured in a graph. admit does not wait either. The other methods wait for the stream.
 
     A live beam's row with a NaN or +inf kills that beam, and this search raises BadDataError once: from that
-    step on the CPU and with JAX, and otherwise from the next is_done or results. It can go on after that.
+    step on the CPU and with JAX, and otherwise from the next is_done, results or take. It can go on.
     """
 
     @with_options("BeamSearchOptions")
@@ -61,14 +69,48 @@ class BeamSearch:
         with self._lock:
             self._search.reset(options)
 
-    def step(self, logits: SupportsDLPack, *, status: SupportsDLPack | None = None) -> None:
-        """Takes [sentences, beams, vocabulary] or [sentences * beams, vocabulary] logits for `tokens`.
+    @with_options("SentenceOptions")
+    def admit(self, slot: int, **options: "Unpack[_native.SentenceOptions]") -> None:
+        """Starts one sentence afresh, while the others go on. Its result is the one it would have alone."""
+        with self._lock:
+            self._search.admit(slot, options)
 
-        Args:
-            status: [sentences], as in topk. It receives this step's faults, which then raise nowhere.
+    @with_options("StepOptions")
+    def step(self, logits: SupportsDLPack, **options: "Unpack[_native.StepOptions]") -> None:
+        """Takes the logits for `tokens`: [m, beams, vocabulary] or [m * beams, vocabulary].
+
+        m is the number of sentences, or of `slots`. An array with an entry for each beam is shaped likewise.
         """
         with self._lock:
-            self._search.step(logits, status)
+            self._search.step(logits, options)
+
+    @with_options("ReorderOptions")
+    def reorder_caches(
+        self,
+        caches: SupportsDLPack | Iterable[Any],
+        position_dim: int,
+        **options: "Unpack[_native.ReorderOptions]",
+    ) -> None:
+        """Gives each beam its parent's cache, in place. Call it once after each step.
+
+        Only the positions in which a beam differs from its parent move.
+
+        Args:
+            caches: Arrays of any dtypes, shapes and strides, in lists or tuples nested in any way. The first
+                axis of each is m * beams.
+            position_dim: The axis in which the model has written position offset + t before step t. If a
+                cache has fewer positions than that, all of them move.
+        """
+        with self._lock:
+            self._search.reorder_caches(self._framework.plain_arrays(caches), position_dim, options)
+
+    def live_tokens(self, length: int | None = None) -> LiveTokens:
+        """The first `length` tokens of each live beam, and how many can no longer change.
+
+        A sentence that is done has its best hypothesis as beam 0. By default `length` is max_length.
+        """
+        with self._lock:
+            return LiveTokens(*self._search.live_tokens(length))
 
     def is_done(self) -> bool:
         with self._lock:
@@ -78,6 +120,11 @@ class BeamSearch:
         """Each sentence's hypotheses so far, best first: at most n_best, and none if every beam died."""
         with self._lock:
             return [[Hypothesis(*fields) for fields in found] for found in self._search.results()]
+
+    def take(self, slot: int) -> list[Hypothesis]:
+        """results()[slot], which raises only for that sentence's bad data."""
+        with self._lock:
+            return [Hypothesis(*fields) for fields in self._search.take(slot)]
 
     @property
     def tokens(self) -> Any:
@@ -123,6 +170,6 @@ class BeamSearch:
 
     @property
     def status(self) -> Any:
-        """[sentences]: the FaultKind that each has met since the last reset."""
+        """[sentences]: the FaultKind that each has met since its start."""
         with self._lock:
             return self._search.status()

@@ -1,11 +1,12 @@
-"""Single steps of a decoder: beam_step and sample."""
+"""Single steps of a decoder: project, beam_step and sample."""
 
 import random
-from typing import Any, NamedTuple, Unpack
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Unpack, overload
 
 from kbest import _native
 from kbest._fields import with_options
-from kbest._frameworks import SupportsDLPack, framework_of
+from kbest._frameworks import Array, SupportsDLPack, framework_of
 
 
 class Continuations(NamedTuple):
@@ -21,6 +22,40 @@ class Draws(NamedTuple):
 
     tokens: Any
     log_probs: Any  # float32, after the temperature and the filters
+
+
+class ScoredDraws(NamedTuple):
+    """Draws, with the model's own log-probabilities: from the logits as given, before any setting."""
+
+    tokens: Any
+    log_probs: Any
+    model_log_probs: Any  # [rows], of the drawn tokens
+    top_log_probs: Any  # [rows, n], best first
+    top_tokens: Any  # [rows, n]
+
+
+@with_options("ProjectOptions")
+def project(
+    hidden: Array,
+    weight: Array,
+    bias: Array | None = None,
+    tokens: SupportsDLPack | Sequence[int] | None = None,
+    **options: "Unpack[_native.ProjectOptions]",
+) -> Array:
+    """hidden @ weight.T + bias, as fast for an odd vocabulary as for a round one.
+
+    The result's rows start at aligned addresses, so it is not contiguous. The weights are not copied.
+
+    Args:
+        hidden: [..., width].
+        weight: [vocabulary, width], of the same dtype.
+        bias: [vocabulary].
+        tokens: A shortlist: the only tokens to compute, in this order.
+    """
+    framework = framework_of(hidden)
+    run = framework.operators(options.get("status")).project
+    logits: Array = run(framework, hidden, weight, bias, tokens, options)[0]
+    return logits
 
 
 @with_options("BeamStepOptions")
@@ -40,17 +75,29 @@ def beam_step(
     return Continuations(*run(framework, logits, beam_scores, k, options))
 
 
+@overload
+def sample(
+    logits: SupportsDLPack, *, top_log_probs: None = None, **options: "Unpack[_native.SampleOptions]"
+) -> Draws: ...
+@overload
+def sample(
+    logits: SupportsDLPack, *, top_log_probs: int, **options: "Unpack[_native.SampleOptions]"
+) -> ScoredDraws: ...
 @with_options("SampleOptions")
-def sample(logits: SupportsDLPack, **options: "Unpack[_native.SampleOptions]") -> Draws:
-    """Draws a token from each row, after temperature, top-k, top-p and min-p in that order.
+def sample(
+    logits: SupportsDLPack, *, top_log_probs: int | None = None, **options: "Unpack[_native.SampleOptions]"
+) -> Draws | ScoredDraws:
+    """Draws a token from each row, after bias, penalties, bans, temperature, top-k, top-p, min-p and epsilon.
 
-    Each setting from `temperature` to `offset` is a number, or an array with one for each row (float32 for
-    the fractions). A seed and an offset give the same tokens on every device. With neither, every call and
-    every replay of a graph draws anew, from PyTorch's generator for its tensors and otherwise from Python's
-    `random`. With an offset alone, `random` gives the seed.
+    Each setting from `temperature` to `offset` is a number, or an array with one for each row. A seed and an
+    offset give the same tokens on every device. With neither, every call and every replay of a graph draws
+    anew, from PyTorch's generator for its tensors and otherwise from Python's `random`. With an offset
+    alone, `random` gives the seed.
 
     Args:
-        logits: [rows, vocabulary], in float32, float16 or bfloat16.
+        logits: [rows, vocabulary] or [vocabulary], in float32, float16 or bfloat16.
+        top_log_probs: With a number n, even 0, the result also has the model's own log-probabilities of the
+            drawn token and of the best n.
     """
     framework = framework_of(logits)
     if options.get("seed") is None:
@@ -58,4 +105,4 @@ def sample(logits: SupportsDLPack, **options: "Unpack[_native.SampleOptions]") -
             framework.fresh_seed(logits) if options.get("offset") is None else random.getrandbits(64)
         )
     run = framework.operators(options.get("next_offsets"), options.get("status")).sample
-    return Draws(*run(framework, logits, options))
+    return (Draws if top_log_probs is None else ScoredDraws)(*run(framework, logits, top_log_probs, options))

@@ -10,7 +10,7 @@ class FaultKind(IntEnum):
     ROW_LENGTH = 1  # a row length outside [0, n]
     INDEX = 2  # an index or a token outside its axis
     SCORE = 3  # a NaN or +inf among logits or beam scores, or nothing but -inf to sample from
-    SETTING = 4  # a row's own sampling setting out of range
+    SETTING = 4  # a row's own setting out of range
 
 
 class BadDataError(ValueError):

@@ -6,6 +6,7 @@ A framework is looked up in sys.modules when one of its arrays arrives, so none 
 import random
 import sys
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import Any, Protocol, TypeVar
 
 from kbest import _native
@@ -73,6 +74,20 @@ class Framework(ABC):
     def stream(self, device: int) -> int | None:
         """That GPU's current cudaStream_t. With None, a call waits for its own work."""
         return None
+
+    def plain_arrays(self, nested: Any) -> list[Any]:
+        """The arrays in nested lists, with dtypes that kbest lacks viewed as ones that it has."""
+        if hasattr(nested, "__dlpack__"):
+            return self._as_plain(nested) if isinstance(nested, self._array_type) else [nested]
+        if isinstance(nested, str) or not isinstance(nested, Iterable):
+            return [nested]  # for the call to refuse by name
+        return [array for item in nested for array in self.plain_arrays(item)]
+
+    def _as_plain(self, array: Any) -> list[Any]:
+        if array.dtype.kind == "c":
+            return [array.real, array.imag]
+        is_plain = array.dtype.kind in "biu" or array.dtype.hasobject or array.itemsize not in (1, 2, 4, 8)
+        return [array if is_plain else array.view(f"i{array.itemsize}")]
 
     def like(self, array: Any) -> Any:
         """A tiny array that stands for this one's kind and device."""
@@ -180,6 +195,11 @@ class Torch(Framework):
             raise
         return array, self._to_dlpack(array)
 
+    def _as_plain(self, array: Any) -> list[Any]:
+        if array.is_complex():
+            return [array.real, array.imag]
+        return [array.view(self._dtypes["int8"]) if array.dtype.itemsize == 1 else array]
+
     def stream(self, device: int) -> int:
         handle: int = self._raw_stream(device)
         return handle
@@ -195,7 +215,7 @@ class Torch(Framework):
     def fresh_seed(self, logits: Any) -> Any:
         # PyTorch's own generator follows manual_seed, and moves on at each replay of a graph.
         return self._module.empty(
-            logits.shape[:1], dtype=self._dtypes["int64"], device=logits.device
+            logits.shape[:-1], dtype=self._dtypes["int64"], device=logits.device
         ).random_()
 
     def tracks_gradient(self, array: Any) -> bool:
@@ -257,6 +277,9 @@ class Jax(Framework):
 
     def writable_view(self, array: Any) -> View:
         raise TypeError("must be writable, which no JAX array is")
+
+    def _as_plain(self, array: Any) -> list[Any]:
+        return [array]
 
     def status_view(self, array: Any) -> View:
         numpy = sys.modules["numpy"]

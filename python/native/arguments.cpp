@@ -5,6 +5,15 @@
 #include <limits>
 
 namespace kbest::python {
+namespace {
+
+std::string RowName(const char* name, int depth) {
+    std::string rows;
+    for (int i = 0; i < depth; ++i) rows += "a row of ";
+    return rows + name;
+}
+
+}  // namespace
 
 template <class T>
 T Arguments::Integer(nb::handle value, const char* name) const {
@@ -47,26 +56,23 @@ std::uint64_t Arguments::UInt64(nb::handle value, const char* name) const {
     return Integer<std::uint64_t>(value, name);
 }
 
-nb::object Arguments::Items(nb::handle value, const char* name) const {
+nb::list Arguments::Items(nb::handle value, const char* name, int depth) const {
+    if (PyList_CheckExact(value.ptr())) return nb::borrow<nb::list>(value);
     // An array on a GPU is read at once, not item by item.
-    nb::object items = nb::hasattr(value, "tolist") ? value.attr("tolist")() : nb::borrow(value);
-    if (!nb::hasattr(items, "__iter__")) FailKind(value, name, "a list");
-    return items;
+    const nb::object items = nb::hasattr(value, "tolist") ? value.attr("tolist")() : nb::borrow(value);
+    if (!nb::hasattr(items, "__iter__")) FailKind(value, RowName(name, depth).c_str(), "a list");
+    return nb::list(items);
 }
 
-std::vector<std::int64_t> Arguments::List(nb::handle value, const char* name) const {
-    const std::string itemName = MakeMessage("an item of ", name);
-    std::vector<std::int64_t> list;
-    for (const nb::handle item : Items(value, name)) list.push_back(Int64(item, itemName.c_str()));
-    return list;
+template <class T>
+T Arguments::Item(nb::handle value, const char* name, int depth) const {
+    // Making a name takes far longer than reading a plain number.
+    T number = 0;
+    if (PyLong_CheckExact(value.ptr()) && nb::try_cast(value, number)) return number;
+    return Integer<T>(value, ("an item of " + RowName(name, depth - 1)).c_str());
 }
-
-std::vector<std::vector<std::int64_t>> Arguments::Lists(nb::handle value, const char* name) const {
-    const std::string rowName = MakeMessage("a row of ", name);
-    std::vector<std::vector<std::int64_t>> lists;
-    for (const nb::handle row : Items(value, name)) lists.push_back(List(row, rowName.c_str()));
-    return lists;
-}
+template int Arguments::Item(nb::handle, const char*, int) const;
+template std::int64_t Arguments::Item(nb::handle, const char*, int) const;
 
 int Arguments::Choice(nb::handle value, const char* name, const std::vector<const char*>& choices) const {
     const bool isString = nb::isinstance<nb::str>(value);

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 namespace kbest::python {
@@ -23,9 +24,23 @@ public:
     int Int(nb::handle value, const char* name) const;
     std::int64_t Int64(nb::handle value, const char* name) const;
     std::uint64_t UInt64(nb::handle value, const char* name) const;
-    // From any iterable of integers, and of those.
-    std::vector<std::int64_t> List(nb::handle value, const char* name) const;
-    std::vector<std::vector<std::int64_t>> Lists(nb::handle value, const char* name) const;
+    // An integer, or a std::vector of T from any iterable. `depth` counts the lists around the value.
+    template <class T>
+    T Nested(nb::handle value, const char* name, int depth = 0) const {
+        if constexpr (std::is_integral_v<T>) {
+            return Item<T>(value, name, depth);
+        } else {
+            T list;
+            for (const nb::handle item : Items(value, name, depth))
+                list.push_back(Nested<typename T::value_type>(item, name, depth + 1));
+            return list;
+        }
+    }
+    std::vector<std::int64_t> List(nb::handle value, const char* name) const {
+        return Nested<std::vector<std::int64_t>>(value, name);
+    }
+    // Any iterable, as a list that can be read twice.
+    nb::list Items(nb::handle value, const char* name, int depth = 0) const;
     // The position of a string among `choices`.
     int Choice(nb::handle value, const char* name, const std::vector<const char*>& choices) const;
     // "'a', 'b'"
@@ -37,7 +52,8 @@ public:
 private:
     template <class T>
     T Integer(nb::handle value, const char* name) const;
-    nb::object Items(nb::handle value, const char* name) const;
+    template <class T>
+    T Item(nb::handle value, const char* name, int depth) const;
     [[noreturn]] void FailKind(nb::handle value, const char* name, const char* wanted) const;
 
     const char* op_;

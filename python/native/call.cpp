@@ -1,6 +1,7 @@
 #include "call.h"
 
 #include <kbest/error.h>
+#include <kbest/memory.h>
 #include <kbest/scratch_layout.h>
 #include <kbest/tensor_copy.h>
 #include <kbest/tensor_init.h>
@@ -63,6 +64,15 @@ const Stream& OwnStream(int devID) {
 
 Call::Call(const char* op, nb::handle framework, nb::handle first, const char* name)
     : Arguments(op), framework_(framework), first_(Import("view", first, name, true, false)) {
+    FindStream();
+}
+
+Call::Call(const char* op, nb::handle framework, const Array& first)
+    : Arguments(op), framework_(framework), first_{first.object, first.exported, View(first.tensor)} {
+    FindStream();
+}
+
+void Call::FindStream() {
     const int devID = First().devID;
     if (devID < 0) return;
     const nb::object stream = framework_.attr("stream")(devID);
@@ -75,6 +85,19 @@ Call::Call(const char* op, nb::handle framework, nb::handle first, const char* n
 
 const XTensor& Call::Input(nb::handle array, const char* name) {
     return *Keep(Import("view", array, name, true, false));
+}
+
+XTensor& Call::Target(nb::handle array, const char* name) {
+    return *Keep(Import("writable_view", array, name, true, true));
+}
+
+const XTensor* Call::OptionalIndices(nb::handle arrayOrList, const char* name) {
+    if (arrayOrList.is_none() || nb::hasattr(arrayOrList, "__dlpack__")) return Optional(arrayOrList, name);
+    if (isCapturing_) FailType(name, "is a list, which a graph cannot read. Pass an array on the GPU");
+    const std::vector<int> list = Nested<std::vector<int>>(arrayOrList, name);
+    XTensor* const indices = Keep(Output({std::ssize(list)}, X_INT));
+    XMemCopy(indices->data, indices->devID, list.data(), -1, list.size() * sizeof(int), context_.stream);
+    return indices;
 }
 
 const XTensor* Call::Optional(nb::handle array, const char* name) {

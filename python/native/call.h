@@ -25,7 +25,10 @@ struct Array {
 class Call : public Arguments {
 public:
     Call(const char* op, nb::handle framework, nb::handle first, const char* name);
+    // With the first array of an earlier call, which saves reading it again.
+    Call(const char* op, nb::handle framework, const Array& first);
 
+    const Array& FirstArray() const { return first_; }
     const XTensor& First() const { return first_.tensor; }
     const Context& GetContext() const { return context_; }
     bool IsCapturing() const { return isCapturing_; }
@@ -34,9 +37,11 @@ public:
 
     // The tensors last as long as the call.
     const XTensor& Input(nb::handle array, const char* name);
+    XTensor& Target(nb::handle array, const char* name);
     // These give null for None. Only flags may be bool, so that a mask is never read as a list of words.
     const XTensor* Optional(nb::handle array, const char* name);
     const XTensor* OptionalFlags(nb::handle array, const char* name);
+    const XTensor* OptionalIndices(nb::handle arrayOrList, const char* name);
     XTensor* OptionalTarget(nb::handle array, const char* name);
     XTensor* Status(nb::handle array, const char* name);
 
@@ -77,6 +82,7 @@ private:
                  bool isWritten) const;
     Array Wrap(nb::handle array, nb::handle view, const char* name, bool takesBool, bool isWritten) const;
     XTensor* Keep(Array array) { return &others_.emplace_front(std::move(array)).tensor; }
+    void FindStream();
     void Finish();
 
     nb::handle framework_;

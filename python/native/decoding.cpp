@@ -1,6 +1,8 @@
-// beam_step and sample.
+// project, beam_step and sample.
 #include <kbest/beam_step.h>
+#include <kbest/project.h>
 #include <kbest/sample.h>
+#include <kbest/tensor_view.h>
 
 #include "bindings.h"
 #include "fields.h"
@@ -9,6 +11,30 @@ namespace kbest::python {
 namespace {
 
 using nb::handle;
+
+void DescribeProject(nb::module_& module) {
+    using Options = ProjectOptions;
+    Fields<Options> fields(module, "ProjectOptions", "Project", "project");
+    fields.Rename("shortlist", "tokens");
+    fields.Add("allow_tf32", KBEST_MEMBER(allowTF32),
+               "Lets a GPU round float32 factors to 10 bits, for speed.");
+    fields.AddStatus();
+}
+
+nb::tuple RunProject(handle framework, handle hidden, handle weightValue, handle bias, handle tokens,
+                     const nb::dict& given) {
+    Call call("project", framework, hidden, "hidden");
+    const XTensor& weight = call.Input(weightValue, "weight");
+    auto options = Fields<ProjectOptions>::Read(call, given);
+    options.bias = call.Optional(bias, "bias");
+    options.shortlist = call.OptionalIndices(tokens, "tokens");
+    const XTensor shape = call.Prepare(options, [&] { return Project(call.First(), weight, options); });
+    const std::int64_t n = shape.GetDim(-1);
+    Array padded = call.Output(shape.GetShape().With(-1, AlignedRowStride(n)), shape.dataType);
+    XTensor logits = SliceView(padded.tensor, -1, 0, n);
+    call.Run([&] { Project(call.First(), weight, logits, options); });
+    return nb::make_tuple(padded.object[nb::make_tuple(nb::ellipsis(), nb::slice(n))]);
+}
 
 void DescribeBeamStep(nb::module_& module) {
     using Options = BeamStepOptions;
@@ -24,6 +50,9 @@ void DescribeBeamStep(nb::module_& module) {
         "keep their scores.");
     fields.Add("repeated_tokens", KBEST_MEMBER(repeatedWords), "Shaped likewise.");
     fields.Add("repetition_penalty", KBEST_MEMBER(repetitionPenalty), "Multiplies their log-probabilities.");
+    fields.Add(
+        "allowed_tokens", KBEST_MEMBER(allowedWords),
+        "A bit mask of int32, shaped likewise: token w is banned unless bit w % 32 of entry w // 32 is set.");
     fields.Add("forced_tokens", KBEST_MEMBER(forcedWords), "[sentences]: the only token allowed, or -1.");
     fields.Add("finished", KBEST_MEMBER(finished), "[sentences, beams], true for a beam that has ended.",
                FlagsKind());
@@ -66,16 +95,32 @@ void DescribeSample(nb::module_& module) {
     Fields<Options> fields(module, "SampleOptions", "Sample", "sample");
     fields.AddSetting("temperature", KBEST_MEMBER(temperature), KBEST_MEMBER(temperatures),
                       "0 takes the best token.");
-    fields.AddSetting("top_k", KBEST_MEMBER(topK), KBEST_MEMBER(topKs), "0 keeps all.");
+    fields.AddSetting("top_k", KBEST_MEMBER(topK), KBEST_MEMBER(topKs), "0 and -1 keep all.");
     fields.AddSetting("top_p", KBEST_MEMBER(topP), KBEST_MEMBER(topPs),
                       "The share of the top k's mass to keep.");
     fields.AddSetting("min_p", KBEST_MEMBER(minP), KBEST_MEMBER(minPs),
                       "The least probability, over the best's.");
+    fields.AddSetting("epsilon", KBEST_MEMBER(epsilon), KBEST_MEMBER(epsilons),
+                      "The least probability, among the tokens that are still kept.");
+    fields.AddSetting("repetition_penalty", KBEST_MEMBER(repetitionPenalty),
+                      KBEST_MEMBER(repetitionPenalties),
+                      "Divides a repeated token's logit if that is above 0, and otherwise multiplies it.");
+    fields.AddSetting("presence_penalty", KBEST_MEMBER(presencePenalty), KBEST_MEMBER(presencePenalties),
+                      "Then subtracted from that logit.");
+    fields.AddSetting("frequency_penalty", KBEST_MEMBER(frequencyPenalty), KBEST_MEMBER(frequencyPenalties),
+                      "Likewise, once for each time that the token is listed.");
     fields.AddSetting("seed", KBEST_MEMBER(seed), KBEST_MEMBER(seeds),
                       "With an array, a row's token does not depend on its place in the batch.",
                       CounterKind<std::uint64_t>());
     fields.AddSetting("offset", KBEST_MEMBER(offset), KBEST_MEMBER(offsets),
                       "0 by default. Give each step of a text its own.", CounterKind<std::int64_t>());
+    fields.Add("logit_bias", KBEST_MEMBER(logitBias),
+               "[vocabulary] or the logits' shape. It is added first.");
+    fields.Add("banned_tokens", KBEST_MEMBER(bannedWords), "[m] or [rows, m], padded with -1. Never drawn.");
+    fields.Add("repeated_tokens", KBEST_MEMBER(repeatedWords),
+               "Shaped likewise: those that the penalties are for.");
+    fields.Add("allowed_tokens", KBEST_MEMBER(allowedWords),
+               "A bit mask as in beam_step, for all rows or for each.");
     fields.Add("max_top_k", KBEST_MEMBER(maxTopK),
                "A limit on an array of top_k, which makes the call faster.");
     fields.Add(
@@ -86,23 +131,55 @@ void DescribeSample(nb::module_& module) {
     fields.AddStatus();
 }
 
-nb::tuple RunSample(handle framework, handle logits, const nb::dict& given) {
+// The outputs for the model's own log-probabilities.
+struct ModelScores {
+    static constexpr const char* kName = "top_log_probs";
+
+    ModelScores(const Call& call, handle countValue, SampleOptions& options) {
+        // Sample checks the logits, and their shape is needed here.
+        std::size_t unused = 0;
+        const XTensor rows = Sample(call.First(), {.context = {.dryRun = &unused}}).words;
+        const std::int64_t count = call.Int64(countValue, kName);
+        const std::int64_t words = call.First().GetDim(-1);
+        if (count < 0 || count > words)
+            call.FailValue(kName, MakeMessage("is ", count, " but must be in [0, ", words, "]"));
+        const Shape best = call.First().GetShape().With(-1, count);
+        drawn = call.Output(rows.GetShape(), X_FLOAT);
+        logProbs = call.Output(best, X_FLOAT);
+        tokens = call.Output(best, options.indexType);
+        options.modelLogProbs = &drawn.tensor;
+        options.bestLogProbs = &logProbs.tensor;
+        options.bestWords = &tokens.tensor;
+    }
+
+    Array drawn;
+    Array logProbs;
+    Array tokens;
+};
+
+nb::tuple RunSample(handle framework, handle logits, handle topLogProbs, const nb::dict& given) {
     Call call("sample", framework, logits, "logits");
     auto options = Fields<PythonSampleOptions>::Read(call, given);
     if (options.maxTopK) {
         if (options.topKs == nullptr) call.FailValue("max_top_k", "needs an array for top_k");
         options.topK = *options.maxTopK;
     }
+    std::optional<ModelScores> model;
+    if (!topLogProbs.is_none()) model.emplace(call, topLogProbs, options);
     const auto shapes = call.Prepare(options, [&] { return Sample(call.First(), options); });
     Array tokens = call.Output(shapes.words);
     Array logProbs = call.Output(shapes.logProbs);
     call.Run([&] { Sample(call.First(), tokens.tensor, logProbs.tensor, options); });
-    return nb::make_tuple(tokens.object, logProbs.object);
+    if (!model) return nb::make_tuple(tokens.object, logProbs.object);
+    return nb::make_tuple(tokens.object, logProbs.object, model->drawn.object, model->logProbs.object,
+                          model->tokens.object);
 }
 
 }  // namespace
 
 void BindDecoding(nb::module_& module) {
+    DescribeProject(module);
+    Define(module, "project", RunProject);
     DescribeBeamStep(module);
     Define(module, "beam_step", RunBeamStep);
     DescribeSample(module);

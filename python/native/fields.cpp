@@ -6,7 +6,6 @@ namespace {
 constexpr const char* kOptionalArray = "SupportsDLPack | None";
 
 constexpr auto kShowNumber = [](auto number) { return nb::cast(number); };
-constexpr auto kShowNoItems = [](const auto& /*list*/) { return nb::make_tuple(); };
 
 }  // namespace
 
@@ -29,14 +28,6 @@ Kind<std::optional<std::int64_t>> KindOf() {
             }};
 }
 template <>
-Kind<Words> KindOf() {
-    return {"Iterable[int]", &Call::List, kShowNoItems};
-}
-template <>
-Kind<std::vector<Words>> KindOf() {
-    return {"Sequence[Sequence[int]]", &Call::Lists, kShowNoItems};
-}
-template <>
 Kind<const XTensor*> KindOf() {
     return {kOptionalArray, &Call::Optional};
 }
@@ -46,6 +37,9 @@ Kind<TENSOR_DATA_TYPE> KindOf() {
 }
 
 Kind<const XTensor*> FlagsKind() { return {kOptionalArray, &Call::OptionalFlags}; }
+Kind<const XTensor*> IndicesKind() {
+    return {"SupportsDLPack | Sequence[int] | None", &Call::OptionalIndices};
+}
 Kind<XTensor*> TargetKind() { return {kOptionalArray, &Call::OptionalTarget}; }
 Kind<XTensor*> StatusKind() { return {kOptionalArray, &Call::Status}; }
 

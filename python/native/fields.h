@@ -26,9 +26,25 @@ struct Kind {
 
 using Words = std::vector<std::int64_t>;
 
-// The usual kind for each type of member.
+// A list nested as deep as T is.
 template <class T>
-Kind<T> KindOf();
+std::string ListAnnotation() {
+    if constexpr (std::is_integral_v<T>) {
+        return "int";
+    } else {
+        return "Iterable[" + ListAnnotation<typename T::value_type>() + "]";
+    }
+}
+
+// The usual kind for each type of member. This first one is for lists.
+template <class T>
+Kind<T> KindOf() {
+    return {ListAnnotation<T>(),
+            [](Call& call, nb::handle value, const char* name) {
+                return value.is_none() ? T{} : call.Nested<T>(value, name);
+            },
+            [](const T&) { return nb::make_tuple(); }};
+}
 template <>
 Kind<bool> KindOf();
 template <>
@@ -38,10 +54,6 @@ Kind<std::int64_t> KindOf();
 template <>
 Kind<std::optional<std::int64_t>> KindOf();
 template <>
-Kind<Words> KindOf();
-template <>
-Kind<std::vector<Words>> KindOf();
-template <>
 Kind<const XTensor*> KindOf();
 template <>
 Kind<TENSOR_DATA_TYPE> KindOf();
@@ -50,6 +62,8 @@ Kind<TENSOR_DATA_TYPE> KindOf();
 Kind<const XTensor*> FlagsKind();
 Kind<XTensor*> TargetKind();
 Kind<XTensor*> StatusKind();
+// An array of indices, which may also be given as a list.
+Kind<const XTensor*> IndicesKind();
 // An integer, with None for -1.
 Kind<std::int64_t> OptionalIntegerKind();
 
@@ -118,8 +132,7 @@ public:
     void AddStatus() {
         Add("status", KBEST_MEMBER(status),
             "An int32 or int64 array with an entry for each row or sentence, which receives its FaultKind. "
-            "Bad "
-            "data then raises nowhere. With JAX it is a NumPy array.",
+            "Bad data then raises nowhere. With JAX it is a NumPy array.",
             StatusKind());
     }
 

@@ -1,4 +1,4 @@
-/* The four operators of the C library, on the logits of two beams over five words.
+/* Four operators of the C library, on the logits of two beams over five words.
  *
  *     cc decode_step.c $(pkg-config --cflags --libs kbest) */
 #include <kbest/c_api.h>

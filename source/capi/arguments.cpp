@@ -36,12 +36,11 @@ XTensor Wrap(const kbest_tensor& tensor) {
 }  // namespace
 
 XTensor* Arguments::Tensor(const kbest_tensor* given, const char* name) {
-    CheckNotNull(given, name);
-    const kbest_tensor tensor = Read(given, {}, name);
+    const kbest_tensor tensor = Read(&NotNull(given, name), {}, name);
     try {
         return &tensors_.emplace_front(Wrap(tensor));
     } catch (const InvalidArgument& error) {
-        throw InvalidArgument(MakeMessage(function_, ": ", name, ": ", error.what()));
+        Fail(name, ": ", error.what());
     }
 }
 
@@ -56,20 +55,14 @@ Context Arguments::ContextOn(int devID, const kbest_context* given) const {
     return context;
 }
 
-std::size_t& Arguments::Bytes(std::size_t* given) const {
-    CheckNotNull(given, "bytes");
-    return *given;
-}
-
 void Arguments::CopyKnownFields(const void* given, void* known, std::size_t knownSize,
                                 const char* name) const {
     const std::size_t size = *static_cast<const std::size_t*>(given);
     // No struct is its size field alone. That is what sizeof gives for a pointer, and it would hide every
     // field.
     if (size <= sizeof(size) || size % sizeof(size) != 0 || size > kLargestStruct) {
-        throw InvalidArgument(MakeMessage(function_, ": ", name, ": struct_size is ", size,
-                                          " but must be the struct's size, which is ", knownSize,
-                                          " in this version. Start from the struct's _INIT macro"));
+        Fail(name, ": struct_size is ", size, " but must be the struct's size, which is ", knownSize,
+             " in this version. Start from the struct's _INIT macro");
     }
     const auto* bytes = static_cast<const unsigned char*>(given);
     const std::size_t shared = std::min(size, knownSize);
@@ -84,10 +77,6 @@ void Arguments::CheckReserved(int reserved, const char* name) const {
     if (reserved == 0) return;
     throw Unsupported(MakeMessage(function_, ": ", name, ": reserved is ", reserved, " but kbest ",
                                   kbest_version_string(), " knows only 0"));
-}
-
-void Arguments::CheckNotNull(const void* given, const char* name) const {
-    if (given == nullptr) throw InvalidArgument(MakeMessage(function_, ": ", name, " is NULL"));
 }
 
 }  // namespace kbest::capi

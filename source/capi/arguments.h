@@ -3,6 +3,7 @@
 
 #include <kbest/c_api.h>
 #include <kbest/context.h>
+#include <kbest/error.h>
 #include <kbest/xtensor.h>
 
 #include <array>
@@ -29,12 +30,21 @@ public:
     // Null for null.
     XTensor* OptionalTensor(const kbest_tensor* given, const char* name);
     Context ContextOn(int devID, const kbest_context* given) const;
-    std::size_t& Bytes(std::size_t* given) const;
+
+    template <class T>
+    T& NotNull(T* given, const char* name) const {
+        if (given == nullptr) Fail(name, " is NULL");
+        return *given;
+    }
+
+    template <class... Parts>
+    [[noreturn]] void Fail(const Parts&... parts) const {
+        throw InvalidArgument(MakeMessage(function_, ": ", parts...));
+    }
 
 private:
     void CopyKnownFields(const void* given, void* known, std::size_t knownSize, const char* name) const;
     void CheckReserved(int reserved, const char* name) const;
-    void CheckNotNull(const void* given, const char* name) const;
 
     const char* function_;
     std::array<std::byte, 16 * sizeof(XTensor)> room_;  // enough for a usual call, which so allocates nothing

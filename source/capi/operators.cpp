@@ -1,12 +1,14 @@
 // The C operators and their scratch queries.
 #include <kbest/beam_step.h>
 #include <kbest/c_api.h>
+#include <kbest/project.h>
 #include <kbest/sample.h>
 #include <kbest/sort.h>
 #include <kbest/topk.h>
 
 #include "capi/arguments.h"
 #include "capi/status.h"
+#include "core/arguments.h"
 
 namespace kbest::capi {
 namespace {
@@ -25,6 +27,18 @@ SortOptions Convert(Arguments& arguments, const kbest_sort_options* given, const
     return {.descending = options.descending != 0, .context = context};
 }
 
+static_assert(KBEST_ALIGNED_ROW_STRIDE(65) == AlignedRowStride(65));
+
+ProjectOptions Convert(Arguments& arguments, const kbest_project_options* given,
+                       const Context& context = {}) {
+    const auto options = arguments.Read(given, KBEST_PROJECT_OPTIONS_INIT, "options");
+    return {.bias = arguments.OptionalTensor(options.bias, "bias"),
+            .shortlist = arguments.OptionalTensor(options.shortlist, "shortlist"),
+            .allowTF32 = options.allow_tf32 != 0,
+            .context = context,
+            .status = arguments.OptionalTensor(options.status, "status")};
+}
+
 BeamStepOptions Convert(Arguments& arguments, const kbest_beam_step_options* given,
                         const Context& context = {}) {
     const auto options = arguments.Read(given, KBEST_BEAM_STEP_OPTIONS_INIT, "options");
@@ -38,7 +52,8 @@ BeamStepOptions Convert(Arguments& arguments, const kbest_beam_step_options* giv
             .finished = arguments.OptionalTensor(options.finished, "finished"),
             .padWord = options.pad_word,
             .context = context,
-            .status = arguments.OptionalTensor(options.status, "status")};
+            .status = arguments.OptionalTensor(options.status, "status"),
+            .allowedWords = arguments.OptionalTensor(options.allowed_words, "allowed_words")};
 }
 
 template <class T>
@@ -49,21 +64,37 @@ OptionalNumber<T> UnlessUnset(std::uint64_t number) {
 
 SampleOptions Convert(Arguments& arguments, const kbest_sample_options* given, const Context& context = {}) {
     const auto options = arguments.Read(given, KBEST_SAMPLE_OPTIONS_INIT, "options");
-    return {.temperature = options.temperature,
-            .topK = options.top_k,
-            .topP = options.top_p,
-            .minP = options.min_p,
-            .seed = UnlessUnset<std::uint64_t>(options.seed),
-            .offset = UnlessUnset<std::int64_t>(options.offset),
-            .temperatures = arguments.OptionalTensor(options.temperatures, "temperatures"),
-            .topKs = arguments.OptionalTensor(options.top_ks, "top_ks"),
-            .topPs = arguments.OptionalTensor(options.top_ps, "top_ps"),
-            .minPs = arguments.OptionalTensor(options.min_ps, "min_ps"),
-            .seeds = arguments.OptionalTensor(options.seeds, "seeds"),
-            .offsets = arguments.OptionalTensor(options.offsets, "offsets"),
-            .nextOffsets = arguments.OptionalTensor(options.next_offsets, "next_offsets"),
-            .context = context,
-            .status = arguments.OptionalTensor(options.status, "status")};
+    return {
+        .temperature = options.temperature,
+        .topK = options.top_k,
+        .topP = options.top_p,
+        .minP = options.min_p,
+        .seed = UnlessUnset<std::uint64_t>(options.seed),
+        .offset = UnlessUnset<std::int64_t>(options.offset),
+        .temperatures = arguments.OptionalTensor(options.temperatures, "temperatures"),
+        .topKs = arguments.OptionalTensor(options.top_ks, "top_ks"),
+        .topPs = arguments.OptionalTensor(options.top_ps, "top_ps"),
+        .minPs = arguments.OptionalTensor(options.min_ps, "min_ps"),
+        .seeds = arguments.OptionalTensor(options.seeds, "seeds"),
+        .offsets = arguments.OptionalTensor(options.offsets, "offsets"),
+        .nextOffsets = arguments.OptionalTensor(options.next_offsets, "next_offsets"),
+        .context = context,
+        .status = arguments.OptionalTensor(options.status, "status"),
+        .epsilon = options.epsilon,
+        .logitBias = arguments.OptionalTensor(options.logit_bias, "logit_bias"),
+        .bannedWords = arguments.OptionalTensor(options.banned_words, "banned_words"),
+        .allowedWords = arguments.OptionalTensor(options.allowed_words, "allowed_words"),
+        .repeatedWords = arguments.OptionalTensor(options.repeated_words, "repeated_words"),
+        .repetitionPenalty = options.repetition_penalty == 0 ? 1 : options.repetition_penalty,
+        .presencePenalty = options.presence_penalty,
+        .frequencyPenalty = options.frequency_penalty,
+        .epsilons = arguments.OptionalTensor(options.epsilons, "epsilons"),
+        .repetitionPenalties = arguments.OptionalTensor(options.repetition_penalties, "repetition_penalties"),
+        .presencePenalties = arguments.OptionalTensor(options.presence_penalties, "presence_penalties"),
+        .frequencyPenalties = arguments.OptionalTensor(options.frequency_penalties, "frequency_penalties"),
+        .modelLogProbs = arguments.OptionalTensor(options.model_log_probs, "model_log_probs"),
+        .bestLogProbs = arguments.OptionalTensor(options.best_log_probs, "best_log_probs"),
+        .bestWords = arguments.OptionalTensor(options.best_words, "best_words")};
 }
 
 // The tensors of TopK and of Sort.
@@ -104,7 +135,7 @@ kbest_status kbest_topk_scratch_bytes(const kbest_tensor* input, const kbest_ten
         const TopKOptions converted = Convert(arguments, options);
         const TopKPlan plan = positions == nullptr ? PlanTopK(*a, *b, dim, k, converted)
                                                    : PlanTopK(*a, *b, *positions, dim, k, converted);
-        arguments.Bytes(bytes) = plan.scratchBytes;
+        arguments.NotNull(bytes, "bytes") = plan.scratchBytes;
     });
 }
 
@@ -123,7 +154,31 @@ kbest_status kbest_sort_scratch_bytes(const kbest_tensor* input, const kbest_ten
     return Guarded([&] {
         Arguments arguments("kbest_sort_scratch_bytes");
         const auto [a, b, positions] = Ranking(arguments, input, values, index);
-        arguments.Bytes(bytes) = SortScratchBytes(a, b, positions, dim, Convert(arguments, options));
+        arguments.NotNull(bytes, "bytes") =
+            SortScratchBytes(a, b, positions, dim, Convert(arguments, options));
+    });
+}
+
+kbest_status kbest_project(const kbest_tensor* hidden, const kbest_tensor* weight, const kbest_tensor* logits,
+                           const kbest_project_options* options, const kbest_context* context) {
+    return Guarded([&] {
+        Arguments arguments("kbest_project");
+        const XTensor* input = arguments.Tensor(hidden, "hidden");
+        _Project(input, arguments.Tensor(weight, "weight"), arguments.Tensor(logits, "logits"),
+                 Convert(arguments, options, arguments.ContextOn(input->devID, context)));
+    });
+}
+
+kbest_status kbest_project_scratch_bytes(const kbest_tensor* hidden, const kbest_tensor* weight,
+                                         const kbest_tensor* logits, const kbest_project_options* options,
+                                         size_t* bytes) {
+    return Guarded([&] {
+        Arguments arguments("kbest_project_scratch_bytes");
+        const auto call = [&](const ProjectOptions& dry) {
+            _Project(arguments.Tensor(hidden, "hidden"), arguments.Tensor(weight, "weight"),
+                     arguments.Tensor(logits, "logits"), dry);
+        };
+        arguments.NotNull(bytes, "bytes") = core::ScratchBytesOf(Convert(arguments, options), call);
     });
 }
 
@@ -145,8 +200,8 @@ kbest_status kbest_beam_step_scratch_bytes(const kbest_tensor* logits, const kbe
     return Guarded([&] {
         Arguments arguments("kbest_beam_step_scratch_bytes");
         const XTensor* input = arguments.Tensor(logits, "logits");
-        arguments.Bytes(bytes) = BeamStepScratchBytes(*input, *arguments.Tensor(beam_scores, "beam_scores"),
-                                                      k, Convert(arguments, options));
+        arguments.NotNull(bytes, "bytes") = BeamStepScratchBytes(
+            *input, *arguments.Tensor(beam_scores, "beam_scores"), k, Convert(arguments, options));
     });
 }
 
@@ -166,6 +221,6 @@ kbest_status kbest_sample_scratch_bytes(const kbest_tensor* logits, const kbest_
     return Guarded([&] {
         Arguments arguments("kbest_sample_scratch_bytes");
         const XTensor* input = arguments.Tensor(logits, "logits");
-        arguments.Bytes(bytes) = SampleScratchBytes(*input, Convert(arguments, options));
+        arguments.NotNull(bytes, "bytes") = SampleScratchBytes(*input, Convert(arguments, options));
     });
 }

@@ -22,6 +22,10 @@ enum class Cause : std::uint8_t {
     kForcedWord,
     kRepeatedWord,
     kBannedWord,
+    kSampleRepeatedWord,
+    kSampleBannedWord,
+    kShortlistWord,
+    kSearchSlot,
 
     kBeamScore = kFaultScore * kCausesPerKind,
     kBeamLogit,
@@ -31,7 +35,12 @@ enum class Cause : std::uint8_t {
     kMinP = kFaultSetting * kCausesPerKind,
     kTopP,
     kTopK,
-    kTemperature
+    kTemperature,
+    kEpsilon,
+    kRepetitionPenalty,
+    kPresencePenalty,
+    kFrequencyPenalty,
+    kSearchAddition
 };
 
 KBEST_HOST_DEVICE constexpr FaultKind KindOf(Cause cause) {
@@ -73,6 +82,7 @@ struct FaultSink {
     // For a status that was cleared before.
     KBEST_HOST_DEVICE void Report(std::int64_t row, Cause cause) const {
         if (status != nullptr) return RaiseTo<int>(status + row * statusStride, KindOf(cause));
+        if (record.words == nullptr) return;  // a sink that leads nowhere
 #ifdef __CUDA_ARCH__
         const detail::FaultRecord to =
             record.words->forward.words != nullptr ? record.words->forward : record;

@@ -35,9 +35,22 @@ constexpr Description kDescriptions[] = {
     {Cause::kSearchLogit, "BeamSearch", "logits", "sentence", kBadLogit},
     {Cause::kSampleLogit, "Sample", "logits", "row", "a logit was NaN or +inf, or all were -inf"},
     {Cause::kMinP, "Sample", "minPs", "row", "the min-p was outside [0, 1]"},
-    {Cause::kTopP, "Sample", "topPs", "row", "the top-p was outside (0, 1]"},
-    {Cause::kTopK, "Sample", "topKs", "row", "the top-k was below 0"},
-    {Cause::kTemperature, "Sample", "temperatures", "row", "the temperature was below 0 or not finite"}};
+    {Cause::kTopP, "Sample", "topPs", "row", "the top-p was outside [0, 1]"},
+    {Cause::kTopK, "Sample", "topKs", "row", "the top-k was below -1"},
+    {Cause::kTemperature, "Sample", "temperatures", "row", "the temperature was below 0 or not finite"},
+    {Cause::kEpsilon, "Sample", "epsilons", "row", "the epsilon was outside [0, 1]"},
+    {Cause::kRepetitionPenalty, "Sample", "repetitionPenalties", "row",
+     "the penalty was not finite and above 0"},
+    {Cause::kPresencePenalty, "Sample", "presencePenalties", "row", "the penalty was not finite"},
+    {Cause::kFrequencyPenalty, "Sample", "frequencyPenalties", "row", "the penalty was not finite"},
+    {Cause::kSampleRepeatedWord, "Sample", "repeatedWords", "row", kBadWord},
+    {Cause::kSampleBannedWord, "Sample", "bannedWords", "row", kBadWord},
+    {Cause::kShortlistWord, "Project", "shortlist", "entry",
+     "the word was outside [0, n), where n is the size of the vocabulary"},
+    {Cause::kSearchSlot, "BeamSearch", "slots", "sentence",
+     "one was outside [-1, sentences) or came twice, so no sentence took the step"},
+    {Cause::kSearchAddition, "BeamSearch", "additions", "sentence",
+     "a beam's addition was NaN or above maxAddition, so the beam died"}};
 
 }  // namespace
 

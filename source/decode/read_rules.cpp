@@ -12,10 +12,13 @@ Table ReadLists(core::Arguments& arguments, core::Named tensor, core::Types type
     if (rowAxes >= 0 && rowAxes < logits.order &&
         std::equal(lists.dimSize, lists.dimSize + rowAxes, logits.dimSize))
         return core::TableOf(lists, rowAxes);
-    const std::string first = MakeMessage("[", logits.dimSize[0], ", ");
-    arguments.Fail(tensor.name, " has shape ", lists.ShapeString(), " but must be [m]",
-                   logits.order > 2 ? MakeMessage(", ", first, "m] or ", first, logits.dimSize[1], ", m]")
-                                    : MakeMessage(" or ", first, "m]"));
+    std::string shapes = "[m]";
+    std::string rows;
+    for (int axis = 0; axis + 1 < logits.order; ++axis) {
+        rows += MakeMessage(logits.dimSize[axis], ", ");
+        shapes += MakeMessage(axis + 2 < logits.order ? ", [" : " or [", rows, "m]");
+    }
+    arguments.Fail(tensor.name, " has shape ", lists.ShapeString(), " but must be ", shapes);
 }
 
 Table ReadBias(core::Arguments& arguments, const XTensor& bias) {
@@ -24,6 +27,22 @@ Table ReadBias(core::Arguments& arguments, const XTensor& bias) {
     if (bias.GetDim(-1) != words)
         arguments.Fail("logitBias has shape ", bias.ShapeString(), " but there are ", words, " words");
     return table;
+}
+
+Table ReadMask(core::Arguments& arguments, const XTensor& mask) {
+    const Table table = ReadLists(arguments, {&mask, kMaskName}, kMaskTypes);
+    CheckMask(arguments, mask);
+    return table;
+}
+
+void CheckMask(const core::Arguments& arguments, const XTensor& mask) {
+    const std::int64_t words = arguments.First().tensor->GetDim(-1);
+    const std::int64_t groups = (words + 31) / 32;
+    // A grammar engine may size its mask for a padded vocabulary. One entry for each word is no bit mask.
+    const bool isPerWord = mask.GetDim(-1) >= words && words > 64;
+    if (mask.GetDim(-1) >= groups && !isPerWord) return;
+    arguments.Fail(kMaskName, " has shape ", mask.ShapeString(), " but must have a bit for each of ", words,
+                   " words, in ", groups, " entries of 32");
 }
 
 }  // namespace kbest::decode

@@ -9,11 +9,16 @@ namespace kbest::decode {
 inline constexpr const char* kLogitsName = "the logits tensor";
 inline constexpr TENSOR_DATA_TYPE kFlagTypes[] = {X_BOOL, X_INT8, X_INT, X_INT64};
 inline constexpr core::Types kWordTypes = core::Types(kFlagTypes).last(3);
+inline constexpr TENSOR_DATA_TYPE kMaskTypes[] = {X_INT, X_UINT32};
+inline constexpr const char* kMaskName = "allowedWords";
 
 // A tensor with a list for all rows, or for each along the logits' first one or two axes.
 Table ReadLists(core::Arguments& arguments, core::Named tensor, core::Types types);
 // The same, with an item for each word.
 Table ReadBias(core::Arguments& arguments, const XTensor& bias);
+// And for a mask, which has a bit for each word. CheckMask is for one of any shape.
+Table ReadMask(core::Arguments& arguments, const XTensor& mask);
+void CheckMask(const core::Arguments& arguments, const XTensor& mask);
 
 // The logits are the first argument, and their last axis holds fewer than 2^31 words.
 template <class Options>
@@ -29,6 +34,7 @@ WordRules ReadWordRules(core::Arguments& arguments, const Options& options) {
     if (options.logitBias != nullptr) rules.bias = ReadBias(arguments, *options.logitBias);
     if (options.bannedWords != nullptr)
         rules.banned.list = ReadLists(arguments, {options.bannedWords, "bannedWords"}, kWordTypes);
+    if (options.allowedWords != nullptr) rules.allowed = ReadMask(arguments, *options.allowedWords);
     if (options.repeatedWords != nullptr)
         rules.repeated.list = ReadLists(arguments, {options.repeatedWords, "repeatedWords"}, kWordTypes);
     return rules;

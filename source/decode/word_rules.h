@@ -33,21 +33,41 @@ KBEST_HOST_DEVICE constexpr unsigned BitFor(std::int64_t entry, int vocabulary) 
     return static_cast<unsigned>(IsBadWord(entry, vocabulary) ? vocabulary : entry);
 }
 
-// The union of a list and a mask, either of which may be absent. A list costs time for each entry, and a mask
+// Words that the library itself lists. One below 0 is none of the vocabulary's, and no fault.
+struct alignas(16) WordSpan {
+    const int* words = nullptr;
+    int count = 0;
+};
+
+struct WordList {
+    core::Row entries;
+    std::int64_t count;
+};
+
+// The union of lists and a mask, any of which may be absent. A list costs time for each entry, and a mask
 // does not.
 struct WordSet {
-    Table list;
-    const int* counts = nullptr;  // [sentences, beams]: how many entries of each list count; null for all
+    Table list;                       // the caller's
+    const WordSpan* spans = nullptr;  // or a search's, [sentences, beams]
 
     const MaskGroup* mask = nullptr;
     std::int64_t maskSentenceStride = 0;
     std::int64_t maskBeamStride = 0;
 
-    [[nodiscard]] KBEST_HOST_DEVICE bool IsPresent() const { return list.IsPresent() || mask != nullptr; }
+    [[nodiscard]] KBEST_HOST_DEVICE bool HasLists() const { return list.IsPresent() || spans != nullptr; }
+    [[nodiscard]] KBEST_HOST_DEVICE bool IsPresent() const { return HasLists() || mask != nullptr; }
 
-    // `row` is sentence x beams + beam.
-    [[nodiscard]] KBEST_HOST_DEVICE std::int64_t Count(std::int64_t row) const {
-        return counts != nullptr ? counts[row] : list.length;
+    [[nodiscard]] KBEST_HOST_DEVICE WordList ListOf(std::int64_t sentence, std::int64_t beam,
+                                                    int beams) const {
+        if (spans == nullptr) return {list(sentence, beam), list.length};
+        const WordSpan span = spans[sentence * beams + beam];
+        return {{const_cast<int*>(span.words), 0, 1, X_INT}, span.count};
+    }
+
+    // An entry of one of its lists. Only a caller's can be bad.
+    [[nodiscard]] KBEST_HOST_DEVICE std::int64_t Entry(const WordList& own, std::int64_t i) const {
+        if (spans == nullptr) return own.entries.Get(i);
+        return own.entries.At<int>(i) < 0 ? kNoWord : own.entries.At<int>(i);
     }
 
     [[nodiscard]] KBEST_HOST_DEVICE const MaskGroup* MaskOf(std::int64_t sentence, std::int64_t beam) const {
@@ -60,6 +80,7 @@ struct WordRules {
     int vocabulary = 1;
     Table bias;
     WordSet banned;
+    Table allowed;     // a caller's mask of the only words that are not banned. It has no bit for bad entries
     WordSet repeated;  // absent when nothing penalises them; on the host it has no mask
     float repetitionPenalty = 1;
 };

@@ -1,18 +1,20 @@
-# Part of the install test: a copy of the C sample builds and runs with nothing but the install.
+# Part of the install test: copies of the C samples build and run with nothing but the install.
 set(folder "${work}/c")
-file(COPY "${source}/sample/c/decode_step.c" DESTINATION "${folder}")
+file(COPY "${source}/sample/c/decode_step.c" "${source}/sample/c/beam_search.c" DESTINATION "${folder}")
 file(WRITE "${folder}/CMakeLists.txt" "cmake_minimum_required(VERSION 3.25)
 project(consumer LANGUAGES C)
 find_package(kbest 0.1 REQUIRED COMPONENTS c)
 add_executable(with_cmake decode_step.c)
 target_link_libraries(with_cmake PRIVATE kbest::c)
 set_target_properties(with_cmake PROPERTIES RUNTIME_OUTPUT_DIRECTORY \"$<1:${folder}>\")\n")
-file(READ "${source}/sample/c/expected.txt" expected)
-string(REGEX REPLACE "[ \n]+" " " expected "${expected}")
+foreach(sample decode_step beam_search)
+  file(READ "${source}/sample/c/${sample}.txt" text)
+  string(REGEX REPLACE "[ \n]+" " " expected_${sample} "${text}")
+endforeach()
 
 expect(0 ".*" ${configure} -S "${folder}" -B "${folder}/build" "-Dkbest_ROOT=${prefix}")
 expect(0 ".*" ${CMAKE_COMMAND} --build "${folder}/build" --config "${CONFIG}")
-expect(0 "^${expected}$" "${folder}/with_cmake")
+expect(0 "^${expected_decode_step}$" "${folder}/with_cmake")
 
 find_program(pkg_config NAMES pkg-config pkgconf REQUIRED)
 set(ENV{PKG_CONFIG_PATH} "${libdir}/pkgconfig")
@@ -20,11 +22,13 @@ capture(flags "${pkg_config}" --cflags --libs kbest)
 separate_arguments(flags UNIX_COMMAND "${flags}")
 load_cache("${folder}/build" READ_WITH_PREFIX built_ CMAKE_C_COMPILER)
 
-# The sample uses every macro of the header, so this also shows that it is valid in both languages.
+# The samples use every macro of the headers, so this also shows that those are valid in both languages.
 foreach(compiler "${built_CMAKE_C_COMPILER};-std=c99" "${built_CMAKE_CXX_COMPILER};-std=c++11;-x;c++")
-  expect(0 "^$" ${compiler} -pedantic-errors -Wall -Wextra -Werror "${folder}/decode_step.c" ${flags}
-    "-Wl,-rpath,${libdir}" -o "${folder}/with_pkg_config")
-  expect(0 "^${expected}$" "${folder}/with_pkg_config")
+  foreach(sample decode_step beam_search)
+    expect(0 "^$" ${compiler} -pedantic-errors -Wall -Wextra -Werror "${folder}/${sample}.c" ${flags}
+      "-Wl,-rpath,${libdir}" -o "${folder}/with_pkg_config")
+    expect(0 "^${expected_${sample}}$" "${folder}/with_pkg_config")
+  endforeach()
 endforeach()
 
 capture(adapter "${pkg_config}" --variable=niutensor_adapter kbest)

@@ -123,9 +123,9 @@ def test_a_jax_array_is_never_written(xp):
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"top_p": 0}, ValueError, "^sample: top_p is 0"),
-        ({"top_k": -1}, ValueError, "top_k is -1"),
-        ({"min_p": np.zeros(8)}, ValueError, "min_p is float64"),
+        ({"top_p": -1}, ValueError, "^sample: top_p is -1"),
+        ({"top_k": -2}, ValueError, "top_k is -2"),
+        ({"top_k": np.zeros(8)}, ValueError, "top_k is float64"),
         ({"seed": -1}, ValueError, "seed is -1"),
         ({"top_k": 1.5}, TypeError, "top_k is of type float"),
         ({"max_top_k": 4}, ValueError, "needs an array"),
@@ -139,3 +139,77 @@ def test_a_jax_array_is_never_written(xp):
 def test_bad_samples(options, error, message):
     with pytest.raises(error, match=message):
         kbest.sample(ROWS, **options)
+
+
+def test_project(xp):
+    hidden, weight, bias = normal(2, 3, 16), normal(77, 16, seed=1), normal(77, seed=2)
+    arrays = [xp.put(array) for array in (hidden, weight, bias)]
+    np.testing.assert_allclose(xp.get(kbest.project(*arrays[:2])), hidden @ weight.T, atol=1e-5)
+    for tokens in (None, [76, 0, 5], xp.put(np.int32([76, 0, 5]))):
+        expected = (hidden @ weight.T + bias)[..., slice(None) if tokens is None else [76, 0, 5]]
+        np.testing.assert_allclose(xp.get(kbest.project(*arrays, tokens=tokens)), expected, atol=1e-5)
+    with pytest.raises(ValueError, match=r"project: the weight has shape \[16, 77\]"):
+        kbest.project(arrays[0], xp.put(weight.T))
+
+
+@pytest.mark.on("numpy", "torch")
+def test_project_aligns_its_rows_and_reports_a_bad_token(xp):
+    hidden, weight = xp.put(normal(3, 4)), xp.put(normal(77, 4))
+    logits = kbest.project(hidden, weight)
+    assert (logits.strides[0] // 4 if isinstance(logits, np.ndarray) else logits.stride(0)) == 128
+    with pytest.raises(kbest.BadDataError) as raised:
+        kbest.synchronize(kbest.project(hidden, weight, tokens=[0, 77]))
+    assert (raised.value.operator, raised.value.argument, raised.value.row) == ("project", "tokens", 1)
+
+
+def test_allowed_tokens_keep_their_scores(xp):
+    logits = normal(1, 1, 40)
+    mask = np.int32([1 << 3 | -(1 << 31), 1 << 7])
+    scores, _, tokens = kbest.beam_step(
+        xp.put(logits), xp.put(np.zeros((1, 1), np.float32)), 4, allowed_tokens=xp.put(mask)
+    )
+    expected = sorted([3, 31, 39], key=lambda token: -logits[0, 0, token])
+    assert xp.get(tokens)[0, :3].tolist() == expected
+    np.testing.assert_allclose(xp.get(scores)[0], [*log_softmax(logits)[0, 0, expected], -np.inf], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("options", "token"),
+    [
+        ({"top_p": 0}, 0),
+        ({"top_k": -1, "epsilon": 0.9}, 0),
+        ({"temperature": 0, "repeated_tokens": np.array([0]), "repetition_penalty": 2}, 1),
+        ({"temperature": 0, "repeated_tokens": np.array([0, 1]), "presence_penalty": np.array([5.0])}, 2),
+        ({"temperature": 0, "repeated_tokens": np.array([0, 0]), "frequency_penalty": 0.15}, 1),
+        ({"temperature": np.array([0]), "banned_tokens": np.array([0, -1])}, 1),
+        ({"top_p": np.array([0.0]), "logit_bias": np.float32([0, 0, 5])}, 2),
+        ({"top_k": np.array([-1]), "allowed_tokens": np.int32([0b100])}, 2),
+    ],
+)
+def test_samples_rules(xp, options, token):
+    logits = np.float32([-5, -5.2, -9])
+    assert xp.get(kbest.sample(xp.put(logits[None]), **xp.put_all(options)).tokens).tolist() == [token]
+    assert xp.get(kbest.sample(xp.put(logits), **xp.put_all(options)).tokens).tolist() == token
+
+
+@pytest.mark.on("numpy", "torch", "cupy")
+def test_seeds_may_be_uint64(xp):
+    logits, seeds = normal(2, 999), [3, 2**63]
+    together = kbest.sample(xp.put(logits), seed=xp.put(np.array(seeds, np.uint64))).tokens
+    alone = [kbest.sample(xp.put(row), seed=seed).tokens for row, seed in zip(logits, seeds, strict=True)]
+    assert xp.get(together).tolist() == [xp.get(token).tolist() for token in alone]
+
+
+@pytest.mark.parametrize("n", [0, 3])
+def test_sample_gives_the_models_own_log_probs(xp, n):
+    logits = normal(4, 50)
+    draws = kbest.sample(xp.put(logits), temperature=0.3, top_k=9, seed=1, top_log_probs=n)
+    tokens, _, of_drawn, of_best, best = map(xp.get, draws)
+    np.testing.assert_array_equal(
+        tokens, xp.get(kbest.sample(xp.put(logits), temperature=0.3, top_k=9, seed=1).tokens)
+    )
+    np.testing.assert_allclose(of_drawn, log_softmax(logits)[range(4), tokens], atol=1e-5)
+    np.testing.assert_array_equal(best, np.argsort(-logits)[:, :n])
+    np.testing.assert_allclose(of_best, np.take_along_axis(log_softmax(logits), best, 1), atol=1e-5)
+    with pytest.raises(ValueError, match=r"top_log_probs is 51 but must be in \[0, 50\]"):
+        kbest.sample(xp.put(logits), top_log_probs=51)

@@ -66,7 +66,9 @@ protected:
             const Contents before = ContentsOf(inputs);
             for (const Operator& op : OperatorsFor(shape.type)) {
                 // The replacement would also fail cuBLAS's own allocations, which it need not survive.
-                if (op.Is(Operator::kCallsBlas) && devID >= 0 && allocator == Allocator::New) continue;
+                if ((op.Is(Operator::kCallsBlas) || op.Is(Operator::kMayCallBlas)) && devID >= 0 &&
+                    allocator == Allocator::New)
+                    continue;
                 const Contents expected = ResultOf(op, inputs);
                 for (std::int64_t allowed = 0; !HasFailure(); ++allowed) {
                     SCOPED_TRACE(MakeMessage(op.name, " of ", shape.ToString(), ", allocation ", allowed));

@@ -45,7 +45,8 @@ std::vector<Case> AllCases() {
                 shape.type = type;
                 shape.isStrided = isStrided;
                 for (const Operator& op : OperatorsFor(type)) {
-                    if (!op.Is(Operator::kCallsBlas)) cases.push_back({shape, op});
+                    if (!op.Is(Operator::kCallsBlas) && !op.Is(Operator::kMayCallBlas))
+                        cases.push_back({shape, op});
                 }
             }
         }

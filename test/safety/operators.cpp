@@ -1,8 +1,10 @@
 #include "safety/operators.h"
 
 #include <kbest/kbest.h>
+#include <kbest/memory.h>
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "support/encoding.h"
@@ -103,6 +105,72 @@ Outputs SearchThreeSteps(In in, On on) {
     return List(View(search.Words()), View(search.Parents()), View(search.Scores()));
 }
 
+XTensor Filled(In in, std::int64_t n, int value, On on) {
+    XTensor tensor = MakeTensor({n}, X_INT, in.x.devID, on);
+    XMemFill(tensor.devID, tensor.data, &value, sizeof(value), n, on.stream);
+    return tensor;
+}
+
+// It allows four words in five.
+XTensor SomeMask(In in, On on) { return Filled(in, (in.shape.n + 31) / 32, 0x7BDEF7BD, on); }
+
+Outputs SampleWithRules(In in, On on) {
+    const std::int64_t rows = in.shape.batch * in.shape.beams;
+    const XTensor words = ReshapeView(in.words, {rows, in.shape.k});
+    const XTensor banned = SliceView(words, 1, 0, 1);
+    const XTensor mask = SomeMask(in, on);
+    XTensor ofDrawn = MakeTensor({rows}, X_FLOAT, in.x.devID, on);
+    Outputs outputs = SampleWith(in, {.context = on,
+                                      .epsilon = 1e-3F,
+                                      .logitBias = &in.bias,
+                                      .bannedWords = &banned,
+                                      .allowedWords = &mask,
+                                      .repeatedWords = &words,
+                                      .repetitionPenalty = 1.5F,
+                                      .modelLogProbs = &ofDrawn});
+    return List(outputs[0], outputs[1], ofDrawn);
+}
+
+Outputs ServeThreeSteps(In in, On on) {
+    const std::int64_t batch = in.shape.batch;
+    const std::int64_t rows = batch * in.shape.beams;
+    BeamSearch search(batch, in.shape.n, in.x.devID,
+                      {.beams = in.shape.beams, .maxLength = 6, .endWords = {in.shape.n - 1}, .context = on});
+    // Every kBatchPeriod-th sentence, so that equal entries of the batch stay equal. There are so many bans
+    // that they need a launch of their own.
+    const BeamSearchSentence own{.minLength = 2,
+                                 .requiredPhrases = {{{2, 3}, {4}}},
+                                 .bannedSequences = std::vector<Phrase>(batch > 99 ? 1 : 99, {2, 5}),
+                                 .logitBias = &in.bias};
+    for (std::int64_t slot = 0; slot < batch; slot += kBatchPeriod) search.Admit(slot, own);
+
+    XTensor slots = MakeTensor({batch}, X_INT64, in.x.devID, on);
+    std::vector<std::int64_t> numbers(batch);
+    std::iota(numbers.begin(), numbers.end(), 0);
+    CopyValues(WrapTensor(numbers.data(), {batch}), slots, on);
+    const XTensor mask = SomeMask(in, on);
+    XTensor cache = std::move(Copy(in, on)[0]);
+    cache.Reshape({rows, 1, in.shape.n});
+    for (int step = 0; step < 3; ++step) {
+        search.Step(in.x,
+                    {.slots = &slots, .allowedWords = &mask, .ended = step == 2 ? &in.parents : nullptr});
+        search.ReorderCaches({&cache}, 2, {.offset = in.shape.n - 3});
+    }
+    XTensor live = MakeTensor({batch, in.shape.beams, 3}, X_INT, in.x.devID, on);
+    XTensor stable = MakeTensor({batch}, X_INT, in.x.devID, on);
+    search.CopyLiveWords(live, stable);
+    return List(live, stable, cache, View(search.Scores()));
+}
+
+// With fewer than 8 words, a GPU needs no BLAS.
+Outputs ProjectOnPicks(In in, std::int64_t words, On on) {
+    const XTensor weight = TransposeView(in.picks, 0, 1);
+    const XTensor shortlist = Filled(in, words, 1, on);
+    XTensor logits = MakeTensor(in.x.GetShape().With(-1, words), in.x.dataType, in.x.devID, on);
+    Project(in.x, weight, logits, {.shortlist = &shortlist, .context = on});
+    return List(logits);
+}
+
 const Operator kOperators[] = {
     {"CopyValues", 0, Copy},
 
@@ -161,6 +229,9 @@ const Operator kOperators[] = {
     {"MatrixMul", kFloatsOnly | kCallsBlas,
      [](In in, On on) { return List(MatrixMul(in.x, in.picks, {.context = on})); }},
     {"MatrixMulBatched", kFloatsOnly | kCallsBlas, MultiplyBatched},
+    {"Project", kFloatsOnly | kMayCallBlas, [](In in, On on) { return ProjectOnPicks(in, 9, on); }},
+    {"Project on a few words", kVariant | kLogitsOnly,
+     [](In in, On on) { return ProjectOnPicks(in, 3, on); }},
 
     {"BeamStep", kLogitsOnly, [](In in, On on) { return BeamStepWith(in, {.context = on}); }},
     {"BeamStep with rules", kVariant | kLogitsOnly,
@@ -169,10 +240,12 @@ const Operator kOperators[] = {
              in, {.temperature = 0.7F, .logitBias = &in.bias, .bannedWords = &in.words, .context = on});
      }},
     {"BeamSearch", kLogitsOnly | kWaits, SearchThreeSteps},
+    {"BeamSearch in a service", kVariant | kLogitsOnly | kWaits, ServeThreeSteps},
     {"Sample", kLogitsOnly,
      [](In in, On on) { return SampleWith(in, {.topK = in.shape.k, .topP = 0.9F, .context = on}); }},
     {"Sample of all words", kVariant | kLogitsOnly,
      [](In in, On on) { return SampleWith(in, {.topP = 0.9F, .context = on}); }},
+    {"Sample with rules", kVariant | kLogitsOnly, SampleWithRules},
 };
 
 }  // namespace

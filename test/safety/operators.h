@@ -18,8 +18,9 @@ struct Operator {
         kLogitsOnly = 2,  // float32, float16 and bfloat16
         kVariant = 4,     // a forced algorithm or a rare option of an operator that is listed already
         kCallsBlas = 8,
-        kWaits = 16,  // so it cannot be captured
-        kSums = 32,   // floats, int8, int32 and int64
+        kWaits = 16,        // so it cannot be captured
+        kSums = 32,         // floats, int8, int32 and int64
+        kMayCallBlas = 64,  // but not for every shape
     };
 
     const char* name;

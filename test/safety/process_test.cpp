@@ -200,7 +200,7 @@ TEST_P(BlasDeathTest, WithNoLibraryOnlyProductsFail) {
         for (const Operator& op : OperatorsFor(X_FLOAT)) {
             if (op.Is(Operator::kCallsBlas)) {
                 MustThrow<IOError>([&] { op.run(inputs, {}); });
-            } else {
+            } else if (!op.Is(Operator::kMayCallBlas)) {
                 ResultOf(op, inputs);
             }
         }

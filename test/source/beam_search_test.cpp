@@ -6,156 +6,17 @@
 #include <kbest/tensor_init.h>
 #include <kbest/tensor_view.h>
 
-#include <set>
+#include <numeric>
 #include <string>
 #include <utility>
 
 #include "support/bad_data.h"
 #include "support/devices.h"
 #include "support/errors.h"
-#include "support/search_reference.h"
+#include "support/search_decoder.h"
 
 namespace kbest::test::searching {
 namespace {
-
-using Results = std::vector<std::vector<Hypothesis>>;
-
-constexpr float kInf = std::numeric_limits<float>::infinity();
-constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
-
-Words Integers(const XTensor& tensor) {
-    if (tensor.dataType == X_INT64) return tensor.ToVector<std::int64_t>();
-    const std::vector<int> values = tensor.ToVector<int>();
-    return {values.begin(), values.end()};
-}
-
-// A decoder's loop. It knows each beam's words only from what the search hands out, and gives dead beams NaN.
-class Decoder {
-public:
-    Decoder(Case c, int devID)
-        : search(c.sentences, c.vocabulary, devID, c.options, c.batch),
-          logits(MakeTensor({c.sentences, c.options.beams, c.vocabulary}, X_FLOAT, devID, c.options.context)),
-          case_(std::move(c)),
-          beams_(case_.sentences * case_.options.beams) {}
-
-    void Reset(const BeamSearchBatch& batch) {
-        search.Reset(batch);
-        beams_.assign(beams_.size(), {});
-    }
-
-    void Step() {
-        const std::vector<float> scores = search.Scores().ToVector<float>();
-        std::vector<float> host;
-        for (std::size_t row = 0; row < beams_.size(); ++row) {
-            const std::vector<float> next = scores[row] == -kInf ? std::vector<float>(case_.vocabulary, kNan)
-                                                                 : case_.model(SentenceOf(row), beams_[row]);
-            host.insert(host.end(), next.begin(), next.end());
-        }
-        logits.SetData(host.data(), logits.unitNum);
-        step();
-        FollowParents();
-    }
-
-    Results Run() {
-        for (int steps = 0; steps < case_.options.maxLength && !search.IsDone(); ++steps) Step();
-        EXPECT_TRUE(search.IsDone());
-        return search.Results();
-    }
-
-    BeamSearch search;
-    XTensor logits;
-    std::function<void()> step = [this] { search.Step(logits); };
-
-private:
-    [[nodiscard]] int SentenceOf(std::size_t row) const {
-        return static_cast<int>(row / case_.options.beams);
-    }
-
-    void FollowParents() {
-        const Words words = Integers(search.Words());
-        const Words parents = Integers(search.Parents());
-        const Words rows = Integers(search.ParentRows());
-        std::vector<Words> next;
-        for (std::size_t row = 0; row < beams_.size(); ++row) {
-            ASSERT_TRUE(words[row] >= 0 && words[row] < case_.vocabulary) << words[row];
-            ASSERT_TRUE(parents[row] >= 0 && parents[row] < case_.options.beams) << parents[row];
-            ASSERT_EQ(rows[row], SentenceOf(row) * case_.options.beams + parents[row]);
-            next.push_back(beams_[rows[row]]);
-            next.back().push_back(words[row]);
-        }
-        beams_ = next;
-    }
-
-    Case case_;
-    std::vector<Words> beams_;
-};
-
-// Rank by rank the scores are the expected ones, and each is the true score of different words. That holds
-// whichever way rounding orders two that nearly tie.
-void ExpectMatches(const Case& c, int sentence, const std::vector<Hypothesis>& found,
-                   const std::vector<Path>& expected) {
-    const Reference reference(c, sentence);
-    const auto near = [](double value) { return 2e-5 * (1 + std::abs(value)); };
-    ASSERT_EQ(found.size(), expected.size()) << "sentence " << sentence;
-    std::set<Words> distinct;
-    for (std::size_t rank = 0; rank < found.size(); ++rank) {
-        SCOPED_TRACE(MakeMessage("sentence ", sentence, ", rank ", rank));
-        const Hypothesis& hypothesis = found[rank];
-        ASSERT_EQ(hypothesis.wordScores.size(), hypothesis.words.size());
-        Words words;
-        double logProb = 0;
-        for (const std::int64_t word : hypothesis.words) {
-            ASSERT_TRUE(words.empty() || !reference.IsComplete(words));
-            const double wordScore = reference.WordScores(words).at(word);
-            ASSERT_GT(wordScore, kNever);
-            logProb += wordScore;
-            EXPECT_NEAR(hypothesis.wordScores[words.size()], wordScore, near(logProb));
-            words.push_back(word);
-        }
-        ASSERT_TRUE(!words.empty() && reference.IsComplete(words));
-        EXPECT_TRUE(distinct.insert(words).second);
-        EXPECT_EQ(hypothesis.hasEndWord, Has(c.options.endWords, words.back()));
-        EXPECT_NEAR(hypothesis.logProb, logProb, near(logProb));
-        EXPECT_NEAR(hypothesis.score, reference.Score(logProb, words.size()), near(expected[rank].score));
-        EXPECT_NEAR(hypothesis.score, expected[rank].score, near(expected[rank].score));
-    }
-}
-
-// Returns how many sentences it compared: not those in which rounding could change what a beam keeps.
-int ExpectMatchesPlainBeam(const Case& c, const Results& results) {
-    int compared = 0;
-    for (int sentence = 0; sentence < c.sentences; ++sentence) {
-        double margin = 1;
-        const std::vector<Path> expected = Reference(c, sentence).Beam(margin);
-        if (margin < 1e-4) continue;
-        ExpectMatches(c, sentence, results.at(sentence), expected);
-        ++compared;
-    }
-    return compared;
-}
-
-void ExpectSame(const std::vector<Hypothesis>& a, const std::vector<Hypothesis>& b) {
-    ASSERT_EQ(a.size(), b.size());
-    for (std::size_t rank = 0; rank < a.size(); ++rank) {
-        EXPECT_EQ(a[rank].words, b[rank].words);
-        EXPECT_EQ(a[rank].wordScores, b[rank].wordScores);
-        EXPECT_EQ(a[rank].score, b[rank].score);
-    }
-}
-
-void ExpectSame(const Results& a, const Results& b) {
-    ASSERT_EQ(a.size(), b.size());
-    for (std::size_t sentence = 0; sentence < a.size(); ++sentence) ExpectSame(a[sentence], b[sentence]);
-}
-
-// Each step has these probabilities whatever came before, and the last ones go on for ever.
-Model ByStep(const std::vector<std::vector<float>>& probabilities) {
-    return [=](int /*sentence*/, const Words& words) {
-        std::vector<float> logits = probabilities[std::min(words.size(), probabilities.size() - 1)];
-        for (float& value : logits) value = std::log(value);
-        return logits;
-    };
-}
 
 // Calls `check` with every constraint under every length penalty, on three sentences.
 void ForEachVariant(int vocabulary, const BeamSearchOptions& base,
@@ -175,6 +36,27 @@ void ForEachVariant(int vocabulary, const BeamSearchOptions& base,
     const auto useLogProbs = [vocabulary](Case& c) {
         c.model = RandomModel(vocabulary, 7, true);
         c.options.isLogProbs = true;
+    };
+    const auto banSequences = [](Case& c) {
+        c.options.bannedSequences = {{1, 2}, {3, 3, 0}};
+        c.batch.bannedSequences = {{{1, 0}, {3}}, {}, {{3, 2, 1}, {2, 0}, {1, 3, 2, 3}}};
+    };
+    const auto sumOf = [](const Words& words) {
+        return std::accumulate(words.begin(), words.end(), std::ssize(words));
+    };
+    const auto mask = [&](Case& c) {
+        c.allows = [&](const Words& words, int word) { return (sumOf(words) + word) % 3 != 0; };
+    };
+    const auto add = [&](Case& c) {
+        c.options.maxAddition = 2.5F;
+        c.addition = [&](const Words& words) { return 2.5F - 1.25F * static_cast<float>(sumOf(words) % 4); };
+    };
+    const auto stop = [](Case& c) {
+        c.ends = [](const Words& words) { return words.size() > 1 && words.back() == 2; };
+    };
+    const auto require = [](Case& c) {
+        c.batch.requiredPhrases = {
+            {{{1}}, {{2}}, {{3}}}, {{{1, 3}, {3, 2, 2}}, {{2}, {1, 1}}}, {{{3, 3}, {2, 0}}}};
     };
     const std::vector<std::pair<const char*, std::function<void(Case&)>>> constraints = {
         {"none", [](Case&) {}},
@@ -207,6 +89,48 @@ void ForEachVariant(int vocabulary, const BeamSearchOptions& base,
         {"temperature", [&](Case& c) { c.options.logitBias = &sharedBias, c.options.temperature = 0.6F; }},
         {"log-probabilities", useLogProbs},
         {"rising scores", [&](Case& c) { useLogProbs(c), c.options.logitBias = &bias; }},
+        {"minimum lengths",
+         [](Case& c) {
+             c.options.minLength = 2, c.batch.minLengths = {4, -1, 0};
+         }},
+        {"own banned words",
+         [](Case& c) {
+             c.options.bannedWords = {1}, c.batch.bannedWords = {{2}, {}, {0, 3}};
+         }},
+        {"banned sequences", [&](Case& c) { prompt(c), banSequences(c); }},
+        {"own bias", [&](Case& c) { c.options.logitBias = &sharedBias, c.batch.logitBias = &bias; }},
+        {"own rising bias", [&](Case& c) { useLogProbs(c), c.batch.logitBias = &bias; }},
+        {"masks", mask},
+        {"a reward", [](Case& c) { c.options.wordReward = 1.9F; }},
+        {"a cost", [](Case& c) { c.options.wordReward = -0.5F; }},
+        {"additions", add},
+        {"unbounded additions", [&](Case& c) { add(c), c.options.maxAddition = kInf; }},
+        {"additions to free words", [&](Case& c) { add(c), force(c), c.options.scoreForcedWords = false; }},
+        {"stop strings", stop},
+        {"a term",
+         [](Case& c) {
+             c.batch.requiredPhrases = {{{{3}}}, {{{2, 1}}}, {}};
+         }},
+        {"terms", require},
+        {"overlapping terms",
+         [](Case& c) {
+             c.batch.requiredPhrases = {
+                 {{{1, 1, 2}}}, {{{1, 2}}, {{2, 3}}, {{2}}}, {{{2, 1, 2, 3}}, {{1, 2}}}};
+         }},
+        {"impossible terms",
+         [](Case& c) {
+             c.options.bannedWords = {3}, c.batch.requiredPhrases = {{{{3}}}, {{{0, 1}}}, {{{3}, {1, 0}}}};
+         }},
+        {"terms and forced words", [&](Case& c) { require(c), force(c), c.options.bannedWords = {}; }},
+        {"terms and free words", [&](Case& c) { require(c), force(c), c.options.scoreForcedWords = false; }},
+        {"terms and the caller", [&](Case& c) { require(c), mask(c), add(c), stop(c); }},
+        {"terms and bans",
+         [&](Case& c) {
+             require(c), prompt(c), banSequences(c);
+             c.options.minLength = 3;
+             c.options.repetitionPenalty = 1.3F;
+             c.batch.logitBias = &bias;
+         }},
         {"many at once", [&](Case& c) {
              force(c);
              prompt(c);
@@ -232,27 +156,6 @@ void ForEachVariant(int vocabulary, const BeamSearchOptions& base,
             check(c);
         }
     }
-}
-
-// Keeps every kind of state.
-Case BusyCase(int sentences) {
-    return {sentences,
-            11,
-            RandomModel(11, 99),
-            {.beams = 3,
-             .nBest = 2,
-             .maxLength = 12,
-             .minLength = 4,
-             .endWords = {0},
-             .padWord = 5,
-             .lengthPenalty = LengthPenalty::Gnmt,
-             .repetitionPenalty = 1.2F,
-             .noRepeatNgramSize = 2,
-             .maxPromptLength = 2}};
-}
-
-void ExpectRejected(const std::function<void()>& call, const std::string& message) {
-    ExpectInvalid(call, "BeamSearch: " + message);
 }
 
 using BeamSearchTest = DeviceTest;
@@ -367,7 +270,7 @@ TEST_P(BeamSearchTest, StopsWhenNoBeamCanWinAndNoSooner) {
     EXPECT_EQ(best[0].words, (Words{1, 1, 0}));
     EXPECT_NEAR(std::exp(best[0].score), 0.65025, 1e-6);
     EXPECT_EQ(best[1].words, Words{0});
-    EXPECT_EQ(Integers(decoder.search.StepCounts()), Words{3});
+    EXPECT_EQ(IntegersOf(decoder.search.StepCounts()), Words{3});
 }
 
 TEST_P(BeamSearchTest, TheHastyRulesStopSooner) {
@@ -396,7 +299,7 @@ TEST_P(BeamSearchTest, ASentenceDoesNotDependOnItsBatch) {
     };
     Decoder decoder(pair, devID);
     ExpectSame(decoder.Run().at(1), Decoder(alone, devID).Run().at(0));
-    EXPECT_EQ(Integers(decoder.search.StepCounts()), (Words{20, 3}));
+    EXPECT_EQ(IntegersOf(decoder.search.StepCounts()), (Words{20, 3}));
 
     const Case many = BusyCase(300);
     const Results all = Decoder(many, devID).Run();
@@ -443,10 +346,10 @@ TEST_P(BeamSearchTest, BeamsBeyondTheVocabularyStayDead) {
                      {.prompts = {{}, {1, 0}}}},
                     devID);
     const BeamSearch& search = decoder.search;
-    EXPECT_EQ(Integers(search.Words()), (Words{2, 2, 2, 2, 2, 0, 0, 0, 0, 0}));
+    EXPECT_EQ(IntegersOf(search.Words()), (Words{2, 2, 2, 2, 2, 0, 0, 0, 0, 0}));
     decoder.Step();
-    EXPECT_EQ(Integers(search.Words()), (Words{2, 1, 1, 1, 1, 2, 1, 1, 1, 1}));
-    EXPECT_EQ(Integers(search.ParentRows()), (Words{0, 0, 2, 3, 4, 5, 5, 7, 8, 9}));
+    EXPECT_EQ(IntegersOf(search.Words()), (Words{2, 1, 1, 1, 1, 2, 1, 1, 1, 1}));
+    EXPECT_EQ(IntegersOf(search.ParentRows()), (Words{0, 0, 2, 3, 4, 5, 5, 7, 8, 9}));
     EXPECT_NEAR(search.Scores().Get2D(1, 1), std::log(.3), 1e-5);
     EXPECT_EQ(search.Scores().Get2D(1, 2), -kInf);
     EXPECT_EQ(search.Results().at(0).size(), 1);
@@ -475,8 +378,8 @@ TEST_P(BeamSearchTest, ARowWithNoUsableLogitKillsItsBeamOnly) {
         decoder.Step();
         decoder.Step();
         const FaultKind kind = bad == -kInf ? kFaultNone : kFaultScore;
-        EXPECT_EQ(Integers(status), (Words{kind, kind, kFaultNone}));
-        EXPECT_EQ(Integers(decoder.search.DoneFlags()), (Words{0, 1, 0}));
+        EXPECT_EQ(IntegersOf(status), (Words{kind, kind, kFaultNone}));
+        EXPECT_EQ(IntegersOf(decoder.search.DoneFlags()), (Words{0, 1, 0}));
         const Results results = decoder.Run();
         EXPECT_EQ(results.at(0).at(0).words, (Words{2, 1, 1}));
         EXPECT_TRUE(results.at(1).empty());
@@ -486,15 +389,15 @@ TEST_P(BeamSearchTest, ARowWithNoUsableLogitKillsItsBeamOnly) {
 
 TEST_P(BeamSearchTest, StepsAfterTheEndChangeNothing) {
     Decoder decoder(BusyCase(2), devID);
-    EXPECT_EQ(Integers(decoder.search.AllDoneFlag()), Words{0});
+    EXPECT_EQ(IntegersOf(decoder.search.AllDoneFlag()), Words{0});
     const Results results = decoder.Run();
-    const Words steps = Integers(decoder.search.StepCounts());
+    const Words steps = IntegersOf(decoder.search.StepCounts());
     for (int i = 0; i < 30; ++i) decoder.Step();
     ExpectSame(decoder.search.Results(), results);
-    EXPECT_EQ(Integers(decoder.search.StepCounts()), steps);
-    EXPECT_EQ(Integers(decoder.search.AllDoneFlag()), Words{1});
-    EXPECT_EQ(Integers(decoder.search.Words()), Words(6, 5));
-    EXPECT_EQ(Integers(decoder.search.ParentRows()), (Words{0, 1, 2, 3, 4, 5}));
+    EXPECT_EQ(IntegersOf(decoder.search.StepCounts()), steps);
+    EXPECT_EQ(IntegersOf(decoder.search.AllDoneFlag()), Words{1});
+    EXPECT_EQ(IntegersOf(decoder.search.Words()), Words(6, 5));
+    EXPECT_EQ(IntegersOf(decoder.search.ParentRows()), (Words{0, 1, 2, 3, 4, 5}));
 }
 
 TEST_P(BeamSearchTest, AnEmptyBatchIsDone) {
@@ -545,7 +448,7 @@ TEST(BeamSearchGraphTest, OneCapturedStepServesEveryStepAndBatch) {
         ExpectRejected([&] { std::ignore = decoder.search.IsDone(); }, "IsDone waits for the stream");
         ExpectRejected([&] { decoder.search.Reset(); }, "Reset waits for the stream");
     });
-    EXPECT_EQ(Integers(decoder.search.StepCounts()), Words(3, 0));
+    EXPECT_EQ(IntegersOf(decoder.search.StepCounts()), Words(3, 0));
     decoder.step = [&] { graph.Launch(); };
     ExpectResetsWork(decoder, 0);
 }
@@ -618,6 +521,10 @@ TEST_P(BeamSearchTest, RejectsBadOptions) {
         {{.repetitionPenalty = 0}, "repetitionPenalty is 0"},
         {{.noRepeatNgramSize = -1}, "noRepeatNgramSize is -1"},
         {{.maxPromptLength = -1}, "maxPromptLength is -1"},
+        {{.wordReward = kInf}, "wordReward is inf"},
+        {{.maxAddition = -1}, "maxAddition is -1"},
+        {{.shortlist = {1, 2}}, "shortlist"},
+        {{.bannedSequences = {{1}, {}}}, "bannedSequences[1] has 0 words"},
         {{.bannedWords = {-1}}, "bannedWords holds -1"},
         {{.logitBias = &shortBias}, "logitBias has shape [9] but must have [10] or [2, 10]"},
         {{.logitBias = &intBias}, "logitBias is int32"},

@@ -20,6 +20,7 @@ enum Option : std::uint8_t {
     kRepeated,
     kForced,
     kFinished,
+    kAllowed,
     kOptions
 };
 
@@ -49,6 +50,20 @@ void AddBias(BeamCase& c) {
     RoundTo(c.bias.type, c.bias.items);
 }
 
+// Each mask allows all words, half of them, a few or none. It may be longer than it need be.
+void AddMasks(BeamCase& c) {
+    c.allowed = {.rowAxes = c.random.Below(3), .items = {}, .type = c.random.Pick({X_INT, X_UINT32})};
+    const int entries = (c.words + 31) / 32 + c.random.Pick({0, 0, 3});
+    for (int mask = 0; mask < c.Rows(c.allowed.rowAxes); ++mask) {
+        const int halvings = c.random.Pick({0, 1, 1, 3, 7, 7, 40});
+        for (int i = 0; i < entries; ++i) {
+            std::uint64_t bits = 0xFFFFFFFF;
+            for (int halving = 0; halving < halvings; ++halving) bits &= c.random.Bits();
+            c.allowed.items.push_back(static_cast<std::int64_t>(bits));
+        }
+    }
+}
+
 // Bit i of `options` turns Option i on.
 void AddOptions(BeamCase& c, unsigned options) {
     const auto has = [options](Option option) { return (options >> option & 1) != 0; };
@@ -56,6 +71,7 @@ void AddOptions(BeamCase& c, unsigned options) {
     if (has(kTemperature)) c.numbers.temperature = c.random.Pick({0.05F, 0.7F, 3.0F});
     if (has(kBias)) AddBias(c);
     if (has(kBanned)) c.banned = TellingLists(c);
+    if (has(kAllowed)) AddMasks(c);
     if (has(kRepeated)) {
         c.repeated = TellingLists(c);
         c.numbers.repetitionPenalty = c.random.Pick({0.25F, 0.9F, 1.3F, 4.0F});
@@ -379,7 +395,7 @@ TEST_P(BeamStepTest, ANearlyCertainWordKeepsItsSmallLoss) {
 
 TEST_P(BeamStepTest, GivesTheSameBitsAtAnyAlignmentAndStride) {
     for (const TENSOR_DATA_TYPE type : kFloatTypes) {
-        for (const unsigned options : {0U, 1U << kTemperature, 0x7EU}) {
+        for (const unsigned options : {0U, 1U << kTemperature, 0x7EU, 0xFEU}) {
             BeamCase c(3, 3, 4101, Kind::Bell, type);
             AddOptions(c, options);
             const BeamTensors dense(c, devID);
@@ -387,8 +403,9 @@ TEST_P(BeamStepTest, GivesTheSameBitsAtAnyAlignmentAndStride) {
                 const BeamOutput expected = dense.Run(k);
                 for (int skew = 0; skew < 10; ++skew) {
                     BeamTensors views = dense;
-                    for (XTensor* tensor : {&views.logits, &views.beamScores, &views.bias, &views.banned,
-                                            &views.repeated, &views.forced, &views.finished}) {
+                    for (XTensor* tensor :
+                         {&views.logits, &views.beamScores, &views.bias, &views.banned, &views.repeated,
+                          &views.allowed, &views.forced, &views.finished}) {
                         if (tensor->order > 0)
                             *tensor = Scattered(*tensor, skew, skew == 8 ? 3 : skew == 9 ? -1 : 1);
                     }

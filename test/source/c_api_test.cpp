@@ -4,6 +4,7 @@
 #include <kbest/c_api.h>
 #include <kbest/devices.h>
 #include <kbest/graph.h>
+#include <kbest/project.h>
 #include <kbest/sample.h>
 #include <kbest/tensor_copy.h>
 #include <kbest/tensor_init.h>
@@ -12,15 +13,12 @@
 #include <cmath>
 #include <cstring>
 #include <functional>
-#include <list>
 #include <set>
 #include <thread>
 
 #include "capi/status.h"
 #include "support/bad_data.h"
-#include "support/data.h"
-#include "support/devices.h"
-#include "support/tensors.h"
+#include "support/c_calls.h"
 
 namespace kbest::test::c_api_test {
 namespace {
@@ -39,63 +37,7 @@ static_assert(offsetof(kbest_tensor, strides) == 40 && offsetof(kbest_context, s
               offsetof(kbest_beam_step_options, finished) == 64 &&
               offsetof(kbest_sample_options, next_offsets) == 96);
 
-testing::AssertionResult IsOk(kbest_status status) {
-    if (status == KBEST_OK) return testing::AssertionSuccess();
-    return testing::AssertionFailure() << kbest_status_name(status) << ": " << kbest_last_error();
-}
-
-void ExpectFailure(kbest_status status, kbest_status expected, const char* text) {
-    EXPECT_STREQ(kbest_status_name(status), kbest_status_name(expected)) << text;
-    EXPECT_THAT(kbest_last_error(), HasSubstr(text));
-}
-
-class CApiTest : public DeviceTest {
-protected:
-    // It points into `tensor`, which must outlive its use.
-    kbest_tensor* C(const XTensor& tensor) {
-        kbest_tensor view =
-            KBEST_TENSOR_INIT(tensor.data, tensor.dataType, devID, tensor.order, tensor.dimSize);
-        if (!tensor.IsContiguous()) view.strides = tensor.strides;
-        return &views_.emplace_back(view);
-    }
-
-    XTensor Zeros(const Shape& shape, TENSOR_DATA_TYPE type = X_FLOAT) const {
-        XTensor tensor = MakeTensor(shape, type, devID);
-        tensor.SetZeroAll();
-        return tensor;
-    }
-
-    template <class T>
-    XTensor Of(const Shape& shape, const std::vector<T>& items) const {
-        return CopyToDevice(WrapTensor(items.data(), shape), devID);
-    }
-
-    XTensor Random(const Shape& shape) const {
-        XTensor tensor = ToTensor(MakeRows(X_FLOAT, 1, shape.ElementCount(), 1, DataKind::Normal, 1), devID);
-        tensor.Reshape(shape);
-        return tensor;
-    }
-
-    // Runs `call` with just this much scratch, and checks that it takes none from the pool and needs it all.
-    void ExpectRunsIn(std::size_t bytes,
-                      const std::function<kbest_status(const kbest_context*)>& call) const {
-        const GuardedMemory memory(devID, bytes);
-        kbest_context context = KBEST_CONTEXT_INIT;
-        context.scratch = memory.Data();
-        context.scratch_bytes = bytes;
-        const std::uint64_t allocations = GMems.GetMem(devID)->GetStats().allocations;
-        EXPECT_TRUE(IsOk(call(&context)));
-        EXPECT_EQ(GMems.GetMem(devID)->GetStats().allocations, allocations);
-        EXPECT_TRUE(IsOk(kbest_synchronize(devID, &context)));
-        EXPECT_TRUE(memory.GuardsAreIntact());
-        if (bytes == 0) return;
-        --context.scratch_bytes;
-        ExpectFailure(call(&context), KBEST_INVALID_ARGUMENT, "bytes of scratch");
-    }
-
-private:
-    std::list<kbest_tensor> views_;
-};
+using CApiTest = CTest;
 KBEST_TEST_ON_ALL_DEVICES(CApiTest);
 
 TEST_P(CApiTest, TopKAndSortTakeEveryTypeAndStridedViews) {
@@ -183,6 +125,33 @@ TEST_P(CApiTest, BeamStepPassesEachOptionOn) {
                           .forcedWords = &forced,
                           .finished = &finished,
                           .padWord = 5});
+
+    const XTensor mask = Of<int>({1}, {0b10110});
+    options = KBEST_BEAM_STEP_OPTIONS_INIT;
+    options.allowed_words = C(mask);
+    expectSame(&options, {.allowedWords = &mask});
+}
+
+TEST_P(CApiTest, ProjectPassesEachOptionOn) {
+    const XTensor hidden = Of<float>({1, 2}, {1, 2});
+    const XTensor weight = Of<float>({3, 2}, {1, 0, 0, 1, 1, 1});
+    const XTensor bias = Of<float>({3}, {10, 20, 30});
+    const XTensor shortlist = Of<int>({3}, {2, 7, 0});
+    const XTensor logits = Zeros({1, 3});
+    const XTensor status = Zeros({3}, X_INT);
+    ASSERT_TRUE(IsOk(kbest_project(C(hidden), C(weight), C(logits), nullptr, nullptr)));
+    EXPECT_THAT(logits.ToVector<float>(), ElementsAre(1, 2, 3));
+
+    kbest_project_options options = KBEST_PROJECT_OPTIONS_INIT;
+    options.bias = C(bias);
+    options.shortlist = C(shortlist);
+    options.status = C(status);
+    std::size_t bytes = 0;
+    ASSERT_TRUE(IsOk(kbest_project_scratch_bytes(C(hidden), C(weight), C(logits), &options, &bytes)));
+    ExpectRunsIn(bytes,
+                 [&](auto* in) { return kbest_project(C(hidden), C(weight), C(logits), &options, in); });
+    EXPECT_THAT(logits.ToVector<float>(), ElementsAre(33, 0, 11));
+    EXPECT_THAT(status.ToVector<int>(), ElementsAre(0, KBEST_FAULT_INDEX, 0));
 }
 
 TEST_P(CApiTest, SamplePassesEachOptionOn) {
@@ -235,6 +204,43 @@ TEST_P(CApiTest, SamplePassesEachOptionOn) {
                           .seeds = &seeds,
                           .offsets = &offsets});
     EXPECT_THAT(next.ToVector<int>(), ElementsAre(6, 7, 8, 9));
+
+    const XTensor bias = Random({200});
+    const XTensor banned = Of<int>({2}, {1, 2});
+    const XTensor mask = Of<int>({7}, {0xFFFF, 0, 0, 0, 0, 0, 3});
+    const XTensor repeated = Of<int>({6}, {3, 3, 4, 5, 6, 192});
+    options = KBEST_SAMPLE_OPTIONS_INIT;
+    options.seed = 1;
+    options.logit_bias = C(bias);
+    options.banned_words = C(banned);
+    options.allowed_words = C(mask);
+    options.repeated_words = C(repeated);
+    SampleOptions same{.seed = 1,
+                       .logitBias = &bias,
+                       .bannedWords = &banned,
+                       .allowedWords = &mask,
+                       .repeatedWords = &repeated};
+    kbest_sample_options byRow = options;
+    SampleOptions sameByRow = same;
+    options.epsilon = same.epsilon = 0.01F;
+    options.repetition_penalty = same.repetitionPenalty = 1.5F;
+    options.presence_penalty = same.presencePenalty = -1;
+    options.frequency_penalty = same.frequencyPenalty = -0.5F;
+    expectSame(&options, same);
+
+    XTensor ofDrawn = Zeros({4}), ofBest = Zeros({4, 2}), best = Zeros({4, 2}, X_INT);
+    const XTensor ofDrawnInC = Zeros({4}), ofBestInC = Zeros({4, 2}), bestInC = Zeros({4, 2}, X_INT);
+    byRow.epsilons = C(*(sameByRow.epsilons = &minPs));
+    byRow.repetition_penalties = C(*(sameByRow.repetitionPenalties = &temperatures));
+    byRow.presence_penalties = C(*(sameByRow.presencePenalties = &topPs));
+    byRow.frequency_penalties = C(*(sameByRow.frequencyPenalties = &topKs));
+    byRow.model_log_probs = C(ofDrawnInC), sameByRow.modelLogProbs = &ofDrawn;
+    byRow.best_log_probs = C(ofBestInC), sameByRow.bestLogProbs = &ofBest;
+    byRow.best_words = C(bestInC), sameByRow.bestWords = &best;
+    expectSame(&byRow, sameByRow);
+    EXPECT_EQ(ofDrawnInC.ToVector<float>(), ofDrawn.ToVector<float>());
+    EXPECT_EQ(ofBestInC.ToVector<float>(), ofBest.ToVector<float>());
+    EXPECT_EQ(bestInC.ToVector<int>(), best.ToVector<int>());
 }
 
 // That a call reported bad data once: on the CPU by its own status, and on a GPU by its stream.

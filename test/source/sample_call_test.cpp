@@ -119,7 +119,7 @@ TEST_P(SampleCallTest, RejectsWrongCallsAndWritesNothing) {
     withTensors(&logits, &words, &three, "the logProbs output is int32");
     XTensor column = SelectView(logits, 1, 0);
     withTensors(&logits, &words, &column, "the logProbs output overlaps the logits tensor");
-    withLogits(MakeTensor({4}, X_FLOAT, devID), "has shape [4] but must be [rows, words]");
+    withLogits(MakeTensor({4, 1, 2}, X_FLOAT, devID), "has shape [4, 1, 2] but must be [rows, words]");
     withLogits(MakeTensor({4, 0}, X_FLOAT, devID), "have 0 words");
     withLogits(MakeTensor({4, 5}, X_INT, devID), "the logits tensor is int32");
     withLogits(WrapStrided(logits.data, {4, 1LL << 31}, {0, 0}, X_FLOAT, devID), "1 to 2147483647");
@@ -128,10 +128,12 @@ TEST_P(SampleCallTest, RejectsWrongCallsAndWritesNothing) {
         ExpectInvalid([&] { Sample(logits, words, logProbs, options); }, "Sample: ", part);
     };
     for (const float bad : {-1.0F, kInf, kNan}) with({.temperature = bad}, "the temperature is ");
-    for (const float bad : {0.0F, 1.5F, kNan}) with({.topP = bad}, "but must be in (0, 1]");
+    for (const float bad : {-0.5F, 1.5F, kNan}) with({.topP = bad}, "but must be in [0, 1]");
     for (const float bad : {-0.5F, 1.5F, kNan}) with({.minP = bad}, "but must be in [0, 1]");
-    with({.topK = -1}, "topK is -1 but must be at least 0");
-    with({.temperatures = &three}, "temperatures is int32");
+    for (const float bad : {-0.5F, 1.5F, kNan}) with({.epsilon = bad}, "but must be in [0, 1]");
+    with({.topK = -2}, "topK is -2 but must be at least -1");
+    const XTensor bytes = MakeTensor({4}, X_INT8, devID);
+    with({.temperatures = &bytes}, "temperatures is int8");
     with({.topKs = &three}, "topKs has shape [3] but must have shape [4], [1] or []");
     with({.topPs = &logProbs}, "the logProbs output overlaps topPs");
     with({.offsets = &column}, "offsets is float32");

@@ -30,8 +30,10 @@ long double Filter(std::vector<long double>& weights, const SampleOptions& optio
     const long double limit = options.topP * std::accumulate(weights.begin(), weights.end(), 0.0L);
     long double mass = 0;
     std::size_t kept = 0;
-    while (kept < weights.size() && mass < limit && weights[kept] >= options.minP * weights[0])
+    while (kept == 0 || (kept < weights.size() && mass < limit && weights[kept] >= options.minP * weights[0]))
         mass += weights[kept++];
+    const long double least = std::min(options.epsilon * mass, weights[0]);
+    while (weights[kept - 1] < least) mass -= weights[--kept];
     weights.resize(kept);
     return mass;
 }
@@ -61,8 +63,8 @@ private:
 };
 
 std::string Describe(const SampleOptions& o) {
-    return MakeMessage("temperature ", o.temperature, ", topK ", o.topK, ", topP ", o.topP, ", minP ",
-                       o.minP);
+    return MakeMessage("temperature ", o.temperature, ", topK ", o.topK, ", topP ", o.topP, ", minP ", o.minP,
+                       ", epsilon ", o.epsilon);
 }
 
 const std::vector<SampleOptions>& Settings() {
@@ -83,6 +85,11 @@ const std::vector<SampleOptions>& Settings() {
         {.topK = 1},
         {.topP = 1e-30F},
         {.minP = 1},
+        {.topK = -1, .topP = 0},
+        {.epsilon = 3e-4F},
+        {.topK = 200, .topP = 0.9F, .epsilon = 0.006F},
+        {.temperature = 2, .topK = 3000, .minP = 0.1F, .epsilon = 5e-4F},
+        {.epsilon = 1},
     };
     return settings;
 }
@@ -366,14 +373,21 @@ TEST_P(SampleTest, ARowWithItsOwnSettingsDrawsAsIfAlone) {
     };
     const XTensor temperatures = column(&SampleOptions::temperature), topKs = column(&SampleOptions::topK),
                   topPs = column(&SampleOptions::topP), minPs = column(&SampleOptions::minP),
-                  seeds = column(&SampleOptions::seed), offsets = column(&SampleOptions::offset);
+                  epsilons = column(&SampleOptions::epsilon), seeds = column(&SampleOptions::seed),
+                  offsets = column(&SampleOptions::offset);
     for (const std::int64_t limit : {0, 100, 5000}) {
-        const Words together = IntegersOf(
-            Sample(logits, {1, limit, 1, 0, {}, {}, &temperatures, &topKs, &topPs, &minPs, &seeds, &offsets})
-                .words);
+        const Words together = IntegersOf(Sample(logits, {.topK = limit,
+                                                          .temperatures = &temperatures,
+                                                          .topKs = &topKs,
+                                                          .topPs = &topPs,
+                                                          .minPs = &minPs,
+                                                          .seeds = &seeds,
+                                                          .offsets = &offsets,
+                                                          .epsilons = &epsilons})
+                                              .words);
         for (int row = 0; row < rows; ++row) {
             SampleOptions alone = settings[row];
-            if (limit > 0 && (alone.topK == 0 || alone.topK > limit)) alone.topK = limit;
+            if (limit > 0 && (alone.topK <= 0 || alone.topK > limit)) alone.topK = limit;
             EXPECT_THAT(IntegersOf(Sample(SliceView(logits, 0, row, row + 1), alone).words),
                         Each(together[row]))
                 << Describe(alone);
@@ -441,10 +455,12 @@ TEST_P(SampleTest, ReportsABadSettingAndTakesTheBestWord) {
         };
         for (const float bad : {-1.0F, kInf, kNan})
             check("temperatures", &SampleOptions::temperatures, floats(1, bad));
-        for (const float bad : {0.0F, 1.01F, kNan}) check("topPs", &SampleOptions::topPs, floats(1, bad));
+        for (const float bad : {-0.1F, 1.01F, kNan}) check("topPs", &SampleOptions::topPs, floats(1, bad));
         for (const float bad : {-0.1F, 1.01F, kNan}) check("minPs", &SampleOptions::minPs, floats(0, bad));
+        for (const float bad : {-0.1F, 1.01F, kNan})
+            check("epsilons", &SampleOptions::epsilons, floats(0, bad));
         check("topKs", &SampleOptions::topKs,
-              TensorOf({2}, Words{std::int64_t{1} << 32 | 1, -1}, devID, X_INT64));
+              TensorOf({2}, Words{std::int64_t{1} << 32 | 1, -2}, devID, X_INT64));
     }
 }
 

@@ -65,7 +65,7 @@ struct BeamCase {
     std::vector<float> logits;
     std::vector<float> beamScores;
     Lists<float> bias;
-    Lists<std::int64_t> banned, repeated;
+    Lists<std::int64_t> banned, repeated, allowed;
     Lists<std::int64_t> forced{1, {}}, finished{2, {}};
     BeamStepOptions numbers;  // all but its tensors count
 };
@@ -85,6 +85,7 @@ struct BeamTensors {
         bias = upload(c.bias, true);
         banned = upload(c.banned, true);
         repeated = upload(c.repeated, true);
+        allowed = upload(c.allowed, true);
         forced = upload(c.forced, false);
         finished = upload(c.finished, false);
     }
@@ -95,6 +96,7 @@ struct BeamTensors {
         options.logitBias = optional(bias);
         options.bannedWords = optional(banned);
         options.repeatedWords = optional(repeated);
+        options.allowedWords = optional(allowed);
         options.forcedWords = optional(forced);
         options.finished = optional(finished);
         options.context = context;
@@ -112,7 +114,7 @@ struct BeamTensors {
         return BeamOutput::Of(out);
     }
 
-    XTensor logits, beamScores, bias, banned, repeated, forced, finished;
+    XTensor logits, beamScores, bias, banned, repeated, allowed, forced, finished;
     BeamStepOptions numbers;
 };
 
@@ -181,6 +183,10 @@ private:
         }
         for (const std::int64_t word : case_.ListOf(case_.banned, sentence, beam)) {
             if (isWord(word)) row[word] = {};
+        }
+        const auto mask = case_.ListOf(case_.allowed, sentence, beam);
+        for (int word = 0; !mask.empty() && word < case_.words; ++word) {
+            if ((mask[word / 32] >> word % 32 & 1) == 0) row[word] = {};
         }
     }
 

@@ -8,6 +8,9 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <map>
+#include <set>
+#include <tuple>
 #include <vector>
 
 namespace kbest::test::searching {
@@ -51,6 +54,11 @@ struct Case {
     Model model = {};
     BeamSearchOptions options = {};
     BeamSearchBatch batch = {};
+
+    // What the caller brings to a step, from a beam's words so far. Each may be absent.
+    std::function<bool(const Words&, int word)> allows = {};
+    std::function<float(const Words&)> addition = {};
+    std::function<bool(const Words&)> ends = {};
 };
 
 struct Path {
@@ -74,12 +82,16 @@ public:
         Words seen = case_.batch.prompts.empty() ? Words{} : case_.batch.prompts[sentence_];
         seen.insert(seen.end(), words.begin(), words.end());
         const std::int64_t forced = ForcedWord(words);
+        const std::int64_t ownLeast = case_.batch.minLengths.empty() ? -1 : case_.batch.minLengths[sentence_];
+        const std::int64_t least = ownLeast >= 0 ? ownLeast : options_.minLength;
         for (int word = 0; word < case_.vocabulary; ++word) {
             if (Has(seen, word)) scores[word] *= options_.repetitionPenalty;
-            const bool isEarly = Has(options_.endWords, word) && std::ssize(words) + 1 < options_.minLength;
-            const bool isBanned = isEarly || Has(options_.bannedWords, word) || RepeatsNgram(seen, word);
+            const bool isEarly = Has(options_.endWords, word) && std::ssize(words) + 1 < least;
+            const bool isBanned =
+                isEarly || IsBanned(seen, word) || (case_.allows && !case_.allows(words, word));
             if (forced >= 0 ? word != forced : isBanned) scores[word] = kNever;
             if (word == forced && !options_.scoreForcedWords) scores[word] = 0;
+            scores[word] += options_.wordReward + (case_.addition ? case_.addition(words) : 0);
         }
         return scores;
     }
@@ -97,6 +109,13 @@ public:
         return std::ssize(words) == maxLength_ || Has(options_.endWords, words.back());
     }
 
+    [[nodiscard]] bool IsEnded(const Words& words) const { return case_.ends && case_.ends(words); }
+
+    [[nodiscard]] bool HoldsEveryTerm(const Words& words) const {
+        return std::ranges::all_of(Own(case_.batch.requiredPhrases),
+                                   [&](const Term& term) { return Holds(words, term); });
+    }
+
     // The best of all complete sequences.
     [[nodiscard]] std::vector<Path> Exhaustive() const {
         std::vector<Path> complete;
@@ -104,7 +123,7 @@ public:
             const Path path = open.back();
             open.pop_back();
             for (const Path& next : Extend({path}))
-                (IsComplete(next.words) ? complete : open).push_back(next);
+                (IsComplete(next.words) || IsEnded(next.words) ? complete : open).push_back(next);
         }
         return Best(complete);
     }
@@ -114,7 +133,8 @@ public:
         const auto beams = static_cast<std::size_t>(options_.beams);
         std::vector<Path> complete;
         for (std::vector<Path> live(maxLength_ > 0 ? 1 : 0); !live.empty();) {
-            const std::vector<Path> ranked = Extend(live);
+            const bool hasTerms = !Own(case_.batch.requiredPhrases).empty();
+            const std::vector<Path> ranked = hasTerms ? Deal(Extend(live), margin) : Extend(live);
             live.clear();
             for (std::size_t rank = 0; rank < ranked.size(); ++rank) {
                 if (!IsComplete(ranked[rank].words)) {
@@ -123,19 +143,114 @@ public:
                     complete.push_back(ranked[rank]);
                 }
             }
-            if (ranked.size() > beams)
+            if (!hasTerms && ranked.size() > beams)
                 margin = std::min(margin, ranked[beams - 1].logProb - ranked[beams].logProb);
-            if (live.size() > beams) margin = std::min(margin, live[beams - 1].logProb - live[beams].logProb);
+            if (!hasTerms && live.size() > beams)
+                margin = std::min(margin, live[beams - 1].logProb - live[beams].logProb);
             live.resize(std::min(live.size(), beams));
+            std::ranges::stable_sort(live, std::greater{}, &Path::logProb);
+            const auto isEnded = [&](const Path& path) { return IsEnded(path.words); };
+            std::ranges::copy_if(live, std::back_inserter(complete), isEnded);
+            std::erase_if(live, isEnded);
         }
         return Best(complete);
     }
 
 private:
+    template <class T>
+    [[nodiscard]] T Own(const std::vector<T>& lists) const {
+        return lists.empty() ? T{} : lists[sentence_];
+    }
+
+    static bool Holds(const Words& words, const Term& term) {
+        return std::ranges::any_of(
+            term, [&](const Phrase& phrase) { return !std::ranges::search(words, phrase).empty(); });
+    }
+
+    // The length of the longest start of the phrase that the words end with.
+    static std::size_t Overlap(const Words& words, const Phrase& phrase) {
+        std::size_t n = std::min(words.size(), phrase.size());
+        while (!std::equal(words.end() - static_cast<std::ptrdiff_t>(n), words.end(), phrase.begin())) --n;
+        return n;
+    }
+
+    // The terms that are held, and the best start on another, in 256ths of a word.
+    [[nodiscard]] std::size_t Progress(const Words& words) const {
+        if (HoldsEveryTerm(words)) return SIZE_MAX;
+        std::size_t held = 0;
+        std::size_t started = 0;
+        for (const Term& term : Own(case_.batch.requiredPhrases)) {
+            const std::size_t worth = 256 * std::ranges::min(term, {}, &Phrase::size).size();
+            if (Holds(words, term)) {
+                held += worth;
+                continue;
+            }
+            for (const Phrase& phrase : term)
+                started = std::max(started, Overlap(words, phrase) * (worth / phrase.size()));
+        }
+        return held + started;
+    }
+
+    [[nodiscard]] bool ExtendsATerm(const Words& before, std::int64_t word) const {
+        return std::ranges::any_of(Own(case_.batch.requiredPhrases), [&](const Term& term) {
+            const auto extends = [&](const Phrase& phrase) {
+                return phrase[Overlap(before, phrase)] == word;
+            };
+            return !Holds(before, term) && std::ranges::any_of(term, extends);
+        });
+    }
+
+    // The best few, each beam's best, and those that extend a term.
+    [[nodiscard]] std::vector<Path> Contenders(const std::vector<Path>& ranked) const {
+        const auto endWords = std::ssize(options_.endWords);
+        std::vector<Path> contenders;
+        std::set<Words> parents;
+        std::int64_t goingOn = 0;
+        for (std::int64_t rank = 0; rank < std::ssize(ranked); ++rank) {
+            const Words& words = ranked[rank].words;
+            const Words before(words.begin(), words.end() - 1);
+            const bool isFirstOn = !Has(options_.endWords, words.back()) && goingOn++ < options_.beams;
+            const bool isAmongBest =
+                endWords <= 7 ? rank < options_.beams * (endWords + 1) : rank < options_.beams || isFirstOn;
+            const bool isWanted =
+                parents.insert(before).second || isAmongBest || ExtendsATerm(before, words.back());
+            if (isWanted && (!IsComplete(words) || HoldsEveryTerm(words))) contenders.push_back(ranked[rank]);
+        }
+        return contenders;
+    }
+
+    // The contenders in the order in which they get a beam.
+    [[nodiscard]] std::vector<Path> Deal(const std::vector<Path>& ranked, double& margin) const {
+        for (std::size_t i = 1; i < ranked.size(); ++i)
+            margin = std::min(margin, 10 * (ranked[i - 1].logProb - ranked[i].logProb));
+        const std::vector<Path> contenders = Contenders(ranked);
+        std::vector<std::size_t> progress;
+        for (const Path& path : contenders) progress.push_back(Progress(path.words));
+        std::map<std::tuple<std::ptrdiff_t, bool, std::ptrdiff_t>, Path> turns;
+        for (std::ptrdiff_t i = 0; i < std::ssize(contenders); ++i) {
+            const auto ahead = std::count_if(progress.begin(), progress.begin() + i,
+                                             [&](std::size_t other) { return other >= progress[i]; });
+            turns[{ahead, progress[i] < std::ranges::max(progress), i}] = contenders[i];
+        }
+        std::vector<Path> dealt;
+        for (const auto& [turn, path] : turns) dealt.push_back(path);
+        return dealt;
+    }
+
+    [[nodiscard]] bool IsBanned(Words seen, int word) const {
+        if (Has(options_.bannedWords, word) || Has(Own(case_.batch.bannedWords), word) ||
+            RepeatsNgram(seen, word))
+            return true;
+        seen.push_back(word);
+        const auto isCompleted = [&](const Phrase& phrase) { return Overlap(seen, phrase) == phrase.size(); };
+        return std::ranges::any_of(options_.bannedSequences, isCompleted) ||
+               std::ranges::any_of(Own(case_.batch.bannedSequences), isCompleted);
+    }
+
     [[nodiscard]] std::vector<double> ModelScores(const Words& words) const {
         const std::vector<float> logits = case_.model(sentence_, words);
         std::vector<double> x(logits.begin(), logits.end());
-        const XTensor* bias = options_.logitBias;
+        const XTensor* bias = case_.batch.logitBias != nullptr ? case_.batch.logitBias : options_.logitBias;
         for (int word = 0; word < case_.vocabulary; ++word) {
             if (bias != nullptr)
                 x[word] += bias->order == 1 ? bias->Get1D(word) : bias->Get2D(sentence_, word);
@@ -179,6 +294,7 @@ private:
     }
 
     [[nodiscard]] std::vector<Path> Best(std::vector<Path> paths) const {
+        std::erase_if(paths, [&](const Path& path) { return !HoldsEveryTerm(path.words); });
         std::ranges::stable_sort(paths, std::greater{}, &Path::score);
         paths.resize(std::min(paths.size(), static_cast<std::size_t>(options_.nBest)));
         return paths;

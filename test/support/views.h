@@ -87,7 +87,7 @@ inline XTensor Scattered(const XTensor& source, std::int64_t skew, std::int64_t 
     const std::int64_t span = (n - 1) * std::abs(step) + 1;
     XTensor wide =
         MakeTensor(source.GetShape().With(-1, (skew + span + 8) | 1), source.dataType, source.devID);
-    wide.SetDataFixed(IsInteger(source.dataType) ? -77 : kNan);
+    wide.SetDataFixed(IsUnsigned(source.dataType) ? 77 : IsInteger(source.dataType) ? -77 : kNan);
     XTensor view = step > 0 ? SliceView(wide, -1, skew, skew + span, step)
                             : SliceView(wide, -1, skew + span - 1, skew - 1, step);
     CopyValues(source, view);

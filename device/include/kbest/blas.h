@@ -36,10 +36,15 @@ struct Gemm {
 // For float32 and float64. Like RunCublas, it throws IOError in `op`'s name if the library cannot be opened.
 void RunCblas(const Gemm& gemm, const char* op);
 
-// Only a build with CUDA has the next two.
+// Only a build with CUDA has the next three.
 std::size_t CublasWorkspaceBytes(int devID);
 
 // Enqueues the product on GPU devID, which is current. `workspace` is scratch of that size on `stream`.
 void RunCublas(const Gemm& gemm, int devID, const Stream& stream, void* workspace, const char* op);
+
+// The same for one product with a beta of 0 and a result by rows, which also adds n dense elements to each
+// row. Returns false, and enqueues nothing, if cuBLAS has no kernel for that.
+bool RunCublasWithBias(const Gemm& gemm, const void* bias, int devID, const Stream& stream, void* workspace,
+                       const char* op);
 
 }  // namespace kbest::detail

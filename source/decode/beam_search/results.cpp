@@ -16,51 +16,74 @@ std::vector<T> Download(const Setup& setup, const T* items, std::int64_t count) 
     return host;
 }
 
-Hypothesis Trace(const State& state, const std::vector<Link>& links, int sentence, const Ending& ending) {
+// The first `width` items of each row.
+template <class T>
+std::vector<T> DownloadRows(const Setup& setup, const T* items, std::int64_t pitch, std::int64_t width,
+                            std::int64_t rows) {
+    std::vector<T> host(static_cast<std::size_t>(width * rows));
+    XMemCopy2D(host.data(), width * sizeof(T), -1, items, pitch * sizeof(T), setup.devID, width * sizeof(T),
+               rows, setup.options.context.stream);
+    return host;
+}
+
+// The sentence's links of each length lie `pitch` apart.
+Hypothesis Trace(const Setup& setup, const Link* links, std::int64_t pitch, const Ending& ending) {
+    const BeamSearchOptions& options = setup.options;
     Hypothesis hypothesis{.words = std::vector<std::int64_t>(ending.length),
                           .wordScores = std::vector<float>(ending.length),
                           .logProb = ending.last.logProb,
                           .score = ending.score};
     Link link = ending.last;
     for (int before = ending.length - 1; before >= 0; --before) {
-        const Link parent = before > 0 ? links[state.LinksAt(before, sentence) + link.parent] : Link{};
-        hypothesis.words[before] = link.word;
+        const Link parent = before > 0 ? links[(before - 1) * pitch + link.parent] : Link{};
+        hypothesis.words[before] = options.shortlist.empty() ? link.word : options.shortlist[link.word];
         hypothesis.wordScores[before] = link.logProb - parent.logProb;
         link = parent;
     }
+    hypothesis.hasEndWord =
+        ending.length > 0 && std::ranges::binary_search(options.endWords, hypothesis.words.back());
     return hypothesis;
 }
 
 }  // namespace
 
-Flags ReadFlags(const Setup& setup, const State& state) {
+Flags ReadFlags(const Setup& setup, const State& state, std::optional<std::int64_t> slot) {
     const Stream& stream = setup.options.context.stream;
     Flags flags{};
     XMemCopy(&flags, -1, state.flags, setup.devID, sizeof(flags), stream);
-    if (flags.unreported == 0) return flags;
-    XMemSet(setup.devID, &state.flags->unreported, 0, sizeof(flags.unreported), stream);
-    throw core::DecodeFault(flags.unreported);
+    if (flags.mayHaveUnreported == 0) return flags;
+
+    int* const first = state.unreported + slot.value_or(0);
+    const std::vector<int> causes = Download(setup, first, slot ? 1 : state.sentences);
+    XMemSet(setup.devID, first, 0, causes.size() * sizeof(int), stream);
+    if (!slot) XMemSet(setup.devID, &state.flags->mayHaveUnreported, 0, sizeof(int), stream);
+    const auto found = std::ranges::find_if(causes, [](int cause) { return cause != 0; });
+    if (found == causes.end()) return flags;
+    throw core::DecodeFault(
+        core::FaultCode(slot.value_or(found - causes.begin()), static_cast<core::Cause>(*found)));
 }
 
-std::vector<std::vector<Hypothesis>> ReadResults(const Setup& setup, const State& state) {
-    if (state.sentences == 0) return {};
-    const std::vector<int> counts = Download(setup, state.bestCounts, state.sentences);
-    const auto most = static_cast<std::size_t>(std::ranges::max(counts));
-    std::vector<Ending> best(counts.size() * most);
-    XMemCopy2D(best.data(), most * sizeof(Ending), -1, state.best, state.nBest * sizeof(Ending), setup.devID,
-               most * sizeof(Ending), counts.size(), setup.options.context.stream);
+std::vector<std::vector<Hypothesis>> ReadResults(const Setup& setup, const State& state, std::int64_t first,
+                                                 std::int64_t count) {
+    if (count == 0) return {};
+    const std::vector<int> counts = Download(setup, state.bestCounts + first, count);
+    const std::int64_t most = std::ranges::max(counts);
+    const std::vector<Ending> best =
+        DownloadRows(setup, state.best + first * state.nBest, state.nBest, most, count);
     int longest = 1;
-    for (const int steps : Download(setup, state.steps, state.sentences)) longest = std::max(longest, steps);
-    const std::vector<Link> links = Download(setup, state.links, state.LinksAt(longest, 0));
+    for (std::int64_t i = 0; i < count; ++i) {
+        for (int rank = 0; rank < counts[i]; ++rank)
+            longest = std::max(longest, best[i * most + rank].length);
+    }
+    const std::int64_t pitch = count * state.beams;
+    const std::vector<Link> links =
+        DownloadRows(setup, state.links + state.LinksAt(1, first), state.LinksAt(2, 0), pitch, longest - 1);
 
-    const std::vector<std::int64_t>& endWords = setup.options.endWords;
-    std::vector<std::vector<Hypothesis>> results(counts.size());
-    for (int sentence = 0; sentence < state.sentences; ++sentence) {
-        for (int rank = 0; rank < counts[sentence]; ++rank) {
-            const Ending& ending = best[sentence * most + rank];
-            Hypothesis& hypothesis = results[sentence].emplace_back(Trace(state, links, sentence, ending));
-            hypothesis.hasEndWord = std::ranges::binary_search(endWords, ending.last.word);
-        }
+    std::vector<std::vector<Hypothesis>> results(count);
+    for (std::int64_t i = 0; i < count; ++i) {
+        const Link* const own = links.empty() ? nullptr : links.data() + i * state.beams;
+        for (int rank = 0; rank < counts[i]; ++rank)
+            results[i].push_back(Trace(setup, own, pitch, best[i * most + rank]));
     }
     return results;
 }

@@ -1,8 +1,7 @@
-// Reading a search's state on the host. Both wait for the stream.
+// Reads a search from its device. Each function waits for the stream.
 #pragma once
 
-#include <kbest/beam_search.h>
-
+#include <optional>
 #include <vector>
 
 #include "decode/beam_search/setup.h"
@@ -10,8 +9,11 @@
 
 namespace kbest::search {
 
-// Throws BadData, once, if a step has met some that the caller has not heard of.
-Flags ReadFlags(const Setup& setup, const State& state);
-std::vector<std::vector<Hypothesis>> ReadResults(const Setup& setup, const State& state);
+// Throws BadData, once, if the caller is yet to hear of some: in any sentence, or in that of `slot`.
+Flags ReadFlags(const Setup& setup, const State& state, std::optional<std::int64_t> slot = {});
+
+// Of `count` sentences from `first` on.
+std::vector<std::vector<Hypothesis>> ReadResults(const Setup& setup, const State& state, std::int64_t first,
+                                                 std::int64_t count);
 
 }  // namespace kbest::search

@@ -3,27 +3,40 @@
 
 #include <kbest/beam_search.h>
 
-#include <cstddef>
 #include <cstdint>
+#include <vector>
+
+#include "decode/beam_search/vocabulary.h"
 
 namespace kbest::search {
 
+// Making one checks it.
 struct Setup {
+    Setup(std::int64_t mySentences, std::int64_t myWords, int myDevID, const BeamSearchOptions& myOptions);
+
     std::int64_t sentences;
     std::int64_t words;
     int devID;
-    BeamSearchOptions options;  // once it is checked, its endWords are sorted and distinct
+    BeamSearchOptions options;  // its endWords are sorted and distinct
+    Vocabulary vocabulary;
 };
 
-void CheckSetup(const Setup& setup);
-void CheckBatch(const Setup& setup, const BeamSearchBatch& batch);
-void CheckLogits(const Setup& setup, const XTensor& logits);
+// The batch's sentences, checked, and without its bias, which is checked too.
+std::vector<BeamSearchSentence> SentencesOf(const Setup& setup, const BeamSearchBatch& batch);
+void CheckSentence(const Setup& setup, const BeamSearchSentence& sentence);
+void CheckSlot(const Setup& setup, std::int64_t slot);
 void CheckContext(const Setup& setup, const Context& context);
-// For the calls that wait for the stream.
-void CheckIsNotCapturing(const Setup& setup, const char* call);
+// For the calls that a graph cannot hold.
+void CheckIsNotCapturing(const Setup& setup, const char* call, const char* why = "waits for the stream");
 
-inline std::int64_t MaxLengthOf(const Setup& setup, const BeamSearchBatch& batch, std::size_t sentence) {
-    return batch.maxLengths.empty() ? setup.options.maxLength : batch.maxLengths[sentence];
+inline std::int64_t MaxLengthOf(const Setup& setup, const BeamSearchSentence& sentence) {
+    return sentence.maxLength >= 0 ? sentence.maxLength : setup.options.maxLength;
+}
+
+// 0 if it bans nothing.
+inline std::int64_t MinLengthOf(const Setup& setup, const BeamSearchSentence& sentence) {
+    const std::int64_t least = sentence.minLength >= 0 ? sentence.minLength : setup.options.minLength;
+    return least > 1 && !setup.options.endWords.empty() ? least : 0;
 }
 
 }  // namespace kbest::search

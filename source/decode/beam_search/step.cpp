@@ -1,53 +1,83 @@
-#include "decode/beam_search/step.h"
+// A search's step: its checks, BeamStep, and the bookkeeping that also prepares the next one.
+#include <algorithm>
 
-#include <utility>
-
-#include "core/arguments.h"
-#include "decode/beam_search/bookkeeping.h"
+#include "core/team.h"
+#include "decode/beam_search/jobs.h"
+#include "decode/beam_search/results.h"
+#include "decode/beam_search/search.h"
 #include "decode/beam_step/run.h"
+#include "decode/read_rules.h"
 
 namespace kbest::search {
 namespace {
 
+using core::Stages;
 using core::Table;
 
-// The calling thread alone.
-struct HostTeam {
-    template <class Action>
-    static void ForEach(int n, Action action) {
-        for (int i = 0; i < n; ++i) action(i);
+// A step's checked tensors, each as m x beams rows.
+class Inputs {
+public:
+    Inputs(core::Arguments& arguments, const Setup& setup, const BeamSearchStep& step)
+        : arguments_(arguments), beams_(setup.options.beams), m_(ReadSlots(arguments, setup, step.slots)) {
+        if (step.slots != nullptr) slots = core::TableOf(*step.slots, 0);
+        logits = ByBeam(arguments.First(), setup.words);
+        logits.type = arguments.First().tensor->dataType;  // even with no rows
+        if (step.allowedWords != nullptr) allowed = ReadMask(*step.allowedWords);
+        if (step.additions != nullptr)
+            additions = ReadBeams({step.additions, "additions"}, core::kNumberTypes);
+        if (step.ended != nullptr) ended = ReadBeams({step.ended, "ended"}, decode::kFlagTypes);
+        arguments.WriteStatus(step.status, {setup.sentences});
     }
 
-    template <class Action>
-    static void ForEach(int rows, int columns, Action action) {
-        for (int row = 0; row < rows; ++row) {
-            for (int column = 0; column < columns; ++column) action(row, column);
+    Table slots;
+    Table logits;
+    Table allowed;
+    Table additions;  // in these two, a row is a sentence's beams
+    Table ended;
+
+private:
+    // `items` is the size of a last axis, or -1 for a tensor with none.
+    [[nodiscard]] Table ByBeam(core::Named named, std::int64_t items) const {
+        const std::int64_t nestedSizes[] = {m_, beams_, items};
+        const std::int64_t flatSizes[] = {m_ * beams_, items};
+        const int itemAxes = items >= 0 ? 1 : 0;
+        const XTensor& tensor = *named.tensor;
+        const auto has = [&](const std::int64_t* sizes, int order) {
+            return tensor.order == order && std::equal(sizes, sizes + order, tensor.dimSize);
+        };
+        if (has(nestedSizes, 2 + itemAxes)) return core::TableOf(tensor, 2);
+        if (!has(flatSizes, 1 + itemAxes)) {
+            arguments_.Fail(named.name, " has shape ", tensor.ShapeString(), " but must have ",
+                            Shape(2 + itemAxes, nestedSizes).ToString(), " or ",
+                            Shape(1 + itemAxes, flatSizes).ToString());
         }
+        Table table = core::TableOf(tensor, 1);
+        table.strides.inner = table.strides.outer;
+        table.strides.outer *= beams_;
+        return table;
     }
 
-    template <class Predicate, class Action>
-    static int Enumerate(int n, Predicate wanted, Action action) {
-        int count = 0;
-        for (int i = 0; i < n; ++i) {
-            if (wanted(i)) action(i, count++);
-        }
-        return count;
+    Table ReadBeams(core::Named tensor, core::Types types) {
+        arguments_.Read(tensor, types);
+        Table table = ByBeam(tensor, -1);
+        table.strides.along = table.strides.inner;
+        return table;
     }
 
-    static void Sync() {}
-    static bool IsLeader() { return true; }
-    static int Add(int* counter, int n) { return std::exchange(*counter, *counter + n); }
+    Table ReadMask(const XTensor& mask) {
+        const core::Named named{&mask, decode::kMaskName};
+        arguments_.Read(named, decode::kMaskTypes);
+        const bool isShared = mask.order == 1 || (mask.order == 2 && mask.dimSize[0] == m_);
+        const Table table = isShared ? core::TableOf(mask, mask.order - 1)
+                                     : ByBeam(named, mask.order > 0 ? mask.GetDim(-1) : 1);
+        decode::CheckMask(arguments_, mask);
+        return table;
+    }
+
+    core::Arguments& arguments_;
+    std::int64_t beams_;
+    std::int64_t m_;
 };
-
-void KeepBooks(const Setup& setup, const State& state, Task task, const core::FaultSink& caller) {
-    if (setup.devID < 0) {
-        for (int sentence = 0; sentence < state.sentences; ++sentence)
-            Bookkeeper<HostTeam>(state, sentence).Run(task, caller);
-    } else if constexpr (KBEST_WITH_CUDA) {
-        if (state.sentences > 0)
-            KeepBooksOnGpu(state, task, caller, setup.options.context.stream.HandleFor(setup.devID));
-    }
-}
 
 // An array of [sentences, beams, items].
 template <class T>
@@ -55,75 +85,95 @@ Table Dense(T* array, std::int64_t beams, std::int64_t items) {
     return Table::Dense(array, DataTypeOf<T>(), 1, beams, items);
 }
 
-// One of [sentences], which every beam shares.
-Table PerSentence(int* array) { return {.data = array, .length = 1, .strides = {.outer = 1}}; }
-
-decode::WordSet ListsOf(const State& state, int* lists, const int* counts) {
-    return {.list = Dense(lists, state.beams, state.historyWidth), .counts = counts};
-}
-
-Table LogitsOf(const State& state, const XTensor& logits) {
-    if (logits.order == 3) return core::TableOf(logits, 2);
-    Table table = core::TableOf(logits, 1);
-    table.strides.inner = table.strides.outer;
-    table.strides.outer *= state.beams;
-    return table;
-}
-
-// Has BeamStep write `count` candidates from the place `first` on.
-void Aim(beam::Problem& problem, const State& state, int first, int count) {
+// Has BeamStep write `count` candidates from the place `first` on, under the bans of one of these masks.
+void Aim(beam::Problem& problem, const State& state, int first, int count, const MaskGroup* own,
+         const MaskGroup* shared) {
     problem.k = count;
     problem.scores = Dense(state.candidateScores + first, 1, state.candidates);
     problem.parents = Dense(state.candidateParents + first, 1, state.candidates);
     problem.words = Dense(state.candidateWords + first, 1, state.candidates);
+    problem.banned.mask = own != nullptr ? own : shared;
+    problem.banned.maskSentenceStride = own != nullptr ? state.MaskGroups() : 0;
 }
 
-beam::Problem ProblemOf(const Setup& setup, const Storage& storage, const XTensor& logits) {
+beam::Problem ProblemOf(const Search& search, const Inputs& inputs) {
+    const Storage& storage = *search.storage;
     const State& state = storage.state;
-    const BeamSearchOptions& options = setup.options;
+    const BeamSearchOptions& options = search.setup.options;
     beam::Problem problem;
     problem.sentences = state.sentences;
     problem.beams = state.beams;
     problem.vocabulary = state.vocabulary;
-    Aim(problem, state, 0, state.candidates - state.firstSurvivor);
+    Aim(problem, state, 0, state.candidates - state.firstSurvivor, state.ownBans, state.bannedWords);
 
-    problem.logits = LogitsOf(state, logits);
-    problem.beamScores = Dense(state.scores, state.beams, 1);
-    problem.bias = core::TableOf(storage.bias, storage.bias.order - 1);
-    problem.forced = PerSentence(state.forced);
+    const XTensor& bias = search.rules.bias ? storage.ownBias : storage.bias;
+    problem.logits = inputs.logits;
+    problem.allowed = inputs.allowed;
+    problem.beamScores = Dense(state.stepScores, state.beams, 1);
+    problem.bias = core::TableOf(bias, bias.order - 1);
+    problem.forced = Dense(state.forced, 1, 1);
     problem.finished = Dense(state.ignored, state.beams, 1);
-    if (options.repetitionPenalty != 1) problem.repeated = ListsOf(state, state.history, state.historyCounts);
-    if (state.ngramSize > 0) problem.banned = ListsOf(state, state.ngramBans, state.ngramBanCounts);
-    problem.banned.mask = state.minLength > 0 ? state.bansByLength : state.bannedWords;
-    problem.banned.maskSentenceStride = state.minLength > 0 ? state.MaskGroups() : 0;
+    if (options.repetitionPenalty != 1) problem.repeated.spans = state.historySpans;
+    if (state.ngramSize > 0 || state.bannedSequences.count > 0 || search.rules.bans)
+        problem.banned.spans = state.banSpans;
+    if (search.rules.phrases) problem.probes = state.probes;
 
     problem.isLogProbs = options.isLogProbs;
     problem.inverseTemperature = beam::InverseOf(options.temperature);
     problem.repetitionPenalty = options.repetitionPenalty;
-    problem.padWord = state.padWord;
     problem.faults = {.status = state.stepStatus, .statusStride = 1};
     if (options.isLogProbs) problem.sawPositive = state.sawPositive;
     return problem;
 }
 
-}  // namespace
+// The threads that one sentence's bookkeeping keeps busy. A mask is filled only twice in a search, so it
+// earns few.
+std::int64_t WorkOf(const Search& search) {
+    const State& state = search.storage->state;
+    const int perBeam = std::max({state.historyWidth, state.shared != nullptr ? state.beams : 1});
+    return std::int64_t{state.beams} * perBeam + state.nBest + search.ruleWork +
+           (state.ownBans != nullptr ? state.MaskGroups() / 8 : 0);
+}
 
-void Start(const Setup& setup, const State& state) { KeepBooks(setup, state, Task::Start, {}); }
+void RunStages(Stages& stages, const Search& search, const Inputs& inputs, const BeamSearchStep& step) {
+    const State& state = search.storage->state;
+    beam::Problem problem = ProblemOf(search, inputs);
+    if (step.slots != nullptr) {
+        problem.places = state.places;
+        core::ForEachTeam(stages, 1, state.sentences,
+                          PlaceSentences{inputs.slots(0), static_cast<int>(inputs.slots.length),
+                                         state.sentences, state.places, state.tallies + state.sentences});
+    }
+    const bool adjusts = inputs.ended.IsPresent() || inputs.additions.IsPresent();
+    if (adjusts) {
+        core::ForEachTeam(stages, state.sentences, state.beams + state.nBest,
+                          AdjustBeams{state, problem.places, inputs.ended, inputs.additions});
+    }
 
-void Step(core::Stages& stages, const Setup& setup, const Storage& storage, const XTensor& logits) {
-    if (setup.sentences == 0) return;
-    const State& state = storage.state;
-    beam::Problem problem = ProblemOf(setup, storage, logits);
     beam::Run(stages, problem);
     if (state.firstSurvivor > 0) {
-        Aim(problem, state, state.firstSurvivor, state.beams);
-        problem.banned.mask = state.bannedOrEndWords;
-        problem.banned.maskSentenceStride = 0;
+        Aim(problem, state, state.firstSurvivor, state.beams, state.ownBansOrEndWords,
+            state.bannedOrEndWords);
+        problem.probes = nullptr;
         beam::Run(stages, problem);
     }
     if (!stages.IsRunning()) return;
-    const bool hasStatus = stages.GetArguments().Status().IsPresent();
-    KeepBooks(setup, state, Task::Advance, hasStatus ? stages.Faults() : core::FaultSink{});
+    core::ForEachTeam(stages, state.sentences, WorkOf(search),
+                      AdvanceBeams{state, problem.places, adjusts,
+                                   step.status != nullptr ? stages.Faults() : core::FaultSink{}});
+}
+
+}  // namespace
+
+void Step(Search& search, const XTensor& logits, const BeamSearchStep& step, const Context& context) {
+    const Setup& setup = search.setup;
+    core::Arguments arguments(kOperator, {&logits, decode::kLogitsName}, context, core::kFloatTypes);
+    core::CheckSameDevice(kOperator, decode::kLogitsName, logits.devID, "the search", setup.devID);
+    const Inputs inputs(arguments, setup, step);
+    if (setup.sentences == 0) return;
+    search.hasCapturedStep |=
+        search.Run(arguments, [&](Stages& stages) { RunStages(stages, search, inputs, step); });
+    if (setup.devID < 0 && context.dryRun == nullptr) ReadFlags(setup, search.storage->state);
 }
 
 }  // namespace kbest::search

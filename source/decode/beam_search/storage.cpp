@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "core/check.h"
+#include "decode/beam_search/packer.h"
 
 namespace kbest::search {
 namespace {
@@ -31,23 +32,6 @@ XTensor NewTensor(const Setup& setup, const Shape& shape, TENSOR_DATA_TYPE type)
     return tensor;
 }
 
-template <class T>
-void Upload(const Setup& setup, T* target, const std::vector<T>& items) {
-    XMemCopy(target, setup.devID, items.data(), -1, items.size() * sizeof(T), setup.options.context.stream);
-}
-
-// The sentences' lists as [longest, sentences], so that the room for longer ones comes last.
-std::vector<int> ByPosition(const std::vector<std::vector<std::int64_t>>& lists) {
-    std::size_t longest = 0;
-    for (const auto& list : lists) longest = std::max(longest, list.size());
-    std::vector<int> table(longest * lists.size());
-    for (std::size_t i = 0; i < lists.size(); ++i) {
-        for (std::size_t place = 0; place < lists[i].size(); ++place)
-            table[place * lists.size() + i] = static_cast<int>(lists[i][place]);
-    }
-    return table;
-}
-
 bool HasPositive(const XTensor& tensor) {
     const XTensor host = CopyToDevice(tensor, -1);
     for (std::int64_t i = 0; i < host.unitNum; ++i) {
@@ -60,7 +44,7 @@ Outlook OutlookOf(const BeamSearchOptions& options, const XTensor& bias) {
     if (options.stopRule == StopRule::CurrentLength) return Outlook::CurrentLength;
     if (options.stopRule == StopRule::ListFull) return Outlook::Hopeless;
     const bool mayRise = options.isLogProbs && options.logitBias != nullptr && HasPositive(bias);
-    return mayRise ? Outlook::Unbounded : Outlook::AnyLength;
+    return mayRise || std::isinf(options.maxAddition) ? Outlook::Unbounded : Outlook::AnyLength;
 }
 
 State SettingsOf(const Setup& setup) {
@@ -72,15 +56,17 @@ State SettingsOf(const Setup& setup) {
     state.vocabulary = static_cast<int>(setup.words);
     state.nBest = static_cast<int>(options.nBest);
     state.maxLength = static_cast<int>(options.maxLength);
-    state.minLength = options.minLength > 1 && endWords > 0 ? static_cast<int>(options.minLength) : 0;
     state.padWord = static_cast<int>(options.padWord);
-    state.forcedLastWord = static_cast<int>(options.forcedLastWord);
+    state.forcedLastWord =
+        options.forcedLastWord == kNoWord ? kNoWord : setup.vocabulary.PlaceOf(options.forcedLastWord);
     state.ngramSize = static_cast<int>(options.noRepeatNgramSize);
     state.scoreForcedWords = options.scoreForcedWords;
+    state.wordReward = options.wordReward;
+    state.maxAddition = options.maxAddition;
     state.lengthPenalty = options.lengthPenalty;
     state.lengthExponent = options.lengthExponent;
     state.tabledLengths = std::min(state.maxLength, kTabledLengths) + 1;
-    if (endWords == 1) state.onlyEndWord = static_cast<int>(options.endWords[0]);
+    if (endWords == 1) state.onlyEndWord = setup.vocabulary.PlaceOf(options.endWords[0]);
     if (endWords <= kMostEndWordsInOneStep) {
         // Each beam has one continuation for each end word, so `beams` others are among this many.
         state.candidates = static_cast<int>(options.beams * std::min(endWords + 1, setup.words));
@@ -88,18 +74,19 @@ State SettingsOf(const Setup& setup) {
         state.candidates = 2 * state.beams;
         state.firstSurvivor = state.beams;
     }
-    if (state.ngramSize > 0 || options.repetitionPenalty != 1) {
-        state.promptWidth = static_cast<int>(options.maxPromptLength);
-        state.historyWidth = state.promptWidth + state.maxLength;
-    }
+    if (state.ngramSize > 0 || options.repetitionPenalty != 1)
+        state.historyWidth = static_cast<int>(options.maxPromptLength) + state.maxLength;
     return state;
 }
 
 void CheckSize(const Setup& setup, std::size_t arrayBytes) {
     const BeamSearchOptions& options = setup.options;
     const std::int64_t beamBytes = 3 * UnitSize(options.indexType) + UnitSize(X_FLOAT);
+    // Each sentence brings its own lists of banned words, which an n-gram ban makes as long as a history.
+    const std::int64_t listBytes =
+        options.noRepeatNgramSize > 0 ? (options.maxPromptLength + options.maxLength) * UnitSize(X_INT) : 0;
     const std::size_t bytes =
-        arrayBytes + setup.sentences * (options.beams * beamBytes + 3 * UnitSize(X_INT));
+        arrayBytes + setup.sentences * (options.beams * (beamBytes + listBytes) + 3 * UnitSize(X_INT));
     if (bytes <= kMaxBeamSearchBytes) return;
     core::Fail(kOperator, setup.sentences, " sentences with beams = ", options.beams,
                ", nBest = ", options.nBest, ", maxLength = ", options.maxLength,
@@ -108,6 +95,24 @@ void CheckSize(const Setup& setup, std::size_t arrayBytes) {
 }
 
 }  // namespace
+
+void* Room::Reserve(const Setup& setup, std::size_t bytes) {
+    if (bytes == 0) return nullptr;
+    CheckRulesFit(bytes);
+    const std::int64_t size = blocks_.empty() ? 0 : blocks_.back().unitNum;
+    if (const auto wanted = static_cast<std::int64_t>(bytes); wanted > size) {
+        // Enough for a usual sentence from the start, so that a later one finds its room ready.
+        constexpr std::int64_t kLeastBytes = 16 << 10;
+        blocks_.push_back(NewTensor(setup, {std::max({wanted, 2 * size, kLeastBytes})}, X_INT8));
+    }
+    return blocks_.back().data;
+}
+
+void CheckRulesFit(std::size_t bytes) {
+    if (bytes <= kMaxBeamSearchBytes) return;
+    core::Fail(kOperator, "the sentences' phrases and bans need ", bytes, " bytes, but the limit is ",
+               kMaxBeamSearchBytes);
+}
 
 Storage::Storage(const Setup& setup) : state(SettingsOf(setup)) {
     detail::ScratchLayout counter;
@@ -118,6 +123,7 @@ Storage::Storage(const Setup& setup) : state(SettingsOf(setup)) {
     CarveArrays(setup, layout);
     AllocateTensors(setup);
     LoadMasks(setup);
+    LoadSequences(setup);
     LoadScoring(setup);
 }
 
@@ -126,17 +132,23 @@ void Storage::CarveArrays(const Setup& setup, detail::ScratchLayout& layout) {
     const std::int64_t sentences = state.sentences;
     const std::int64_t rows = sentences * state.beams;
 
-    if (setup.options.endWords.size() > 1) take(state.endWords, state.MaskGroups());
-    if (!setup.options.bannedWords.empty()) take(state.bannedWords, state.MaskGroups());
-    if (state.minLength > 0 || state.firstSurvivor > 0) take(state.bannedOrEndWords, state.MaskGroups());
-    if (state.minLength > 0) take(state.bansByLength, sentences * state.MaskGroups());
+    const BeamSearchOptions& options = setup.options;
+    if (options.endWords.size() > 1) take(state.endWords, state.MaskGroups());
+    if (!options.bannedWords.empty() || !options.bannedSequences.empty())
+        take(state.bannedWords, state.MaskGroups());
+    if (!options.endWords.empty()) take(state.bannedOrEndWords, state.MaskGroups());
+    if (setup.vocabulary.IsShortlist()) take(state.fullWords, state.vocabulary);
     take(state.divisors, state.tabledLengths);
 
     take(state.briefs, sentences);
-    for (int** array :
-         {&state.startWords, &state.forced, &state.stepStatus, &state.sawPositive, &state.bestCounts})
+    for (int** array : {&state.forced, &state.places, &state.stepStatus, &state.sawPositive,
+                        &state.bestCounts, &state.unreported})
         take(*array, sentences);
+    take(state.tallies, sentences + 1);
+    take(state.stepScores, rows);
     take(state.ignored, rows);
+    take(state.banSpans, rows);
+    take(state.probes, rows);
     take(state.candidateScores, sentences * state.candidates);
     take(state.candidateParents, sentences * state.candidates);
     take(state.candidateWords, sentences * state.candidates);
@@ -144,16 +156,15 @@ void Storage::CarveArrays(const Setup& setup, detail::ScratchLayout& layout) {
     take(state.best, sentences * state.nBest);
     take(state.merged, sentences * state.nBest);
     take(state.links, state.maxLength * rows);
-    take(state.prefixes, state.maxLength * sentences);
+    if (state.beams > 1 && state.beams <= kMostSharingBeams) {
+        take(state.shared, 2 * rows * state.beams);
+        take(state.moveFrom, rows);
+    }
 
     if (state.historyWidth == 0) return;
-    take(state.prompts, state.promptWidth * sentences);
-    take(state.historyCounts, rows);
+    take(state.historySpans, rows);
     take(state.history, rows * state.historyWidth);
     take(state.nextHistory, rows * state.historyWidth);
-    if (state.ngramSize == 0) return;
-    take(state.ngramBanCounts, rows);
-    take(state.ngramBans, rows * state.historyWidth);
 }
 
 void Storage::AllocateTensors(const Setup& setup) {
@@ -185,19 +196,22 @@ void Storage::AllocateTensors(const Setup& setup) {
 }
 
 void Storage::LoadMasks(const Setup& setup) const {
-    using Words = std::vector<std::int64_t>;
-    const auto load = [&](MaskGroup* target, std::initializer_list<const Words*> lists) {
+    const auto load = [&](MaskGroup* target, std::initializer_list<const std::vector<int>*> lists) {
         if (target == nullptr) return;
         std::vector<MaskGroup> mask(state.MaskGroups());
-        for (const Words* list : lists) {
-            for (const std::int64_t word : *list) decode::AddWord(mask.data(), static_cast<unsigned>(word));
+        for (const std::vector<int>* list : lists) {
+            for (const int place : *list) decode::AddWord(mask.data(), place);
         }
         Upload(setup, target, mask);
     };
     const BeamSearchOptions& options = setup.options;
-    load(state.endWords, {&options.endWords});
-    load(state.bannedWords, {&options.bannedWords});
-    load(state.bannedOrEndWords, {&options.bannedWords, &options.endWords});
+    const std::vector<int> ends = PlacesToBan(setup.vocabulary, options.endWords, {});
+    const std::vector<int> banned =
+        PlacesToBan(setup.vocabulary, options.bannedWords, options.bannedSequences);
+    load(state.endWords, {&ends});
+    load(state.bannedWords, {&banned});
+    load(state.bannedOrEndWords, {&banned, &ends});
+    Upload(setup, state.fullWords, std::vector<int>(options.shortlist.begin(), options.shortlist.end()));
 }
 
 void Storage::LoadScoring(const Setup& setup) {
@@ -215,28 +229,27 @@ void Storage::LoadScoring(const Setup& setup) {
     state.outlook = OutlookOf(options, bias);
 }
 
-void Storage::Load(const Setup& setup, const BeamSearchBatch& batch) const {
-    const auto sentences = static_cast<std::size_t>(state.sentences);
-    std::vector<Brief> briefs(sentences);
-    std::vector<int> startWords(sentences, static_cast<int>(setup.options.startWord));
-    int unfinished = 0;
-    for (std::size_t i = 0; i < sentences; ++i) {
-        Brief& brief = briefs[i];
-        brief.maxLength = static_cast<int>(MaxLengthOf(setup, batch, i));
-        brief.lastDivisor = state.ComputedDivisor(std::max(brief.maxLength, 1));
-        if (brief.maxLength > 0) ++unfinished;
-        if (!batch.prefixes.empty()) brief.prefixLength = static_cast<int>(batch.prefixes[i].size());
-        if (batch.prompts.empty() || batch.prompts[i].empty()) continue;
-        startWords[i] = static_cast<int>(batch.prompts[i].back());
-        if (state.promptWidth > 0) brief.promptLength = static_cast<int>(batch.prompts[i].size());
-    }
+void Storage::LoadSequences(const Setup& setup) {
+    Packer measured(setup, state);
+    measured.AddSequences(setup.options.bannedSequences);
+    void* const memory = sequences_.Reserve(setup, measured.Bytes());
+    Packer packer(measured, memory);
+    state.bannedSequences = packer.AddSequences(setup.options.bannedSequences);
+    Upload(setup, static_cast<int*>(memory), packer.Tables());
+}
 
-    Upload(setup, state.briefs, briefs);
-    Upload(setup, state.startWords, startWords);
-    Upload(setup, state.prefixes, ByPosition(batch.prefixes));
-    if (state.promptWidth > 0) Upload(setup, state.prompts, ByPosition(batch.prompts));
-    Upload(setup, state.flags,
-           {{.allDone = unfinished == 0 ? 1 : 0, .unfinished = unfinished, .unreported = 0}});
+void Storage::AllocateOwnBans(const Setup& setup) {
+    const std::int64_t groups = std::int64_t{state.sentences} * state.MaskGroups();
+    const int copies = state.firstSurvivor > 0 ? 2 : 1;
+    CheckRulesFit(copies * groups * sizeof(MaskGroup));
+    ownBans_ = NewTensor(setup, {copies * groups}, X_INT);
+    state.ownBans = static_cast<MaskGroup*>(ownBans_.data);
+    if (copies > 1) state.ownBansOrEndWords = state.ownBans + groups;
+}
+
+void Storage::AllocateOwnBias(const Setup& setup) {
+    ownBias =
+        MakeTensor({setup.sentences, setup.words}, X_FLOAT, setup.devID, setup.options.context, kOperator);
 }
 
 }  // namespace kbest::search

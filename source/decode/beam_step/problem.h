@@ -13,6 +13,25 @@ namespace kbest::beam {
 
 using namespace decode;  // NOLINT(google-build-using-namespace): its words, masks and rules
 
+// x is logit + bias, rounded to f32, and a word's log-probability is (x - maximum) * scale - logSum.
+// Subtracting first keeps the best word's term at 0, however low the temperature and large the logits.
+struct Normaliser {
+    float maximum = 0;
+    float logSum = 0;  // log(sum of exp((x - maximum) * scale))
+};
+
+// A continuation that the caller wants scored, whether or not it is among the best.
+struct alignas(8) Probe {
+    int word;  // kNoWord scores -inf
+    float score;
+};
+
+// A beam's probes. The first, if there are any, receives the beam's best word.
+struct alignas(16) Probes {
+    Probe* items = nullptr;
+    int count = 0;
+};
+
 // All four sizes are at least 1, and k <= beams x vocabulary < 2^31.
 struct Problem : WordRules {
     std::int64_t sentences = 1;
@@ -20,7 +39,7 @@ struct Problem : WordRules {
     int k = 1;
 
     Table logits;
-    Table beamScores;
+    Table beamScores;  // absent for all 0
     Table forced;
     Table finished;
     Table scores;
@@ -34,13 +53,22 @@ struct Problem : WordRules {
     core::FaultSink faults;  // its status is cleared
     // [sentences], or null. With isLogProbs, 1 is written for a sentence that has an x above 0.
     int* sawPositive = nullptr;
-};
 
-// x is logit + bias, rounded to f32, and a word's log-probability is (x - maximum) * scale - logSum.
-// Subtracting first keeps the best word's term at 0, however low the temperature and large the logits.
-struct Normaliser {
-    float maximum = 0;
-    float logSum = 0;  // log(sum of exp((x - maximum) * scale))
+    // The rest are null unless another operator needs them.
+    // [sentences]: where each lies in `logits` and `allowed`. One below 0 is absent, and counts as finished.
+    const int* places = nullptr;
+    const Probes* probes = nullptr;     // [sentences, beams]
+    Normaliser* normalisers = nullptr;  // [sentences, beams]: receives each live beam's, and else NaN
+
+    [[nodiscard]] KBEST_HOST_DEVICE std::int64_t PlaceOf(std::int64_t sentence) const {
+        return places != nullptr ? places[sentence] : sentence;
+    }
+    [[nodiscard]] KBEST_HOST_DEVICE bool IsFinished(std::int64_t sentence, std::int64_t beam) const {
+        return finished.IsPresent() && finished(sentence, beam).Get() != 0;
+    }
+    [[nodiscard]] KBEST_HOST_DEVICE float BeamScore(std::int64_t sentence, std::int64_t beam) const {
+        return beamScores.IsPresent() ? beamScores(sentence, beam).At<float>() : 0;
+    }
 };
 
 // Never NaN for a finite normaliser, and never lower for a higher x. `penalty` is 1 for a word not repeated.

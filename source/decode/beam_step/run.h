@@ -35,4 +35,16 @@ inline void Run(core::Stages& stages, const Problem& problem) {
         [&] { stages.OnDevice([&] { RunCpu(stages, problem); }, [&] { RunCuda(stages, problem); }); });
 }
 
+void WriteEligibleOnCpu(core::Stages& stages, const Problem& problem, float* rows);
+void WriteEligibleOnGpu(core::Stages& stages, Problem problem, float* rows);
+
+// Applies the rules alone: fills dense [sentences, beams, words] with x, or -inf for a word that is banned or
+// not allowed. No beam is finished or forced, and no word is repeated.
+inline void WriteEligible(core::Stages& stages, const Problem& problem, float* rows) {
+    stages.Briefly([&] {
+        stages.OnDevice([&] { WriteEligibleOnCpu(stages, problem, rows); },
+                        [&] { WriteEligibleOnGpu(stages, problem, rows); });
+    });
+}
+
 }  // namespace kbest::beam

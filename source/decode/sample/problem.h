@@ -5,6 +5,7 @@
 
 #include "core/fault_sink.h"
 #include "core/stages.h"
+#include "decode/beam_step/problem.h"
 
 namespace kbest::sampling {
 
@@ -19,11 +20,12 @@ struct Problem {
     int vocabulary = 1;
     int topK = 1;  // in [1, vocabulary]; it limits every row
 
-    Table logits;
+    Table logits;  // after the rules for words
     Table temperatures;
     Table topKs;
     Table topPs;
     Table minPs;
+    Table epsilons;
     Table seeds;
     Table offsets;
     Table nextOffsets;
@@ -37,11 +39,19 @@ struct Problem {
     float temperature = 1;
     float topP = 1;
     float minP = 0;
+    float epsilon = 0;
     std::uint64_t seed = 0;
     std::uint64_t offset = 0;
     // In a graph that draws anew at each launch: how often each row has drawn. It is added to the offset.
     std::uint64_t* replays = nullptr;
     core::FaultSink faults;
+    // [rows], or null: what the stages before the draw found. See EarlierFault.
+    const int* earlierFaults = nullptr;
+
+    // For the model's own log-probability of the drawn word.
+    Table modelLogProbs;
+    Table modelLogits;
+    const beam::Normaliser* normalisers = nullptr;
 
     [[nodiscard]] KBEST_HOST_DEVICE bool ReadsWholeRows() const { return topK > kMaxShortlist; }
     // Whole rows need only their maxima.

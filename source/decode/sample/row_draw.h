@@ -5,6 +5,7 @@
 
 #include <cmath>
 
+#include "core/numbers.h"
 #include "decode/sample/philox.h"
 #include "decode/sample/problem.h"
 #include "decode/sample/weight.h"
@@ -13,13 +14,20 @@ namespace kbest::sampling {
 
 // NaN fails each of them.
 KBEST_HOST_DEVICE inline bool IsTemperature(float value) { return value >= 0 && value <= FLT_MAX; }
-KBEST_HOST_DEVICE inline bool IsTopP(float value) { return value > 0 && value <= 1; }
-KBEST_HOST_DEVICE inline bool IsMinP(float value) { return value >= 0 && value <= 1; }
+KBEST_HOST_DEVICE inline bool IsShare(float value) { return value >= 0 && value <= 1; }
+KBEST_HOST_DEVICE inline bool IsFinite(float value) { return fabsf(value) <= FLT_MAX; }
 
-KBEST_HOST_DEVICE inline float FloatAt(const core::Row& row, std::int64_t i = 0) {
-    if (row.type == X_FLOAT16) return math::Widen(row.At<Float16>(i));
-    if (row.type == X_BFLOAT16) return math::Widen(row.At<BFloat16>(i));
-    return row.At<float>(i);
+using core::FloatAt;
+
+// A row's own setting, or else the one for all.
+KBEST_HOST_DEVICE inline float SettingOf(const Table& settings, std::int64_t row, float scalar) {
+    return settings.IsPresent() ? core::NumberAt(settings(row)) : scalar;
+}
+
+// BeamStep's stages leave a FaultKind, as in any status, and the penalties leave a Cause, which is greater.
+KBEST_HOST_DEVICE inline core::Cause EarlierFault(int entry) {
+    if (entry == kFaultIndex) return core::Cause::kSampleBannedWord;
+    return entry == kFaultScore ? core::Cause::kSampleLogit : static_cast<core::Cause>(entry);
 }
 
 class RowDraw {
@@ -31,16 +39,19 @@ public:
         replays_ = problem.replays != nullptr ? problem.replays[row] : 0;
         random_ = Philox({offset_ + replays_, stream}, IntegerOr(problem.seeds, problem.seed)).low;
 
-        const float temperature = FloatOr(problem.temperatures, problem.temperature);
+        const float temperature = SettingOf(problem.temperatures, row, problem.temperature);
         const auto topK = static_cast<std::int64_t>(IntegerOr(problem.topKs, 0));
-        const float topP = FloatOr(problem.topPs, problem.topP);
-        const float minP = FloatOr(problem.minPs, problem.minP);
-        fault_ = !(fabsf(maximum) <= FLT_MAX)  ? Cause::kSampleLogit
+        const float topP = SettingOf(problem.topPs, row, problem.topP);
+        const float minP = SettingOf(problem.minPs, row, problem.minP);
+        epsilon_ = SettingOf(problem.epsilons, row, problem.epsilon);
+        const int earlier = problem.earlierFaults != nullptr ? problem.earlierFaults[row] : 0;
+        fault_ = !IsFinite(maximum)            ? Cause::kSampleLogit
                  : !IsTemperature(temperature) ? Cause::kTemperature
-                 : topK < 0                    ? Cause::kTopK
-                 : !IsTopP(topP)               ? Cause::kTopP
-                 : !IsMinP(minP)               ? Cause::kMinP
-                                               : Cause::kNone;
+                 : topK < -1                   ? Cause::kTopK
+                 : !IsShare(topP)              ? Cause::kTopP
+                 : !IsShare(minP)              ? Cause::kMinP
+                 : !IsShare(epsilon_)          ? Cause::kEpsilon
+                                               : EarlierFault(earlier);
         if (fault_ != Cause::kNone) return;
         isGreedy_ = temperature == 0;
         gauge_ = {maximum, DepthScale(isGreedy_ ? 1 : temperature)};
@@ -57,6 +68,13 @@ public:
     [[nodiscard]] KBEST_HOST_DEVICE int TopK() const { return topK_; }
     // That min-p keeps.
     [[nodiscard]] KBEST_HOST_DEVICE std::uint32_t LeastWeight() const { return leastWeight_; }
+
+    [[nodiscard]] KBEST_HOST_DEVICE bool HasEpsilon() const { return epsilon_ > 0; }
+    // That epsilon keeps, where the other filters keep this mass.
+    [[nodiscard]] KBEST_HOST_DEVICE std::uint32_t LeastWeightAmong(std::uint64_t mass) const {
+        const Wide least = (Wide{mass} * static_cast<std::uint64_t>(epsilon_ * 0x1p63F) + INT64_MAX) >> 63;
+        return least < kBestWeight ? static_cast<std::uint32_t>(least) : kBestWeight;
+    }
 
     // Top-p keeps the words that start at or before this position: the last one under topP x mass.
     [[nodiscard]] KBEST_HOST_DEVICE std::uint64_t LastTopPPosition(std::uint64_t topKMass) const {
@@ -92,18 +110,19 @@ private:
 
     [[nodiscard]] KBEST_HOST_DEVICE std::uint64_t IntegerOr(const Table& setting,
                                                             std::uint64_t scalar) const {
-        return setting.IsPresent() ? setting(row_).Index() : scalar;
-    }
-    [[nodiscard]] KBEST_HOST_DEVICE float FloatOr(const Table& setting, float scalar) const {
-        return setting.IsPresent() ? FloatAt(setting(row_)) : scalar;
+        if (!setting.IsPresent()) return scalar;
+        return setting.type == X_UINT32 ? setting(row_).At<std::uint32_t>() : setting(row_).Get();
     }
     [[nodiscard]] KBEST_HOST_DEVICE float& LogProb() const { return problem_.logProbs(row_).At<float>(); }
 
     KBEST_HOST_DEVICE void WriteWord(int word) const {
         problem_.words(row_).SetIndex(0, word);
         if (problem_.replays != nullptr) problem_.replays[row_] = replays_ + 1;
-        if (problem_.nextOffsets.IsPresent())
-            problem_.nextOffsets(row_).SetIndex(0, static_cast<std::int64_t>(offset_ + 1));
+        problem_.nextOffsets(row_).Set(0, static_cast<std::int64_t>(offset_ + 1));
+        if (!problem_.modelLogProbs.IsPresent()) return;
+        const beam::Normaliser normaliser = problem_.normalisers[row_];
+        problem_.modelLogProbs(row_).At<float>() =
+            (FloatAt(problem_.modelLogits(row_), word) - normaliser.maximum) - normaliser.logSum;
     }
 
     const Problem& problem_;
@@ -115,6 +134,7 @@ private:
     int topK_ = 1;
     std::uint64_t topP_ = 0;  // in units of 2^-63
     std::uint32_t leastWeight_ = 1;
+    float epsilon_ = 0;
     bool isGreedy_ = false;
     Cause fault_ = Cause::kNone;
 };

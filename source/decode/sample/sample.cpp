@@ -1,4 +1,4 @@
-// Sample's front: check, run TopK, draw.
+// Sample's front: check, prepare the logits, run TopK, draw.
 #include <kbest/fork.h>
 #include <kbest/graph.h>
 #include <kbest/sample.h>
@@ -6,7 +6,7 @@
 #include <limits>
 
 #include "decode/read_rules.h"
-#include "decode/sample/row_draw.h"
+#include "decode/sample/prepare.h"
 #include "topk/stage.h"
 
 namespace kbest {
@@ -14,93 +14,98 @@ namespace sampling {
 namespace {
 
 constexpr const char* kOperator = "Sample";
-using core::kFloatTypes;
-using core::kIndexTypes;
+constexpr TENSOR_DATA_TYPE kCounterTypes[] = {X_INT, X_INT64, X_UINT32, X_UINT64};
+
+// The shape of one value for each row.
+Shape RowsOf(const core::Arguments& arguments) {
+    constexpr int kLimit = std::numeric_limits<int>::max();
+    const XTensor& logits = *arguments.First().tensor;
+    if (logits.order != 1 && logits.order != 2)
+        arguments.Fail(decode::kLogitsName, " has shape ", logits.ShapeString(),
+                       " but must be [rows, words] or [words]");
+    const std::int64_t words = logits.GetDim(-1);
+    if (words < 1 || words > kLimit)
+        arguments.Fail("logits of shape ", logits.ShapeString(), " have ", words,
+                       " words but must have 1 to ", kLimit);
+    return {logits.order - 1, logits.dimSize};
+}
 
 // Making one checks the inputs.
 class Sampler {
 public:
     Sampler(const XTensor* logits, const SampleOptions& options)
-        : arguments_(kOperator, {logits, decode::kLogitsName}, options.context, kFloatTypes),
+        : arguments_(kOperator, {logits, decode::kLogitsName}, options.context, core::kFloatTypes),
           logits_(*logits),
-          options_(options) {
-        ReadLogits();
-        ReadNumbers();
-        CheckNoScalarIsReplaced();
-        problem_.temperatures = ReadSetting(options.temperatures, "temperatures", kFloatTypes);
-        problem_.topKs = ReadSetting(options.topKs, "topKs", kIndexTypes);
-        problem_.topPs = ReadSetting(options.topPs, "topPs", kFloatTypes);
-        problem_.minPs = ReadSetting(options.minPs, "minPs", kFloatTypes);
-        problem_.offsets = ReadSetting(options.offsets, "offsets", kIndexTypes);
-        problem_.seeds = ReadSetting(options.seeds, "seeds", kIndexTypes);
-        // One seed for all would give every row the same random number.
-        if (options.seeds != nullptr) core::CheckShape(kOperator, {options.seeds, "seeds"}, OutputShape());
-        if (options.nextOffsets != nullptr) {
-            arguments_.Write({options.nextOffsets, "nextOffsets"}, kIndexTypes, options.offsets);
-            core::CheckShape(kOperator, {options.nextOffsets, "nextOffsets"}, OutputShape());
-            problem_.nextOffsets = core::TableOf(*options.nextOffsets, 1);
-        }
-        arguments_.WriteStatus(options.status, OutputShape());
+          options_(options),
+          rows_(RowsOf(arguments_)),
+          preparation_(arguments_, options, rows_) {
+        problem_.rows = rows_.ElementCount();
+        problem_.vocabulary = static_cast<int>(logits_.GetDim(-1));
+        ReadFilters();
+        ReadCounters();
+        arguments_.WriteStatus(options.status, rows_);
     }
 
     // `logProbs` may be null.
     void Run(core::Target words, core::Target logProbs) {
-        arguments_.IndexOutput(words, "the words output", OutputShape(), options_.indexType);
-        problem_.words = core::TableOf(*words.tensor, 1);
+        arguments_.IndexOutput(words, "the words output", rows_, options_.indexType);
+        problem_.words = ByRow(*words.tensor);
         if (logProbs.tensor != nullptr) {
-            arguments_.Output(logProbs, "the logProbs output", OutputShape(), X_FLOAT);
-            problem_.logProbs = core::TableOf(*logProbs.tensor, 1);
+            arguments_.Output(logProbs, "the logProbs output", rows_, X_FLOAT);
+            problem_.logProbs = ByRow(*logProbs.tensor);
         }
         if (problem_.rows > 0) core::Stages::Run(arguments_, [&](core::Stages& stages) { Draw(stages); });
     }
 
 private:
-    [[nodiscard]] Shape OutputShape() const { return {problem_.rows}; }
+    [[nodiscard]] Table ByRow(const XTensor& tensor) const { return core::TableOf(tensor, rows_.Order()); }
 
-    void ReadLogits() {
-        constexpr int kLimit = std::numeric_limits<int>::max();
-        if (logits_.order != 2)
-            arguments_.Fail(decode::kLogitsName, " has shape ", logits_.ShapeString(),
-                            " but must be [rows, words]");
-        const std::int64_t words = logits_.dimSize[1];
-        if (words < 1 || words > kLimit) {
-            arguments_.Fail("logits of shape ", logits_.ShapeString(), " have ", words,
-                            " words but must have 1 to ", kLimit);
-        }
-        problem_.rows = logits_.dimSize[0];
-        problem_.vocabulary = static_cast<int>(words);
-        problem_.logits = core::TableOf(logits_, 1);
+    Table ReadShare(const char* name, float value, float byDefault, core::Named tensor) {
+        if (!IsShare(value)) arguments_.Fail(name, " is ", value, " but must be in [0, 1]");
+        CheckNotReplaced(arguments_, name, value, byDefault, tensor);
+        return ReadSetting(arguments_, tensor, core::kNumberTypes, problem_.rows);
     }
 
-    void ReadNumbers() {
+    void ReadFilters() {
         const SampleOptions& o = options_;
         if (!IsTemperature(o.temperature))
             arguments_.Fail("the temperature is ", o.temperature, " but must be finite and at least 0");
-        core::CheckAtLeast(kOperator, "topK", o.topK, 0);
-        if (!IsTopP(o.topP)) arguments_.Fail("topP is ", o.topP, " but must be in (0, 1]");
-        if (!IsMinP(o.minP)) arguments_.Fail("minP is ", o.minP, " but must be in [0, 1]");
+        const core::Named temperatures{o.temperatures, "temperatures"};
+        CheckNotReplaced(arguments_, "temperature", o.temperature, 1.0F, temperatures);
+        problem_.temperature = o.temperature;
+        problem_.temperatures = ReadSetting(arguments_, temperatures, core::kNumberTypes, problem_.rows);
+
+        // topK is not replaced by topKs, but limits them.
+        core::CheckAtLeast(kOperator, "topK", o.topK, -1);
         problem_.topK =
             o.topK > 0 && o.topK < problem_.vocabulary ? static_cast<int>(o.topK) : problem_.vocabulary;
-        if (o.temperature == 0 && o.temperatures == nullptr) problem_.topK = 1;
-        problem_.temperature = o.temperature;
+        if (o.temperature == 0) problem_.topK = 1;
+        problem_.topKs = ReadSetting(arguments_, {o.topKs, "topKs"}, core::kIndexTypes, problem_.rows);
+
         problem_.topP = o.topP;
+        problem_.topPs = ReadShare("topP", o.topP, 1, {o.topPs, "topPs"});
         problem_.minP = o.minP;
-        problem_.seed = o.seed;
-        problem_.offset = static_cast<std::uint64_t>(o.offset);
+        problem_.minPs = ReadShare("minP", o.minP, 0, {o.minPs, "minPs"});
+        problem_.epsilon = o.epsilon;
+        problem_.epsilons = ReadShare("epsilon", o.epsilon, 0, {o.epsilons, "epsilons"});
     }
 
-    // topK is the exception: it limits topKs.
-    void CheckNoScalarIsReplaced() const {
+    void ReadCounters() {
         const SampleOptions& o = options_;
-        const auto check = [&](const char* name, auto value, auto byDefault, const XTensor* tensor) {
-            if (tensor != nullptr && value != static_cast<decltype(value)>(byDefault))
-                arguments_.Fail(name, " is ", value, " but ", name, "s is given too, which replaces it");
-        };
-        check("temperature", o.temperature, 1, o.temperatures);
-        check("topP", o.topP, 1, o.topPs);
-        check("minP", o.minP, 0, o.minPs);
-        check("seed", std::uint64_t{o.seed}, 0, o.seeds);
-        check("offset", std::int64_t{o.offset}, 0, o.offsets);
+        const core::Named seeds{o.seeds, "seeds"};
+        const core::Named offsets{o.offsets, "offsets"};
+        CheckNotReplaced<std::uint64_t>(arguments_, "seed", o.seed, 0, seeds);
+        CheckNotReplaced<std::int64_t>(arguments_, "offset", o.offset, 0, offsets);
+        problem_.seed = o.seed;
+        problem_.offset = static_cast<std::uint64_t>(o.offset);
+        problem_.offsets = ReadSetting(arguments_, offsets, kCounterTypes, problem_.rows);
+        problem_.seeds = ReadSetting(arguments_, seeds, kCounterTypes, problem_.rows);
+        // One seed for all would give every row the same random number.
+        if (o.seeds != nullptr && rows_.Order() > 0) core::CheckShape(kOperator, seeds, rows_);
+        if (o.nextOffsets == nullptr) return;
+        arguments_.Write({o.nextOffsets, "nextOffsets"}, kCounterTypes, o.offsets);
+        core::CheckShape(kOperator, {o.nextOffsets, "nextOffsets"}, rows_);
+        problem_.nextOffsets = ByRow(*o.nextOffsets);
     }
 
     [[nodiscard]] bool IsRepeatable() const {
@@ -117,20 +122,12 @@ private:
             options_.context.GetMem(logits_.devID), stream, problem_.rows * sizeof(std::uint64_t)));
     }
 
-    Table ReadSetting(const XTensor* tensor, const char* name, core::Types types) {
-        if (tensor == nullptr) return {};
-        arguments_.Read({tensor, name}, types);
-        if (tensor->order > 1 || (tensor->unitNum != 1 && tensor->unitNum != problem_.rows)) {
-            arguments_.Fail(name, " has shape ", tensor->ShapeString(), " but must have shape [",
-                            problem_.rows, "], [1] or []");
-        }
-        return core::TableOf(*tensor, tensor->order);
-    }
-
     void Draw(core::Stages& stages) {
         problem_.faults = stages.Faults();
         if (stages.IsRunning() && !IsRepeatable()) DrawAnew();
-        const Table best = stages.NewTable(problem_.logits, problem_.Listed(), logits_.dataType);
+        problem_.logits = ByRow(logits_);
+        preparation_.Run(stages, problem_);
+        const Table best = stages.NewTable(problem_.logits, problem_.Listed(), problem_.logits.type);
         const Table words = stages.NewTable(problem_.logits, problem_.Listed(), X_INT);
         topk::Select(stages, {problem_.logits, best, words});
         problem_.bestLogits = best;
@@ -143,6 +140,8 @@ private:
     core::Arguments arguments_;
     const XTensor& logits_;
     const SampleOptions& options_;
+    Shape rows_;
+    Preparation preparation_;
     Problem problem_;
 };
 

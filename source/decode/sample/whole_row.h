@@ -53,7 +53,8 @@ struct Located {
 };
 
 // `all` tallies the row, and `minPMass` is that of the words that min-p keeps. `finder.Locate(target)`
-// returns a Located. All threads of a block call it, and one `writes`.
+// returns a Located, and `finder.MassOf(least)` the mass of the words that weigh at least that. All threads
+// of a block call it, and one `writes`.
 #ifdef __CUDACC__
 #pragma nv_exec_check_disable
 #endif
@@ -67,17 +68,21 @@ KBEST_HOST_DEVICE void DrawFromWholeRow(const RowDraw& draw, Tally all, std::uin
 #pragma unroll 1
 #endif
     for (int stage = kTopK; stage <= kDraw; ++stage) {
-        const std::uint64_t keptByMinP = kept < minPMass ? kept : minPMass;
+        std::uint64_t keptByAll = kept < minPMass ? kept : minPMass;
+        if (stage == kDraw && draw.HasEpsilon()) {
+            const std::uint64_t likely = finder.MassOf(draw.LeastWeightAmong(keptByAll));
+            keptByAll = likely < keptByAll ? likely : keptByAll;
+        }
         const Target target = stage == kTopK   ? Target{true, draw.TopK() - std::uint64_t{1}}
                               : stage == kTopP ? Target{false, draw.LastTopPPosition(kept)}
-                                               : Target{false, draw.DrawnPosition(keptByMinP)};
-        const bool dropsNothing = target.value + 1 >= (target.isRank ? all.count : keptByMinP);
+                                               : Target{false, draw.DrawnPosition(keptByAll)};
+        const bool dropsNothing = target.value + 1 >= (target.isRank ? all.count : keptByAll);
         if (stage != kDraw && dropsNothing) continue;
 
         const Located word = finder.Locate(target);
         const std::uint32_t weight = WeightOf(word.key, draw.Gauge());
         kept = word.massBefore + weight;
-        if (stage == kDraw && writes) draw.WriteDrawn(static_cast<int>(~word.key), weight, keptByMinP);
+        if (stage == kDraw && writes) draw.WriteDrawn(static_cast<int>(~word.key), weight, keptByAll);
     }
 }
 

@@ -59,6 +59,10 @@ struct BeamStepOptions {
     // [sentences], int32 or int64. Receives each sentence's FaultKind, and bad data is then reported nowhere
     // else.
     XTensor* status = nullptr;
+
+    // A bit mask that bans every word w for which bit w % 32 of entry w / 32 is not set. It is int32 or
+    // uint32, and shaped as bannedWords with at least ceil(words / 32) entries.
+    const XTensor* allowedWords = nullptr;
 };
 
 // `logits` is [sentences, beams, words], in f32, f16 or bf16, and `beamScores` is [sentences, beams] in f32.

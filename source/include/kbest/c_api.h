@@ -1,5 +1,6 @@
-/* kbest for C99, C++11 and any language that can call C: TopK, Sort, BeamStep and Sample over your own memory
- * and streams. The results and the limits are those of the C++ operators of the same names.
+/* kbest for C99, C++11 and any language that can call C: TopK, Sort, Project, BeamStep and Sample over your
+ * own memory and streams. c_beam_search.h adds BeamSearch. The results and the limits are those of the C++
+ * operators of the same names.
  *
  * Every function may be called from any thread. One that fails returns a status other than KBEST_OK and
  * leaves a message for kbest_last_error. A wrong call writes nothing. On a GPU an operator enqueues its work
@@ -50,7 +51,7 @@ enum {
     KBEST_FAULT_ROW_LENGTH = 1, /* a row length outside [0, n] */
     KBEST_FAULT_INDEX = 2,      /* an index or a word outside its axis */
     KBEST_FAULT_SCORE = 3,      /* a NaN or +inf among logits or beam scores, or only -inf to sample from */
-    KBEST_FAULT_SETTING = 4     /* a row's own sampling setting out of range */
+    KBEST_FAULT_SETTING = 4     /* a row's own setting out of range */
 };
 
 /* A call that was right, but some of whose data was not. It has run to its end, and the other rows have their
@@ -178,6 +179,30 @@ kbest_status kbest_sort_scratch_bytes(const kbest_tensor* input, const kbest_ten
                                       const kbest_tensor* index, int32_t dim,
                                       const kbest_sort_options* options, size_t* bytes);
 
+typedef struct kbest_project_options {
+    size_t struct_size;
+    int32_t allow_tf32; /* 0; 1 lets a GPU round float32 factors to 10 bits */
+    int32_t reserved;   /* 0 */
+
+    const kbest_tensor* bias;      /* [vocabulary], of the weights' type */
+    const kbest_tensor* shortlist; /* [n], int32 or int64: the only words to compute, in this order */
+    const kbest_tensor* status;    /* [n], int32 or int64: receives each one's KBEST_FAULT_... */
+} kbest_project_options;
+
+#define KBEST_PROJECT_OPTIONS_INIT \
+    { sizeof(kbest_project_options), 0, 0, NULL, NULL, NULL }
+
+/* The least stride for rows of n logits, in elements, at which kbest_project is fastest. */
+#define KBEST_ALIGNED_ROW_STRIDE(n) (((n) + 63) / 64 * 64)
+
+/* logits = hidden x weight' + bias. `hidden` is [..., width], `weight` is [vocabulary, width] and `logits` is
+ * [..., n], all of one float type. n is the size of the vocabulary or of the shortlist. */
+kbest_status kbest_project(const kbest_tensor* hidden, const kbest_tensor* weight, const kbest_tensor* logits,
+                           const kbest_project_options* options, const kbest_context* context);
+kbest_status kbest_project_scratch_bytes(const kbest_tensor* hidden, const kbest_tensor* weight,
+                                         const kbest_tensor* logits, const kbest_project_options* options,
+                                         size_t* bytes);
+
 /* Words are int8, int32 or int64, flags those or bool, and a word of -1 means none. */
 typedef struct kbest_beam_step_options {
     size_t struct_size;
@@ -193,10 +218,14 @@ typedef struct kbest_beam_step_options {
     const kbest_tensor* forced_words;   /* [sentences] */
     const kbest_tensor* finished;       /* [sentences, beams], non-zero for a beam that has ended */
     const kbest_tensor* status;         /* [sentences], int32 or int64: receives each one's KBEST_FAULT_... */
+
+    /* int32 or uint32, shaped as banned_words, with bit w % 32 of entry w / 32 set for each word that is not
+     * banned. */
+    const kbest_tensor* allowed_words;
 } kbest_beam_step_options;
 
 #define KBEST_BEAM_STEP_OPTIONS_INIT \
-    { sizeof(kbest_beam_step_options), 0, 1.0F, 1.0F, 0, 0, NULL, NULL, NULL, NULL, NULL, NULL }
+    { sizeof(kbest_beam_step_options), 0, 1.0F, 1.0F, 0, 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL }
 
 /* One step of beam search. `logits` is [sentences, beams, words], in f32, f16 or bf16, and `beam_scores` is
  * [sentences, beams] in f32. Writes each sentence's best k continuations, best first: their f32 scores, the
@@ -233,12 +262,37 @@ typedef struct kbest_sample_options {
     const kbest_tensor* next_offsets; /* receives each row's offset plus 1, and may be `offsets` itself */
 
     const kbest_tensor* status; /* [rows], int32 or int64: receives each row's KBEST_FAULT_... */
+
+    float epsilon;            /* 0; keeps the words that have at least this probability */
+    float repetition_penalty; /* 0, which stands for 1; divides a logit above 0, and multiplies any other */
+    float presence_penalty;   /* 0; subtracted once */
+    float frequency_penalty;  /* 0; subtracted once for each time that the word is listed */
+
+    /* Each is [m] or [rows, m], and otherwise as for kbest_beam_step. The penalties are for repeated_words.
+     */
+    const kbest_tensor* logit_bias;
+    const kbest_tensor* banned_words;
+    const kbest_tensor* allowed_words;
+    const kbest_tensor* repeated_words;
+
+    /* More settings for each row. */
+    const kbest_tensor* epsilons;
+    const kbest_tensor* repetition_penalties;
+    const kbest_tensor* presence_penalties;
+    const kbest_tensor* frequency_penalties;
+
+    /* These receive the model's own log-probabilities, before any setting, in f32: of each drawn word,
+     * [rows], and of each row's best n words, [rows, n], which go to best_words. */
+    const kbest_tensor* model_log_probs;
+    const kbest_tensor* best_log_probs;
+    const kbest_tensor* best_words;
 } kbest_sample_options;
 
-#define KBEST_SAMPLE_OPTIONS_INIT                                                                         \
-    {                                                                                                     \
-        sizeof(kbest_sample_options), 1.0F, 1.0F, 0.0F, 0, 0, KBEST_UNSET, KBEST_UNSET, NULL, NULL, NULL, \
-            NULL, NULL, NULL, NULL, NULL                                                                  \
+#define KBEST_SAMPLE_OPTIONS_INIT                                                                           \
+    {                                                                                                       \
+        sizeof(kbest_sample_options), 1.0F, 1.0F, 0.0F, 0, 0, KBEST_UNSET, KBEST_UNSET, NULL, NULL, NULL,   \
+            NULL, NULL, NULL, NULL, NULL, 0.0F, 0.0F, 0.0F, 0.0F, NULL, NULL, NULL, NULL, NULL, NULL, NULL, \
+            NULL, NULL, NULL, NULL                                                                          \
     }
 
 /* Draws a word from each row of `logits`, which is [rows, words] in f32, f16 or bf16. `words` is [rows],

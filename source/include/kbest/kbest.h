@@ -19,6 +19,7 @@
 #include <kbest/memory.h>
 #include <kbest/npy.h>
 #include <kbest/output_tensor.h>
+#include <kbest/project.h>
 #include <kbest/reduce.h>
 #include <kbest/sample.h>
 #include <kbest/shape.h>

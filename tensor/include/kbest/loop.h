@@ -28,6 +28,8 @@ struct Loop {
     struct Axis {
         std::int64_t size = 1;
         Steps strides;
+
+        bool operator==(const Axis&) const = default;
     };
 
     // Adds one of at most kMaxOrder axes, in any order. Its size is at least 1.
@@ -54,6 +56,8 @@ struct Loop {
         }
         return at;
     }
+
+    bool operator==(const Loop&) const = default;
 
     std::int64_t count = 1;
     int order = 0;

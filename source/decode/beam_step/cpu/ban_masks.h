@@ -19,7 +19,7 @@ public:
     const MaskGroup* Of(std::int64_t sentence, int beam);
 
 private:
-    void Fill(MaskGroup* mask, std::int64_t sentence, int beam, std::int64_t count) const;
+    void Fill(MaskGroup* mask, std::int64_t sentence, int beam) const;
 
     const Problem& problem_;
     MaskGroup* storage_;

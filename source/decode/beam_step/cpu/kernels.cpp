@@ -31,22 +31,22 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 int Padded(int words) { return math::RoundUp(words, kStep); }
 
-const void* AddressOf(const Table& table, const Chunk& chunk) {
-    return table(chunk.sentence, chunk.beam).Bytes(chunk.firstWord);
+const void* AddressOf(const Table& logits, const Chunk& chunk) {
+    return logits(chunk.place, chunk.beam).Bytes(chunk.firstWord);
 }
 
-void Widen(const Table& table, const Chunk& chunk, ChunkValues& values) {
-    core::WidenRun(table.type, AddressOf(table, chunk), table.strides.along, chunk.words, values.x);
+void Widen(const core::Row& row, const Chunk& chunk, ChunkValues& values) {
+    core::WidenRun(row.type, row.Bytes(chunk.firstWord), row.stride, chunk.words, values.x);
     std::fill(values.x + chunk.words, values.x + Padded(chunk.words), -kInfinity);
 }
 
 void Load(const Problem& problem, const Chunk& chunk, ChunkValues& values) {
     float* const x = values.x;
     const int words = chunk.words;
-    Widen(problem.logits, chunk, values);
+    Widen(problem.logits(chunk.place, chunk.beam), chunk, values);
     if (problem.bias.IsPresent()) {
         ChunkValues bias;
-        Widen(problem.bias, chunk, bias);
+        Widen(problem.bias(chunk.sentence, chunk.beam), chunk, bias);
         for (int i = 0; i < words; i += kLanes)
             hn::Store(hn::Add(hn::Load(kTag, x + i), hn::Load(kTag, bias.x + i)), kTag, x + i);
     }

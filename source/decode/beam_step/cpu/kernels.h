@@ -14,6 +14,7 @@ inline constexpr int kChunkWords = 1024;
 
 struct Chunk {
     std::int64_t sentence;
+    std::int64_t place;  // the sentence's, in the logits
     int beam;
     int firstWord;
     int words;

@@ -27,13 +27,17 @@ struct Plan {
     std::size_t searchBytes;
 };
 
+Chunk NumberedChunk(const Problem& problem, std::int64_t number) {
+    const int rowChunks = ChunksPerRow(problem);
+    const std::int64_t row = number / rowChunks;
+    return ChunkAt(problem, row / problem.beams, static_cast<int>(row % problem.beams),
+                   static_cast<int>(number % rowChunks) * kChunkWords);
+}
+
 void Summarise(const Problem& problem, const Kernels& kernels, std::int64_t begin, std::int64_t end,
                Summary* summaries) {
-    const int rowChunks = ChunksPerRow(problem);
     for (std::int64_t i = begin; i < end; ++i) {
-        const std::int64_t row = i / rowChunks;
-        const Chunk chunk = ChunkAt(problem, row / problem.beams, static_cast<int>(row % problem.beams),
-                                    static_cast<int>(i % rowChunks) * kChunkWords);
+        const Chunk chunk = NumberedChunk(problem, i);
         if (!IsFinished(problem, chunk.sentence, chunk.beam))
             summaries[i] = kernels.summarise(problem, chunk);
     }
@@ -58,6 +62,31 @@ void RunCpu(core::Stages& stages, const Problem& problem) {
         const std::int64_t end = member.End(problem.sentences);
         for (std::int64_t sentence = member.First(problem.sentences); sentence < end; ++sentence)
             search.Run(sentence, summaries + sentence * plan.sentenceChunks);
+    });
+}
+
+void WriteEligibleOnCpu(core::Stages& stages, const Problem& problem, float* rows) {
+    const Plan plan(problem);
+    const std::int64_t groups = BanMasks::Groups(problem);
+    auto* const masks = stages.NewArray<MaskGroup>(plan.threads * groups);
+    if (!stages.IsRunning()) return;
+
+    const Kernels kernels = ChooseKernels();
+    const int rowChunks = ChunksPerRow(problem);
+    core::InParallel(plan.threads, [&](core::TeamMember member) {
+        BanMasks bans(problem, masks + member.rank * groups);
+        const MaskGroup* banned = nullptr;
+        const std::int64_t first = member.First(plan.chunks);
+        for (std::int64_t i = first, end = member.End(plan.chunks); i < end; ++i) {
+            const Chunk chunk = NumberedChunk(problem, i);
+            if (i == first || chunk.firstWord == 0) banned = bans.Of(chunk.sentence, chunk.beam);
+            ChunkValues values;
+            kernels.load(problem, chunk, values);
+            if (banned != nullptr) kernels.hide(banned, chunk, values);
+            if (banned != nullptr && HasWord(banned, problem.vocabulary))
+                problem.faults.Report(chunk.sentence, core::Cause::kBannedWord);
+            std::copy_n(values.x, chunk.words, rows + i / rowChunks * problem.vocabulary + chunk.firstWord);
+        }
     });
 }
 

@@ -53,6 +53,15 @@ SentenceSearch::SentenceSearch(const Problem& problem, const Kernels& kernels, c
       bans_(problem, layout.bans),
       best_(candidates_, problem.k) {}
 
+template <class Visit>
+void SentenceSearch::ForEachRepeated(int beam, const Visit& visit) const {
+    const WordList list = problem_.repeated.ListOf(sentence_, beam, problem_.beams);
+    for (std::int64_t i = 0; i < list.count; ++i) {
+        const int word = WordOf(problem_.repeated.Entry(list, i), Cause::kRepeatedWord);
+        if (word != kNoWord) visit(word);
+    }
+}
+
 void SentenceSearch::Run(std::int64_t sentence, const Summary* summaries) {
     sentence_ = sentence;
     boundCount_ = 0;
@@ -61,11 +70,38 @@ void SentenceSearch::Run(std::int64_t sentence, const Summary* summaries) {
     for (int beam = 0; beam < problem_.beams; ++beam) AddBeam(beam, {summaries + beam * chunks, chunks});
     SearchChunks();
     Write();
+    for (int beam = 0; beam < problem_.beams; ++beam) {
+        const std::int64_t row = sentence * problem_.beams + beam;
+        if (problem_.normalisers != nullptr) problem_.normalisers[row] = beams_[beam].normaliser;
+        if (problem_.probes != nullptr)
+            ScoreProbes(beam, {summaries + beam * chunks, chunks}, problem_.probes[row]);
+    }
+}
+
+// The beam's best word comes from a search of that beam alone.
+void SentenceSearch::ScoreProbes(int beam, std::span<const Summary> row, Probes probes) {
+    if (probes.count == 0) return;
+    boundCount_ = 0;
+    best_ = BestList(candidates_, 1);
+    AddBeam(beam, row);
+    SearchChunks();
+    const Continuation best = best_.Sorted().front();
+    probes.items[0] = {best.word, best.score};
+    for (Probe& probe : std::span(probes.items, probes.count).subspan(1))
+        probe.score = probe.word == kNoWord ? kMinusInfinity : ContinueByRules(beam, probe.word).score;
+}
+
+Continuation SentenceSearch::ContinueByRules(int beam, int word) const {
+    const Beam& known = beams_[beam];
+    const bool isBanned = known.banned != nullptr && HasWord(known.banned, word);
+    if (!known.isLive || (known.forcedWord != kNoWord ? word != known.forcedWord : isBanned))
+        return RuledOut(beam, word);
+    return Continue(beam, word, ValueOf(beam, word), IsRepeated(beam, word) ? problem_.repetitionPenalty : 1);
 }
 
 void SentenceSearch::AddBeam(int beam, std::span<const Summary> row) {
-    const Table& scores = problem_.beamScores;
-    const float score = scores(sentence_, beam).At<float>();
+    beams_[beam] = {};
+    const float score = problem_.BeamScore(sentence_, beam);
     const bool isGoodScore = IsGoodScore(score);
     if (IsFinished(problem_, sentence_, beam)) {
         if (isGoodScore) best_.Offer({score, beam, 0, problem_.padWord});
@@ -77,17 +113,17 @@ void SentenceSearch::AddBeam(int beam, std::span<const Summary> row) {
     if (banned != nullptr && HasWord(banned, problem_.vocabulary))
         problem_.faults.Report(sentence_, Cause::kBannedWord);
     const int forcedWord =
-        problem_.forced.IsPresent() ? WordAt(problem_.forced, 0, 0, Cause::kForcedWord) : kNoWord;
-    const bool forcedWordIsRepeated = IsRepeated(beam, forcedWord);
+        problem_.forced.IsPresent() ? WordOf(problem_.forced(sentence_).Get(), Cause::kForcedWord) : kNoWord;
+    ForEachRepeated(beam, [](int /*word*/) {});
     const Summary& best = *std::ranges::max_element(row, {}, &Summary::maximum);
     if (!IsGoodMaximum(best.maximum) || !isGoodScore || best.maximum == kMinusInfinity)
         return AddRuledOut(beam, kNoWord);
 
     if (problem_.sawPositive != nullptr && best.maximum > 0) problem_.sawPositive[sentence_] = 1;
-    beams_[beam] = {problem_.isLogProbs ? Normaliser{} : NormaliserOf(beam, row, best), score, banned};
+    beams_[beam] = {true, problem_.isLogProbs ? Normaliser{} : NormaliserOf(beam, row, best), score, banned,
+                    forcedWord};
     if (forcedWord != kNoWord) {
-        const float penalty = forcedWordIsRepeated ? problem_.repetitionPenalty : 1;
-        best_.Offer(Continue(beam, forcedWord, ValueOf(beam, forcedWord), penalty));
+        best_.Offer(ContinueByRules(beam, forcedWord));
         return AddRuledOut(beam, forcedWord);
     }
     if (offered_ != nullptr) AddRepeatedWords(beam);
@@ -128,13 +164,11 @@ void SentenceSearch::AddRepeatedWords(int beam) {
     const MaskGroup* const banned = beams_[beam].banned;
     MaskGroup* const offered = OfferedBy(beam);
     std::fill_n(offered, MaskGroups(problem_.vocabulary), 0);
-    for (std::int64_t i = 0, count = RepeatedCount(beam); i < count; ++i) {
-        const int word = RepeatedWord(beam, i);
-        if (word == kNoWord || HasWord(offered, word) || (banned != nullptr && HasWord(banned, word)))
-            continue;
+    ForEachRepeated(beam, [&](int word) {
+        if (HasWord(offered, word) || (banned != nullptr && HasWord(banned, word))) return;
         AddWord(offered, word);
         best_.Offer(Continue(beam, word, ValueOf(beam, word), problem_.repetitionPenalty));
-    }
+    });
 }
 
 void SentenceSearch::AddRuledOut(int beam, int exceptWord) {
@@ -188,26 +222,15 @@ void SentenceSearch::Write() {
     }
 }
 
-int SentenceSearch::WordAt(const Table& list, int beam, std::int64_t item, Cause ifBad) const {
-    const std::int64_t entry = list(sentence_, beam).Get(item);
+int SentenceSearch::WordOf(std::int64_t entry, Cause ifBad) const {
     if (!IsBadWord(entry, problem_.vocabulary)) return static_cast<int>(entry);
     problem_.faults.Report(sentence_, ifBad);
     return kNoWord;
 }
 
-std::int64_t SentenceSearch::RepeatedCount(int beam) const {
-    return problem_.repeated.Count(sentence_ * problem_.beams + beam);
-}
-
-int SentenceSearch::RepeatedWord(int beam, std::int64_t item) const {
-    return WordAt(problem_.repeated.list, beam, item, Cause::kRepeatedWord);
-}
-
-// It reads the whole list, and so checks it.
 bool SentenceSearch::IsRepeated(int beam, int word) const {
     bool isFound = false;
-    for (std::int64_t i = 0, count = RepeatedCount(beam); i < count; ++i)
-        isFound |= RepeatedWord(beam, i) == word;
+    ForEachRepeated(beam, [&](int repeated) { isFound |= repeated == word; });
     return isFound;
 }
 
@@ -218,7 +241,7 @@ Continuation SentenceSearch::Continue(int beam, int word, float x, float penalty
 
 float SentenceSearch::ValueOf(int beam, int word) const {
     ChunkValues values;
-    kernels_.load(problem_, {sentence_, beam, word, 1}, values);
+    kernels_.load(problem_, {sentence_, problem_.PlaceOf(sentence_), beam, word, 1}, values);
     return values.x[0];
 }
 

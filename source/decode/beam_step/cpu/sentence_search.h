@@ -14,12 +14,12 @@ namespace kbest::beam::cpu {
 inline int ChunksPerRow(const Problem& problem) { return (problem.vocabulary - 1) / kChunkWords + 1; }
 
 inline Chunk ChunkAt(const Problem& problem, std::int64_t sentence, int beam, int firstWord) {
-    return {sentence, beam, firstWord, std::min(kChunkWords, problem.vocabulary - firstWord)};
+    return {sentence, problem.PlaceOf(sentence), beam, firstWord,
+            std::min(kChunkWords, problem.vocabulary - firstWord)};
 }
 
 inline bool IsFinished(const Problem& problem, std::int64_t sentence, int beam) {
-    const Table& finished = problem.finished;
-    return finished.IsPresent() && finished(sentence, beam).Get() != 0;
+    return problem.IsFinished(sentence, beam) || problem.PlaceOf(sentence) < 0;
 }
 
 // A chunk's maximum bounds the scores of its words. Chunks are read again in the order of those bounds, until
@@ -37,9 +37,11 @@ public:
 private:
     struct Layout;
     struct Beam {
-        Normaliser normaliser;
-        float score;
-        const MaskGroup* banned;  // or null
+        bool isLive = false;
+        Normaliser normaliser = {NAN, NAN};
+        float score = 0;
+        const MaskGroup* banned = nullptr;
+        int forcedWord = kNoWord;
     };
 
     SentenceSearch(const Problem& problem, const Kernels& kernels, const Layout& layout);
@@ -53,10 +55,13 @@ private:
     void SearchChunks();
     void SearchChunk(const Chunk& chunk);
     void Write();
+    void ScoreProbes(int beam, std::span<const Summary> row, Probes probes);
+    [[nodiscard]] Continuation ContinueByRules(int beam, int word) const;
 
-    [[nodiscard]] int WordAt(const Table& list, int beam, std::int64_t item, core::Cause ifBad) const;
-    [[nodiscard]] std::int64_t RepeatedCount(int beam) const;
-    [[nodiscard]] int RepeatedWord(int beam, std::int64_t item) const;
+    [[nodiscard]] int WordOf(std::int64_t entry, core::Cause ifBad) const;
+    // Calls visit(word) for each of the beam's repeated words, and so checks their list.
+    template <class Visit>
+    void ForEachRepeated(int beam, const Visit& visit) const;
     [[nodiscard]] bool IsRepeated(int beam, int word) const;
     [[nodiscard]] Continuation Continue(int beam, int word, float x, float penalty) const;
     [[nodiscard]] float ValueOf(int beam, int word) const;

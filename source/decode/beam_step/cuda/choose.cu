@@ -47,14 +47,9 @@ public:
         const ChunkSummary summary = SummariesOf(batch, blockIdx.x, 0)[number];
         beam_ = number / batch.chunksPerRow;
         first_ = number % batch.chunksPerRow * kChunkWords;
-        const BeamScorer scorer = sentence.scorers[beam_];
-        x_ = scorer.X(summary.bestPlain);
-        score_ = scorer.Score(batch.problem, x_, 1);
-        if (!batch.problem.repeated.IsPresent()) return;
-        const float x = scorer.X(summary.bestPenalised);
-        const float score = scorer.Score(batch.problem, x, batch.problem.repetitionPenalty);
-        if (score > score_ || (score == score_ && x > x_)) x_ = x;
-        score_ = fmaxf(score_, score);
+        const ChunkBest best = ChunkBest::Of(batch.problem, sentence.scorers[beam_], summary);
+        score_ = best.score;
+        x_ = best.x;
     }
 
     // Beams tend to favour the same chunks, so those get different numbers.
@@ -62,7 +57,8 @@ public:
         chooser.Hint(first_ / kChunkWords + 7 * beam_, score_);
     }
 
-    // It stands for its best word as if that were its last, which ranks no higher.
+    // The summary does not say which word is the best. Naming the chunk's last keeps the candidate a lower
+    // bound, since a later word loses ties.
     __device__ void Offer(const Problem& problem, const BlockChooser& chooser) const {
         if (chooser.MayReach(score_) && CanWin(problem, x_, first_))
             chooser.Offer(Candidate::Of(score_, beam_, x_, first_ + (kChunkWords - 1)));

@@ -29,7 +29,7 @@ struct Batch {
     std::int64_t firstSentence = 0;
     unsigned sentences = 0;
     unsigned chunksPerRow = 0;
-    bool hasWordRules = false;  // banned, repeated or forced words; one test spares a plain call several
+    bool hasWordRules = false;          // one test spares a plain call several
     ChunkSummary* summaries = nullptr;  // [sentences, beams, chunksPerRow]
 };
 
@@ -49,6 +49,11 @@ void LaunchSummarise(const Batch& batch, CUstream_st* stream);
 
 // Writes the results from the summaries and the few chunks that can hold a winner.
 void LaunchChoose(const Batch& batch, int multiprocessors, CUstream_st* stream);
+
+void LaunchProbes(const Batch& batch, CUstream_st* stream);
+
+// For WriteEligible. It needs no summaries.
+void LaunchEligible(const Batch& batch, float* rows, CUstream_st* stream);
 
 // For more than one block can choose among. `keys` is [sentences, beams, words]. Their order as int64 is that
 // of the continuations within a beam, and their upper halves as int32 have the order of the scores.

@@ -36,7 +36,7 @@ constexpr std::int64_t kLongestList = 256;
 
 // Puts masks in the place of a long list.
 void MaskIfLong(Stages& stages, const Problem& problem, WordSet& set) {
-    if (set.list.length <= kLongestList || set.counts != nullptr || set.mask != nullptr) return;
+    if (set.list.length <= kLongestList || set.mask != nullptr) return;
     const std::int64_t groups = MaskGroups(problem.vocabulary);
     MaskJob job{.list = set.list,
                 .vocabulary = problem.vocabulary,
@@ -75,28 +75,39 @@ void ChooseByTopK(Stages& stages, const Batch& batch) {
                          stages.GpuStream());
 }
 
-void RunBatch(Stages& stages, const Problem& problem, std::int64_t firstSentence, std::int64_t sentences) {
-    const Batch batch{
-        .problem = problem,
-        .firstSentence = firstSentence,
-        .sentences = static_cast<unsigned>(sentences),
-        .chunksPerRow = static_cast<unsigned>(ChunksPerRow(problem)),
-        .hasWordRules =
-            problem.banned.IsPresent() || problem.repeated.IsPresent() || problem.forced.IsPresent(),
-        .summaries = stages.NewArray<ChunkSummary>(sentences * problem.beams * ChunksPerRow(problem))};
-    if (stages.IsRunning()) LaunchSummarise(batch, stages.GpuStream());
-    if (!OneBlockChooses(problem)) return ChooseByTopK(stages, batch);
-    if (stages.IsRunning()) LaunchChoose(batch, stages.Gpu()->multiprocessors, stages.GpuStream());
+// Calls run(batch) for each batch of the problem's sentences. They share their scratch.
+template <class Run>
+void ForEachBatch(Stages& stages, Problem& problem, const Run& run) {
+    for (WordSet* set : {&problem.banned, &problem.repeated}) MaskIfLong(stages, problem, *set);
+    Batch batch{.problem = problem,
+                .chunksPerRow = static_cast<unsigned>(ChunksPerRow(problem)),
+                .hasWordRules = problem.banned.IsPresent() || problem.allowed.IsPresent() ||
+                                problem.repeated.IsPresent() || problem.forced.IsPresent() ||
+                                problem.places != nullptr};
+    const std::int64_t perBatch = SentencesPerBatch(problem);
+    for (; batch.firstSentence < problem.sentences; batch.firstSentence += perBatch) {
+        batch.sentences = static_cast<unsigned>(std::min(perBatch, problem.sentences - batch.firstSentence));
+        stages.Briefly([&] { run(batch); });
+    }
 }
 
 }  // namespace
 
 void RunCuda(Stages& stages, Problem problem) {
-    for (WordSet* set : {&problem.banned, &problem.repeated}) MaskIfLong(stages, problem, *set);
-    const std::int64_t perBatch = SentencesPerBatch(problem);
-    for (std::int64_t first = 0; first < problem.sentences; first += perBatch)
-        stages.Briefly(
-            [&] { RunBatch(stages, problem, first, std::min(perBatch, problem.sentences - first)); });
+    ForEachBatch(stages, problem, [&](Batch& batch) {
+        batch.summaries =
+            stages.NewArray<ChunkSummary>(std::int64_t{batch.sentences} * problem.beams * batch.chunksPerRow);
+        if (stages.IsRunning()) LaunchSummarise(batch, stages.GpuStream());
+        if (stages.IsRunning() && problem.probes != nullptr) LaunchProbes(batch, stages.GpuStream());
+        if (!OneBlockChooses(problem)) return ChooseByTopK(stages, batch);
+        if (stages.IsRunning()) LaunchChoose(batch, stages.Gpu()->multiprocessors, stages.GpuStream());
+    });
+}
+
+void WriteEligibleOnGpu(Stages& stages, Problem problem, float* rows) {
+    ForEachBatch(stages, problem, [&](const Batch& batch) {
+        if (stages.IsRunning()) LaunchEligible(batch, rows, stages.GpuStream());
+    });
 }
 
 }  // namespace kbest::beam

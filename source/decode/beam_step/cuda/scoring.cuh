@@ -122,7 +122,7 @@ struct alignas(16) BeamScorer {
         const Problem& problem = batch.problem;
         const std::int64_t row = batch.firstSentence + sentence;
         const float scale = problem.inverseTemperature;
-        const float beamScore = problem.beamScores(row, beam).At<float>();
+        const float beamScore = problem.BeamScore(row, beam);
         const auto [maximum, rest] =
             RowSum::Of(SummariesOf(batch, sentence, beam), batch.chunksPerRow, scale);
 
@@ -130,15 +130,37 @@ struct alignas(16) BeamScorer {
         const bool isBad = hasBadLogit || !(beamScore < kInfinity);
         if (isBad && LaneId() == 0)
             problem.faults.Report(row, hasBadLogit ? Cause::kBeamLogit : Cause::kBeamScore);
-        if (isBad || maximum == -kInfinity) return {{}, -kInfinity, true};
-        if (!problem.isLogProbs) return {{maximum, log1pf(rest)}, beamScore, false};
+        const bool isDead = isBad || maximum == -kInfinity;
+        const Normaliser normaliser =
+            isDead || problem.isLogProbs ? Normaliser{} : Normaliser{maximum, log1pf(rest)};
+        if (problem.normalisers != nullptr && LaneId() == 0)
+            problem.normalisers[row * problem.beams + beam] = isDead ? Normaliser{NAN, NAN} : normaliser;
+        if (isDead) return {{}, -kInfinity, true};
         if (problem.sawPositive != nullptr && maximum > 0) problem.sawPositive[row] = 1;
-        return {{}, beamScore, false};
+        return {normaliser, beamScore, false};
     }
 
     __device__ float X(float x) const { return isDead ? -kInfinity : x; }
     __device__ float Score(const Problem& problem, float x, float penalty) const {
         return ScoreOf(x, normaliser, problem.inverseTemperature, penalty, beamScore);
+    }
+};
+
+// The best continuation in a chunk, but for its word.
+struct ChunkBest {
+    float score;
+    float x;
+    bool isPenalised;
+
+    __device__ static ChunkBest Of(const Problem& problem, const BeamScorer& scorer,
+                                   const ChunkSummary& summary) {
+        const float plainX = scorer.X(summary.bestPlain);
+        const ChunkBest plain{scorer.Score(problem, plainX, 1), plainX, false};
+        if (!problem.repeated.IsPresent()) return plain;
+        const float x = scorer.X(summary.bestPenalised);
+        const float score = scorer.Score(problem, x, problem.repetitionPenalty);
+        return score > plain.score || (score == plain.score && x > plainX) ? ChunkBest{score, x, true}
+                                                                           : plain;
     }
 };
 

@@ -63,21 +63,55 @@ __device__ float RestOf(float (&terms)[kSlots]) {
     return FoldedSum<kWidth>(terms);
 }
 
+// The warp's highest x among these slots.
+__device__ float BestAmong(const float (&x)[kSlots], unsigned slots) {
+    float best[2] = {-kInfinity, -kInfinity};
+#pragma unroll
+    for (int i = 0; i < kSlots; ++i) {
+        if ((slots >> i & 1) != 0) best[i % 2] = fmaxf(best[i % 2], x[i]);
+    }
+    return WarpMaximum(fmaxf(best[0], best[1]));
+}
+
+// It uses the words up.
 template <int kWidth>
-__device__ ChunkSummary Summarise(float (&x)[kSlots], float scale) {
-    const float maximum = WarpMaximum(Maximum(x));
+__device__ ChunkSummary Summarise(Words<kSlots>& words, bool hasSpecialWords, float scale) {
+    const float maximum = WarpMaximum(Maximum(words.x));
+    float plain = maximum;
+    float penalised = -kInfinity;
+    if (hasSpecialWords) {
+        plain = BestAmong(words.x, ~(words.ruledOut | words.penalised));
+        if (__any_sync(kFullWarp, words.penalised != 0))
+            penalised = BestAmong(words.x, words.penalised & ~words.ruledOut);
+    }
     const float finite = Finite(maximum);
 #pragma unroll
-    for (float& term : x) term = Weight(term, finite, scale);
-    return {maximum, RestOf<kWidth>(x), maximum, -kInfinity};
+    for (float& term : words.x) term = Weight(term, finite, scale);
+    return {maximum, RestOf<kWidth>(words.x), plain, penalised};
+}
+
+// From a chunk's mask to this lane's slots, as SummariseVectors fills them. Both wrap around at the chunk's
+// end.
+template <int kWidth>
+__device__ unsigned SlotsOfVectors(MaskGroup group, unsigned skew) {
+    if (!__any_sync(kFullWarp, group != 0)) return 0;
+    unsigned slots = 0;
+#pragma unroll
+    for (int slot = 0; slot < kSlots; slot += kWidth) {
+        const unsigned word = (slot * kWarpSize + LaneId() * kWidth - skew) % kChunkWords;
+        const unsigned low = __shfl_sync(kFullWarp, group, word / kWarpSize);
+        const unsigned high = __shfl_sync(kFullWarp, group, word / kWarpSize + 1);
+        slots |= (__funnelshift_r(low, high, word) & ((1U << kWidth) - 1)) << slot;
+    }
+    return slots;
 }
 
 // Reads aligned vectors from `skew` elements before the chunk. Lane 0 puts the chunk's last words in the
 // place of those elements.
 template <class T>
-__device__ ChunkSummary SummariseVectors(const T* chunk, unsigned skew, float scale) {
+__device__ ChunkSummary SummariseVectors(const WordReader<T, kSlots>& reader, unsigned skew, float scale) {
     constexpr int kWidth = Vector<T>::kWidth;
-    const Vector<T>* at = reinterpret_cast<const Vector<T>*>(chunk - skew) + LaneId();
+    const Vector<T>* at = reinterpret_cast<const Vector<T>*>(reader.Logits() - skew) + LaneId();
     const unsigned wrapped = LaneId() == 0 ? skew : 0;
     Vector<T> vectors[kSlots / kWidth];
     Vector<T> last{};
@@ -85,29 +119,22 @@ __device__ ChunkSummary SummariseVectors(const T* chunk, unsigned skew, float sc
     for (int i = 0; i < kSlots / kWidth; ++i) vectors[i] = Vector<T>::LoadOnce(at + i * kWarpSize);
     if (wrapped != 0) last = Vector<T>::LoadOnce(at + kChunkWords / kWidth);
 
-    float x[kSlots];
+    Words<kSlots> words{{}, 0, 0};
+    const bool hasSpecialWords = __any_sync(kFullWarp, (reader.RuledOut() | reader.Penalised()) != 0);
+    if (hasSpecialWords) {
+        words.ruledOut = SlotsOfVectors<kWidth>(reader.RuledOut(), skew);
+        words.penalised = SlotsOfVectors<kWidth>(reader.Penalised(), skew);
+    }
 #pragma unroll
     for (int i = 0; i < kSlots; ++i) {
         const Bits<T> bits = i < kWidth && i < wrapped ? last[i % kWidth] : vectors[i / kWidth][i % kWidth];
-        x[i] = math::Widen(math::BitCast<T>(bits));
+        words.x[i] = math::Widen(math::BitCast<T>(bits));
     }
-    return Summarise<kWidth>(x, scale);
+    return Summarise<kWidth>(words, hasSpecialWords, scale);
 }
 
 __device__ ChunkSummary SummariseWords(Words<kSlots> words, float scale) {
-    if (!__any_sync(kFullWarp, (words.ruledOut | words.penalised) != 0)) return Summarise<1>(words.x, scale);
-    float plain = -kInfinity;
-    float penalised = -kInfinity;
-#pragma unroll
-    for (int i = 0; i < kSlots; ++i) {
-        if (words.IsPenalised(i)) {
-            penalised = fmaxf(penalised, words.Eligible(i));
-        } else {
-            plain = fmaxf(plain, words.Eligible(i));
-        }
-    }
-    const ChunkSummary all = Summarise<1>(words.x, scale);
-    return {all.maximum, all.rest, WarpMaximum(plain), WarpMaximum(penalised)};
+    return Summarise<1>(words, __any_sync(kFullWarp, (words.ruledOut | words.penalised) != 0), scale);
 }
 
 template <class T>
@@ -128,8 +155,8 @@ __global__ void __launch_bounds__(kThreads, 8) SummariseKernel(const __grid_cons
     const unsigned skew = reinterpret_cast<std::uintptr_t>(reader.Logits()) / sizeof(T) % kWidth;
     const bool vectorsAreInRow = problem.logits.strides.along == 1 && first >= skew &&
                                  first + kChunkWords + (kWidth - skew) % kWidth <= problem.vocabulary;
-    const ChunkSummary summary = vectorsAreInRow && reader.IsPlain()
-                                     ? SummariseVectors(reader.Logits(), skew, problem.inverseTemperature)
+    const ChunkSummary summary = vectorsAreInRow && reader.ReadsPlainLogits()
+                                     ? SummariseVectors(reader, skew, problem.inverseTemperature)
                                      : SummariseWords(reader.Read(), problem.inverseTemperature);
     if (LaneId() == 0) batch.summaries[task] = summary;
 }

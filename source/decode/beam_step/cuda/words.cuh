@@ -38,7 +38,7 @@ __device__ inline unsigned Transposed(unsigned bits) {
     return bits;
 }
 
-// All 32 lanes make the same calls.
+// All 32 lanes make the same calls. `first` is a multiple of 32.
 template <class T, int kSlots>
 class WordReader {
 public:
@@ -51,21 +51,24 @@ public:
           first_(first) {
         const Problem& problem = problem_;
         if (!batch.hasWordRules) {
-            isFinished_ = IsFinished();
+            isFinished_ = problem.IsFinished(sentence_, beam);
+            logits_ = problem.logits(sentence_, beam).template Address<T>(first);
             return;
         }
-        // Loaded before the flag is looked at, so that the three waits overlap.
-        const std::int64_t bannedCount = problem.banned.Count(sentence_ * problem.beams + beam);
-        const std::int64_t repeatedCount = problem.repeated.Count(sentence_ * problem.beams + beam);
-        isFinished_ = IsFinished();
+        // Loaded before the flag is looked at, so that the waits overlap.
+        const std::int64_t place = problem.PlaceOf(sentence_);
+        const WordList banned = problem.banned.ListOf(sentence_, beam, problem.beams);
+        const WordList repeated = problem.repeated.ListOf(sentence_, beam, problem.beams);
+        const std::int64_t forced = problem.forced.IsPresent() ? problem.forced(sentence_).Get() : kNoWord;
+        isFinished_ = problem.IsFinished(sentence_, beam) | (place < 0);
+        logits_ = problem.logits(place, beam).template Address<T>(first);
         if (isFinished_) return;
-        if (problem.banned.IsPresent()) ruledOut_ = Members(problem.banned, bannedCount, Cause::kBannedWord);
+        if (problem.allowed.IsPresent() && LaneId() < kSlots && OwnGroup() * kWarpSize < problem.vocabulary)
+            ruledOut_ = ~problem.allowed(place, beam).template At<MaskGroup>(OwnGroup());
+        if (problem.banned.IsPresent()) ruledOut_ |= Members(problem.banned, banned, Cause::kBannedWord);
         if (problem.repeated.IsPresent())
-            penalised_ = Members(problem.repeated, repeatedCount, Cause::kRepeatedWord);
-        if (problem.forced.IsPresent()) {
-            const std::int64_t forced = Item(problem.forced, 0);
-            if (IsWord(forced, Cause::kForcedWord)) ruledOut_ = ~SlotOf(static_cast<unsigned>(forced));
-        }
+            penalised_ = Members(problem.repeated, repeated, Cause::kRepeatedWord);
+        if (IsWord(forced, Cause::kForcedWord)) ruledOut_ = ~GroupOf(static_cast<unsigned>(forced));
     }
 
     // Reports a bad entry in the beam's lists. Only the reader of its first words is sure to know of one.
@@ -73,46 +76,37 @@ public:
         if (fault_ != Cause::kNone) problem_.faults.Report(sentence_, fault_);
     }
 
-    // Whether x is the logit for every word here, and none is special.
-    __device__ bool IsPlain() const {
-        return !isFinished_ && problem_.bias.data == nullptr &&
-               !__any_sync(kFullWarp, (ruledOut_ | penalised_) != 0);
-    }
+    // Whether x is the logit for every word here.
+    __device__ bool ReadsPlainLogits() const { return !isFinished_ && !problem_.bias.IsPresent(); }
+    __device__ const T* Logits() const { return logits_; }
 
-    __device__ const T* Logits() const {
-        return problem_.logits(sentence_, beam_).template Address<T>(first_);
-    }
+    // The two sets as masks: bit j of lane i is about word first + 32 i + j.
+    __device__ MaskGroup RuledOut() const { return ruledOut_; }
+    __device__ MaskGroup Penalised() const { return penalised_; }
 
     __device__ Words<kSlots> Read() const {
-        Words<kSlots> words{{}, ruledOut_, penalised_};
+        Words<kSlots> words{{}, 0, 0};
         if (isFinished_) {
-            const unsigned pad = SlotOf(problem_.padWord);
 #pragma unroll
-            for (int i = 0; i < kSlots; ++i) words.x[i] = (pad >> i & 1) != 0 ? 0 : -kInfinity;
+            for (int i = 0; i < kSlots; ++i)
+                words.x[i] = first_ + i * kWarpSize + LaneId() == problem_.padWord ? 0 : -kInfinity;
             return words;
         }
-        if (problem_.logits.strides.along == 1 && first_ + kWords <= problem_.vocabulary) {
+        const std::int64_t stride = problem_.logits.strides.along;
+        if (stride == 1 && first_ + kWords <= problem_.vocabulary) {
             // One instruction a load, where the general form takes five.
-            const T* logits = Logits() + LaneId();
 #pragma unroll
-            for (int i = 0; i < kSlots; ++i) words.x[i] = math::Widen(logits[i * kWarpSize]);
+            for (int i = 0; i < kSlots; ++i) words.x[i] = math::Widen(logits_[i * kWarpSize + LaneId()]);
         } else {
-            ForEachSlot<T, kSlots>(problem_.logits, -kInfinity,
-                                   [&](int i, float logit) { words.x[i] = logit; });
+            ForEachSlot<kSlots>(logits_, stride, -kInfinity, [&](int i, float logit) { words.x[i] = logit; });
         }
         if (problem_.bias.IsPresent()) AddBias(words.x);
+        if (__any_sync(kFullWarp, ruledOut_ != 0)) words.ruledOut = Transposed(ruledOut_);
+        if (__any_sync(kFullWarp, penalised_ != 0)) words.penalised = Transposed(penalised_);
         return words;
     }
 
 private:
-    __device__ std::int64_t Item(const Table& list, std::int64_t i) const {
-        return list(sentence_, beam_).Get(i);
-    }
-
-    __device__ bool IsFinished() const {
-        return problem_.finished.IsPresent() && Item(problem_.finished, 0) != 0;
-    }
-
     __device__ void Note(Cause cause) { fault_ = cause > fault_ ? cause : fault_; }
 
     __device__ bool IsWord(std::int64_t entry, Cause ifBad) {
@@ -120,68 +114,72 @@ private:
         return entry >= 0 && entry < problem_.vocabulary;
     }
 
-    // This lane's mask of one word.
-    __device__ unsigned SlotOf(unsigned word) const {
-        const unsigned place = word - first_;
-        return place < kWords && place % kWarpSize == LaneId() ? 1U << (place / kWarpSize) : 0;
+    // The number of the group that this lane holds.
+    __device__ unsigned OwnGroup() const { return first_ / kWarpSize + LaneId(); }
+
+    // This lane's part of the mask of one word.
+    __device__ MaskGroup GroupOf(unsigned word) const {
+        return word / kWarpSize == OwnGroup() ? BitOf(word) : 0;
     }
 
-    // This lane's slots that are in the set.
-    __device__ unsigned Members(const WordSet& set, std::int64_t count, Cause ifBad) {
-        unsigned slots = set.mask != nullptr ? Masked(set.MaskOf(sentence_, beam_), ifBad) : 0;
-        for (std::int64_t start = 0; start < count; start += kWarpSize) {
-            const std::int64_t entry = start + LaneId() < count ? Item(set.list, start + LaneId()) : kNoWord;
+    // And of the mask of a set.
+    __device__ MaskGroup Members(const WordSet& set, const WordList& list, Cause ifBad) {
+        MaskGroup group = 0;
+        if (set.mask != nullptr) {
+            const MaskGroup* const mask = set.MaskOf(sentence_, beam_);
+            if (LaneId() < kSlots && OwnGroup() < MaskGroups(problem_.vocabulary)) group = mask[OwnGroup()];
+            if (first_ == 0 && HasWord(mask, problem_.vocabulary)) Note(ifBad);
+        }
+        for (std::int64_t start = 0; start < list.count; start += kWarpSize) {
+            const std::int64_t entry =
+                start + LaneId() < list.count ? set.Entry(list, start + LaneId()) : kNoWord;
             const auto word = static_cast<unsigned>(entry);
             unsigned hits = __ballot_sync(kFullWarp, IsWord(entry, ifBad) && word - first_ < kWords);
             for (; hits != 0; hits &= hits - 1)
-                slots |= SlotOf(__shfl_sync(kFullWarp, word, __ffs(hits) - 1));
+                group |= GroupOf(__shfl_sync(kFullWarp, word, __ffs(hits) - 1));
         }
-        return slots;
+        return group;
     }
 
-    // A mask's group is one slot of all the lanes, so lane i loads that of slot i.
-    __device__ unsigned Masked(const MaskGroup* mask, Cause ifBad) {
-        const unsigned group = first_ / kWarpSize + LaneId();
-        const MaskGroup bits = LaneId() < kSlots && group < MaskGroups(problem_.vocabulary) ? mask[group] : 0;
-        if (first_ == 0 && HasWord(mask, problem_.vocabulary)) Note(ifBad);
-        return __any_sync(kFullWarp, bits != 0) ? Transposed(bits) : 0;
-    }
-
-    // Has kLoads loads in flight.
-    template <class Element, int kLoads, class Use>
-    __device__ void ForEachSlot(const Table& table, float pastTheEnd, const Use& use) const {
-        const Element* at = table(sentence_, beam_).Address<Element>(first_ + LaneId());
+    // `start` is the element of word `first`. Has kLoads loads in flight.
+    template <int kLoads, class Element, class Use>
+    __device__ void ForEachSlot(const Element* start, std::int64_t stride, float pastTheEnd,
+                                const Use& use) const {
+        const Element* at = start + LaneId() * stride;
         const int left = problem_.vocabulary - static_cast<int>(first_) - LaneId();
-        const std::int64_t step = table.strides.along * kWarpSize;
 #pragma unroll
-        for (int start = 0; start < kSlots; start += kLoads) {
+        for (int slot = 0; slot < kSlots; slot += kLoads) {
             Element loaded[kLoads];
 #pragma unroll
-            for (int i = 0; i < kLoads; ++i, at += step) {
+            for (int i = 0; i < kLoads; ++i, at += stride * kWarpSize) {
                 loaded[i] = math::Narrow<Element>(pastTheEnd);
-                if ((start + i) * kWarpSize < left) loaded[i] = *at;
+                if ((slot + i) * kWarpSize < left) loaded[i] = *at;
             }
 #pragma unroll
-            for (int i = 0; i < kLoads; ++i) use(start + i, math::Widen(loaded[i]));
+            for (int i = 0; i < kLoads; ++i) use(slot + i, math::Widen(loaded[i]));
             __syncwarp();
         }
     }
 
     __device__ void AddBias(float (&x)[kSlots]) const {
-        constexpr int kLoads = 8;  // more would not fit in registers beside x
-        const auto add = [&](int i, float bias) { x[i] = __fadd_rn(x[i], bias); };
-        if (problem_.bias.type == X_FLOAT16) return ForEachSlot<Float16, kLoads>(problem_.bias, 0, add);
-        if (problem_.bias.type == X_BFLOAT16) return ForEachSlot<BFloat16, kLoads>(problem_.bias, 0, add);
-        ForEachSlot<float, kLoads>(problem_.bias, 0, add);
+        constexpr int kLoads = kSlots < 8 ? kSlots : 8;  // more would not fit in registers beside x
+        const core::Row bias = problem_.bias(sentence_, beam_);
+        const auto add = [&](int i, float term) { x[i] = __fadd_rn(x[i], term); };
+        if (bias.type == X_FLOAT16)
+            return ForEachSlot<kLoads>(bias.Address<Float16>(first_), bias.stride, 0, add);
+        if (bias.type == X_BFLOAT16)
+            return ForEachSlot<kLoads>(bias.Address<BFloat16>(first_), bias.stride, 0, add);
+        ForEachSlot<kLoads>(bias.Address<float>(first_), bias.stride, 0, add);
     }
 
     const Problem& problem_;
     std::int64_t sentence_;
     unsigned beam_;
     unsigned first_;
-    bool isFinished_ = false;
-    unsigned ruledOut_ = 0;
-    unsigned penalised_ = 0;
+    const T* logits_;
+    bool isFinished_;
+    MaskGroup ruledOut_ = 0;
+    MaskGroup penalised_ = 0;
     Cause fault_ = Cause::kNone;
 };
 

@@ -40,7 +40,10 @@ void DrawFromShortlist(const Problem& problem, std::int64_t row, const RowDraw& 
     const auto startingBy = [&](std::uint64_t position) {
         return std::upper_bound(starts.begin(), starts.begin() + keptByMinP, position) - starts.begin();
     };
-    const std::uint64_t kept = starts[startingBy(draw.LastTopPPosition(starts[draw.TopK()]))];
+    std::int64_t count = startingBy(draw.LastTopPPosition(starts[draw.TopK()]));
+    const std::uint32_t least = draw.LeastWeightAmong(starts[count]);
+    while (starts[count] - starts[count - 1] < least) --count;
+    const std::uint64_t kept = starts[count];
     const std::int64_t rank = startingBy(draw.DrawnPosition(kept)) - 1;
     draw.WriteDrawn(problem.bestWords[row * problem.Listed() + rank],
                     static_cast<std::uint32_t>(starts[rank + 1] - starts[rank]), kept);
@@ -74,6 +77,11 @@ public:
         DrawFromWholeRow(draw_, all, minPMass, *this, true);
     }
 
+    std::uint64_t MassOf(std::uint32_t least) {
+        return Weigh(least,
+                     [](const std::uint16_t* /*bins*/, const std::uint32_t* /*weights*/, int /*count*/) {});
+    }
+
     Located Locate(Target target) {
         Tally before{};
         int bin = 0;
@@ -99,20 +107,29 @@ public:
     }
 
 private:
-    // Returns the mass that min-p keeps.
-    std::uint64_t TallyBins() {
+    // Calls use(bins, weights, count) for each chunk of the row, and returns the mass of the words that weigh
+    // at least `least`.
+    template <class Use>
+    std::uint64_t Weigh(std::uint32_t least, const Use& use) {
         alignas(64) std::array<float, kChunkWords> wide;
         std::array<std::uint32_t, kChunkWords> weights;
-        std::uint64_t minPMass = 0;
+        std::uint64_t mass = 0;
         for (int first = 0, count = 0; first < problem_.vocabulary; first += count) {
             count = std::min(kChunkWords, problem_.vocabulary - first);
             core::WidenRun(logits_.type, logits_.Bytes(first), logits_.stride, count, wide.data());
-            std::uint16_t* const bins = bins_ + first;
-            minPMass +=
-                kernels_.weigh(wide.data(), count, draw_.Gauge(), draw_.LeastWeight(), weights.data(), bins);
-            for (int i = 0; i < count; ++i) tallies_[bins[i]] = tallies_[bins[i]] + Tally{weights[i], 1};
+            mass += kernels_.weigh(wide.data(), count, draw_.Gauge(), least, weights.data(), bins_ + first);
+            use(bins_ + first, weights.data(), count);
         }
-        return minPMass;
+        return mass;
+    }
+
+    // Returns the mass that min-p keeps.
+    std::uint64_t TallyBins() {
+        return Weigh(draw_.LeastWeight(),
+                     [&](const std::uint16_t* bins, const std::uint32_t* weights, int count) {
+                         for (int i = 0; i < count; ++i)
+                             tallies_[bins[i]] = tallies_[bins[i]] + Tally{weights[i], 1};
+                     });
     }
 
     // Returns their end.

@@ -1,6 +1,7 @@
 // A block's radix select by rank or by mass, within one bin of a row.
 #pragma once
 
+#include <kbest/block/reduce.cuh>
 #include <kbest/block/scan.cuh>
 
 #include "decode/sample/cuda/tally.cuh"
@@ -34,6 +35,7 @@ struct FinderStorage {
     std::uint64_t list[kListCapacity];
     Histogram histogram;
     SplitTally scan[BlockExclusiveScanStorage(kThreads)];
+    std::uint64_t sums[BlockReduceStorage(kThreads)];
     Bin chosen;
     unsigned extremes[4];
     unsigned listEnd;
@@ -52,6 +54,15 @@ public:
     }
 
     __device__ Tally All() const { return all_; }
+
+    __device__ std::uint64_t MassOf(std::uint32_t least) {
+        std::uint64_t mass = 0;
+        ForEachWord(row_, [&](float logit, unsigned /*word*/) {
+            const std::uint32_t weight = WeightAt(gauge_.Depth(logit));
+            mass += weight >= least ? weight : 0;
+        });
+        return BlockReduce(mass, SumOp{}, storage_.sums);
+    }
 
     __device__ Located Locate(Target target) {
         Bin bin = Choose(depthBin_, target);

@@ -39,8 +39,10 @@ __global__ void __launch_bounds__(kMaxShortlist)
     ends[rank] = scan.before + weight;
 
     // The kept words lead, and the best is one of them. The count's barrier also publishes the ends.
-    const int kept =
+    int kept =
         __syncthreads_count(weight >= draw.LeastWeight() && scan.before <= draw.LastTopPPosition(scan.total));
+    if (draw.HasEpsilon())
+        kept = __syncthreads_count(rank < kept && weight >= draw.LeastWeightAmong(ends[kept - 1]));
     const std::uint64_t keptMass = ends[kept - 1];
     const std::uint64_t position = draw.DrawnPosition(keptMass);
     if (position >= scan.before && position < scan.before + weight) draw.WriteDrawn(word, weight, keptMass);

@@ -68,7 +68,6 @@ __global__ void __launch_bounds__(kThreads)
     DrawKernel(const __grid_constant__ Problem problem, std::int64_t firstRow, unsigned pieces,
                const PieceTally* tallies) {
     __shared__ FinderStorage storage;
-    __shared__ std::uint64_t sums[BlockReduceStorage(kThreads)];
     // Drops the scans' code for partial warps, whose masks would crowd the registers.
     __builtin_assume(blockDim.x == kThreads && threadIdx.x < kThreads);
     const std::int64_t row = firstRow + blockIdx.x;
@@ -85,7 +84,7 @@ __global__ void __launch_bounds__(kThreads)
         pieces > 1 ? JoinPieces(tallies + row * pieces, pieces) : TallyWords(logits, draw, storage.histogram);
     Finder<T> finder(logits, draw.Gauge(), share.bin, storage);
     const std::uint64_t minPMass =
-        draw.LeastWeight() > 1 ? BlockReduce(share.minPMass, SumOp{}, sums) : finder.All().mass;
+        draw.LeastWeight() > 1 ? BlockReduce(share.minPMass, SumOp{}, storage.sums) : finder.All().mass;
     DrawFromWholeRow(draw, finder.All(), minPMass, finder, threadIdx.x == 0);
 }
 

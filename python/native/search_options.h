@@ -1,0 +1,41 @@
+// The keyword options of BeamSearch's calls.
+#pragma once
+
+#include <kbest/beam_search.h>
+
+#include <optional>
+#include <vector>
+
+#include "fields.h"
+
+namespace kbest::python {
+
+inline constexpr const char* kSearch = "BeamSearch";
+
+// An option that is one list for all sentences, or a list of those. At most one of the two has items.
+template <class T>
+struct AllOrEach {
+    T all;
+    std::vector<T> each;
+};
+
+struct BatchOptions : BeamSearchBatch {
+    AllOrEach<Words> tokenBans;
+    AllOrEach<std::vector<Phrase>> sequenceBans;
+
+    // Gives each of so many sentences its bans.
+    [[nodiscard]] BeamSearchBatch ForReset(std::int64_t sentences) const;
+};
+
+// The constructor takes a batch's options among the search's own.
+struct SearchOptions : BeamSearchOptions, BatchOptions {
+    std::optional<std::int64_t> promptRoom;
+
+    // Bans for all sentences become the search's, and so outlast a reset.
+    void Settle();
+};
+
+// Fills the tables of Fields for these two, BeamSearchSentence, BeamSearchStep and ReorderOptions.
+void DescribeSearch(nb::module_& module);
+
+}  // namespace kbest::python

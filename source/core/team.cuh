@@ -1,0 +1,70 @@
+// The GPU's side of team.h: a block for each task.
+#pragma once
+
+#include <kbest/block/warp.cuh>
+#include <kbest/launch.cuh>
+
+#include "core/team.h"
+
+namespace kbest::core {
+
+inline constexpr int kMaxTeamThreads = 512;
+
+struct BlockTeam {
+    template <class Action>
+    __device__ static void ForEach(int n, Action action) {
+        for (unsigned i = threadIdx.x; i < static_cast<unsigned>(n); i += blockDim.x)
+            action(static_cast<int>(i));
+    }
+
+    template <class Action>
+    __device__ static void ForEach(int rows, int columns, Action action) {
+        if (columns == 0) return;
+        const unsigned width = columns;
+        for (unsigned row = 0, column = threadIdx.x;; column += blockDim.x) {
+            row += column / width;
+            column %= width;
+            if (row >= static_cast<unsigned>(rows)) return;
+            action(static_cast<int>(row), static_cast<int>(column));
+        }
+    }
+
+    // Every warp counts for itself, which saves a barrier, and the first one acts.
+    template <class Predicate, class Action>
+    __device__ static int Enumerate(int n, Predicate wanted, Action action) {
+        int count = 0;
+        for (unsigned first = 0; first < static_cast<unsigned>(n); first += kWarpSize) {
+            const int i = static_cast<int>(first) + LaneId();
+            const bool isWanted = i < n && wanted(i);
+            const unsigned votes = __ballot_sync(kFullWarp, isWanted);
+            if (isWanted && WarpId() == 0) action(i, count + __popc(votes & ((1U << LaneId()) - 1)));
+            count += __popc(votes);
+        }
+        return count;
+    }
+
+    __device__ static void Sync() { __syncthreads(); }
+    __device__ static bool IsLeader() { return threadIdx.x == 0; }
+    __device__ static int Add(int* counter, int n) { return atomicAdd(counter, n); }
+    __device__ static void Lower(int* bound, int n) { atomicMin(bound, n); }
+};
+
+template <class Job>
+__global__ void __launch_bounds__(kMaxTeamThreads) TeamKernel(const __grid_constant__ Job job) {
+    WarmArgument(job);
+    AwaitEarlierKernels();
+    AdmitNextKernel();
+    job.template Run<BlockTeam>(blockIdx.x);
+}
+
+template <class Job>
+void LaunchTeams(std::int64_t tasks, std::int64_t work, const Job& job, CUstream_st* stream) {
+    const int warps = WarpCount(static_cast<int>(std::clamp<std::int64_t>(work, 1, kMaxTeamThreads)));
+    Launch<TeamKernel<Job>>("a block for each task", {tasks, warps * kWarpSize}, stream, job);
+}
+
+}  // namespace kbest::core
+
+// Compiles the kernel that ForEachTeam needs for a job.
+#define KBEST_TEAM_KERNEL(Job) \
+    template void kbest::core::LaunchTeams(std::int64_t, std::int64_t, const Job&, CUstream_st*)

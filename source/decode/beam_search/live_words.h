@@ -1,0 +1,65 @@
+// The words of a search so far, on its device.
+#pragma once
+
+#include "decode/beam_search/state.h"
+
+namespace kbest::search {
+
+// A job for core::ForEachTeam, with a task for each sentence. One thread follows each beam's links back.
+//
+// The best hypothesis at the end is the best so far, or continues a live beam. So what all of those begin
+// with is stable. Two beams have the same words up to where their links meet, and no further.
+struct WriteLiveWords {
+    State s;
+    core::Table words;  // may be absent
+    core::Table stableLengths;
+
+    template <class Team>
+    KBEST_HOST_DEVICE void Run(std::int64_t number) const {
+        const Sentence sentence(s, number);
+        const bool hasBest = s.bestCounts[number] > 0;
+        const Ending best = hasBest ? s.best[number * s.nBest] : Ending{};
+        const bool isDone = s.done[number] != 0;
+        const int length = isDone ? best.length : s.steps[number];
+        int* const stable = s.tallies + number;
+        if (Team::IsLeader()) *stable = length;
+        Team::ForEach(s.beams, static_cast<int>(words.length),
+                      [&](int beam, int place) { words(number, beam).SetIndex(place, s.padWord); });
+        Team::Sync();
+
+        Team::ForEach(length > 0 ? s.beams + 1 : 0, [&](int beam) {
+            if (beam == s.beams) {
+                if (isDone) Write(sentence, 0, best.last, length);
+                if (!isDone && hasBest)
+                    Team::Lower(stable, StepsWithFirst(sentence, best.last.parent, best.length - 1, length));
+            } else if (s.scores[sentence.firstRow + beam] > kDead) {
+                Write(sentence, beam, sentence.Links(length)[beam], length);
+                Team::Lower(stable, StepsWithFirst(sentence, beam, length, length));
+            }
+        });
+        Team::Sync();
+        if (Team::IsLeader()) stableLengths(number).SetIndex(0, *stable);
+    }
+
+private:
+    KBEST_HOST_DEVICE void Write(const Sentence& sentence, int beam, Link link, int length) const {
+        for (int place = length - 1; place >= 0; --place) {
+            if (place < words.length) words(sentence.number, beam).SetIndex(place, s.FullWord(link.word));
+            if (place > 0) link = sentence.Links(place)[link.parent];
+        }
+    }
+
+    // How many words the beam that was `beam` at `length` shares with the one that is beam 0 `now`.
+    KBEST_HOST_DEVICE static int StepsWithFirst(const Sentence& sentence, int beam, int length, int now) {
+        if (length <= 0) return 0;
+        int first = 0;
+        for (; now > length; --now) first = sentence.Links(now)[first].parent;
+        for (; beam != first; --length) {
+            beam = sentence.Links(length)[beam].parent;
+            first = sentence.Links(length)[first].parent;
+        }
+        return length;
+    }
+};
+
+}  // namespace kbest::search

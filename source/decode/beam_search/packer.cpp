@@ -1,0 +1,120 @@
+#include "decode/beam_search/packer.h"
+
+#include <algorithm>
+
+namespace kbest::search {
+
+std::vector<int> PlacesToBan(const Vocabulary& vocabulary, const Phrase& words,
+                             const std::vector<Phrase>& sequences) {
+    std::vector<int> places;
+    for (const std::int64_t word : words) places.push_back(vocabulary.PlaceOf(word));
+    for (const Phrase& sequence : sequences) {
+        if (sequence.size() == 1) places.push_back(vocabulary.PlaceOf(sequence[0]));
+    }
+    std::erase_if(places, [](int place) { return place < 0; });
+    std::ranges::sort(places);
+    return places;
+}
+
+Packer::Packer(const Packer& measured, void* memory)
+    : setup_(measured.setup_),
+      state_(measured.state_),
+      base_(static_cast<const int*>(memory)),
+      work_(memory != nullptr ? static_cast<std::byte*>(memory) + measured.TableBytes() : nullptr) {
+    tables_.reserve(measured.tables_.size());
+}
+
+Brief Packer::Add(const BeamSearchSentence& sentence) {
+    Brief brief;
+    brief.prompt = AddWords(sentence.prompt);
+    brief.prefix = AddWords(sentence.prefix);
+    brief.bannedWords = AddBannedWords(sentence);
+    brief.bannedSequences = AddSequences(sentence.bannedSequences);
+    if (!sentence.requiredPhrases.empty()) brief.glossary = AddTerms(sentence.requiredPhrases);
+
+    const auto maxLength = static_cast<int>(MaxLengthOf(setup_, sentence));
+    const auto promptLength = static_cast<int>(sentence.prompt.size());
+    const int ngrams = state_.ngramSize > 0 ? promptLength + maxLength : 0;
+    brief.limits = {
+        .maxLength = maxLength,
+        .minLength = static_cast<int>(MinLengthOf(setup_, sentence)),
+        .prefixLength = static_cast<int>(sentence.prefix.size()),
+        .promptLength = promptLength,
+        .lastDivisor = state_.ComputedDivisor(std::max(maxLength, 1)),
+        .startWord = static_cast<int>(promptLength > 0 ? sentence.prompt.back() : setup_.options.startWord),
+        .terms = static_cast<int>(sentence.requiredPhrases.size()),
+        .banRoom = ngrams + state_.bannedSequences.count + brief.bannedSequences.count};
+    brief.bans = work_.Take<int>(std::int64_t{state_.beams} * brief.limits.banRoom);
+    return brief;
+}
+
+Phrases Packer::AddSequences(const std::vector<Phrase>& sequences) {
+    std::vector<const Phrase*> longer;
+    for (const Phrase& sequence : sequences) {
+        if (sequence.size() > 1) longer.push_back(&sequence);
+    }
+    return longer.empty() ? Phrases{} : AddPhrases(longer);
+}
+
+const int* Packer::AddWords(const Phrase& words) {
+    const int* const start = Next();
+    for (const std::int64_t word : words) tables_.push_back(setup_.vocabulary.PlaceOf(word));
+    return start;
+}
+
+Phrases Packer::AddPhrases(std::span<const Phrase* const> phrases) {
+    const int* const starts = Next();
+    tables_.push_back(0);
+    for (const Phrase* phrase : phrases) tables_.push_back(tables_.back() + static_cast<int>(phrase->size()));
+    const int* const words = Next();
+    for (const Phrase* phrase : phrases) AddWords(*phrase);
+    return {starts, words, static_cast<int>(phrases.size())};
+}
+
+WordSpan Packer::AddBannedWords(const BeamSearchSentence& sentence) {
+    const std::vector<int> places =
+        PlacesToBan(setup_.vocabulary, sentence.bannedWords, sentence.bannedSequences);
+    const WordSpan span{Next(), static_cast<int>(places.size())};
+    tables_.insert(tables_.end(), places.begin(), places.end());
+    return span;
+}
+
+Glossary Packer::AddTerms(const std::vector<Term>& terms) {
+    Glossary glossary;
+    std::vector<const Phrase*> phrases;
+    glossary.termStarts = Next();
+    tables_.push_back(0);
+    for (const Term& term : terms) {
+        for (const Phrase& phrase : term) phrases.push_back(&phrase);
+        tables_.push_back(static_cast<int>(phrases.size()));
+    }
+    glossary.shortest = Next();
+    for (const Term& term : terms)
+        tables_.push_back(static_cast<int>(std::ranges::min_element(term, {}, &Phrase::size)->size()));
+    glossary.phrases = AddPhrases(phrases);
+    glossary.fallbacks = Next();
+    for (const Phrase* phrase : phrases) AddFallbacks(*phrase);
+
+    const std::int64_t probes = state_.beams * (1 + std::ssize(phrases));
+    const std::int64_t contenders = state_.candidates + probes;
+    glossary.matched = work_.Take<int>(2 * std::ssize(phrases) * state_.beams);
+    glossary.probes = work_.Take<beam::Probe>(probes);
+    glossary.gathered = work_.Take<Contender>(contenders);
+    glossary.sorted = work_.Take<Contender>(contenders);
+    glossary.turns = work_.Take<int>(contenders);
+    glossary.roles = work_.Take<int>(contenders);
+    glossary.sortedCount = work_.Take<int>(1);
+    return glossary;
+}
+
+void Packer::AddFallbacks(const Phrase& phrase) {
+    const std::size_t start = tables_.size();
+    tables_.push_back(0);
+    for (std::size_t i = 1; i < phrase.size(); ++i) {
+        int matched = tables_.back();
+        while (matched > 0 && phrase[matched] != phrase[i]) matched = tables_[start + matched - 1];
+        tables_.push_back(phrase[matched] == phrase[i] ? matched + 1 : 0);
+    }
+}
+
+}  // namespace kbest::search

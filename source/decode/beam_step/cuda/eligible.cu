@@ -1,0 +1,45 @@
+// The kernel that writes a row's words as the rules leave them, a warp for each stretch.
+#include <kbest/launch.cuh>
+
+#include "core/math/integer.h"
+#include "decode/beam_step/cuda/words.cuh"
+
+namespace kbest::beam {
+namespace {
+
+constexpr int kSlots = 16;
+constexpr int kThreads = 128;
+constexpr unsigned kWordsPerBlock = kSlots * kThreads;
+
+template <class T>
+__global__ void __launch_bounds__(kThreads)
+    EligibleKernel(const __grid_constant__ Batch batch, unsigned blocksPerRow, float* rows) {
+    const Problem& problem = batch.problem;
+    const unsigned row = blockIdx.x / blocksPerRow;
+    const unsigned first = blockIdx.x % blocksPerRow * kWordsPerBlock + WarpId() * kSlots * kWarpSize;
+    AwaitEarlierKernels();
+    AdmitNextKernel();
+    if (first >= problem.vocabulary) return;
+
+    const WordReader<T, kSlots> reader(batch, row / problem.beams, row % problem.beams, first);
+    if (first == 0) reader.ReportBadWords();
+    const Words<kSlots> words = reader.Read();
+    float* const own = rows + (batch.firstSentence * problem.beams + row) * problem.vocabulary;
+#pragma unroll
+    for (int i = 0; i < kSlots; ++i) {
+        const unsigned word = first + i * kWarpSize + LaneId();
+        if (word < problem.vocabulary) own[word] = words.Eligible(i);
+    }
+}
+
+}  // namespace
+
+void LaunchEligible(const Batch& batch, float* rows, CUstream_st* stream) {
+    const auto blocksPerRow = math::CeilDiv<unsigned>(batch.problem.vocabulary, kWordsPerBlock);
+    const LaunchShape shape{std::int64_t{batch.sentences} * batch.problem.beams * blocksPerRow, kThreads};
+    DispatchDataType<FloatTypes>(batch.problem.logits.type, [&]<class T>(std::type_identity<T>) {
+        Launch<EligibleKernel<T>>("applying the rules for words", shape, stream, batch, blocksPerRow, rows);
+    });
+}
+
+}  // namespace kbest::beam

@@ -1,0 +1,4 @@
+#include "core/team.cuh"
+#include "decode/sample/penalties.h"
+
+KBEST_TEAM_KERNEL(kbest::sampling::Penalties);
