@@ -26,8 +26,8 @@ set_target_properties(kbest_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT
   LINK_DEPENDS "${exports}" INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS kbest_python LIBRARY DESTINATION kbest COMPONENT python EXCLUDE_FROM_ALL)
 
-file(MAKE_DIRECTORY "${package_dir}")
-file(GLOB files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/kbest" kbest/*.py kbest/py.typed)
+file(MAKE_DIRECTORY "${package_dir}/hf")
+file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/kbest" kbest/*.py kbest/py.typed)
 foreach(file IN LISTS files)
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/kbest/${file}" "${package_dir}/${file}" SYMBOLIC)
 endforeach()

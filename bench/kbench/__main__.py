@@ -1,6 +1,7 @@
-"""`run` checks and times operators, and `report` prints and draws the results of earlier runs."""
+"""`run` checks and times operators, `report` shows earlier runs, and `translations` times whole models."""
 
 import argparse
+import importlib.metadata
 import io
 import math
 import os
@@ -30,6 +31,7 @@ from .results import (
 )
 from .suites import CASES, DATA, HOST, SUITES, SWEEP, Choice, plan_jobs, shrink_for_cpu, sweep_cases
 from .supervisor import Limits, Measure, WorkerError, supervise
+from .translations import SCENARIOS
 
 _LINES_PRINTED = 15
 
@@ -47,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="kbench", description=__doc__)
-    commands = parser.add_subparsers(required=True, metavar="run|report")
+    commands = parser.add_subparsers(required=True, metavar="run|report|translations")
 
     run = commands.add_parser("run", help="check and time; write results.csv, summary.txt and charts")
     run.set_defaults(command=_run)
@@ -73,6 +75,15 @@ def _parser() -> argparse.ArgumentParser:
     )
     redraw.add_argument("--markdown", action="store_true", help="print the tables as Markdown")
     redraw.add_argument("--out", type=Path, help="a folder to draw the charts in")
+
+    whole = commands.add_parser("translations", help="time kbest.hf beside generate and CTranslate2")
+    whole.set_defaults(command=_translate)
+    whole.add_argument("--device", choices=("gpu", "cpu"), default="gpu")
+    whole.add_argument(
+        "--scenarios",
+        type=_names(SCENARIOS),
+        help=f"of {','.join(SCENARIOS)} (default: all but t5, or on the CPU t5)",
+    )
 
     for command in (run, redraw):
         command.add_argument("--fresh-only", action="store_true", help="ignore the cases' recorded times")
@@ -177,6 +188,23 @@ def _report(args: argparse.Namespace) -> int:
     if args.out:
         args.out.mkdir(parents=True, exist_ok=True)
         _draw(results, args)
+    return 0
+
+
+def _translate(args: argparse.Namespace) -> int:
+    from .timing import Cpu, Gpu
+    from .translations import scenarios
+
+    machine = Gpu() if args.device == "gpu" else Cpu(1)
+    print(f"{machine.description}, Transformers {importlib.metadata.version('transformers')}")
+    for name in args.scenarios or [one for one in SCENARIOS if (one == "t5") == (args.device == "cpu")]:
+        print(f"\n## {name}\n")
+        try:
+            for line in scenarios.run(name, machine.device):
+                print(line, flush=True)
+        except scenarios.WrongError as error:
+            print(f"kbench: {error}", file=sys.stderr)
+            return 1
     return 0
 
 

@@ -1,0 +1,12 @@
+"""Faster decoding for Hugging Face Transformers, with the same results.
+
+    model.generate(**inputs, num_beams=4, custom_generate=kbest.hf.generate)
+
+The logger "kbest.hf" says at level INFO which path each call took, and why.
+"""
+
+from kbest.hf._engine import release
+from kbest.hf._generate import generate
+from kbest.hf._glossary import Glossary
+
+__all__ = ["Glossary", "generate", "release"]
