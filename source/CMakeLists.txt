@@ -5,6 +5,22 @@ file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE
 set(launchers decode/beam_step/cuda/run.cpp topk/cuda/cuda_topk.cpp)
 list(REMOVE_ITEM sources niutensor/niutensor_adapter.cpp ${launchers})
 
+# nvcc spends seconds on the headers of even a tiny file. The files are dealt out in turn, so that those of one
+# folder, whose unnamed namespaces may hold the same names, land in different batches.
+if(KBEST_CUDA AND KBEST_UNITY_KERNELS)
+  set(files ${cuda_sources})
+  set(cuda_sources)
+  foreach(file IN LISTS files)
+    list(FIND files ${file} place)
+    math(EXPR batch "${place} % 8")
+    string(APPEND includes_${batch} "#include \"${file}\"\n")
+  endforeach()
+  foreach(batch RANGE 7)
+    file(CONFIGURE OUTPUT kernels_${batch}.cu CONTENT "${includes_${batch}}")
+    list(APPEND cuda_sources ${CMAKE_CURRENT_BINARY_DIR}/kernels_${batch}.cu)
+  endforeach()
+endif()
+
 kbest_add_layer(source BELOW tensor
   SOURCES ${sources} CUDA_SOURCES ${cuda_sources} ${launchers}
   LINK hwy::hwy hwy::hwy_contrib OpenMP::OpenMP_CXX)

@@ -96,15 +96,28 @@ bool detail::RunCublasWithBias(const Gemm& gemm, const void* bias, int devID, co
         const blas::Owned c = describe.Matrix(p.type, blas::kNoTranspose, p.m, p.n, gemm.c.pitch);
         const blas::Owned wishes = describe.Wishes(p, gemm.c.data, bias, bytes);
 
-        blas::FoundKernel kernel{};
-        int found = 0;
-        const int status = cublas.findKernel(handle, product.get(), a.get(), b.get(), c.get(), c.get(),
-                                             wishes.get(), 1, &kernel, &found);
-        if (status != 0 || found == 0) return false;
-        cublas.Check(cublas.multiply(handle, product.get(), p.Alpha(), p.a.data, a.get(), p.b.data, b.get(),
-                                     p.Beta(), gemm.c.data, c.get(), gemm.c.data, c.get(), &kernel, workspace,
-                                     bytes, stream.HandleFor(devID)),
-                     op, "the product");
+        // Returns cuBLASLt's status, or -1 if it has no kernel for `rows` rows.
+        const auto multiplyAsFor = [&](int rows) {
+            const blas::Owned likeA = describe.Matrix(p.type, p.transposeA, rows, gemm.k, p.a.pitch);
+            const blas::Owned likeC = describe.Matrix(p.type, blas::kNoTranspose, rows, p.n, gemm.c.pitch);
+            blas::FoundKernel kernel{};
+            int found = 0;
+            const int status = cublas.findKernel(handle, product.get(), likeA.get(), b.get(), likeC.get(),
+                                                 likeC.get(), wishes.get(), 1, &kernel, &found);
+            if (status != 0 || found == 0) return -1;
+            return cublas.multiply(handle, product.get(), p.Alpha(), p.a.data, a.get(), p.b.data, b.get(),
+                                   p.Beta(), gemm.c.data, c.get(), gemm.c.data, c.get(), &kernel, workspace,
+                                   bytes, stream.HandleFor(devID));
+        };
+        // It chooses kernels that are up to 12% faster for a size that is a multiple of 64, and they take the
+        // others too. One that does not is refused before it runs.
+        const std::int64_t rounded = (std::int64_t{p.m} + 63) / 64 * 64;
+        const bool mayRound =
+            p.m % 8 == 0 && rounded != p.m && rounded <= gemm.c.pitch && p.transposeA == blas::kTranspose;
+        if (mayRound && multiplyAsFor(static_cast<int>(rounded)) == 0) return true;
+        const int status = multiplyAsFor(p.m);
+        if (status == -1) return false;
+        cublas.Check(status, op, "the product");
         return true;
     });
 }

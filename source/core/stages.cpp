@@ -6,16 +6,13 @@
 #include <kbest/trace.h>
 
 #include <algorithm>
-#include <array>
-#include <cstring>
+#include <memory_resource>
 
 #include "core/arguments.h"
 #include "core/faults.h"
 
 namespace kbest::core {
 namespace {
-
-using PlanBlock = std::array<std::byte, 256>;
 
 XTensor TensorOf(const Table& table, int devID) {
     return WrapStrided(table.data, {table.outer, table.inner, table.length},
@@ -26,8 +23,15 @@ XTensor TensorOf(const Table& table, int devID) {
 
 // What a call keeps from one stage to the next.
 struct Stages::Memory {
-    SmallList<PlanBlock, 16> plans;
-    std::size_t plansRead = 0;
+    // Each plan follows the address of the next.
+    struct alignas(std::max_align_t) Link {
+        Link* next = nullptr;
+    };
+
+    alignas(Link) std::byte room[4096];  // enough for a usual call, which so allocates nothing
+    std::pmr::monotonic_buffer_resource plans{room, sizeof(room), std::pmr::new_delete_resource()};
+    Link first;
+    Link* lastPlan = &first;
     FaultSink sink;
     bool hasSink = false;
     detail::FaultWords hostFaults{};
@@ -55,6 +59,7 @@ void Stages::Run(const Arguments& arguments, const void* operation, void (*call)
     stages.stream_ = context.stream.HandleFor(arguments.DevID());
     stages.arrays_ = detail::ScratchLayout(scratch.Data());
     stages.isRunning_ = true;
+    memory.lastPlan = &memory.first;
     call(operation, stages);
     if (memory.hostFaults.fault != 0) throw DecodeFault(memory.hostFaults.fault);
 }
@@ -67,17 +72,12 @@ const FaultSink& Stages::Faults() {
     return memory_.sink;
 }
 
-void Stages::Remember(void* plan, std::size_t bytes) {
-    // In blocks, since a vector with its own allocator copies one element at a time.
-    for (std::size_t done = 0; done < bytes; done += sizeof(PlanBlock)) {
-        std::byte* const part = static_cast<std::byte*>(plan) + done;
-        const std::size_t size = std::min(sizeof(PlanBlock), bytes - done);
-        if (isRunning_) {
-            std::memcpy(part, (*memory_.plans)[memory_.plansRead++].data(), size);
-        } else {
-            std::memcpy(memory_.plans->emplace_back().data(), part, size);
-        }
-    }
+void* Stages::RoomForPlan(std::size_t bytes) {
+    using Link = Memory::Link;
+    Link*& last = memory_.lastPlan;
+    if (!isRunning_) last->next = new (memory_.plans.allocate(sizeof(Link) + bytes)) Link;
+    last = last->next;
+    return last + 1;
 }
 
 void* Stages::Borrow(std::size_t bytes) {

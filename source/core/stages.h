@@ -9,6 +9,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <new>
 #include <type_traits>
 
 #include "core/table.h"
@@ -38,13 +39,12 @@ public:
     // Where the call's bad data goes. While measuring, it leads nowhere.
     const FaultSink& Faults();
 
-    // Returns make(), which is called only while measuring.
+    // Returns make(), which is called only while measuring. The plan lasts as long as the call.
     template <class Make, class Plan = std::invoke_result_t<Make>>
-    Plan PlanOnce(const Make& make) {
-        static_assert(std::is_trivially_copyable_v<Plan>);
-        Plan plan = isRunning_ ? Plan{} : make();
-        Remember(&plan, sizeof(plan));
-        return plan;
+    const Plan& PlanOnce(const Make& make) {
+        static_assert(std::is_trivially_destructible_v<Plan> && alignof(Plan) <= alignof(std::max_align_t));
+        void* const room = RoomForPlan(sizeof(Plan));
+        return isRunning_ ? *std::launder(static_cast<const Plan*>(room)) : *new (room) Plan(make());
     }
 
     // Arrays in scratch, which last until the operation or the enclosing Briefly ends.
@@ -85,8 +85,8 @@ private:
 
     Stages(const Arguments& arguments, Memory& memory);
     static void Run(const Arguments& arguments, const void* operation, void (*call)(const void*, Stages&));
-    // Saves a plan while measuring, and restores it while running.
-    void Remember(void* plan, std::size_t bytes);
+    // New memory while measuring, and the same again while running.
+    void* RoomForPlan(std::size_t bytes);
 
     const Arguments& arguments_;
     Memory& memory_;

@@ -43,6 +43,35 @@ struct BlockTeam {
         return count;
     }
 
+    // As many neighbouring lanes share each i as leave the block one round.
+    template <class Term, class Action>
+    __device__ static void Sum(int n, Term term, Action action) {
+        int shift = 0;
+        while (shift < 5 && n <= static_cast<int>(blockDim.x >> (shift + 1))) ++shift;
+        const int lanes = 1 << shift;
+        const int lane = static_cast<int>(threadIdx.x) & (lanes - 1);
+        for (int first = 0; first < n; first += static_cast<int>(blockDim.x >> shift)) {
+            const int i = first + static_cast<int>(threadIdx.x >> shift);
+            decltype(term(0, 0)) sum = 0;
+#pragma unroll 8
+            for (int j = i < n ? lane : n; j < n; j += lanes) sum += term(i, j);
+            for (int distance = 1; distance < lanes; distance *= 2)
+                sum += __shfl_xor_sync(kFullWarp, sum, distance);
+            if (i < n && lane == 0) action(i, sum);
+        }
+    }
+
+    // One wait for all of them takes the place of one for each sector of the cache.
+    __device__ static void Warm(const int* numbers, int n) {
+        if (static_cast<int>(threadIdx.x) < n) KeepRead(numbers[threadIdx.x]);
+    }
+
+    template <class T>
+    __device__ static T* Near() {
+        __shared__ T near;
+        return &near;
+    }
+
     __device__ static void Sync() { __syncthreads(); }
     __device__ static bool IsLeader() { return threadIdx.x == 0; }
     __device__ static int Add(int* counter, int n) { return atomicAdd(counter, n); }
@@ -50,7 +79,7 @@ struct BlockTeam {
 };
 
 template <class Job>
-__global__ void __launch_bounds__(kMaxTeamThreads) TeamKernel(const __grid_constant__ Job job) {
+__global__ void __launch_bounds__(kMaxTeamThreads, 1) TeamKernel(const __grid_constant__ Job job) {
     WarmArgument(job);
     AwaitEarlierKernels();
     AdmitNextKernel();

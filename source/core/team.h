@@ -5,6 +5,9 @@
 //   ForEach(n, f)                calls f(i) once for each i in [0, n)
 //   ForEach(rows, columns, f)    likewise f(row, column)
 //   Enumerate(n, wanted, f)      calls f(i, rank) for each wanted i, ranked in order, and returns their count
+//   Sum(n, term, f)              calls f(i, the sum of term(i, j) over j in [0, n)) for each i, for integers
+//   Warm(numbers, n)             brings numbers near that will be read one by one
+//   Near<T>()                    gives a T in memory that only the team sees and that is quick, or null
 //   Sync()                       lets each thread see what the others wrote
 // IsLeader() holds for one of them. Any may call Add(counter, n), which is atomic even between teams and
 // returns the old count, and Lower(bound, n), which is atomic within the team.
@@ -40,6 +43,21 @@ struct HostTeam {
             if (wanted(i)) action(i, count++);
         }
         return count;
+    }
+
+    template <class Term, class Action>
+    static void Sum(int n, Term term, Action action) {
+        for (int i = 0; i < n; ++i) {
+            decltype(term(0, 0)) sum = 0;
+            for (int j = 0; j < n; ++j) sum += term(i, j);
+            action(i, sum);
+        }
+    }
+
+    static void Warm(const int* /*numbers*/, int /*n*/) {}
+    template <class T>
+    static T* Near() {
+        return nullptr;
     }
 
     static void Sync() {}

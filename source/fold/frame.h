@@ -34,7 +34,7 @@ void Run(const core::Call& call, Describe describe) {
     core::RunRows(call, [&](core::Stages& stages, const core::Rows& rows) {
         const auto problem = describe(rows);
         const auto onCpu = [&] {
-            const cpu::Plan plan = stages.PlanOnce([&] { return cpu::MakePlan(problem.input); });
+            const cpu::Plan& plan = stages.PlanOnce([&] { return cpu::MakePlan(problem.input); });
             void* const scratch = stages.Borrow(plan.scratchBytes);
             if (stages.IsRunning()) RunCpu(problem, plan, scratch);
         };

@@ -9,7 +9,7 @@ namespace kbest::sort {
 
 void SortRows(core::Stages& stages, Problem problem, SortAlgorithm algorithm, bool isInPlace) {
     // On the CPU, TopK with k = n is the only way.
-    const Plan plan = stages.PlanOnce([&]() -> Plan {
+    const Plan& plan = stages.PlanOnce([&]() -> Plan {
         return stages.Gpu() == nullptr ? MergePlan{} : PlanSort(problem.input, algorithm, *stages.Gpu());
     });
     if (const auto* block = std::get_if<BlockPlan>(&plan))

@@ -19,7 +19,7 @@ Plan MakePlan(const Problem& problem, TopKAlgorithm algorithm, const DeviceLimit
 void Select(core::Stages& stages, const Problem& problem, TopKAlgorithm algorithm,
             const DeviceLimits* limits) {
     const DeviceLimits* gpu = stages.Gpu() != nullptr && limits != nullptr ? limits : stages.Gpu();
-    const Plan plan = stages.PlanOnce([&] { return MakePlan(problem, algorithm, gpu); });
+    const Plan& plan = stages.PlanOnce([&] { return MakePlan(problem, algorithm, gpu); });
     void* const scratch = stages.Borrow(std::visit([](const auto& own) { return own.scratchBytes; }, plan));
     stages.Do([&] { RunCpu(problem, std::get<CpuPlan>(plan), scratch); },
               [&] { RunCuda(problem, std::get<CudaPlan>(plan), scratch, stages.GpuStream()); });

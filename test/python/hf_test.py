@@ -263,6 +263,7 @@ def test_no_change_gives_a_stale_answer(compare, device):
     changes = [
         lambda: None,
         lambda: layer.fc1.weight.data.mul_(-1),
+        lambda: layer.self_attn.v_proj.weight.data.mul_(-3),
         lambda: setattr(layer.fc2.weight, "data", layer.fc2.weight.data * 3),
         lambda: setattr(layer, "fc1", other.get_decoder().layers[1].fc1),
         lambda: model.final_logits_bias.normal_(),
@@ -348,6 +349,9 @@ def test_what_is_kept_is_bounded_and_freed_with_the_model(compare, device, monke
         compare(model, make_inputs(model, sentences, length), num_beams=2)
         engine = weakref.ref(engines._engines[model])
         assert len(engine()._graphs) <= 3 and len(engine()._searches) <= 2
+    graphs = list(engine()._graphs.values())
+    compare(model, make_inputs(model, 9, 70), num_beams=2)
+    assert list(engine()._graphs.values()) == graphs
     weight = weakref.ref(model.lm_head.weight)
     del model
     gc.collect()

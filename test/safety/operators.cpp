@@ -162,6 +162,24 @@ Outputs ServeThreeSteps(In in, On on) {
     return List(live, stable, cache, View(search.Scores()));
 }
 
+// All of a sentence's beams get its first row of logits, and keep their words in a cache.
+Outputs ReorderWideUnits(In in, std::int64_t beams, On on) {
+    const XTensor rows = SelectView(in.x, 1, 0);
+    const std::int64_t batch = in.shape.batch;
+    const XTensor logits = WrapStrided(rows.data, {batch, beams, in.shape.n},
+                                       {rows.strides[0], 0, rows.strides[1]}, rows.dataType, rows.devID);
+    BeamSearch search(batch, in.shape.n, in.x.devID, {.beams = beams, .maxLength = 4, .context = on});
+    XTensor cache = Filled(in, batch * beams * 3 * 8, 1, on);
+    cache.Reshape({batch * beams, 3, 8});
+    for (int step = 0; step < 3; ++step) {
+        search.Step(logits);
+        XTensor firsts = SelectView(SelectView(cache, 1, step), 1, 0);
+        CopyValues(ReshapeView(search.Words(), {batch * beams}), firsts, on);
+        search.ReorderCaches({&cache}, 1);
+    }
+    return List(cache);
+}
+
 // With fewer than 8 words, a GPU needs no BLAS.
 Outputs ProjectOnPicks(In in, std::int64_t words, On on) {
     const XTensor weight = TransposeView(in.picks, 0, 1);
@@ -241,6 +259,10 @@ const Operator kOperators[] = {
      }},
     {"BeamSearch", kLogitsOnly | kWaits, SearchThreeSteps},
     {"BeamSearch in a service", kVariant | kLogitsOnly | kWaits, ServeThreeSteps},
+    {"ReorderCaches", kVariant | kLogitsOnly | kWaits,
+     [](In in, On on) { return ReorderWideUnits(in, 3, on); }},
+    {"ReorderCaches of many beams", kVariant | kLogitsOnly | kWaits,
+     [](In in, On on) { return ReorderWideUnits(in, 9, on); }},
     {"Sample", kLogitsOnly,
      [](In in, On on) { return SampleWith(in, {.topK = in.shape.k, .topP = 0.9F, .context = on}); }},
     {"Sample of all words", kVariant | kLogitsOnly,

@@ -100,6 +100,7 @@ TEST_P(ReorderCachesTest, TakesAnyNumberOfBeams) {
         XTensor keys = MakeTensor({std::int64_t{sentences} * beams, 2, 12, 16}, X_FLOAT16, devID);
         XTensor values = MakeTensor({std::int64_t{sentences} * beams, 3, 11, 5}, X_INT8, devID);
         ExpectFollows(SearchOf(sentences, beams), devID, {&keys, &values}, 2, {beams % 3});
+        ExpectFollows(SearchOf(sentences, beams), devID, {&keys}, 2, {1});
     }
 }
 
@@ -127,6 +128,9 @@ TEST_P(ReorderCachesTest, TakesManyCachesAndLargeOnes) {
     std::vector<XTensor*> caches;
     for (XTensor& tensor : tensors) caches.push_back(&(tensor = MakeTensor({4, 9, 4}, X_FLOAT, devID)));
     ExpectFollows(SearchOf(1, 4), devID, caches, 1, {0});
+
+    XTensor ofMany = MakeTensor({1200, 9, 3}, X_INT, devID);
+    ExpectFollows(SearchOf(600, 2), devID, {&ofMany}, 1, {0});
 
     for (const int beams : {4, 6}) {
         XTensor large = MakeTensor({std::int64_t{2} * beams, 8, 209, 64}, X_BFLOAT16, devID);

@@ -1,13 +1,15 @@
 """Each translates a batch with 4 beams, to exactly so many tokens."""
 
+import functools
 import importlib
 import tempfile
 from collections.abc import Callable
 from types import SimpleNamespace
+from typing import Any
 from unittest import mock
 
 import torch
-from transformers import PreTrainedModel
+from transformers import DynamicCache, EncoderDecoderCache, PreTrainedModel, StaticCache
 
 from .models import Inputs
 
@@ -31,27 +33,38 @@ def in_kbest(model: PreTrainedModel) -> Translate:
 
 
 def layers_alone(model: PreTrainedModel) -> Translate:
-    """The encoder, and the decoder's layers as kbest.hf runs them: no projection, search or reordering."""
-    engines, decoders, requests = (
-        importlib.import_module(f"kbest.hf._{name}") for name in ("engine", "decoder", "request")
-    )
-    engine = engines.Engine(model, [])
-    engine.twin.model.get_output_embeddings().forward = lambda hidden: hidden.new_zeros(1, 1, 1)
+    """A Marian model's encoder, and a graph of its unchanged decoder for each step: no head or search."""
+
+    @functools.cache
+    def capture(
+        sentences: int, source_length: int, length: int
+    ) -> tuple[torch.cuda.CUDAGraph, tuple[Any, ...]]:
+        def zeros(*sizes: int) -> torch.Tensor:
+            return torch.zeros(sentences * BEAMS, *sizes, dtype=model.dtype, device=model.device)
+
+        own = StaticCache(model.config, max_cache_len=length)
+        # Ready-made masks skip the mask code, which waits for the GPU.
+        inputs = (
+            zeros(1).long(),
+            zeros(1, 1, length),
+            zeros(source_length, model.config.d_model),
+            zeros(1, 1, source_length),
+        )
+        arguments = (*inputs, EncoderDecoderCache(own, DynamicCache()))
+        model.get_decoder()(*arguments, use_cache=True)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            model.get_decoder()(*arguments, use_cache=True)
+        return graph, arguments
 
     def translate(inputs: Inputs, length: int) -> object:
-        prompts, mask = inputs["input_ids"], inputs["attention_mask"]
         with torch.inference_mode():
-            if model.config.is_encoder_decoder:
-                encoded = model.get_encoder()(**inputs).last_hidden_state
-                request = requests.Request(BEAMS, length, prompts[:, :1], None, None, encoded, mask)
-            else:
-                request = requests.Request(BEAMS, length, prompts, mask, mask.cumsum(1) - 1, None, None)
-            decoder = decoders.Decoder(engine, model, request)
-            tokens = engine.buffer("tokens", (decoder.sentences * BEAMS,), torch.int64).fill_(4)
+            graph, arguments = capture(*inputs["input_ids"].shape, length)
+            arguments[-1].self_attention_cache.reset()
+            encoded = model.get_encoder()(**inputs).last_hidden_state
             for _ in range(length):
-                decoder.prepare()
-                engine.run((None, decoder.shape), lambda: decoder.step(tokens))
-            return tokens.cpu()
+                graph.replay()
+            return encoded[0, 0, 0].item()
 
     return translate
 

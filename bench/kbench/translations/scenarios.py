@@ -62,7 +62,8 @@ def _batches(name: str, device: torch.device) -> Iterator[str]:
     sizes, length = BATCHES[name]
     _check(model, length)
     contenders: dict[str, Translate] = {"kbest": in_kbest(model), "generate": in_transformers(model)}
-    contenders["layers alone"] = layers_alone(model)
+    if name == "marian" and device.type == "cuda":
+        contenders["layers alone"] = layers_alone(model)
     if name == "marian":
         try:
             contenders["CTranslate2"] = in_ctranslate2(model)

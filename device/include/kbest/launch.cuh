@@ -28,6 +28,11 @@ __device__ inline void AdmitNextKernel() {
 #endif
 }
 
+// A harmless use of a value that no compiler can drop, for a read that only fills a cache.
+__device__ inline void KeepRead(unsigned value) {
+    if (value == 0x9E3779B9) __nanosleep(0);
+}
+
 // Reads each cache line of a kernel's argument. Called before the wait, it takes the misses while the earlier
 // kernel still runs, instead of one by one along a short kernel's chain of dependent steps.
 template <class Argument>
@@ -37,7 +42,7 @@ __device__ void WarmArgument(const Argument& argument) {
 #pragma unroll
     for (int i = 0; i < sizeof(Argument) / sizeof(unsigned); i += kLineWords)
         mixed += reinterpret_cast<const unsigned*>(&argument)[i];
-    if (mixed == 0x9E3779B9) __nanosleep(0);  // harmless, but a use that no compiler can drop
+    KeepRead(mixed);
 }
 
 struct LaunchShape {

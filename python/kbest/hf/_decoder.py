@@ -22,12 +22,12 @@ def rounded(size: int) -> int:
 
 
 class _Layer(DynamicLayer):  # type: ignore[misc]
-    """One layer's keys and values, each [rows, heads, room, width]. `length` of the positions are in use."""
+    """One layer's keys and values, as [2, rows, heads, room, width]. `length` of the positions are in use."""
 
-    def __init__(self, keys: torch.Tensor, values: torch.Tensor, length: torch.Tensor | int) -> None:
+    def __init__(self, pair: torch.Tensor, length: torch.Tensor | int) -> None:
         super().__init__()
-        self.keys, self.values, self.is_initialized = keys, values, True
-        self._length = length
+        (self.keys, self.values), self.is_initialized = pair.unbind(), True
+        self._pair, self._length = pair, length
 
     def get_seq_length(self) -> torch.Tensor | int:
         return self._length
@@ -37,17 +37,25 @@ class _Layer(DynamicLayer):  # type: ignore[misc]
     ) -> tuple[torch.Tensor, torch.Tensor]:
         if isinstance(self._length, int):
             self.keys[:, :, -1:], self.values[:, :, -1:] = keys, values
+        elif (pair := _as_one(keys, values)) is not None:
+            self._pair.index_copy_(3, self._length.view(1), pair)
         else:
             self.keys.index_copy_(2, self._length.view(1), keys)
             self.values.index_copy_(2, self._length.view(1), values)
         return self.keys, self.values
 
 
+def _as_one(keys: torch.Tensor, values: torch.Tensor) -> torch.Tensor | None:
+    """Both stacked with no copy, if they are parts of one product."""
+    gap = values.storage_offset() - keys.storage_offset()
+    is_shared = keys.untyped_storage().data_ptr() == values.untyped_storage().data_ptr()
+    if not is_shared or gap <= 0 or keys.stride() != values.stride():
+        return None
+    return keys.as_strided((2, *keys.shape), (gap, *keys.stride()))
+
+
 def _cache_of(pairs: torch.Tensor, length: torch.Tensor | int) -> Cache:
-    parts = pairs.unbind()
-    return Cache(
-        layers=[_Layer(keys, values, length) for keys, values in zip(parts[::2], parts[1::2], strict=True)]
-    )
+    return Cache(layers=[_Layer(pair, length) for pair in pairs.split(2)])
 
 
 class Decoder:
@@ -66,6 +74,8 @@ class Decoder:
         self._source_mask: torch.Tensor | None = None
         self._positions: torch.Tensor | None = None
 
+        if self._twin.attention_inputs is not None:
+            self._twin.attention_inputs.refresh()
         self._allocate(self._round(self.start + min(request.steps, _FIRST_STEPS)))
         self._device_length = engine.buffer("length", (), torch.int64).fill_(self.start)
         if request.positions is not None:

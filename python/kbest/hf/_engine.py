@@ -9,15 +9,18 @@ import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
+from typing import Any
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.overrides import TorchFunctionMode
 from transformers import PreTrainedModel
 
 import kbest
 from kbest.hf import _private
+from kbest.hf._projections import uses_tf32
 from kbest.hf._request import NoFastPathError
-from kbest.hf._twin import Twin, uses_tf32
+from kbest.hf._twin import Twin
 
 log = logging.getLogger("kbest.hf")
 
@@ -26,12 +29,40 @@ MOST_SEARCHES = 32
 _MOST_SPARE_BYTES = 1 << 28
 
 
+class _RefusesWaits(TorchFunctionMode):  # type: ignore[misc]
+    """Stops a step before it asks for the GPU's numbers. CUDA's own refusal would leave PyTorch unusable."""
+
+    _WAITS = frozenset(
+        (
+            "__bool__",
+            "__float__",
+            "__index__",
+            "__int__",
+            "cpu",
+            "equal",
+            "item",
+            "masked_select",
+            "nonzero",
+            "tolist",
+            "unique",
+        )
+    )
+
+    def __torch_function__(
+        self, function: Callable[..., Any], _types: object, arguments: Any = (), keywords: Any = None
+    ) -> Any:
+        name = getattr(function, "__name__", "")
+        if name in self._WAITS and getattr(arguments[0], "is_cuda", False):
+            raise RuntimeError(f"the model waits for the GPU in {name}")
+        return function(*arguments, **keywords or {})
+
+
 class Engine:
     """All shapes lie in the same few buffers, so memory follows the largest batch and not their number."""
 
-    def __init__(self, model: PreTrainedModel, fingerprint: list[object]) -> None:
-        self.fingerprint = fingerprint
+    def __init__(self, model: PreTrainedModel) -> None:
         self.twin = Twin(model)
+        self.snapshot = _private.Snapshot(model)
         self.why_no_graph = self.twin.why_no_graph
         # Whether shapes are rounded, and memory is kept, so that graphs can be used again.
         self.is_static = self.why_no_graph is None
@@ -40,7 +71,7 @@ class Engine:
         self._buffers: dict[str, torch.Tensor] = {}
         self._searches: OrderedDict[Hashable, kbest.BeamSearch] = OrderedDict()
         self._graphs: OrderedDict[tuple[Hashable, ...], torch.cuda.CUDAGraph] = OrderedDict()
-        self._is_warm = False
+        self._is_warm = self._has_captured = False
 
     def buffer(self, name: str, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
         """Uninitialised memory, which the next buffer of this name may overlap."""
@@ -91,7 +122,9 @@ class Engine:
             with self._on_side_stream(), _without_collection():
                 graph.capture_begin(pool, capture_error_mode="thread_local")
                 try:
-                    step()
+                    # The watch slows a capture down, and a model that has passed it once will again.
+                    with contextlib.nullcontext() if self._has_captured else _RefusesWaits():
+                        step()
                 finally:
                     graph.capture_end()
         except torch.OutOfMemoryError:
@@ -100,7 +133,7 @@ class Engine:
             self.why_no_graph = f"the capture failed: {str(error.__context__ or error).splitlines()[0]}"
             log.info("no graph from now on, since %s", self.why_no_graph)
             return False
-        self._graphs[key] = graph
+        self._graphs[key], self._has_captured = graph, True
         if len(self._graphs) > MOST_GRAPHS:
             self._graphs.popitem(last=False)
         log.debug("captured a graph, and holds %d", len(self._graphs))
@@ -149,12 +182,14 @@ _engines: weakref.WeakKeyDictionary[PreTrainedModel, Engine] = weakref.WeakKeyDi
 @contextlib.contextmanager
 def engine_of(model: PreTrainedModel) -> Iterator[Engine]:
     """Threads take turns at one whose memory they share."""
-    fingerprint = _private.fingerprint(model)
     engine = _engines.get(model)
-    if engine is None or engine.fingerprint != fingerprint:
+    if engine is None or not engine.snapshot.is_current():
         del engine
         release(model)
-        engine = _engines[model] = Engine(model, fingerprint)
+        engine = Engine(model)
+        # A hook may refer to the model, which its engine would then keep alive.
+        if not any(map(_private.has_hooks, model.modules())):
+            _engines[model] = engine
     if not engine.is_static:
         yield engine
         return

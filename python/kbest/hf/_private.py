@@ -2,8 +2,10 @@
 
 import copy
 import inspect
+import itertools
+import operator
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -86,26 +88,25 @@ def _on_original(hook: Callable[..., Any], module: torch.nn.Module) -> Callable[
     return lambda _twin, *arguments: hook(original(), *arguments)
 
 
-def fingerprint(model: PreTrainedModel) -> list[object]:
-    """It differs after any change that a twin or a graph would miss. They do see weights written in place."""
-    marks: list[object] = []
-    for value in _settings(model):
-        kind = type(value)
-        if kind in (bool, int, float, str):
-            marks.append(value)
-        elif isinstance(value, torch.Tensor):
-            marks += value.data_ptr(), value.dtype, value.shape, value.stride()
-        elif value is not None:
-            marks += id(value), kind
-    return marks
+class Snapshot:
+    """Tells of any change to a model that a twin or a graph would miss. They see weights written in place."""
 
+    def __init__(self, model: PreTrainedModel) -> None:
+        # The modules' attributes, and their tables of weights, children and hooks.
+        own = [vars(model.config), *map(vars, model.modules())]
+        self._tables = own + [value for table in own for value in table.values() if isinstance(value, dict)]
+        self._tables += [getattr(torch.nn.modules.module, f"_global{name}") for name in _HOOKS]
+        self._values = self._read_values()
+        self._tensors = [value for value in self._values if isinstance(value, torch.Tensor)]
+        self._places = self._read_places()
 
-def _settings(model: PreTrainedModel) -> Iterator[object]:
-    """Each module's attributes, and what its tables of weights, children and hooks hold."""
-    yield from vars(model.config).values()
-    for module in model.modules():
-        for value in vars(module).values():
-            if isinstance(value, dict):
-                yield from value.values()
-            elif not isinstance(value, set):
-                yield value
+    def is_current(self) -> bool:
+        values = self._read_values()
+        is_same = len(values) == len(self._values) and all(map(operator.is_, values, self._values))
+        return is_same and self._read_places() == self._places
+
+    def _read_values(self) -> list[object]:
+        return list(itertools.chain.from_iterable(map(dict.values, self._tables)))
+
+    def _read_places(self) -> list[object]:
+        return [(tensor.data_ptr(), tensor.dtype, tensor.stride()) for tensor in self._tensors]

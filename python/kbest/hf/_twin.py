@@ -5,7 +5,7 @@ keys and values of its source.
 """
 
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import torch
 from torch.nn import functional
@@ -13,6 +13,7 @@ from transformers import AttentionInterface, PreTrainedModel
 
 import kbest
 from kbest.hf import _private
+from kbest.hf._projections import JoinedAttentionInputs, replace_head
 from kbest.hf._request import NoFastPathError
 
 # Those whose every layer attends to all earlier tokens, through Transformers' attention interface.
@@ -67,25 +68,6 @@ def _attend(
 AttentionInterface.register("kbest", _attend)
 
 
-class _AlreadyAdded:
-    """Stands for a bias that the projection has added."""
-
-    def to(self, _device: object) -> Self:
-        return self
-
-    def __radd__(self, logits: torch.Tensor) -> torch.Tensor:
-        return logits
-
-
-def _project(weight: torch.Tensor, bias: torch.Tensor | None, hidden: torch.Tensor) -> torch.Tensor:
-    return kbest.project(hidden[:, 0], weight, bias, allow_tf32=uses_tf32()).unsqueeze(1)
-
-
-def uses_tf32() -> bool:
-    matmul = torch.backends.cuda.matmul
-    return bool(matmul.fp32_precision == "tf32" if hasattr(matmul, "fp32_precision") else matmul.allow_tf32)
-
-
 def _look_up_positions(
     table: Any, input_ids: torch.Tensor, _embeddings: object, length: torch.Tensor
 ) -> torch.Tensor:
@@ -125,27 +107,11 @@ class Twin:
             )
 
         if self.device.type == "cuda":
-            self._replace_projection(model.get_output_embeddings())
+            replace_head(self.model, model.get_output_embeddings())
+        self.attention_inputs = JoinedAttentionInputs(self.model) if self.why_no_graph is None else None
         if config.model_type == "m2m_100":
             original = model.get_decoder().embed_positions
             self.model.get_decoder().embed_positions.forward = partial(_look_up_positions, original)
-
-    def _replace_projection(self, head: torch.nn.Linear) -> None:
-        if (
-            type(head) is not torch.nn.Linear
-            or type(head.weight) is not torch.nn.Parameter
-            or _private.has_hooks(head)
-        ):
-            return
-        bias = head.bias
-        if (
-            bias is None
-            and (added := getattr(self.model, "final_logits_bias", None)) is not None
-            and added.dtype == head.weight.dtype
-        ):
-            bias = added[0]
-            vars(self.model)["final_logits_bias"] = _AlreadyAdded()
-        self.model.get_output_embeddings().forward = partial(_project, head.weight, bias)
 
 
 def _check(model: PreTrainedModel) -> None:

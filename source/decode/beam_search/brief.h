@@ -3,6 +3,8 @@
 
 #include <kbest/host_device.h>
 
+#include <cstdint>
+
 #include "decode/beam_step/problem.h"
 
 namespace kbest::search {
@@ -27,10 +29,21 @@ struct alignas(16) Contender {
     float logProb;
     int parent;
     int word;
-    int progress;  // towards holding every term
+    int progress;  // towards holding every term; -1 for one that is dead, or that repeats another
 };
 
-// A sentence's required phrases, and the memory in which its steps work on them.
+// Where a step deals a sentence's beams. Each array has room for BeamStep's candidates and all the probes.
+struct DealingRoom {
+    Contender* gathered = nullptr;
+    std::uint64_t* keys = nullptr;  // of those gathered: greater is better
+    Contender* sorted = nullptr;
+    int* turns = nullptr;
+    int* roles = nullptr;
+    int* leastLag = nullptr;  // one number: minus the greatest progress
+};
+
+// A sentence's required phrases, and the memory in which its steps work on them. The tables follow one
+// another from termStarts on.
 struct Glossary {
     Phrases phrases;                  // the alternatives of all terms
     const int* termStarts = nullptr;  // [terms + 1], among the phrases
@@ -38,15 +51,11 @@ struct Glossary {
     // Beside each word of a phrase: the longest start of the phrase that also ends there, other than the
     // whole.
     const int* fallbacks = nullptr;
+    int tableLength = 0;  // of all those
 
     int* matched = nullptr;         // [2, beams, phrases], for lengths that are even and odd
     beam::Probe* probes = nullptr;  // [beams, 1 + phrases]
-    // Each has room for BeamStep's candidates and all the probes.
-    Contender* gathered = nullptr;
-    Contender* sorted = nullptr;
-    int* turns = nullptr;
-    int* roles = nullptr;
-    int* sortedCount = nullptr;
+    DealingRoom room;
 };
 
 // All that a plain step reads of a brief.

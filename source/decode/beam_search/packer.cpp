@@ -82,6 +82,7 @@ WordSpan Packer::AddBannedWords(const BeamSearchSentence& sentence) {
 Glossary Packer::AddTerms(const std::vector<Term>& terms) {
     Glossary glossary;
     std::vector<const Phrase*> phrases;
+    const std::size_t first = tables_.size();
     glossary.termStarts = Next();
     tables_.push_back(0);
     for (const Term& term : terms) {
@@ -94,16 +95,18 @@ Glossary Packer::AddTerms(const std::vector<Term>& terms) {
     glossary.phrases = AddPhrases(phrases);
     glossary.fallbacks = Next();
     for (const Phrase* phrase : phrases) AddFallbacks(*phrase);
+    glossary.tableLength = static_cast<int>(tables_.size() - first);
 
     const std::int64_t probes = state_.beams * (1 + std::ssize(phrases));
     const std::int64_t contenders = state_.candidates + probes;
     glossary.matched = work_.Take<int>(2 * std::ssize(phrases) * state_.beams);
     glossary.probes = work_.Take<beam::Probe>(probes);
-    glossary.gathered = work_.Take<Contender>(contenders);
-    glossary.sorted = work_.Take<Contender>(contenders);
-    glossary.turns = work_.Take<int>(contenders);
-    glossary.roles = work_.Take<int>(contenders);
-    glossary.sortedCount = work_.Take<int>(1);
+    glossary.room.gathered = work_.Take<Contender>(contenders);
+    glossary.room.keys = work_.Take<std::uint64_t>(contenders);
+    glossary.room.sorted = work_.Take<Contender>(contenders);
+    glossary.room.turns = work_.Take<int>(contenders);
+    glossary.room.roles = work_.Take<int>(contenders);
+    glossary.room.leastLag = work_.Take<int>(1);
     return glossary;
 }
 

@@ -27,7 +27,10 @@ void AddRulesOf(const Setup& setup, const BeamSearchSentence& sentence, OwnRules
 std::int64_t WorkOf(const State& state, const Brief& brief) {
     const std::int64_t sequences = state.bannedSequences.count + brief.bannedSequences.count;
     const std::int64_t probes = brief.limits.terms > 0 ? 1 + brief.glossary.phrases.count : 0;
-    return state.beams * std::max(sequences, probes) + (probes > 0 ? state.candidates : 0);
+    // Dealing compares each contender with all the others, which several threads can share.
+    constexpr std::int64_t kThreadsPerContender = 4;
+    const std::int64_t contenders = probes > 0 ? state.beams * probes + state.candidates : 0;
+    return std::max(state.beams * sequences, kThreadsPerContender * contenders);
 }
 
 // The threads that starting a sentence keeps busy.

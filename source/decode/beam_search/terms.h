@@ -25,6 +25,12 @@ public:
     KBEST_HOST_DEVICE explicit Terms(const Sentence& sentence)
         : Sentence(sentence), glossary_(brief.glossary) {}
 
+    // Before calls of ProgressWith for beams of this length.
+    KBEST_HOST_DEVICE void Warm(int length) const {
+        Team::Warm(glossary_.termStarts, glossary_.tableLength);
+        Team::Warm(Matched(length, 0), s.beams * glossary_.phrases.count);
+    }
+
     // That of `beam`, which has `length` words, if it takes one more. With kNoWord it tells only whether the
     // beam is complete as it is. Of the unfinished phrases only the best counts, as one word extends just
     // one.

@@ -19,7 +19,7 @@ struct Dots {
 
 // For 32- and 16-bit floats.
 void RunCpu(core::Stages& stages, const Dots& dots);
-// For 32- and 16-bit floats, with no shortlist.
+// For 32- and 16-bit floats, with no shortlist and at most 8 logits a row.
 void RunCuda(const Dots& dots, CUstream_st* stream);
 
 }  // namespace kbest::project

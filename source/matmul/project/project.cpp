@@ -112,8 +112,11 @@ void Compute(Stages& stages, Dots dots, bool allowTF32) {
         if (dots.bias.IsPresent()) dots.bias = Pick(stages, dots.bias, shortlist);
     }
     const std::int64_t n = dots.logits.length;
-    dots.first = stages.Gpu() != nullptr && hasDots ? n - n % kGpuWordMultiple : n;
-    // The short kernel goes first, where it overlaps the set-up of the long one.
+    // Only the kernels that use tensor cores mind an odd size.
+    const bool mindsSize = stages.Gpu() != nullptr && hasDots && (dots.hidden.type != X_FLOAT || allowTF32);
+    dots.first = mindsSize || (stages.Gpu() != nullptr && hasDots && n < kGpuWordMultiple)
+                     ? n - n % kGpuWordMultiple
+                     : n;
     if (dots.first < n) stages.Do([] {}, [&] { RunCuda(dots, stages.GpuStream()); });
     if (dots.first > 0) MultiplyByBlas(stages, dots, dots.first, allowTF32);
 }

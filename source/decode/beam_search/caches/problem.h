@@ -71,8 +71,8 @@ struct Moves {
     }
 };
 
-// A GPU's thread holds four beams' units, and a block all beams'.
-inline constexpr int kMostBeamsReorderedOnGpu = 4096;
+// A GPU's thread holds up to eight beams' units, and a block all beams'.
+inline constexpr int kMostBeamsReorderedOnGpu = 2048;
 
 // No cache is empty.
 void ReorderOnCpu(core::Stages& stages, const Moves& moves, std::span<const Cache> caches);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "decode/beam_step/cuda/block_chooser.cuh"
+#include "decode/beam_step/cuda/probes.cuh"
 #include "select/cuda/sizes.h"
 
 namespace kbest::beam {
@@ -28,6 +29,16 @@ struct Sentence {
 // A ruled-out word loses to every word before it. Without this test, masked rows would flood the chooser.
 __device__ bool CanWin(const Problem& problem, float x, unsigned word) {
     return x != -kInfinity || word < min(problem.k, problem.vocabulary);
+}
+
+// The last warp fetches what a WordReader asks for first, one wait after another, while the beams are scored.
+__device__ void WarmRules(const Batch& batch) {
+    const Problem& problem = batch.problem;
+    const int beam = static_cast<int>(blockDim.x - 1 - threadIdx.x);
+    if (!batch.hasWordRules || beam >= min(problem.beams, kWarpSize)) return;
+    const std::int64_t sentence = batch.firstSentence + blockIdx.x;
+    if (problem.forced.IsPresent()) KeepRead(problem.forced(sentence).Get());
+    KeepRead(problem.PlaceOf(sentence) + problem.IsFinished(sentence, beam));
 }
 
 __device__ void ScoreBeams(const Batch& batch, BeamScorer* scorers) {
@@ -162,8 +173,10 @@ __device__ unsigned ChooseAmong(const Sentence& sentence, unsigned first, unsign
     });
 }
 
-template <class T>
-__global__ void __launch_bounds__(1024) ChooseKernel(const __grid_constant__ Batch batch) {
+// Blocks from `choosers` on score the probes, which so take no time of their own. They need more registers
+// than there are, so a call with no probes has a kernel without them.
+template <class T, bool kHasProbes>
+__global__ void __launch_bounds__(1024) ChooseKernel(const __grid_constant__ Batch batch, unsigned choosers) {
     __shared__ Shared shared;
     extern __shared__ BeamScorer scorers[];
     const Problem& problem = batch.problem;
@@ -172,7 +185,11 @@ __global__ void __launch_bounds__(1024) ChooseKernel(const __grid_constant__ Bat
     WarmArgument(batch);
     AwaitEarlierKernels();
     AdmitNextKernel();
+    if constexpr (kHasProbes) {
+        if (blockIdx.x >= choosers) return probing::ScoreProbes<T>(batch, blockIdx.x - choosers);
+    }
 
+    WarmRules(batch);
     ScoreBeams(batch, scorers);
     const unsigned chunks = ChooseAmong<Chunk>(
         sentence, threadIdx.x, blockDim.x, problem.beams * batch.chunksPerRow, false, shared.chunks, chooser);
@@ -188,23 +205,34 @@ __global__ void __launch_bounds__(1024) ChooseKernel(const __grid_constant__ Bat
     }
 }
 
+void LaunchBlocks(const Batch& batch, const LaunchShape& shape, unsigned choosers, CUstream_st* stream) {
+    DispatchDataType<FloatTypes>(batch.problem.logits.type, [&]<class T>(std::type_identity<T>) {
+        if (batch.problem.probes == nullptr)
+            return Launch<ChooseKernel<T, false>>("BeamStep: choose", shape, stream, batch, choosers);
+        Launch<ChooseKernel<T, true>>("BeamStep: choose and probe", shape, stream, batch, choosers);
+    });
+}
+
 }  // namespace
 
 void LaunchChoose(const Batch& batch, int multiprocessors, CUstream_st* stream) {
+    const bool hasProbes = batch.problem.probes != nullptr;
+    const std::int64_t blocks = std::int64_t{batch.sentences} * (hasProbes ? 2 : 1);
     const int k = batch.problem.k;
     // A thread for each chunk and a warp for each slice, as far as that leaves every sentence running at
     // once.
-    const auto rounds = CeilDiv<std::int64_t>(batch.sentences, multiprocessors);
+    const auto rounds = CeilDiv<std::int64_t>(blocks, multiprocessors);
     const int most = rounds == 1 ? 1024 : rounds == 2 ? 512 : BlockChooser::kLeastThreads;
     const auto chunkWarps =
         static_cast<int>(CeilDiv<unsigned>(batch.problem.beams * batch.chunksPerRow, kWarpSize));
     const int threads =
-        std::clamp(std::max(2 * k, chunkWarps) * kWarpSize, BlockChooser::kLeastThreads, most);
-    DispatchDataType<FloatTypes>(batch.problem.logits.type, [&]<class T>(std::type_identity<T>) {
-        Launch<ChooseKernel<T>>("BeamStep: choose",
-                                {batch.sentences, threads, batch.problem.beams * sizeof(BeamScorer)}, stream,
-                                batch);
-    });
+        hasProbes ? most
+                  : std::clamp(std::max(2 * k, chunkWarps) * kWarpSize, BlockChooser::kLeastThreads, most);
+    LaunchBlocks(batch, {blocks, threads, batch.problem.beams * sizeof(BeamScorer)}, batch.sentences, stream);
+}
+
+void LaunchProbes(const Batch& batch, CUstream_st* stream) {
+    LaunchBlocks(batch, {batch.sentences, 1024}, 0, stream);
 }
 
 }  // namespace kbest::beam

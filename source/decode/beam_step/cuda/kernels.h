@@ -47,9 +47,10 @@ void LaunchMasks(const MaskJob& job, CUstream_st* stream);
 // The one read of the logits.
 void LaunchSummarise(const Batch& batch, CUstream_st* stream);
 
-// Writes the results from the summaries and the few chunks that can hold a winner.
+// Writes the results from the summaries and the few chunks that can hold a winner, and scores any probes.
 void LaunchChoose(const Batch& batch, int multiprocessors, CUstream_st* stream);
 
+// The probes alone.
 void LaunchProbes(const Batch& batch, CUstream_st* stream);
 
 // For WriteEligible. It needs no summaries.

@@ -98,9 +98,12 @@ void RunCuda(Stages& stages, Problem problem) {
         batch.summaries =
             stages.NewArray<ChunkSummary>(std::int64_t{batch.sentences} * problem.beams * batch.chunksPerRow);
         if (stages.IsRunning()) LaunchSummarise(batch, stages.GpuStream());
+        if (OneBlockChooses(problem)) {
+            if (stages.IsRunning()) LaunchChoose(batch, stages.Gpu()->multiprocessors, stages.GpuStream());
+            return;
+        }
         if (stages.IsRunning() && problem.probes != nullptr) LaunchProbes(batch, stages.GpuStream());
-        if (!OneBlockChooses(problem)) return ChooseByTopK(stages, batch);
-        if (stages.IsRunning()) LaunchChoose(batch, stages.Gpu()->multiprocessors, stages.GpuStream());
+        ChooseByTopK(stages, batch);
     });
 }
 

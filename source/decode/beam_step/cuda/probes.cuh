@@ -1,12 +1,9 @@
-// The kernel that scores a beam's probes: a block for each beam, and a warp for each probe.
-#include <kbest/launch.cuh>
+// Scores a sentence's probes, in one block. A warp takes a beam's best word, or a share of its other probes.
+#pragma once
 
 #include "decode/beam_step/cuda/scoring.cuh"
 
-namespace kbest::beam {
-namespace {
-
-constexpr int kThreads = 256;
+namespace kbest::beam::probing {
 
 struct Beam {
     const Batch& batch;
@@ -16,7 +13,7 @@ struct Beam {
 };
 
 // The chunk that holds the beam's best word. Of equals, the first.
-__device__ unsigned BestChunk(const Beam& beam) {
+__device__ inline unsigned BestChunk(const Beam& beam) {
     const ChunkSummary* const summaries = SummariesOf(beam.batch, beam.sentence, beam.number);
     Candidate best = Candidate::WorstWith(0);
 #pragma unroll 4
@@ -33,17 +30,20 @@ __device__ unsigned BestChunk(const Beam& beam) {
 
 template <class T>
 __device__ void FindBestWord(const Beam& beam, Probe& probe) {
-    constexpr int kSlots = kChunkWords / kWarpSize;
+    constexpr int kSlots = kChunkWords / 2 / kWarpSize;  // half a chunk, for lack of registers
     const unsigned chunk = BestChunk(beam);
     const ChunkBest best = ChunkBest::Of(beam.batch.problem, beam.scorer,
                                          SummariesOf(beam.batch, beam.sentence, beam.number)[chunk]);
     const unsigned first = chunk * kChunkWords;
-    const auto words = WordReader<T, kSlots>(beam.batch, beam.sentence, beam.number, first).Read();
     unsigned place = kChunkWords - 1;
+#pragma unroll 1
+    for (unsigned half = 0; half < kChunkWords; half += kChunkWords / 2) {
+        const auto words = WordReader<T, kSlots>(beam.batch, beam.sentence, beam.number, first + half).Read();
 #pragma unroll
-    for (int i = kSlots - 1; i >= 0; --i) {
-        if (words.Eligible(i) == best.x && words.IsPenalised(i) == best.isPenalised)
-            place = i * kWarpSize + LaneId();
+        for (int i = 0; i < kSlots; ++i) {
+            if (words.Eligible(i) == best.x && words.IsPenalised(i) == best.isPenalised)
+                place = min(place, half + i * kWarpSize + LaneId());
+        }
     }
     place = ~WarpReduce(~place, MaxOp{});
     if (LaneId() == 0)
@@ -64,31 +64,21 @@ __device__ void ScoreWord(const Beam& beam, Probe& probe, int word) {
 }
 
 template <class T>
-__global__ void __launch_bounds__(kThreads) ProbesKernel(const __grid_constant__ Batch batch) {
-    const Problem& problem = batch.problem;
-    const unsigned sentence = blockIdx.x / problem.beams;
-    const unsigned number = blockIdx.x % problem.beams;
-    WarmArgument(batch);
-    AwaitEarlierKernels();
-    AdmitNextKernel();
-
-    const Probes probes = problem.probes[batch.firstSentence * problem.beams + blockIdx.x];
-    const Beam beam{batch, sentence, number, BeamScorer::Of(batch, sentence, number)};
-    if (WarpId() == 0) {
-        if (probes.count > 0) FindBestWord<T>(beam, probes.items[0]);
-        return;
+__device__ void ScoreProbes(const Batch& batch, unsigned sentence) {
+    const unsigned beams = batch.problem.beams;
+    const unsigned warps = blockDim.x / kWarpSize;
+    const unsigned shares = max(warps / beams, 2U);
+#pragma unroll 1
+    for (unsigned task = WarpId(); task < beams * shares; task += warps) {
+        const unsigned number = task % beams;
+        const int share = static_cast<int>(task / beams);
+        const Probes probes = batch.problem.probes[(batch.firstSentence + sentence) * beams + number];
+        const Beam beam{batch, sentence, number, BeamScorer::Of(batch, sentence, number)};
+        if (share == 0 && probes.count > 0) FindBestWord<T>(beam, probes.items[0]);
+#pragma unroll 1
+        for (int i = share; share > 0 && i < probes.count; i += static_cast<int>(shares) - 1)
+            ScoreWord<T>(beam, probes.items[i], probes.items[i].word);
     }
-    for (int i = WarpId(); i < probes.count; i += kThreads / kWarpSize - 1)
-        ScoreWord<T>(beam, probes.items[i], probes.items[i].word);
 }
 
-}  // namespace
-
-void LaunchProbes(const Batch& batch, CUstream_st* stream) {
-    const LaunchShape shape{std::int64_t{batch.sentences} * batch.problem.beams, kThreads};
-    DispatchDataType<FloatTypes>(batch.problem.logits.type, [&]<class T>(std::type_identity<T>) {
-        Launch<ProbesKernel<T>>("BeamStep: probes", shape, stream, batch);
-    });
-}
-
-}  // namespace kbest::beam
+}  // namespace kbest::beam::probing
