@@ -1,4 +1,4 @@
-# Installs the libraries, their headers, the adapter, the command and the packages. The result can be moved.
+# Installs the libraries, their headers, the adapters, the command and the packages. The result can be moved.
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
@@ -8,7 +8,7 @@ install(TARGETS kbest EXPORT kbestTargets FILE_SET HEADERS INCLUDES DESTINATION 
 install(TARGETS kbest_c EXPORT kbestCTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
 set(kbest_data_dir ${CMAKE_INSTALL_DATADIR}/kbest)
-install(FILES source/niutensor/niutensor_adapter.cpp DESTINATION ${kbest_data_dir})
+install(DIRECTORY source/niutensor/ DESTINATION ${kbest_data_dir})
 
 # The pkg-config file finds the other folders from its own.
 set(kbest_pc_dir "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig")
@@ -34,4 +34,5 @@ configure_package_config_file(cmake/kbestConfig.cmake.in kbestConfig.cmake INSTA
   PATH_VARS kbest_data_dir)
 write_basic_package_version_file(kbestConfigVersion.cmake COMPATIBILITY SameMinorVersion)
 install(FILES "${PROJECT_BINARY_DIR}/kbestConfig.cmake" "${PROJECT_BINARY_DIR}/kbestConfigVersion.cmake"
-  cmake/kbestNiuTensor.cmake cmake/kbestInjectNiuTensor.cmake DESTINATION ${kbest_package_dir})
+  cmake/kbestNiuTensor.cmake cmake/kbestInjectNiuTensor.cmake cmake/kbestInjectNiuTransNMT.cmake
+  DESTINATION ${kbest_package_dir})

@@ -38,7 +38,7 @@ target_include_directories(kbest_c INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE
 # The C ABI only grows, so a new minor version keeps the SONAME.
 set_target_properties(kbest_c PROPERTIES
   EXPORT_NAME c LINKER_LANGUAGE CXX VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
-  KBEST_NIUTENSOR_ADAPTER "${PROJECT_SOURCE_DIR}/source/niutensor/niutensor_adapter.cpp")
+  KBEST_ADAPTER_DIR "${PROJECT_SOURCE_DIR}/source/niutensor")
 if(NOT KBEST_INSTALL)
   set_target_properties(kbest_c PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()

@@ -1,9 +1,10 @@
-# Every file below this folder is built, except the adapter, which goes into a user's sources.
+# Every file below this folder is built, except the adapters, which go into a user's sources.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
 file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cu)
 # Planners need no CUDA, so plans for any card can be made and tested in every build. These two call kernels.
 set(launchers decode/beam_step/cuda/run.cpp topk/cuda/cuda_topk.cpp)
-list(REMOVE_ITEM sources niutensor/niutensor_adapter.cpp ${launchers})
+list(REMOVE_ITEM sources ${launchers})
+list(FILTER sources EXCLUDE REGEX ^niutensor/)
 
 # nvcc spends seconds on the headers of even a tiny file. The files are dealt out in turn, so that those of one
 # folder, whose unnamed namespaces may hold the same names, land in different batches.

@@ -8,65 +8,13 @@
 #include "XTensor.h"
 #include "core/sort/Sort.h"
 #include "core/sort/TopK.h"
+#include "niutensor_operand.h"
 
 namespace nts {
 namespace {
 
-// Failures are reported as NiuTensor reports its own.
-void Check(kbest_status status) { CheckNTErrors(status == KBEST_OK, kbest_last_error()); }
-
-kbest_dtype TypeOf(const XTensor& tensor) {
-    switch (tensor.dataType) {
-        case X_INT:
-            return KBEST_INT32;
-        case X_INT8:
-            return KBEST_INT8;
-        case X_FLOAT:
-            return KBEST_FLOAT32;
-        case X_FLOAT16:
-            return KBEST_FLOAT16;
-        case X_DOUBLE:
-            return KBEST_FLOAT64;
-    }
-    ShowNTErrors("kbest: the tensor's data type is unknown");
-}
-
-// A tensor, or none, as kbest takes it.
-class Operand {
-public:
-    explicit Operand(const XTensor* tensor) : isPresent_(tensor != nullptr) {
-        if (!isPresent_) return;
-        CheckNTErrors(!tensor->isSparse, "kbest: the tensor is sparse but must be dense");
-        CheckNTErrors(tensor->order <= KBEST_MAX_ORDER, "kbest: the tensor has more than 8 axes");
-        int64_t stride = 1;
-        for (int dim = tensor->order - 1; dim >= 0; --dim) {
-            shape_[dim] = tensor->dimSize[dim];
-            strides_[dim] = stride;
-            stride *= shape_[dim];
-        }
-        view_ = KBEST_TENSOR_INIT(tensor->data, TypeOf(*tensor), tensor->devID, tensor->order, shape_);
-    }
-
-    Operand(const Operand&) = delete;
-    Operand& operator=(const Operand&) = delete;
-
-    // Keeps only the first `kept` items along `dim`, of which there must be `size`.
-    void Narrow(int dim, int size, int kept) {
-        if (!isPresent_) return;
-        CheckNTErrors(dim < view_.order && shape_[dim] == size,
-                      "kbest: TopK's outputs must have k items at dim");
-        shape_[dim] = kept;
-        view_.strides = strides_;
-    }
-
-    const kbest_tensor* Get() const { return isPresent_ ? &view_ : nullptr; }
-
-private:
-    bool isPresent_;
-    int64_t shape_[KBEST_MAX_ORDER] = {};
-    int64_t strides_[KBEST_MAX_ORDER] = {};
-    kbest_tensor view_ = {};
-};
+using kbest_adapter::Check;
+using kbest_adapter::Operand;
 
 // NiuTensor takes any `dim`, modulo the order.
 int AxisOf(const XTensor* a, int dim) {

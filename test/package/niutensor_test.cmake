@@ -1,4 +1,4 @@
-# The installed adapter gets into a toolkit whose files are not edited, and no link order leaves it unused.
+# The installed adapters get into toolkits whose files are not edited, and no link order leaves one unused.
 include("${CMAKE_CURRENT_LIST_DIR}/Support.cmake")
 
 install_and_move()
@@ -20,6 +20,14 @@ endif()
 
 file(WRITE "${work}/other/CMakeLists.txt" "cmake_minimum_required(VERSION 3.25)\nproject(other NONE)\n")
 expect(1 "no target of this project compiles" ${configure} -S "${work}/other" -B "${work}/other/build" "${inject}")
+
+set(inject_search "-DCMAKE_PROJECT_INCLUDE=${libdir}/cmake/kbest/kbestInjectNiuTransNMT.cmake")
+expect(0 "translator uses kbest's search"
+  ${configure} -S "${source}/test/niutensor/translator" -B "${work}/translator" "${inject_search}")
+expect(0 ".*" ${CMAKE_COMMAND} --build "${work}/translator" --config "${CONFIG}")
+expect(0 "^the likeliest word $" "${work}/translator/translator")
+expect(1 "no target of this project compiles NiuTrans.NMT's"
+  ${configure} -S "${source}/test/niutensor/toolkit" -B "${work}/no-search" "${inject_search}")
 
 set(wrapper ${configure} -S "${source}/test/niutensor/wrapper" -B "${work}/wrapper" "-Dkbest_ROOT=${prefix}")
 expect(0 ".*" ${wrapper})

@@ -1,6 +1,8 @@
-// A stand-in for the little that the adapter sees of NiuTensor. Unlike NiuTensor's, its errors can be caught.
+// A stand-in for the little that the adapters see of NiuTensor. Unlike NiuTensor's, its errors can be caught.
 #pragma once
 
+#include <cstdio>
+#include <memory>
 #include <stdexcept>
 
 #define ShowNTErrors(message) throw std::runtime_error(message)
@@ -8,6 +10,7 @@
     {                                            \
         if (!(condition)) ShowNTErrors(message); \
     }
+#define LOG(...) std::fprintf(stderr, __VA_ARGS__)
 
 namespace nts {
 
@@ -21,6 +24,16 @@ struct XTensor {
     int order;
     int dimSize[8];
     bool isSparse;
+    std::shared_ptr<void> memory;  // from InitTensor
+
+    void Reshape(int rows, int columns) {
+        order = 2;
+        dimSize[0] = rows;
+        dimSize[1] = columns;
+    }
 };
+
+// Gives the tensor new memory, of float or int. A program that calls it defines it.
+void InitTensor(XTensor* tensor, int order, const int* shape, TENSOR_DATA_TYPE type, int devID);
 
 }  // namespace nts

@@ -1,0 +1,1 @@
+#error "the stock search must not be compiled"
