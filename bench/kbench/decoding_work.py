@@ -85,7 +85,7 @@ class _Reorder(Work):
         searches = [
             self._search_at(self.case.n - which * (self.op == REORDER)) for which in range(self.count)
         ]
-        self._reorder = lambda which: searches[which].reorder_caches(layers[which], 2)
+        self._reorder: Callable[[int], None] = lambda which: searches[which].reorder_caches(layers[which], 2)
         return InPython(self._reorder)
 
     def check(self, job: Job, answer: Answer) -> str | None:

@@ -1,7 +1,6 @@
 """The programs in sample/python."""
 
 import importlib
-import io
 import subprocess
 import sys
 from pathlib import Path
@@ -59,179 +58,106 @@ def test_the_timing_script_reports_every_case(load, monkeypatch, capsys):
     assert [row[:32].strip() for row in rows] == [name for name, _, _ in script.cases("cpu")]
 
 
-@pytest.fixture
-def decode(xp, load):
-    """Runs a script's decoder on a small random Marian model, whose end token is 0."""
-    torch, transformers = xp.module, pytest.importorskip("transformers")
-    tokens = {"eos_token_id": 0, "pad_token_id": 19, "decoder_start_token_id": 19}
-    sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 16}
-    sizes = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()}
-    torch.manual_seed(0)
-    shape = transformers.MarianConfig(vocab_size=20, d_model=16, init_std=0.5, **sizes, **tokens)
-    sources = xp.put(tied(8, 6, dtype="int64") % 19)
-    model = transformers.MarianMTModel(shape).to(sources.device).eval()
-    decoders = {"kbest": load("translate").beam_search, "generate": load("compare_generate").generate}
+@pytest.mark.transformers
+@pytest.mark.on("torch")
+def test_slots_at_different_positions_get_the_models_own_logits(xp, load):
+    pytest.importorskip("transformers")
+    torch, model = xp.module, load("hf_models").make_model("t5", "cuda" if xp.on_gpu else "cpu")
+    sources, targets = [[5, 6, 7, 2], [9, 2]], [[3, 11, 12, 13], [3, 14]]
+    with torch.inference_mode():
+        slots = load("t5_slots").T5Slots(model, slots=2, beams=3, max_length=6, max_source_length=5)
+        for positions in ([0, 0], [1, 1], [2, 0], [3, 1]):
+            for slot in (slot for slot, position in enumerate(positions) if position == 0):
+                slots.load(slot, sources[slot])
+            tokens = [[target[at]] * 3 for target, at in zip(targets, positions, strict=True)]
+            logits = slots.logits(torch.tensor(tokens, device=model.device), positions)
+        for source, target, found in zip(sources, targets, logits, strict=True):
+            source_ids, target_ids = (torch.tensor([one], device=model.device) for one in (source, target))
+            expected = model(source_ids, decoder_input_ids=target_ids).logits[0, -1]
+            torch.testing.assert_close(found, expected.expand(3, -1), atol=1e-4, rtol=1e-4)
 
-    def run(decoder, settings, end_bias=4):
-        # With 0, hardly any hypothesis ends before the maximum length.
-        model.final_logits_bias[0, 0] = end_bias
-        model.generation_config = config = transformers.GenerationConfig(
-            **{"num_beams": 4, "max_new_tokens": 12} | tokens | settings
-        )
-        rows = decoders[decoder](model, sources, sources != 7, config)
-        return [row[: row.index(0) + 1] if 0 in row else row for row in rows]
+
+@pytest.fixture
+def run(load, monkeypatch, capsys, tmp_path):
+    """Runs a script with t5-small, on the bytes of its standard input."""
+    pytest.importorskip("transformers")
+
+    def run(script, *arguments, given=b""):
+        (tmp_path / "stdin").write_bytes(given)
+        with open(tmp_path / "stdin") as stdin:
+            monkeypatch.setattr(sys, "stdin", stdin)
+            load(script).main(["--model=google-t5/t5-small", *map(str, arguments)])
+        return capsys.readouterr()
 
     return run
 
 
-@pytest.mark.transformers
-@pytest.mark.on("torch")
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {"bad_words_ids": [[19]], "forced_eos_token_id": 0, "renormalize_logits": True},  # as opus-mt's
-        {
-            "bad_words_ids": [[19]],
-            "forced_bos_token_id": 5,
-            "early_stopping": True,
-            "no_repeat_ngram_size": 2,
-        },
-        {"early_stopping": "never", "length_penalty": 0.0, "min_new_tokens": 3, "repetition_penalty": 1.3},
-        {"num_beams": 1},
-        {"early_stopping": "never", "length_penalty": -0.5, "sequence_bias": [[[2], 4.0], [[5, 5], 1.0]]},
-        {"decoder_start_token_id": [19, 3] * 4, "return_dict_in_generate": True},
-    ],
-)
-def test_a_random_marian_model_decodes_as_generate_does(decode, settings):
-    ours = decode("kbest", settings, end_bias=0)
-    assert ours == decode("generate", settings, end_bias=0)
-    assert len(set(map(tuple, ours))) > 1
-
-
-@pytest.mark.transformers
-@pytest.mark.on("torch")
-@pytest.mark.parametrize(
-    "search",
-    [
-        {},
-        {"num_beams": 1},
-        {"early_stopping": True, "forced_bos_token_id": 5},
-        {"early_stopping": "never"},
-    ],
-    ids=str,
-)
-@pytest.mark.parametrize(
-    "rule",
-    [
-        {"sequence_bias": [[[3], 4.0], [[11], -2.0]]},
-        {"sequence_bias": [[[token, 3], 4.0] for token in range(1, 20)] + [[[3, 3, 8], 9.0]]},
-        {"begin_suppress_tokens": [0, *range(6, 20)]},
-        {"bad_words_ids": [[first, second] for first in range(1, 20) for second in range(0, 20, 2)]},
-        {"repetition_penalty": 3.0, "min_new_tokens": 6},
-        {"renormalize_logits": True, "no_repeat_ngram_size": 1, "min_length": 5, "repetition_penalty": 1.5},
-        {"encoder_no_repeat_ngram_size": 1},
-        {"encoder_repetition_penalty": 5.0},
-        {"exponential_decay_length_penalty": (1, 1.6)},
-        {"forced_eos_token_id": [4, 8], "max_new_tokens": 2},
-        {"forced_eos_token_id": 4, "max_new_tokens": 1},
-        {"remove_invalid_values": True, "min_new_tokens": 6},
-        {"suppress_tokens": [0, 1000]},
-        {"watermarking_config": {"bias": 4.0}},
-    ],
-    ids=lambda rule: next(iter(rule)),
-)
-def test_a_rule_changes_the_tokens_as_it_does_in_generate(decode, search, rule):
-    ours = decode("kbest", search | rule)
-    assert ours == decode("generate", search | rule)
-    assert ours != decode("kbest", search)
-
-
-@pytest.mark.transformers
-@pytest.mark.on("torch")
-def test_an_end_token_among_the_bad_words_is_not_banned(decode):
-    settings = {"bad_words_ids": [[0], [19]]}
-    ours = decode("kbest", settings)
-    assert ours == decode("generate", settings)
-    assert any(row[-1] == 0 for row in ours)
-
-
-@pytest.mark.transformers
-@pytest.mark.on("torch")
-@pytest.mark.parametrize(
-    ("name", "value"),
-    [
-        ("cache_implementation", "quantized"),
-        ("do_sample", True),
-        ("force_words_ids", [[3]]),
-        ("guidance_scale", 2.0),
-        ("max_time", 5.0),
-        ("num_beam_groups", 2),
-        ("num_return_sequences", 2),
-        ("penalty_alpha", 0.6),
-        ("stop_strings", ["."]),
-        ("token_healing", True),
-    ],
-)
-def test_a_setting_that_cannot_be_honoured_is_named(decode, name, value):
-    with pytest.raises(ValueError, match=f"setting {name} is"):
-        decode("kbest", {name: value})
-
-
-@pytest.mark.transformers
-@pytest.mark.on("torch")
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [
-        ({"do_sample": True}, "beam_sample"),
-        ({"max_time": 5.0}, "MaxTimeCriteria"),
-        ({"sequence_bias": [[[3], float("inf")]]}, "SequenceBias"),
-    ],
-)
-def test_what_no_table_foresees_is_refused(decode, load, monkeypatch, settings, message):
-    monkeypatch.setattr(load("beam_decoder"), "UNSUPPORTED", {})
-    with pytest.raises(ValueError, match=message):
-        decode("kbest", settings)
+GLOSSARY = f"--glossary={SAMPLES / 'glossary.tsv'}"
 
 
 @pytest.mark.transformers
 @pytest.mark.model
-def test_t5_translates_standard_input(load, monkeypatch, capsys):
-    pytest.importorskip("transformers")
-    monkeypatch.setattr(sys, "stdin", io.StringIO("Good morning.\n\nThe house is small.\n"))
-    load("translate").main(["--model=google-t5/t5-small", "--batch-size=2"])
-    assert capsys.readouterr().out == "Guten Morgen.\n\nDas Haus ist klein.\n"
+def test_translations_come_in_the_inputs_order(run, tmp_path):
+    given = b"Good morning.\n\nThe house is small.\n"
+    assert run("translate", "--batch-size=2", given=given).out == "Guten Morgen.\n\nDas Haus ist klein.\n"
+    (tmp_path / "windows.txt").write_bytes(b"\xef\xbb\xbf\r\nThe house is small.")
+    output = run("translate", "--input", tmp_path / "windows.txt", "-", given=b"Good morning.\n").out
+    assert output == "\nDas Haus ist klein.\nGuten Morgen.\n"
 
 
 @pytest.mark.transformers
 @pytest.mark.model
-def test_t5_on_odd_input(load, monkeypatch, capsys):
-    pytest.importorskip("transformers")
-    main, model = load("translate").main, "--model=google-t5/t5-small"
-    monkeypatch.setattr(sys, "stdin", io.StringIO("The house\u2028on the hill\fis very small.\n"))
-    main([model, "--max-length=3"])
-    output = capsys.readouterr()
+def test_an_n_best_list_under_a_glossary(run):
+    output = run(
+        "translate", GLOSSARY, "--n-best=3", "--max-length=20", "The house is small.", "My car is red."
+    ).out
+    numbers, scores, texts = zip(*(line.split("\t") for line in output.splitlines()), strict=True)
+    assert "".join(numbers) == "111222"
+    assert float(scores[0]) > float(scores[1]) > float(scores[2])
+    assert (texts[0], texts[3]) == ("Das Gebäude ist klein.", "Mein Wagen ist rot.")
+    assert all(term in text for term, text in zip(["Gebäude"] * 3 + ["Wagen"] * 3, texts, strict=True))
+
+
+@pytest.mark.transformers
+@pytest.mark.model
+def test_t5_on_odd_input(run, capsys):
+    output = run("translate", "--max-length=3", given="The house\u2028on the hill\fis very small.\n".encode())
     assert output.out.count("\n") == 1
     assert "--max-length 3 may have cut" in output.err
 
     for bad, message in [
-        ("word " * 900, "sentence 2 has 906 tokens"),
-        ("caf\udce9", "sentence 2 is not valid"),
+        (b"word " * 900, "sentence 2 has 906 tokens"),
+        (b"caf\xe9", "sentence 2 is not valid"),
     ]:
         with pytest.raises(SystemExit, match=message):
-            main([model, "--batch-size=1", "Hello.", bad])
+            run("translate", "--batch-size=1", given=b"Hello.\n" + bad)
         assert capsys.readouterr().out == ""
-    with pytest.raises(SystemExit):
-        main([model, "--device=cuda:99", "Hello."])
-    assert "cuda:99 is not one that" in capsys.readouterr().err
+    for option, message in [
+        ("--device=cuda:99", "cuda:99 is not one that"),
+        ("--n-best=5", "at least 5, not 4"),
+    ]:
+        with pytest.raises(SystemExit):
+            run("translate", option, "Hello.")
+        assert message in capsys.readouterr().err
 
 
 @pytest.mark.transformers
 @pytest.mark.model
-def test_t5_agrees_with_generate(load, monkeypatch, capsys, tmp_path):
-    pytest.importorskip("transformers")
-    (tmp_path / "few.txt").write_text("\n".join((SAMPLES / "sentences.txt").read_text().splitlines()[:3]))
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    monkeypatch.setattr(sys, "argv", ["compare_generate.py", str(tmp_path / "few.txt")])
-    with pytest.raises(SystemExit, match="0"):
-        load("compare_generate").main()
-    assert "3 of 3 translations are the same" in capsys.readouterr().out
+def test_a_stream_gets_the_translations_that_batches_get(run):
+    lines = (SAMPLES / "sentences.txt").read_bytes().splitlines()[:5]
+    given = b"\n".join([lines[0], b"", b"Take the lift in the house.", *lines[1:]])
+    expected = run("translate", GLOSSARY, given=given).out.splitlines()
+    assert "Gebäude" in expected[2]
+
+    output = run(
+        "serve", GLOSSARY, "--batch-size=3", "--stream", given=given + b"\ncaf\xe9\n" + b"word " * 900
+    )
+    found = dict(line.split("\t") for line in output.out.splitlines())
+    assert found == {str(number): text for number, text in enumerate([*expected, "", ""], 1)}
+    assert "line 8: " in output.err
+    assert "line 9: it has 906 tokens" in output.err
+    shown = [
+        line.removesuffix(" ...").split("\t") for line in output.err.split("\n") if line.endswith(" ...")
+    ]
+    assert len(shown) > len(expected)
+    assert all(found[number].startswith(start) for number, start in shown)

@@ -73,6 +73,8 @@ class Decoder:
         self._source: torch.Tensor | None = None  # [2 x layers, sentences, heads, source length, width]
         self._source_mask: torch.Tensor | None = None
         self._positions: torch.Tensor | None = None
+        self._own: torch.Tensor  # [2 x layers, sentences, beams, heads, room, width]
+        self._mask: torch.Tensor
 
         if self._twin.attention_inputs is not None:
             self._twin.attention_inputs.refresh()

@@ -112,7 +112,8 @@ class Engine:
             if not self._capture(key, step):
                 return self.run(key, step)
         self._graphs.move_to_end(key)
-        return self._graphs[key].replay()
+        self._graphs[key].replay()
+        return None
 
     def _capture(self, key: tuple[Hashable, ...], step: Callable[[], None]) -> bool:
         # No step's temporaries outlive it, so all graphs can share theirs.

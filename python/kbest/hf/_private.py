@@ -94,7 +94,9 @@ class Snapshot:
     def __init__(self, model: PreTrainedModel) -> None:
         # The modules' attributes, and their tables of weights, children and hooks.
         own = [vars(model.config), *map(vars, model.modules())]
-        self._tables = own + [value for table in own for value in table.values() if isinstance(value, dict)]
+        self._tables: list[Any] = own + [
+            value for table in own for value in table.values() if isinstance(value, dict)
+        ]
         self._tables += [getattr(torch.nn.modules.module, f"_global{name}") for name in _HOOKS]
         self._values = self._read_values()
         self._tensors = [value for value in self._values if isinstance(value, torch.Tensor)]
