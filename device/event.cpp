@@ -18,10 +18,12 @@ void Event::Wait() const noexcept {
     if (handle_ != nullptr) gpu::Wait(handle_);
 }
 
-void Event::Precede(int devID, const Stream& stream) const {
-    if (handle_ == nullptr) return;
+void Event::Precede(int devID, const Stream& stream) {
     const DeviceGuard guard(devID);
-    gpu::WaitFor(stream.HandleFor(devID), handle_);
+    CUstream_st* const handle = stream.HandleFor(devID);
+    const std::uint64_t id = gpu::StreamId(handle);
+    if (handle_ != nullptr && id != lastStreamId_) gpu::WaitFor(handle, handle_);
+    lastStreamId_ = id;
 }
 
 }  // namespace kbest::detail

@@ -16,6 +16,8 @@ struct Strides {
     std::int64_t outer = 0;
     std::int64_t along = 0;
     std::int64_t inner = 0;
+
+    bool operator==(const Strides&) const = default;
 };
 
 // One row. The type is a run-time value, so a step that does little for each item is compiled only once.
@@ -82,6 +84,8 @@ struct Table {
     std::int64_t inner = 1;
     std::int64_t length = 0;
     Strides strides = {};
+
+    bool operator==(const Table&) const = default;
 
     // Rows that follow one another with no gap.
     static Table Dense(void* data, TENSOR_DATA_TYPE type, std::int64_t outer, std::int64_t inner,

@@ -7,9 +7,37 @@
 
 namespace kbest::topk {
 
+namespace {
+
+// All that a GPU's plan depends on.
+struct PlanKey {
+    Problem problem;
+    TopKAlgorithm algorithm = TopKAlgorithm::Auto;
+    DeviceLimits limits;
+
+    bool operator==(const PlanKey&) const = default;
+};
+
+// A decoder makes the same call at every step, and planning is a quarter of its time on the host. No plan
+// depends on an address, so those are left out.
+const std::optional<CudaPlan>& RememberedPlan(PlanKey key) {
+    static char anywhere;
+    for (Table* table : {&key.problem.input, &key.problem.values, &key.problem.index, &key.problem.lengths})
+        table->data = table->IsPresent() ? &anywhere : nullptr;
+    thread_local PlanKey lastKey;
+    thread_local std::optional<CudaPlan> lastPlan;
+    if (key != lastKey) {
+        lastPlan = PlanCuda(key.problem, key.algorithm, key.limits);
+        lastKey = key;
+    }
+    return lastPlan;
+}
+
+}  // namespace
+
 Plan MakePlan(const Problem& problem, TopKAlgorithm algorithm, const DeviceLimits* gpu) {
     if (gpu == nullptr) return PlanCpu(problem, algorithm, core::CpuThreads());
-    if (const std::optional<CudaPlan> plan = PlanCuda(problem, algorithm, *gpu)) return *plan;
+    if (const std::optional<CudaPlan>& plan = RememberedPlan({problem, algorithm, *gpu})) return *plan;
     core::Fail("TopK", "k is ", problem.K(), " but the ", TopKAlgorithmName(algorithm),
                " algorithm takes at most ", MaxK(algorithm, problem.input.type, *gpu), " ",
                DataTypeName(problem.input.type), " items with ", gpu->sharedBytesPerBlock,

@@ -3,6 +3,8 @@
 
 #include <kbest/stream.h>
 
+#include <cstdint>
+
 struct CUevent_st;  // NOLINT(readability-identifier-naming): cudaEvent_t points to this
 
 namespace kbest::detail {
@@ -21,11 +23,13 @@ public:
 
     [[nodiscard]] bool HasPassed() const noexcept;
     void Wait() const noexcept;
-    // Later work on `stream`, which is not capturing, waits for it. The host does not.
-    void Precede(int devID, const Stream& stream) const;
+    // Later work on `stream`, which is not capturing, waits for it. The host does not. The next Record
+    // must be on that stream, so that a stream which comes twice in a row has nothing to wait for.
+    void Precede(int devID, const Stream& stream);
 
 private:
     CUevent_st* handle_ = nullptr;
+    std::uint64_t lastStreamId_ = 0;  // unlike a handle, never that of another stream
 };
 
 }  // namespace kbest::detail

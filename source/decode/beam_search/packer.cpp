@@ -82,6 +82,7 @@ WordSpan Packer::AddBannedWords(const BeamSearchSentence& sentence) {
 Glossary Packer::AddTerms(const std::vector<Term>& terms) {
     Glossary glossary;
     std::vector<const Phrase*> phrases;
+    phrases.reserve(terms.size());
     const std::size_t first = tables_.size();
     glossary.termStarts = Next();
     tables_.push_back(0);

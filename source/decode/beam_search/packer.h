@@ -15,7 +15,9 @@ namespace kbest::search {
 // As with a ScratchLayout, run the same code twice: with no memory to learn the sizes, and then with it.
 class Packer {
 public:
-    Packer(const Setup& setup, const State& state) : setup_(setup), state_(state) {}
+    Packer(const Setup& setup, const State& state) : setup_(setup), state_(state) {
+        tables_.reserve(128);  // enough for a usual sentence
+    }
     // `memory` has measured.Bytes(), and the tables belong at its start.
     Packer(const Packer& measured, void* memory);
 

@@ -109,7 +109,7 @@ __global__ void __launch_bounds__(kThreads)
             sizeof(T) == 8
                 ? input.At<Bits<T>>(index)
                 : select::BitsAt<T>(input, index, static_cast<Bits<T>>(pair.x), batch.KeysAreOfLargest());
-        batch.problem.index[row].Set(slot.index, index);
+        if (batch.problem.index.IsPresent()) batch.problem.index[row].SetIndex(slot.index, index);
     });
 }
 

@@ -11,7 +11,7 @@ namespace kbest::sampling {
 namespace {
 
 template <class T>
-__global__ void __launch_bounds__(kMaxShortlist)
+__global__ void __launch_bounds__(kMaxShortlist, 1)
     ShortlistKernel(const __grid_constant__ Problem problem, std::int64_t firstRow) {
     __shared__ std::uint64_t scanStorage[BlockExclusiveScanStorage(kMaxShortlist)];
     extern __shared__ std::uint64_t ends[];  // of each word's weight
