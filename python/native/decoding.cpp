@@ -52,7 +52,8 @@ void DescribeBeamStep(nb::module_& module) {
     fields.Add("repetition_penalty", KBEST_MEMBER(repetitionPenalty), "Multiplies their log-probabilities.");
     fields.Add(
         "allowed_tokens", KBEST_MEMBER(allowedWords),
-        "A bit mask of int32, shaped likewise: token w is banned unless bit w % 32 of entry w // 32 is set.");
+        "A bit mask of int32, shaped likewise: token w is banned unless bit w % 32 of entry w // 32 is set.",
+        FlagsKind());
     fields.Add("forced_tokens", KBEST_MEMBER(forcedWords), "[sentences]: the only token allowed, or -1.");
     fields.Add("finished", KBEST_MEMBER(finished), "[sentences, beams], true for a beam that has ended.",
                FlagsKind());
@@ -113,14 +114,15 @@ void DescribeSample(nb::module_& module) {
                       "With an array, a row's token does not depend on its place in the batch.",
                       CounterKind<std::uint64_t>());
     fields.AddSetting("offset", KBEST_MEMBER(offset), KBEST_MEMBER(offsets),
-                      "0 by default. Give each step of a text its own.", CounterKind<std::int64_t>());
+                      "0 by default, and not negative. Give each step of a text its own.",
+                      CounterKind<std::int64_t>());
     fields.Add("logit_bias", KBEST_MEMBER(logitBias),
                "[vocabulary] or the logits' shape. It is added first.");
     fields.Add("banned_tokens", KBEST_MEMBER(bannedWords), "[m] or [rows, m], padded with -1. Never drawn.");
     fields.Add("repeated_tokens", KBEST_MEMBER(repeatedWords),
                "Shaped likewise: those that the penalties are for.");
     fields.Add("allowed_tokens", KBEST_MEMBER(allowedWords),
-               "A bit mask as in beam_step, for all rows or for each.");
+               "A bit mask as in beam_step, for all rows or for each.", FlagsKind());
     fields.Add("max_top_k", KBEST_MEMBER(maxTopK),
                "A limit on an array of top_k, which makes the call faster.");
     fields.Add(

@@ -95,6 +95,9 @@ void DescribeConstructor(nb::module_& module) {
         ChoiceKind<StopRule>({"exact", "current_length", "list_full"}));
     fields.Add("forced_last_token", KBEST_MEMBER(forcedLastWord),
                "The only token allowed at the maximum length.", OptionalIntegerKind());
+    fields.Add(
+        "length_penalty_with_phrases", KBEST_MEMBER(lengthPenaltyWithPhrases),
+        "False leaves the penalty out for a sentence with required phrases, whose beams it can make run on.");
     fields.Add("score_forced_tokens", KBEST_MEMBER(scoreForcedWords),
                "False gives that token and those of a prefix a log-probability of 0.");
     fields.Add("repetition_penalty", KBEST_MEMBER(repetitionPenalty),
@@ -153,14 +156,14 @@ void DescribeStep(nb::module_& module) {
         "[m]: the sentence that each group of `beams` rows belongs to, or -1 for none. The others wait.",
         IndicesKind());
     fields.Add("allowed_tokens", KBEST_MEMBER(allowedWords),
-               "A bit mask as in beam_step: for each beam, for each of the m, or for all.");
+               "A bit mask as in beam_step: for each beam, for each of the m, or for all.", FlagsKind());
     fields.Add(
         "additions", KBEST_MEMBER(additions),
         "For each beam, a number of at most max_addition, which its log-probability keeps from now on.");
-    fields.Add(
-        "ended", KBEST_MEMBER(ended),
-        "For each beam, true to end it before this step. It becomes a hypothesis if it holds every term.",
-        FlagsKind());
+    fields.Add("ended", KBEST_MEMBER(ended),
+               "For each beam, true to end it before this step. It becomes a hypothesis if it holds the "
+               "prefix and every term.",
+               FlagsKind());
     fields.AddStatus();
 }
 

@@ -51,6 +51,7 @@ class Server:
             n_best=args.beams,
             length_penalty="power",
             stop_rule="current_length",
+            length_penalty_with_phrases=False,  # it would reward a beam for putting a term off
         )
         self._search.reset(max_lengths=[0] * slots)  # every slot is done, and so free
         self._jobs: dict[int, Job] = {}

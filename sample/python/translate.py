@@ -79,7 +79,7 @@ class Translator:
         if self._glossary is not None:
             # Looked up here, so that the prefix's words do not count as terms.
             inputs["required_phrases"] = list(map(self._glossary.required_phrases, sentences))
-        output = self._model.generate(**inputs, custom_generate=kbest.hf.generate)
+        output = self._generate(inputs, sentences)
         if self._args.n_best is None:
             rows, scores = output.tolist(), [None] * len(output)
         elif output.sequences_scores is not None:
@@ -97,6 +97,15 @@ class Translator:
                 tqdm.write(f"--max-length {limit} may have cut the translation of {sentence!r}", sys.stderr)
         found = list(map(Translation, self._tokenizer.batch_decode(rows, skip_special_tokens=True), scores))
         return [found[first : first + count] for first in range(0, len(found), count)]
+
+    def _generate(self, inputs: dict[str, Any], sentences: list[str]) -> Any:  # noqa: ANN401
+        """A sentence whose terms do not fit goes without them, so that it does not cost the others."""
+        while True:
+            try:
+                return self._model.generate(**inputs, custom_generate=kbest.hf.generate)
+            except kbest.hf.UnmetTermsError as error:
+                tqdm.write(f"no translation holds all the terms of {sentences[error.row]!r}", sys.stderr)
+                inputs["required_phrases"][error.row] = []
 
 
 def read_lines(path: str) -> Iterator[str]:

@@ -65,7 +65,8 @@ BeamSearchOptions Convert(Arguments& arguments, const kbest_search_options* give
             .wordReward = options.word_reward,
             .maxAddition = options.max_addition,
             .shortlist = Copy(arguments, options.shortlist, "shortlist"),
-            .reserve = {options.reserve_phrases != 0, options.reserve_bans != 0, options.reserve_bias != 0}};
+            .reserve = {options.reserve_phrases != 0, options.reserve_bans != 0, options.reserve_bias != 0},
+            .lengthPenaltyWithPhrases = options.length_penalty_with_phrases != 0};
 }
 
 BeamSearchSentence Convert(Arguments& arguments, const kbest_search_sentence* given) {

@@ -26,6 +26,7 @@ enum class Cause : std::uint8_t {
     kSampleBannedWord,
     kShortlistWord,
     kSearchSlot,
+    kCacheSlot,
 
     kBeamScore = kFaultScore * kCausesPerKind,
     kBeamLogit,

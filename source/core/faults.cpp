@@ -49,6 +49,8 @@ constexpr Description kDescriptions[] = {
      "the word was outside [0, n), where n is the size of the vocabulary"},
     {Cause::kSearchSlot, "BeamSearch", "slots", "sentence",
      "one was outside [-1, sentences) or came twice, so no sentence took the step"},
+    {Cause::kCacheSlot, "BeamSearch", "slots", "sentence",
+     "one was outside [-1, sentences), so its rows of the caches were not reordered"},
     {Cause::kSearchAddition, "BeamSearch", "additions", "sentence",
      "a beam's addition was NaN or above maxAddition, so the beam died"}};
 

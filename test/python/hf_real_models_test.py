@@ -54,6 +54,22 @@ def test_t5(compare, tokenizer):
     assert tokenizer.decode(output[0], skip_special_tokens=True) == "Das Gebäude ist klein."
 
 
+def test_a_term_that_the_model_dislikes_does_not_make_it_run_on(tokenizer):
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(T5)
+    glossary = hf.Glossary(tokenizer, {"house": "Gebäude", "car": "Wagen"})
+    texts = [f"translate English to German: {one}" for one in SENTENCES if glossary.required_phrases(one)]
+    inputs = tokenizer(texts, padding=True, return_tensors="pt")
+    plain, forced = (
+        model.generate(**inputs, num_beams=4, max_new_tokens=256, custom_generate=hf.generate, **extra)
+        for extra in ({}, {"glossary": glossary})
+    )
+    assert len(texts) > 2
+    for free, text in zip(
+        *(tokenizer.batch_decode(one, skip_special_tokens=True) for one in (plain, forced)), strict=True
+    ):
+        assert ("Gebäude" in text or "Wagen" in text) and len(text) < len(free) + 20
+
+
 def test_whisper(compare):
     processor = transformers.AutoProcessor.from_pretrained("openai/whisper-tiny")
     model = transformers.AutoModelForSpeechSeq2Seq.from_pretrained("openai/whisper-tiny")
@@ -105,6 +121,16 @@ def test_a_glossary_matches_whole_words_and_prefers_the_longest(tokenizer):
     assert terms_in(glossary, tokenizer, "Lifting floors") == []
     assert terms_in(glossary, tokenizer, "C++で東京へ") == [["Sprache"], ["Tokio"]]
     assert terms_in(hf.Glossary(tokenizer, {}), tokenizer, "lift") == []
+
+
+def test_a_glossary_finds_terms_whose_letters_the_tokeniser_lacks(tokenizer):
+    glossary = hf.Glossary(tokenizer, {"São Paulo": "Sankt Paul", "Łódź": "Lodz", "driver's seat": "Sitz"})
+    text = "From São Paulo to Łódź in the driver\u2019s seat."
+    for source in (text, tokenizer(text).input_ids):
+        assert terms_in(glossary, tokenizer, source) == [["Sankt Paul"], ["Lodz"], ["Sitz"]]
+    assert terms_in(glossary, tokenizer, tokenizer("So Paulo said.").input_ids) == []
+    with pytest.raises(ValueError, match="cannot spell the term '東京'"):
+        hf.Glossary(tokenizer, {"東京": "Tokio"}).required_phrases(tokenizer("to 東京").input_ids)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """kbest.hf.generate returns what generate returns."""
 
+import functools
 import gc
 import importlib
 import logging
@@ -312,6 +313,54 @@ def test_a_model_that_cannot_be_captured_gives_the_same(compare, device, monkeyp
     assert ("the capture failed" if device == "cuda" else "on the CPU") in path
 
 
+def changed(change):
+    def make(device):
+        model = make_model("llama", device)
+        change(model)
+        return model.eval()
+
+    return make
+
+
+def shift_each_steps_tokens(model):
+    original = model.prepare_inputs_for_generation
+
+    @functools.wraps(original)
+    def prepare(input_ids, **inputs):
+        return original((input_ids + 1) % WORDS, **inputs)
+
+    model.prepare_inputs_for_generation = prepare
+
+
+def test_other_inputs_run_as_generate_runs_them(compare, device):
+    llama, marian = make_model("llama", device), make_model("marian", device)
+    prompts, sources = make_inputs(llama), make_inputs(marian)
+    sources["attention_mask"][0] = 0
+    longer = {
+        "max_new_tokens": None,
+        "stopping_criteria": [transformers.MaxLengthCriteria(70)],
+        "eos_token_id": [],
+    }
+    for model, inputs, named in [
+        (llama, {name: value.flip(1) for name, value in prompts.items()}, "padded on the right"),
+        (llama, prompts | {"is_causal": False}, "is_causal"),
+        (llama, prompts | longer, "MaxLengthCriteria"),
+        (marian, sources, "leaves a source empty"),
+    ]:
+        inputs = dict(inputs)
+        path = compare(model, {"input_ids": inputs.pop("input_ids")}, **inputs)[1]
+        assert path.startswith(f"{OWN_LOOP}, since") and named in path
+
+
+def test_a_weight_that_a_hook_computes_is_never_stale(compare, device):
+    model = make_model("marian", device)
+    layer = model.get_decoder().layers[0].fc1
+    importlib.import_module("torch.nn.utils.prune").l1_unstructured(layer, "weight", 0.3)
+    before = compare(model, make_inputs(model))[0]
+    layer.weight_orig.detach().normal_()
+    assert compare(model, make_inputs(model))[0].tolist() != before.tolist()
+
+
 @pytest.mark.parametrize(
     ("make", "named"),
     [
@@ -319,6 +368,16 @@ def test_a_model_that_cannot_be_captured_gives_the_same(compare, device, monkeyp
         (lambda device: make_model("mistral", device, sliding_window=4), "sliding_window"),
         (lambda device: make_model("llama", device).double(), "float64"),
         (lambda device: make_model("llama", device).train(), "training mode"),
+        (lambda device: make_model("llama", device, attention_chunk_size=4), "attention_chunk_size"),
+        (lambda device: make_model("llama", device, is_causal=False), "is_causal"),
+        (changed(lambda model: setattr(model.config, "output_hidden_states", True)), "output_hidden_states"),
+        (
+            changed(lambda model: setattr(model, "lm_head", torch.nn.Sequential(model.lm_head))),
+            "output layer",
+        ),
+        (changed(lambda model: torch.nn.utils.parametrizations.weight_norm(model.lm_head)), "parametrized"),
+        (changed(lambda model: model.model.layers.pop(1)), "layers do not match"),
+        (changed(shift_each_steps_tokens), "prepare_inputs_for_generation"),
     ],
 )
 def test_other_models_run_as_generate_runs_them(compare, device, make, named):
@@ -345,6 +404,7 @@ def test_what_is_kept_is_bounded_and_freed_with_the_model(compare, device, monke
     monkeypatch.setattr(engines, "MOST_GRAPHS", 3)
     monkeypatch.setattr(engines, "MOST_SEARCHES", 2)
     model = make_model("m2m_100", device)
+    model.generate = functools.partial(model.generate, custom_generate=hf.generate)
     for sentences, length in ((9, 70), (1, 5), (2, 5), (2, 40), (2, 60), (2, 70), (1, 5), (9, 70)):
         compare(model, make_inputs(model, sentences, length), num_beams=2)
         engine = weakref.ref(engines._engines[model])

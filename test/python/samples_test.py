@@ -125,6 +125,12 @@ def test_t5_on_odd_input(run, capsys):
     assert output.out.count("\n") == 1
     assert "--max-length 3 may have cut" in output.err
 
+    output = run(
+        "translate", GLOSSARY, "--max-length=4", "Good morning.", "The house has a lift to the ground floor."
+    )
+    assert output.out.startswith("Guten Morgen.\n")
+    assert "no translation holds all the terms of 'The house has" in output.err
+
     for bad, message in [
         (b"word " * 900, "sentence 2 has 906 tokens"),
         (b"caf\xe9", "sentence 2 is not valid"),

@@ -19,6 +19,43 @@ def test_required_phrases(xp):
     assert found[2] == []
 
 
+@pytest.mark.parametrize("beams", [1, 4])
+@pytest.mark.parametrize(
+    ("dead_end", "rule"),
+    [
+        ([1, 2], {"banned_tokens": [9, 2]}),
+        ([1, 2], {"banned_tokens": [[2]]}),
+        ([1, 2], {"banned_sequences": [[1, 2]]}),
+        ([1, 1, 1], {"no_repeat_ngram_size": 2}),
+        ([1, 0, 2], {}),
+    ],
+)
+def test_an_impossible_alternative_does_not_hide_a_longer_one(xp, beams, dead_end, rule):
+    logits = xp.put(np.tile(np.float32([0, 0, 0, -5, -5, -5, -5, -5, 0, 0]), (beams, 1)))
+    terms = [[[dead_end, [3, 4, 5, 6, 7]]]]
+    search = kbest.BeamSearch(1, 10, like=logits, beams=beams, end_tokens=[0], required_phrases=terms, **rule)
+    while not search.is_done():
+        search.step(logits)
+    assert search.results()[0][0].tokens == [3, 4, 5, 6, 7, 0]
+
+
+def test_only_sentences_with_phrases_may_go_without_the_length_penalty(xp):
+    terms = {"required_phrases": [[[[3]]], []]}
+    plain = decode(xp, wide_search(xp, 2, **terms))
+    penalised = decode(xp, wide_search(xp, 2, length_penalty="power", **terms))
+    mixed = decode(xp, wide_search(xp, 2, length_penalty="power", length_penalty_with_phrases=False, **terms))
+    assert mixed == [plain[0], penalised[1]]
+    assert plain[0] != penalised[0]
+
+
+def test_a_beam_that_is_ended_within_its_prefix_is_no_hypothesis(xp):
+    for steps, expected in ((1, []), (2, [[1, 2]])):
+        search = wide_search(xp, prefixes=[[1, 2]])
+        for step in range(steps + 1):
+            search.step(xp.put(TABLE[xp.get(search.tokens)]), ended=xp.put(np.full((1, 36), step == steps)))
+        assert [one.tokens for one in search.results()[0]] == expected
+
+
 def test_bans_for_all_outlast_a_reset_and_those_for_each_do_not(xp):
     first, second = (tokens for tokens, _ in exhaustive(9, allows=lambda tokens: len(tokens) > 1)[:2])
     plain, without_first = exhaustive(3), exhaustive(3, allows=lambda tokens: not holds(tokens, first))
@@ -196,12 +233,22 @@ def test_a_wrong_call_changes_nothing(xp):
         ),
         (ValueError, r"banned_sequences\[0\]\[0\] holds 9", lambda: search.reset(banned_sequences=[[[9]]])),
         (ValueError, r"banned_tokens\[0\] holds 9", lambda: search.reset(banned_tokens=[[9]])),
-        (TypeError, "allowed_tokens has dtype", lambda: search.step(logits, allowed_tokens=logits > 0)),
+        (
+            ValueError,
+            "allowed_tokens is bool but must be int32",
+            lambda: search.step(logits, allowed_tokens=logits > 0),
+        ),
         (ValueError, "allowed_tokens is float32", lambda: search.step(logits, allowed_tokens=logits)),
         (ValueError, "cache 0 has shape", lambda: search.reorder_caches([logits], 1)),
         (TypeError, "a cache is of type NoneType", lambda: search.reorder_caches([None], 1)),
         (ValueError, "position_dim is 0", lambda: search.reorder_caches(logits[0], 0)),
         (ValueError, "length is 4", lambda: search.live_tokens(4)),
+        (ValueError, "1025 alternatives", lambda: search.admit(0, required_phrases=[[[1]]] * 1025)),
+        (
+            kbest.BadDataError,
+            "not reordered",
+            lambda: (search.reorder_caches(logits[0], 1, slots=[7]), search.is_done()),
+        ),
         (ValueError, "slots", lambda: (search.step(logits, slots=[1]), search.is_done())),
     ]:
         with pytest.raises(error, match=message):

@@ -121,6 +121,7 @@ TEST_P(CBeamSearchTest, PassesEachOptionOn) {
     options.max_prompt_length = same.maxPromptLength;
     options.length_penalty = KBEST_LENGTH_PENALTY_GNMT;
     options.length_exponent = same.lengthExponent = 0.6F;
+    options.length_penalty_with_phrases = same.lengthPenaltyWithPhrases = false;
     options.stop_rule = KBEST_STOP_LIST_FULL, same.stopRule = StopRule::ListFull;
     options.score_forced_words = same.scoreForcedWords = false;
     options.is_log_probs = same.isLogProbs = true;

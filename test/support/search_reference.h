@@ -98,6 +98,7 @@ public:
 
     [[nodiscard]] double Score(double logProb, std::size_t length) const {
         const auto n = static_cast<double>(length);
+        if (!options_.lengthPenaltyWithPhrases && !Own(case_.batch.requiredPhrases).empty()) return logProb;
         if (options_.lengthPenalty == LengthPenalty::Power)
             return logProb / std::pow(n, options_.lengthExponent);
         if (options_.lengthPenalty == LengthPenalty::Gnmt)
@@ -174,12 +175,32 @@ private:
         return n;
     }
 
+    // The terms without the alternatives that no hypothesis could hold, unless those are all that a term has.
+    [[nodiscard]] std::vector<Term> FollowedTerms() const {
+        const auto isImpossible = [&](const Phrase& phrase) {
+            Words before;
+            for (const std::int64_t word : phrase) {
+                const bool mayBeForced =
+                    word == options_.forcedLastWord || Has(Own(case_.batch.prefixes), word);
+                if (!before.empty() && Has(options_.endWords, before.back())) return true;
+                if (!mayBeForced && IsBanned(before, static_cast<int>(word))) return true;
+                before.push_back(word);
+            }
+            return false;
+        };
+        std::vector<Term> terms = Own(case_.batch.requiredPhrases);
+        for (Term& term : terms) {
+            if (!std::ranges::all_of(term, isImpossible)) std::erase_if(term, isImpossible);
+        }
+        return terms;
+    }
+
     // The terms that are held, and the best start on another, in 256ths of a word.
     [[nodiscard]] std::size_t Progress(const Words& words) const {
         if (HoldsEveryTerm(words)) return SIZE_MAX;
         std::size_t held = 0;
         std::size_t started = 0;
-        for (const Term& term : Own(case_.batch.requiredPhrases)) {
+        for (const Term& term : FollowedTerms()) {
             const std::size_t worth = 256 * std::ranges::min(term, {}, &Phrase::size).size();
             if (Holds(words, term)) {
                 held += worth;
@@ -192,7 +213,7 @@ private:
     }
 
     [[nodiscard]] bool ExtendsATerm(const Words& before, std::int64_t word) const {
-        return std::ranges::any_of(Own(case_.batch.requiredPhrases), [&](const Term& term) {
+        return std::ranges::any_of(FollowedTerms(), [&](const Term& term) {
             const auto extends = [&](const Phrase& phrase) {
                 return phrase[Overlap(before, phrase)] == word;
             };
@@ -294,7 +315,11 @@ private:
     }
 
     [[nodiscard]] std::vector<Path> Best(std::vector<Path> paths) const {
-        std::erase_if(paths, [&](const Path& path) { return !HoldsEveryTerm(path.words); });
+        std::erase_if(paths, [&](const Path& path) {
+            const bool isWithinPrefix =
+                !IsComplete(path.words) && path.words.size() < Own(case_.batch.prefixes).size();
+            return isWithinPrefix || !HoldsEveryTerm(path.words);
+        });
         std::ranges::stable_sort(paths, std::greater{}, &Path::score);
         paths.resize(std::min(paths.size(), static_cast<std::size_t>(options_.nBest)));
         return paths;

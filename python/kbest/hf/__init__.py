@@ -7,6 +7,6 @@ The logger "kbest.hf" says at level INFO which path each call took, and why.
 
 from kbest.hf._engine import release
 from kbest.hf._generate import generate
-from kbest.hf._glossary import Glossary
+from kbest.hf._glossary import Glossary, UnmetTermsError
 
-__all__ = ["Glossary", "generate", "release"]
+__all__ = ["Glossary", "UnmetTermsError", "generate", "release"]

@@ -184,7 +184,7 @@ _engines: weakref.WeakKeyDictionary[PreTrainedModel, Engine] = weakref.WeakKeyDi
 def engine_of(model: PreTrainedModel) -> Iterator[Engine]:
     """Threads take turns at one whose memory they share."""
     engine = _engines.get(model)
-    if engine is None or not engine.snapshot.is_current():
+    if engine is None or not engine.snapshot.is_current(model):
         del engine
         release(model)
         engine = Engine(model)

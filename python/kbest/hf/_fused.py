@@ -145,6 +145,8 @@ class FusedLoop:
             "end_tokens": rules.end_tokens,
             "length_penalty": "power",
             "length_exponent": rules.length_exponent,
+            # The default makes t5-small run on into nonsense before every other term that it dislikes.
+            "length_penalty_with_phrases": rules.length_exponent != 1,
             "stop_rule": rules.stop_rule,
             "forced_last_token": rules.last_token,
             "score_forced_tokens": False,

@@ -11,7 +11,7 @@ from transformers import GenerationConfig, LogitsProcessorList, PreTrainedModel,
 from kbest.hf import _private
 from kbest.hf._engine import Engine, engine_of, log
 from kbest.hf._fused import FusedLoop
-from kbest.hf._glossary import Glossary, Terms
+from kbest.hf._glossary import Glossary, Terms, UnmetTermsError
 from kbest.hf._graphed import graphed_model
 from kbest.hf._outputs import make_output
 from kbest.hf._request import NoFastPathError, Request, read_request
@@ -54,6 +54,8 @@ def generate(
         engine = request = None
         try:
             engine = stack.enter_context(engine_of(model))
+            if stopping_criteria.max_length != config.max_length:
+                raise NoFastPathError("a MaxLengthCriteria takes the place of max_length")
             request = read_request(model, input_ids, config, inputs)
             _check_fusable(config, withheld)
             rules = read_rules(
@@ -135,6 +137,8 @@ def _run_fused(
         found = loop.run(keeps_trail=config.return_dict_in_generate and request.beams > 1)
     wanted = config.num_return_sequences if request.beams > 1 else 1
     for number, own in enumerate(found):
+        if len(own) < wanted and terms and terms[number]:
+            raise UnmetTermsError(number, len(own), wanted)
         if len(own) < wanted:
             # `generate` then fills the list with sequences that break the rules.
             raise NoFastPathError(

@@ -1,6 +1,7 @@
 """Terms that a translation must use."""
 
 import csv
+import itertools
 import os
 import re
 import unicodedata
@@ -9,6 +10,21 @@ from typing import Any, Self
 
 # One sentence's required phrases: terms, each a list of alternatives, each a list of tokens.
 Terms = list[list[list[int]]]
+
+_UNKNOWN = "\N{REPLACEMENT CHARACTER}"
+
+
+class UnmetTermsError(ValueError):
+    """Too few outputs hold every term within the maximum length. `row` is the input's number in its batch."""
+
+    def __init__(self, row: int, found: int, wanted: int) -> None:
+        super().__init__(row, found, wanted)
+        self.row = row
+
+    def __str__(self) -> str:
+        return "kbest.hf: input {} has {} of {} outputs that hold every term within max_length".format(
+            *self.args
+        )
 
 
 class Glossary:
@@ -31,8 +47,15 @@ class Glossary:
             known = self._terms.setdefault(_folded(source), [])
             for text in texts:
                 known += [tokens for tokens in self._spellings(text) if tokens not in known]
-        longest_first = sorted(self._terms, key=len, reverse=True)
-        self._pattern = re.compile("|".join(map(_as_whole_words, longest_first)) or "(?!)")
+        self._in_text = _Finder({term: term for term in self._terms})
+        # Tokens have lost the letters that the tokeniser lacks, so a term must lose them too.
+        sources = tokenizer(list(terms), add_special_tokens=False).input_ids if terms else []
+        spelt = {self._text_of(tokens): _folded(term) for term, tokens in zip(terms, sources, strict=True)}
+        self._lost = [term for text, term in spelt.items() if not text.strip(f" {_UNKNOWN}")]
+        self._in_tokens = _Finder(
+            {text: term for text, term in spelt.items() if term not in self._lost}
+            | {term: term for term in self._terms}
+        )
 
     @classmethod
     def read(cls, tokenizer: Any, path: str | os.PathLike[str]) -> Self:
@@ -58,8 +81,28 @@ class Glossary:
 
     def required_phrases(self, source: str | Iterable[int]) -> Terms:
         """For one sentence, given as text or as tokens: what BeamSearch takes under this name."""
-        text = source if isinstance(source, str) else self._tokenizer.decode(source, skip_special_tokens=True)
-        return [self._terms[term] for term in dict.fromkeys(self._pattern.findall(_folded(text)))]
+        if isinstance(source, str):
+            return [self._terms[term] for term in self._in_text.find(_folded(source))]
+        text = self._text_of(source)
+        if self._lost and _UNKNOWN in text:
+            raise ValueError(
+                f"Glossary: the tokeniser cannot spell the term {self._lost[0]!r}, so tokens do not show it. "
+                "Pass required_phrases that were looked up in the text"
+            )
+        return [self._terms[term] for term in self._in_tokens.find(text)]
+
+    def _text_of(self, tokens: Iterable[int]) -> str:
+        """Folded, and with a mark for each run of letters that the tokeniser lacks."""
+        unknown = self._tokenizer.unk_token_id
+        # Some tokenisers lack no letter, and have their end token under this name too.
+        is_mark = unknown not in (self._tokenizer.eos_token_id, self._tokenizer.pad_token_id)
+        runs = itertools.groupby(tokens, lambda token: is_mark and token == unknown)
+        return _folded(
+            "".join(
+                _UNKNOWN if is_unknown else self._tokenizer.decode(list(run), skip_special_tokens=True)
+                for is_unknown, run in runs
+            )
+        )
 
     def _spellings(self, text: str) -> list[list[int]]:
         """Some tokenisers spell a word differently after a space."""
@@ -70,8 +113,21 @@ class Glossary:
         return spellings[:1] if spellings[0] == spellings[1] else spellings
 
 
+class _Finder:
+    """Finds terms by their folded spellings."""
+
+    def __init__(self, terms: dict[str, str]) -> None:
+        self._terms = terms
+        longest_first = sorted(terms, key=len, reverse=True)
+        self._pattern = re.compile("|".join(map(_as_whole_words, longest_first)) or "(?!)")
+
+    def find(self, text: str) -> Iterable[str]:
+        return dict.fromkeys(self._terms[found] for found in self._pattern.findall(text))
+
+
 def _folded(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    plain = unicodedata.normalize("NFKC", text).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    return " ".join(plain.casefold().split())
 
 
 # A letter of a script with spaces between words: not Thai, Lao, Burmese, Khmer, Japanese or Chinese.

@@ -5,6 +5,7 @@ import inspect
 import itertools
 import operator
 import weakref
+from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
@@ -44,6 +45,16 @@ def pad_token(config: GenerationConfig) -> int | None:
     return None if config._pad_token_tensor is None else int(config._pad_token_tensor)
 
 
+def replaced_step(model: PreTrainedModel) -> str | None:
+    """A part of Transformers' loop that someone else has written, as PEFT does for a tuned prompt."""
+    for name in ("prepare_inputs_for_generation", "_update_model_kwargs_for_generation"):
+        function = getattr(type(model), name)
+        is_own = getattr(getattr(model, name), "__func__", None) is function
+        if not is_own or not function.__module__.startswith("transformers."):
+            return name
+    return None
+
+
 def is_callers_cache(cache: object) -> bool:
     return bool(getattr(cache, "_is_user_defined", False))
 
@@ -74,18 +85,33 @@ def make_twin(model: PreTrainedModel, attention: str) -> PreTrainedModel:
         }
         own["_compiled_call_impl"] = None
         for name in _HOOKS:
-            own[name] = {key: _on_original(hook, module) for key, hook in own[name].items()}
+            own[name] = OrderedDict((key, _on_original(hook, module)) for key, hook in own[name].items())
         if isinstance(config := own.get("config"), PretrainedConfig):
             own["config"] = configs.setdefault(id(config), copy.copy(config))
             own["config"]._attn_implementation = attention
         return twin
 
-    return twin_of(model)
+    twin = twin_of(model)
+    for name in vars(model).keys() - _own_data(model).keys():
+        del vars(twin)[name]
+    return twin
+
+
+def _own_data(model: PreTrainedModel) -> dict[str, Any]:
+    """Its attributes but for functions, such as a wrapped `generate`, which would keep it alive."""
+    return {name: value for name, value in vars(model).items() if not callable(value)}
 
 
 def _on_original(hook: Callable[..., Any], module: torch.nn.Module) -> Callable[..., Any]:
     original = weakref.ref(module)
-    return lambda _twin, *arguments: hook(original(), *arguments)
+
+    def run(twin: torch.nn.Module, *arguments: object) -> object:
+        result = hook(original(), *arguments)
+        # Pruning, for one, computes a module's weight in a hook.
+        vars(twin).update(item for item in vars(original()).items() if isinstance(item[1], torch.Tensor))
+        return result
+
+    return run
 
 
 class Snapshot:
@@ -93,22 +119,24 @@ class Snapshot:
 
     def __init__(self, model: PreTrainedModel) -> None:
         # The modules' attributes, and their tables of weights, children and hooks.
-        own = [vars(model.config), *map(vars, model.modules())]
+        own = [vars(model.config), *(vars(module) for module in model.modules() if module is not model)]
+        holders = [_own_data(model), *own]
         self._tables: list[Any] = own + [
-            value for table in own for value in table.values() if isinstance(value, dict)
+            value for one in holders for value in one.values() if isinstance(value, dict)
         ]
         self._tables += [getattr(torch.nn.modules.module, f"_global{name}") for name in _HOOKS]
-        self._values = self._read_values()
+        self._values = self._read_values(model)
         self._tensors = [value for value in self._values if isinstance(value, torch.Tensor)]
         self._places = self._read_places()
 
-    def is_current(self) -> bool:
-        values = self._read_values()
+    def is_current(self, model: PreTrainedModel) -> bool:
+        values = self._read_values(model)
         is_same = len(values) == len(self._values) and all(map(operator.is_, values, self._values))
         return is_same and self._read_places() == self._places
 
-    def _read_values(self) -> list[object]:
-        return list(itertools.chain.from_iterable(map(dict.values, self._tables)))
+    def _read_values(self, model: PreTrainedModel) -> list[object]:
+        tables = itertools.chain.from_iterable(map(dict.values, self._tables))
+        return ["forward" in vars(model), *_own_data(model).values(), *tables]
 
     def _read_places(self) -> list[object]:
         return [(tensor.data_ptr(), tensor.dtype, tensor.stride()) for tensor in self._tensors]

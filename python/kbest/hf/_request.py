@@ -17,6 +17,7 @@ _KNOWN_INPUTS = {
     "position_ids",
     "use_cache",
 }
+_OUTPUT_FLAGS = ("output_attentions", "output_hidden_states")
 _OWN_CACHE_SETTINGS = ("cache_implementation", "prefill_chunk_size")
 
 
@@ -60,11 +61,15 @@ def read_request(
             one is not None and one.shape != prompts.shape for one in (mask, positions)
         ):
             raise NoFastPathError("the mask or the positions do not match the prompts")
+        if mask is not None and not mask[:, -1].all():
+            raise NoFastPathError("the prompts are padded on the right")
         return Request(beams, steps, prompts, mask, positions, None, None)
     if (mask := inputs.get("decoder_attention_mask")) is not None and not mask.all():
         raise NoFastPathError("the decoder's prompts are padded")
     # Whisper's mask is for its audio, and its decoder attends to all that the encoder gives.
     source_mask = None if model.config.model_type == "whisper" else once(inputs.get("attention_mask"))
+    if source_mask is not None and not (source_mask.dim() == 2 and source_mask.any(1).all()):
+        raise NoFastPathError("the mask leaves a source empty, or has more than two axes")
     return Request(beams, steps, prompts, None, None, once(inputs["encoder_outputs"][0]), source_mask)
 
 
@@ -72,20 +77,22 @@ def _check_settings(
     model: PreTrainedModel, input_ids: torch.Tensor, config: GenerationConfig, inputs: dict[str, Any]
 ) -> None:
     for name, value in inputs.items():
-        if name not in _KNOWN_INPUTS and value is not None and value is not False:
+        if name not in _KNOWN_INPUTS and value is not None and not (value is False and name in _OUTPUT_FLAGS):
             raise NoFastPathError(f"the model is given {name}")
     for name in _OWN_CACHE_SETTINGS:
         if getattr(config, name, None) is not None:
             raise NoFastPathError(f"{name} is set")
-    if config.output_attentions or config.output_hidden_states:
+    if any(getattr(one, name, False) for one in (config, model.config) for name in _OUTPUT_FLAGS):
         raise NoFastPathError("output_attentions or output_hidden_states is set")
+    if (name := _private.replaced_step(model)) is not None:
+        raise NoFastPathError(f"the model's {name} was replaced")
     if not config.use_cache or _private.is_callers_cache(inputs.get(_private.CACHE)):
         raise NoFastPathError("use_cache is off, or the cache is the caller's")
     if input_ids.numel() == 0 or input_ids.device != model.device:
         raise NoFastPathError("input_ids is empty, or on another device")
     if torch.is_autocast_enabled(input_ids.device.type):
         raise NoFastPathError("autocast is on")
-    limits = ("max_position_embeddings", "max_target_positions", "sliding_window")
+    limits = ("max_position_embeddings", "max_target_positions", "sliding_window", "attention_chunk_size")
     for name in limits:
         if config.max_length - 1 > (getattr(model.config, name, None) or config.max_length):
             raise NoFastPathError(f"max_length exceeds the model's {name}")

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch.nn import functional
+from torch.nn.utils import parametrize
 from transformers import AttentionInterface, PreTrainedModel
 
 import kbest
@@ -106,6 +107,10 @@ class Twin:
                 getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
             )
 
+        numbers = {getattr(module, "layer_idx", None) for module in model.get_decoder().modules()} - {None}
+        if numbers != set(range(self.layers)):
+            raise NoFastPathError("the model's layers do not match its configuration")
+
         if self.device.type == "cuda":
             replace_head(self.model, model.get_output_embeddings())
         self.attention_inputs = JoinedAttentionInputs(self.model) if self.why_no_graph is None else None
@@ -129,6 +134,10 @@ def _check(model: PreTrainedModel) -> None:
         rotation := (getattr(config, "rope_parameters", None) or {}).get("rope_type", "default")
     ) not in _FIXED_ROTATIONS:
         raise NoFastPathError(f"the model's rotary embedding is {rotation}")
+    if getattr(config, "is_causal", None) is False:
+        raise NoFastPathError("is_causal is off")
+    if not isinstance(getattr(model.get_output_embeddings(), "weight", None), torch.Tensor):
+        raise NoFastPathError("the model's output layer has no plain weight")
     if model.dtype not in (torch.float32, torch.float16, torch.bfloat16):
         raise NoFastPathError(f"the model is {model.dtype}")
     devices = {parameter.device for parameter in model.parameters()}
@@ -139,6 +148,8 @@ def _check(model: PreTrainedModel) -> None:
     for name, module in model.named_modules():
         if module.training or "forward" in vars(module):
             raise NoFastPathError(f"{name or 'the model'} is in training mode, or its forward was replaced")
+        if parametrize.is_parametrized(module):
+            raise NoFastPathError(f"{name or 'the model'} is parametrized")
 
 
 def _why_no_graph(model: PreTrainedModel) -> str | None:

@@ -157,6 +157,7 @@ private:
         const int listed = s.bestCounts[number];
         const auto isHypothesis = [&](int beam) {
             if (ended.Get(beam) == 0 || s.scores[firstRow + beam] == kDead) return false;
+            if (length < limits.prefixLength) return false;
             return limits.terms == 0 || Terms<Team>(*this).ProgressWith(length, beam, kNoWord) == kComplete;
         };
         const int count = Team::Enumerate(s.beams, isHypothesis, [&](int beam, int place) {

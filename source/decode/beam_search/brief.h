@@ -64,8 +64,9 @@ struct alignas(16) Limits {
     int minLength = 0;  // 0 if it bans nothing
     int prefixLength = 0;
     int promptLength = 0;
-    float lastDivisor = 1;  // at maxLength
-    int startWord = 0;      // as the caller knows it
+    float lastDivisor = 1;   // at maxLength
+    bool hasPenalty = true;  // or else every divisor is 1
+    int startWord = 0;       // as the caller knows it
     int terms = 0;
     int banRoom = 0;  // of each list in Brief::bans
 };

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "decode/beam_search/alternatives.h"
+
 namespace kbest::search {
 
 std::vector<int> PlacesToBan(const Vocabulary& vocabulary, const Phrase& words,
@@ -30,17 +32,19 @@ Brief Packer::Add(const BeamSearchSentence& sentence) {
     brief.prefix = AddWords(sentence.prefix);
     brief.bannedWords = AddBannedWords(sentence);
     brief.bannedSequences = AddSequences(sentence.bannedSequences);
-    if (!sentence.requiredPhrases.empty()) brief.glossary = AddTerms(sentence.requiredPhrases);
+    if (!sentence.requiredPhrases.empty()) brief.glossary = AddTerms(sentence);
 
     const auto maxLength = static_cast<int>(MaxLengthOf(setup_, sentence));
     const auto promptLength = static_cast<int>(sentence.prompt.size());
     const int ngrams = state_.ngramSize > 0 ? promptLength + maxLength : 0;
+    const bool hasPenalty = sentence.requiredPhrases.empty() || setup_.options.lengthPenaltyWithPhrases;
     brief.limits = {
         .maxLength = maxLength,
         .minLength = static_cast<int>(MinLengthOf(setup_, sentence)),
         .prefixLength = static_cast<int>(sentence.prefix.size()),
         .promptLength = promptLength,
-        .lastDivisor = state_.ComputedDivisor(std::max(maxLength, 1)),
+        .lastDivisor = hasPenalty ? state_.ComputedDivisor(std::max(maxLength, 1)) : 1,
+        .hasPenalty = hasPenalty,
         .startWord = static_cast<int>(promptLength > 0 ? sentence.prompt.back() : setup_.options.startWord),
         .terms = static_cast<int>(sentence.requiredPhrases.size()),
         .banRoom = ngrams + state_.bannedSequences.count + brief.bannedSequences.count};
@@ -79,7 +83,8 @@ WordSpan Packer::AddBannedWords(const BeamSearchSentence& sentence) {
     return span;
 }
 
-Glossary Packer::AddTerms(const std::vector<Term>& terms) {
+Glossary Packer::AddTerms(const BeamSearchSentence& sentence) {
+    const std::vector<Term>& terms = sentence.requiredPhrases;
     Glossary glossary;
     std::vector<const Phrase*> phrases;
     phrases.reserve(terms.size());
@@ -87,12 +92,14 @@ Glossary Packer::AddTerms(const std::vector<Term>& terms) {
     glossary.termStarts = Next();
     tables_.push_back(0);
     for (const Term& term : terms) {
-        for (const Phrase& phrase : term) phrases.push_back(&phrase);
+        AddPossibleAlternatives(setup_, sentence, term, phrases);
         tables_.push_back(static_cast<int>(phrases.size()));
     }
     glossary.shortest = Next();
-    for (const Term& term : terms)
-        tables_.push_back(static_cast<int>(std::ranges::min_element(term, {}, &Phrase::size)->size()));
+    for (std::size_t term = first; term < first + terms.size(); ++term) {
+        const std::span own(phrases.begin() + tables_[term], phrases.begin() + tables_[term + 1]);
+        tables_.push_back(static_cast<int>(std::ranges::min(own, {}, &Phrase::size)->size()));
+    }
     glossary.phrases = AddPhrases(phrases);
     glossary.fallbacks = Next();
     for (const Phrase* phrase : phrases) AddFallbacks(*phrase);

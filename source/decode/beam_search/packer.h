@@ -39,7 +39,7 @@ private:
     const int* AddWords(const Phrase& words);
     Phrases AddPhrases(std::span<const Phrase* const> phrases);
     WordSpan AddBannedWords(const BeamSearchSentence& sentence);
-    Glossary AddTerms(const std::vector<Term>& terms);
+    Glossary AddTerms(const BeamSearchSentence& sentence);
     void AddFallbacks(const Phrase& phrase);
 
     const Setup& setup_;

@@ -70,10 +70,15 @@ std::int64_t CheckPhrases(const Setup& setup, const Label& label, const std::vec
 
 void CheckTerms(const Setup& setup, const Label& label, const std::vector<Term>& terms) {
     std::int64_t words = 0;
+    std::int64_t phrases = 0;
     for (std::size_t i = 0; i < terms.size(); ++i) {
         if (terms[i].empty()) Fail(kOperator, label.At(i).Text(), " has 0 alternatives but needs at least 1");
         words += CheckPhrases(setup, label.At(i), terms[i], Use::kChosen);
+        phrases += std::ssize(terms[i]);
     }
+    if (phrases > kMaxRequiredPhrases)
+        Fail(kOperator, label.Text(), " has ", phrases, " alternatives in all but the limit is ",
+             kMaxRequiredPhrases);
     if (words > kMostRequiredWords)
         Fail(kOperator, label.Text(), " has ", words, " words but the limit is ", kMostRequiredWords);
 }
@@ -179,6 +184,7 @@ Setup::Setup(std::int64_t mySentences, std::int64_t myWords, int myDevID, const 
     core::CheckType(kOperator, "indexType", options.indexType, core::kIndexTypes);
     CheckContext(*this, options.context);
 
+    std::ranges::sort(options.bannedWords);
     std::ranges::sort(options.endWords);
     options.endWords.erase(std::unique(options.endWords.begin(), options.endWords.end()),
                            options.endWords.end());

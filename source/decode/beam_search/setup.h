@@ -17,7 +17,7 @@ struct Setup {
     std::int64_t sentences;
     std::int64_t words;
     int devID;
-    BeamSearchOptions options;  // its endWords are sorted and distinct
+    BeamSearchOptions options;  // its bannedWords are sorted, and its endWords sorted and distinct
     Vocabulary vocabulary;
 };
 

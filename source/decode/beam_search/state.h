@@ -179,7 +179,7 @@ struct Sentence {
         return s.links + s.LinksAt(length, number);
     }
     [[nodiscard]] KBEST_HOST_DEVICE float Divisor(int length) const {
-        return length == limits.maxLength ? limits.lastDivisor : s.Divisor(length);
+        return length == limits.maxLength || !limits.hasPenalty ? limits.lastDivisor : s.Divisor(length);
     }
 
     // BeamStep's continuation of this rank.

@@ -41,6 +41,10 @@ inline constexpr std::size_t kMaxBeamSearchBytes = std::size_t{1} << 30;
 // The limit on each length, and on the words of each list.
 inline constexpr std::int64_t kMaxBeamSearchLength = std::int64_t{1} << 24;
 
+// The most alternatives that one sentence's terms may have in all. A step's time grows with the square of
+// their number times the beams.
+inline constexpr std::int64_t kMaxRequiredPhrases = 1024;
+
 // What the log-probability of a hypothesis is divided by.
 enum class LengthPenalty {
     None,   // 1
@@ -117,6 +121,10 @@ struct BeamSearchOptions {
     std::vector<std::int64_t> shortlist = {};
 
     OwnRules reserve = {};
+
+    // False leaves the length penalty out for a sentence with required phrases. A beam that owes a term may
+    // not end, and a penalty can reward it for running on through likely words.
+    bool lengthPenaltyWithPhrases = true;
 };
 
 // What one sentence has of its own.
@@ -160,7 +168,8 @@ struct BeamSearchStep {
     const XTensor* allowedWords = nullptr;
     // For each beam, a number of at most maxAddition, which its log-probability keeps from now on.
     const XTensor* additions = nullptr;
-    // For each beam, a flag that ends it before this step. It becomes a hypothesis if it holds every term.
+    // For each beam, a flag that ends it before this step. It becomes a hypothesis if it holds the prefix and
+    // every term.
     const XTensor* ended = nullptr;
     // [sentences], int32 or int64. It receives each sentence's FaultKind for this step, and no call throws
     // BadData for the step.
@@ -206,7 +215,7 @@ public:
     // leaves a sentence that is done as it is.
     void Step(InputTensor logits, const BeamSearchStep& step = {});
     void Step(InputTensor logits, OutputTensor status);
-    // The scratch that such a step takes from the context.
+    // The scratch that such a step takes from the context. It may grow when one of OwnRules is turned on.
     [[nodiscard]] std::size_t ScratchBytes(InputTensor logits, const BeamSearchStep& step = {}) const;
 
     // Gives each beam its parent's cache, in place, once after each step. A cache's first axis is m x beams,

@@ -69,7 +69,8 @@ typedef struct kbest_search_options {
     int32_t reserve_phrases;
     int32_t reserve_bans;
     int32_t reserve_bias;
-    int32_t reserved; /* 0 */
+
+    int32_t length_penalty_with_phrases; /* 1 */
 
     kbest_words end_words;
     kbest_words banned_words;
@@ -81,7 +82,7 @@ typedef struct kbest_search_options {
 #define KBEST_SEARCH_OPTIONS_INIT                                                                          \
     {                                                                                                      \
         sizeof(kbest_search_options), 4, 1, 256, 0, 0, 0, -1, 0, 0, KBEST_LENGTH_PENALTY_NONE, 1.0F,       \
-            KBEST_STOP_EXACT, 1, 0, 1.0F, 1.0F, 0.0F, 0.0F, KBEST_INT32, 0, 0, 0, 0, {NULL, 0}, {NULL, 0}, \
+            KBEST_STOP_EXACT, 1, 0, 1.0F, 1.0F, 0.0F, 0.0F, KBEST_INT32, 0, 0, 0, 1, {NULL, 0}, {NULL, 0}, \
             {NULL, 0}, {NULL, 0}, NULL                                                                     \
     }
 

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <span>
 
+#include "core/fault_sink.h"
 #include "core/stages.h"
 #include "decode/beam_search/state.h"
 
@@ -59,10 +60,22 @@ struct Moves {
     core::Table slots;    // absent if group i is sentence i
     core::Table offsets;  // absent for `offset`
     std::int64_t offset;
+    int* unreported;  // these two as in State
+    Flags* flags;
+
+    // Nobody can tell whose rows a bad slot has, so every sentence hears of it.
+    KBEST_HOST_DEVICE void ReportBadSlot() const {
+        for (int sentence = 0; sentence < sentences; ++sentence)
+            core::RaiseTo(unreported + sentence, static_cast<int>(core::Cause::kCacheSlot));
+        core::RaiseTo(&flags->mayHaveUnreported, 1);
+    }
 
     [[nodiscard]] KBEST_HOST_DEVICE SentenceMoves Of(std::int64_t group, std::int64_t positions) const {
         const std::int64_t slot = slots.IsPresent() ? slots(group).Index() : group;
-        if (slot < 0 || slot >= sentences) return {{}, nullptr, 0, 0};
+        if (slot < 0 || slot >= sentences) {
+            if (slot != -1) ReportBadSlot();
+            return {{}, nullptr, 0, 0};
+        }
         const core::Row own{parents.data, slot * beams, 1, parents.type};
         const std::int64_t ahead = offsets.IsPresent() ? offsets(group).Index() : offset;
         // A cache that is too short is a sliding window, whose positions do not stand for steps.

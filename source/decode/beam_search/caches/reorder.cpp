@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "decode/beam_search/caches/problem.h"
+#include "decode/beam_search/results.h"
 #include "decode/beam_search/search.h"
 
 namespace kbest::search {
@@ -65,8 +66,8 @@ int CheckCache(const core::Arguments& arguments, core::Named cache, std::int64_t
 Moves MovesOf(core::Arguments& arguments, const Search& search, const ReorderOptions& options) {
     const State& state = search.storage->state;
     const std::int64_t count = ReadSlots(arguments, search.setup, options.slots);
-    Moves moves{state.parents, state.moveFrom, state.steps, state.sentences, state.beams, count, {}, {},
-                options.offset};
+    Moves moves{state.parents,  state.moveFrom,   state.steps, state.sentences, state.beams, count, {}, {},
+                options.offset, state.unreported, state.flags};
     if (options.slots != nullptr) moves.slots = core::TableOf(*options.slots, 1);
     core::CheckAtLeast(kOperator, "the offset", options.offset, 0);
     if (options.offsets == nullptr) return moves;
@@ -104,6 +105,7 @@ void ReorderCaches(Search& search, std::span<XTensor* const> tensors, int positi
         stages.OnDevice([&] { ReorderOnCpu(stages, moves, caches); },
                         [&] { ReorderOnGpu(stages, moves, caches); });
     });
+    if (arguments.DevID() < 0 && options.slots != nullptr) ReadFlags(search.setup, search.storage->state);
 }
 
 }  // namespace kbest::search
