@@ -1,5 +1,7 @@
 #include "topk/stage.h"
 
+#include <tuple>
+
 #include "core/check.h"
 #include "core/threads.h"
 #include "topk/cuda/cuda_topk.h"
@@ -9,13 +11,22 @@ namespace kbest::topk {
 
 namespace {
 
+// It stops compiling when the limits gain a field.
+auto FieldsOf(const DeviceLimits& limits) {
+    const auto& [capability, multiprocessors, threads, blocks, sharedBytes, blockBytes, cluster] = limits;
+    return std::tuple(capability, multiprocessors, threads, blocks, sharedBytes, blockBytes, cluster);
+}
+
 // All that a GPU's plan depends on.
 struct PlanKey {
     Problem problem;
     TopKAlgorithm algorithm = TopKAlgorithm::Auto;
     DeviceLimits limits;
 
-    bool operator==(const PlanKey&) const = default;
+    bool operator==(const PlanKey& other) const {
+        return problem == other.problem && algorithm == other.algorithm &&
+               FieldsOf(limits) == FieldsOf(other.limits);
+    }
 };
 
 // A decoder makes the same call at every step, and planning is a quarter of its time on the host. No plan

@@ -28,6 +28,8 @@ class WrongError(Exception):
 def run(name: str, device: torch.device) -> Iterator[str]:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    # cuDNN's attention plans each new shape anew, which in a stream takes longer than all else.
+    torch.backends.cuda.enable_cudnn_sdp(name != "stream")
     if name == "stream":
         return _stream(device)
     return _t5(device) if name == "t5" else _batches(name, device)
@@ -102,9 +104,10 @@ def _stream(device: torch.device) -> Iterator[str]:
         times.append(_seconds(functools.partial(ours, *batch)))
         free, total = torch.cuda.mem_get_info() if device.type == "cuda" else (0, 0)
         memory.append((total - free) >> 20)
-    their_times = [_seconds(functools.partial(theirs, *batch)) for batch in batches]
+    other = 0.0
     for end in range(quarter, STREAM_BATCHES + 1, quarter):
-        own, other = sum(times[:end]), sum(their_times[:end])
+        own = sum(times[:end])
+        other += sum(_seconds(functools.partial(theirs, *batch)) for batch in batches[end - quarter : end])
         yield _row(f"the first {end}", f"{own:.2f}", f"{other:.2f}", other / own, memory[end - 1] or "-")
 
 

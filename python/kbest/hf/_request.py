@@ -84,8 +84,8 @@ def _check_settings(
             raise NoFastPathError(f"{name} is set")
     if any(getattr(one, name, False) for one in (config, model.config) for name in _OUTPUT_FLAGS):
         raise NoFastPathError("output_attentions or output_hidden_states is set")
-    if (name := _private.replaced_step(model)) is not None:
-        raise NoFastPathError(f"the model's {name} was replaced")
+    if (part := _private.replaced_step(model)) is not None:
+        raise NoFastPathError(f"the model's {part} was replaced")
     if not config.use_cache or _private.is_callers_cache(inputs.get(_private.CACHE)):
         raise NoFastPathError("use_cache is off, or the cache is the caller's")
     if input_ids.numel() == 0 or input_ids.device != model.device:
