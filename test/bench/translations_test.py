@@ -1,7 +1,11 @@
 """The benchmark of whole translations, on a tiny model."""
 
+import importlib.util
 import unittest
 from unittest import mock
+
+if importlib.util.find_spec("transformers") is None:
+    raise unittest.SkipTest("needs Transformers")
 
 import torch
 import transformers

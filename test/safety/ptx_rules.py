@@ -70,12 +70,20 @@ def kernels_of(entry):
     return [Kernel(text) for text in ptx.split(".entry")[1:]]
 
 
+def files_of(entry):
+    """The file that it compiles, or those that its batch includes."""
+    file = Path(entry["file"])
+    is_batch = re.fullmatch(r"kernels_\d+\.cu", file.name)
+    return [SOURCES / name for name in re.findall(r'"(.*)"', file.read_text())] if is_batch else [file]
+
+
 def main(build, *endings):
     entries = json.loads(Path(build, "compile_commands.json").read_text())
     chosen = {
-        entry["file"]: entry
+        file: entry | {"file": file}
         for entry in entries
-        if Path(entry["file"]).resolve().is_relative_to(SOURCES) and entry["file"].endswith(endings or ".cu")
+        for file in files_of(entry)
+        if file.resolve().is_relative_to(SOURCES) and str(file).endswith(endings or ".cu")
     }
     with ThreadPoolExecutor(cpu_count()) as pool:
         kernels = [kernel for some in pool.map(kernels_of, chosen.values()) for kernel in some]
