@@ -24,7 +24,8 @@ expect(0 "SONAME libkbest_c\\.so\\.0 " "${built_CMAKE_OBJDUMP}" -p "${libdir}/li
 if(built_BUILD_SHARED_LIBS)
   read_exports(exported libkbest.so)
   list(REMOVE_ITEM exported ${declared})
-  list(FILTER exported EXCLUDE REGEX "^_Z(T[ISV])?NK?[RO]?5kbest([0-9]+[A-Z_]|[a-z][a-zA-Z]|6detail)")
+  # Types, functions, constants and operators, but nothing of an inner namespace other than `detail`.
+  list(FILTER exported EXCLUDE REGEX "^_Z(T[ISV])?NK?[RO]?5kbest([0-9]+(k?[A-Z]|_)|[a-z][a-zA-Z]|6detail)")
   if(exported)
     message(FATAL_ERROR "libkbest.so exports names that are not its API:\n  ${exported}")
   endif()
