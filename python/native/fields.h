@@ -82,6 +82,9 @@ struct Member {
     T Owner::*pointer;
     const char* name;
 };
+// Clang before 17 does not deduce these for an aggregate.
+template <class T, class Owner>
+Member(T Owner::*, const char*) -> Member<T, Owner>;
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): a pointer to a member takes none
 #define KBEST_MEMBER(name) (::kbest::python::Member{&Options::name, #name})

@@ -52,7 +52,7 @@ std::vector<BeamSearchSentence> RandomRequests(const XTensor& bias) {
 // Its model knows a beam's words only from a cache that the search reorders.
 class Service {
 public:
-    Service(int slots, int devID, BeamSearchOptions options, bool dropsRows)
+    Service(int slots, int devID, const BeamSearchOptions& options, bool dropsRows)
         : search(slots, kWords, devID, options, {.maxLengths = Words(slots, 0)}),
           logits(MakeTensor({slots, kBeams, kWords}, X_FLOAT, devID, options.context)),
           cache(MakeTensor({std::int64_t{slots} * kBeams, kPositions}, X_INT64, devID, options.context)),

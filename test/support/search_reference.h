@@ -164,8 +164,9 @@ private:
     }
 
     static bool Holds(const Words& words, const Term& term) {
-        return std::ranges::any_of(
-            term, [&](const Phrase& phrase) { return !std::ranges::search(words, phrase).empty(); });
+        return std::ranges::any_of(term, [&](const Phrase& phrase) {
+            return std::search(words.begin(), words.end(), phrase.begin(), phrase.end()) != words.end();
+        });
     }
 
     // The length of the longest start of the phrase that the words end with.

@@ -8,6 +8,13 @@
 #include <cstdint>
 #include <memory>
 
+// Declared outside the exported namespace, so that a shared library hides their members.
+namespace kbest::detail {
+struct PoolBlock;
+class BlockCache;
+struct XMemState;
+}  // namespace kbest::detail
+
 namespace KBEST_EXPORT kbest {
 
 using MTYPE = unsigned long long;
@@ -28,12 +35,6 @@ struct XMemStats {
     std::uint64_t driverAllocations = 0;
     std::uint64_t driverFrees = 0;
 };
-
-namespace detail {
-struct PoolBlock;
-class BlockCache;
-struct XMemState;
-}  // namespace detail
 
 // A thread-safe, stream-ordered pool that grows on demand. Its memory is not cleared.
 //

@@ -19,7 +19,8 @@ bool EndsWithAny(Words words, const std::vector<Phrase>& sequences) {
 
 bool EndsWithRepeat(Words words, std::int64_t ngramSize) {
     if (ngramSize == 0 || std::ssize(words) <= ngramSize) return false;
-    return !std::ranges::search(words.first(words.size() - 1), words.last(ngramSize)).empty();
+    const auto last = words.end() - 1;
+    return std::search(words.begin(), last, words.end() - ngramSize, words.end()) != last;
 }
 
 // Whether the last word is banned, whatever comes before the first.

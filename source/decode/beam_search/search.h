@@ -73,7 +73,7 @@ private:
 void Reset(Search& search, const BeamSearchBatch& batch);
 void Admit(Search& search, std::int64_t slot, const BeamSearchSentence& sentence);
 void Step(Search& search, const XTensor& logits, const BeamSearchStep& step, const Context& context);
-void ReorderCaches(Search& search, std::span<XTensor* const> caches, int positionDim,
+void ReorderCaches(Search& search, std::span<XTensor* const> tensors, int positionDim,
                    const ReorderOptions& options);
 
 // Checks a list of slots, and returns its length. With null, that is the number of sentences.

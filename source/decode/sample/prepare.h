@@ -9,7 +9,7 @@
 namespace kbest::sampling {
 
 // A tensor with a setting for each row, or one for all. Null gives an absent table.
-Table ReadSetting(core::Arguments& arguments, core::Named tensor, core::Types types, std::int64_t rows);
+Table ReadSetting(core::Arguments& arguments, core::Named named, core::Types types, std::int64_t rows);
 
 // Fails if a tensor of settings comes with a scalar that is not at its default.
 template <class T>

@@ -15,11 +15,12 @@
 #include <type_traits>
 #include <vector>
 
-namespace KBEST_EXPORT kbest {
-
-namespace detail {
+// Declared outside the exported namespace, so that a shared library hides its members.
+namespace kbest::detail {
 struct TensorAccess;
 }
+
+namespace KBEST_EXPORT kbest {
 
 // The fields are public, as in NiuTensor, but only `data` is meant to be assigned. Memory assigned to it is
 // never freed by the tensor. An offset counts elements in row-major order, whatever the strides are.
