@@ -57,8 +57,9 @@ kbest_add_layer_test(safety)
 # The CPU tests switch Highway targets and open parallel regions.
 target_link_libraries(kbest_source_test PRIVATE kbest_test_support hwy::hwy OpenMP::OpenMP_CXX)
 
-# The one that differs without CUDA stays out of the batches, so that a compiler cache can share them.
-set_source_files_properties(source/topk_context_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Those that differ without CUDA stay out of the batches, so that a compiler cache can share them.
+set_source_files_properties(source/topk_context_test.cpp source/topk_cuda_shapes_test.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 include(device/AddMklStandIn.cmake)
 include(niutensor/AddTests.cmake)

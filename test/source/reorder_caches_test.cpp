@@ -126,6 +126,7 @@ TEST_P(ReorderCachesTest, TakesAnyTypesAndStridesInOneCall) {
 TEST_P(ReorderCachesTest, TakesManyCachesAndLargeOnes) {
     std::vector<XTensor> tensors(300);
     std::vector<XTensor*> caches;
+    caches.reserve(tensors.size());
     for (XTensor& tensor : tensors) caches.push_back(&(tensor = MakeTensor({4, 9, 4}, X_FLOAT, devID)));
     ExpectFollows(SearchOf(1, 4), devID, caches, 1, {0});
 

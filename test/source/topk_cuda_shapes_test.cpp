@@ -89,7 +89,9 @@ private:
         problem.values.data = values.Data();
         problem.index.data = index.Data();
 
-        ASSERT_NO_THROW(topk::RunCuda(problem, plan, scratch.Data(), nullptr));
+        if constexpr (KBEST_WITH_CUDA) {
+            ASSERT_NO_THROW(topk::RunCuda(problem, plan, scratch.Data(), nullptr));
+        }
         ASSERT_NO_THROW(Context{}.Synchronize());
 
         const XTensor indexTensor = WrapTensor(index.Data(), {c.outer, c.k, c.inner}, X_INT, 0);

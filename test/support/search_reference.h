@@ -247,6 +247,7 @@ private:
             margin = std::min(margin, 10 * (ranked[i - 1].logProb - ranked[i].logProb));
         const std::vector<Path> contenders = Contenders(ranked);
         std::vector<std::size_t> progress;
+        progress.reserve(contenders.size());
         for (const Path& path : contenders) progress.push_back(Progress(path.words));
         std::map<std::tuple<std::ptrdiff_t, bool, std::ptrdiff_t>, Path> turns;
         for (std::ptrdiff_t i = 0; i < std::ssize(contenders); ++i) {
@@ -255,6 +256,7 @@ private:
             turns[{ahead, progress[i] < std::ranges::max(progress), i}] = contenders[i];
         }
         std::vector<Path> dealt;
+        dealt.reserve(turns.size());
         for (const auto& [turn, path] : turns) dealt.push_back(path);
         return dealt;
     }
