@@ -54,8 +54,8 @@ class Framework(ABC):
         """The array's memory, to be read on stream()."""
 
     @abstractmethod
-    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> tuple[Any, View]:
-        """A new contiguous array on like's device, and its memory, to be written on stream()."""
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> tuple[Any, View | int]:
+        """A new contiguous array on like's device, and its memory or address, to write on stream()."""
 
     def writable_view(self, array: Any) -> View:
         return self.view(array)
@@ -185,7 +185,7 @@ class Torch(Framework):
         self._module.autograd.graph.increment_version(array)
         return view
 
-    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> tuple[Any, View]:
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> tuple[Any, int]:
         try:
             # Sizes parse faster one by one than as a tuple.
             array = like.new_empty(*(shape or [()]), dtype=self._dtypes[dtype])
@@ -193,7 +193,7 @@ class Torch(Framework):
             if isinstance(error, self._module.cuda.OutOfMemoryError) or "allocate memory" in str(error):
                 raise MemoryError(str(error)) from error
             raise
-        return array, self._to_dlpack(array)
+        return array, array.data_ptr()
 
     def _as_plain(self, array: Any) -> list[Any]:
         if array.is_complex():
@@ -244,10 +244,10 @@ class CuPy(Framework):
         # We work on CuPy's own current stream, so there is nothing to order.
         return array.__dlpack__(stream=-1)
 
-    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> tuple[Any, View]:
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> tuple[Any, int]:
         with like.device:
             array = self._module.empty(shape, like.dtype if dtype == "bfloat16" else dtype)
-        return array, self.view(array)
+        return array, array.data.ptr
 
     def stream(self, device: int) -> int:
         handle: int = self._module.cuda.get_current_stream(device).ptr

@@ -45,6 +45,33 @@ std::int64_t SignedStride(std::int64_t stride, int unitSize) {
 
 std::string Text(nb::handle value) { return nb::str(value).c_str(); }
 
+// Making a Python string takes longer than looking an attribute up by it, so these are made once, for good.
+nb::handle Interned(const char* text) { return PyUnicode_InternFromString(text); }
+
+nb::handle NameOf(TENSOR_DATA_TYPE type) {
+    static const auto kNames = [] {
+        std::array<nb::handle, std::size(kAllDataTypes)> names;
+        for (const TENSOR_DATA_TYPE one : kAllDataTypes) names.at(one) = Interned(DataTypeName(one));
+        return names;
+    }();
+    return kNames[type];
+}
+
+// Of a Framework.
+struct Members {
+    nb::handle view = Interned("view");
+    nb::handle writableView = Interned("writable_view");
+    nb::handle statusView = Interned("status_view");
+    nb::handle empty = Interned("empty");
+    nb::handle stream = Interned("stream");
+    nb::handle defaultIndexType = Interned("default_index_dtype");
+};
+
+const Members& TheMembers() {
+    static const Members kMembers;
+    return kMembers;
+}
+
 nb::object ToTuple(const Shape& shape) {
     auto sizes = nb::steal(PyTuple_New(shape.Order()));
     if (!sizes.is_valid()) throw nb::python_error();
@@ -63,7 +90,7 @@ const Stream& OwnStream(int devID) {
 }  // namespace
 
 Call::Call(const char* op, nb::handle framework, nb::handle first, const char* name)
-    : Arguments(op), framework_(framework), first_(Import("view", first, name, true, false)) {
+    : Arguments(op), framework_(framework), first_(Import(TheMembers().view, first, name, true, false)) {
     FindStream();
 }
 
@@ -75,7 +102,7 @@ Call::Call(const char* op, nb::handle framework, const Array& first)
 void Call::FindStream() {
     const int devID = First().devID;
     if (devID < 0) return;
-    const nb::object stream = framework_.attr("stream")(devID);
+    const nb::object stream = framework_.attr(TheMembers().stream)(devID);
     mustWait_ = stream.is_none();
     context_.stream =
         mustWait_ ? OwnStream(devID)
@@ -84,11 +111,11 @@ void Call::FindStream() {
 }
 
 const XTensor& Call::Input(nb::handle array, const char* name) {
-    return *Keep(Import("view", array, name, true, false));
+    return *Keep(Import(TheMembers().view, array, name, true, false));
 }
 
 XTensor& Call::Target(nb::handle array, const char* name) {
-    return *Keep(Import("writable_view", array, name, true, true));
+    return *Keep(Import(TheMembers().writableView, array, name, true, true));
 }
 
 const XTensor* Call::OptionalIndices(nb::handle arrayOrList, const char* name) {
@@ -101,7 +128,7 @@ const XTensor* Call::OptionalIndices(nb::handle arrayOrList, const char* name) {
 }
 
 const XTensor* Call::Optional(nb::handle array, const char* name) {
-    return array.is_none() ? nullptr : Keep(Import("view", array, name, false, false));
+    return array.is_none() ? nullptr : Keep(Import(TheMembers().view, array, name, false, false));
 }
 
 const XTensor* Call::OptionalFlags(nb::handle array, const char* name) {
@@ -109,12 +136,12 @@ const XTensor* Call::OptionalFlags(nb::handle array, const char* name) {
 }
 
 XTensor* Call::OptionalTarget(nb::handle array, const char* name) {
-    return array.is_none() ? nullptr : Keep(Import("writable_view", array, name, false, true));
+    return array.is_none() ? nullptr : Keep(Import(TheMembers().writableView, array, name, false, true));
 }
 
 XTensor* Call::Status(nb::handle array, const char* name) {
     if (array.is_none()) return nullptr;
-    status_ = Keep(Import("status_view", array, name, false, true));
+    status_ = Keep(Import(TheMembers().statusView, array, name, false, true));
     if (!mustWait_) return status_;
     statusOnGpu_ = MakeTensor(status_->GetShape(), status_->dataType, First().devID, context_, Op());
     return &statusOnGpu_;
@@ -125,11 +152,16 @@ TENSOR_DATA_TYPE Call::IndexType(nb::handle dtype, const char* name) const {
     return Choice(framework_.attr("index_dtype")(dtype), name, kChoices) == 0 ? X_INT : X_INT64;
 }
 
-TENSOR_DATA_TYPE Call::DefaultIndexType() const { return IndexType(nb::none(), "index_dtype"); }
+TENSOR_DATA_TYPE Call::DefaultIndexType() const {
+    const nb::object name = framework_.attr(TheMembers().defaultIndexType);
+    return name.equal(NameOf(X_INT64)) ? X_INT64 : X_INT;
+}
 
 Array Call::Output(const Shape& shape, TENSOR_DATA_TYPE type) const {
-    const nb::object made = framework_.attr("empty")(first_.object, ToTuple(shape), DataTypeName(type));
-    return Wrap(made[0], made[1], "an output", true, true);
+    const nb::tuple made(framework_.attr(TheMembers().empty)(first_.object, ToTuple(shape), NameOf(type)));
+    if (!nb::isinstance<nb::int_>(made[1])) return Wrap(made[0], made[1], "an output", true, true);
+    auto* const address = reinterpret_cast<void*>(nb::cast<std::uintptr_t>(made[1]));
+    return {.object = made[0], .exported = {}, .tensor = WrapTensor(address, shape, type, First().devID)};
 }
 
 const Context& Call::WithScratch(std::size_t bytes) {
@@ -141,7 +173,7 @@ const Context& Call::WithScratch(std::size_t bytes) {
     return context_;
 }
 
-Array Call::Import(const char* method, nb::handle array, const char* name, bool takesBool,
+Array Call::Import(nb::handle method, nb::handle array, const char* name, bool takesBool,
                    bool isWritten) const {
     nb::object view;
     try {

@@ -78,8 +78,7 @@ public:
     }
 
 private:
-    Array Import(const char* method, nb::handle array, const char* name, bool takesBool,
-                 bool isWritten) const;
+    Array Import(nb::handle method, nb::handle array, const char* name, bool takesBool, bool isWritten) const;
     Array Wrap(nb::handle array, nb::handle view, const char* name, bool takesBool, bool isWritten) const;
     XTensor* Keep(Array array) { return &others_.emplace_front(std::move(array)).tensor; }
     void FindStream();
