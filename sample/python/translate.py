@@ -33,6 +33,7 @@ class Translator:
         self._tokenizer: Any = AutoTokenizer.from_pretrained(args.model)
         self._glossary = kbest.hf.Glossary.read(self._tokenizer, args.glossary) if args.glossary else None
         self._model = AutoModelForSeq2SeqLM.from_pretrained(args.model).to(args.device).eval()
+        torch.backends.cuda.enable_cudnn_sdp(False)  # it would plan anew for nearly every batch
         self._model.generation_config.update(
             num_beams=args.beams,
             max_new_tokens=args.max_length,
