@@ -237,6 +237,29 @@ TEST_P(ReduceTest, LayoutChangesNoBit) {
     ExpectSameBitsInEveryLayout(Least(), X_BFLOAT16, devID);
 }
 
+// The CPU reads rows that lie side by side with kernels of their own.
+TEST_P(ReduceTest, ColumnsGetTheBitsOfContiguousRows) {
+    const auto expectSame = [&](const Operator& op, const Rows& rows) {
+        const XTensor columns = ToTensor(rows, devID);
+        const XTensor contiguous = CopyToDevice(TransposeView(columns, 1, 2), devID);
+        ASSERT_TRUE(contiguous.IsContiguous());
+        EXPECT_TRUE(HaveSameBits(Apply(op, columns, 1), Apply(op, contiguous, 2)));
+    };
+    for (const Size size :
+         {Size{2, 5, 40}, Size{3, 17, 16}, Size{2, 45, 3}, Size{1, 531, 517}, Size{2, 33'100, 4}}) {
+        SCOPED_TRACE(MakeMessage(size.outer, " x ", size.n, " x ", size.inner));
+        ForEachVectorTarget(devID, [&] {
+            for (const TENSOR_DATA_TYPE type : {X_FLOAT, X_BFLOAT16, X_DOUBLE, X_INT8}) {
+                for (const Operator& op : {Sum(), Mean(), Position()}) expectSame(op, RandomRows(type, size));
+            }
+        });
+        for (const DataKind kind : kAllDataKinds) {
+            SCOPED_TRACE(DataKindName(kind));
+            EXPECT_TRUE(HoldsTheBest(MakeRows(X_FLOAT, size.outer, size.n, size.inner, kind, 1), devID));
+        }
+    }
+}
+
 TEST_P(ReduceTest, TheBatchChangesNoBit) {
     for (const Operator& op : {Sum(), Position()}) ExpectSameBitsInEveryBatch(op, devID);
 }

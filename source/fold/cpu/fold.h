@@ -2,7 +2,7 @@
 //
 //     Wide, State
 //     State Identity()
-//     void Add(State&, Tile<Wide>&, const Chunk&, int r)    takes in row r of the chunk
+//     void Add(State*, Tile<Wide>&, const Chunk&)    takes in each row of the chunk
 //     void Merge(State&, const State& later)
 #pragma once
 
@@ -58,7 +58,7 @@ private:
     [[nodiscard]] States<Op> FoldSegment(std::int64_t group, std::int64_t segment) const {
         States<Op> states = Identities(op_);
         ForEachChunk<typename Op::Wide>(plan_, input_, group, segment, [&](auto& tile, const Chunk& chunk) {
-            for (int r = 0; r < chunk.rows; ++r) op_.Add(states[r], tile, chunk, r);
+            op_.Add(states.data(), tile, chunk);
         });
         return states;
     }

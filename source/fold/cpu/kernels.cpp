@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "core/vector_targets.h"
+#include "fold/problem.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "fold/cpu/kernels.cpp"
@@ -38,6 +39,22 @@ struct Tail {
     }
 };
 
+// A vector of the items from `first` on, with padding after the last.
+template <class Wide>
+HWY_INLINE Vector<Wide> LoadNext(const Wide* items, int first, int count, Wide padding) {
+    constexpr int kStep = kLanes<Wide>;
+    const Tag<Wide> d;
+    if (first + kStep <= count) return hn::LoadU(d, items + first);
+    if (count < kStep) return hn::LoadU(d, Tail<Wide, kStep>(items, count, padding).items);
+    // Loading a vector that was just stored item by item would stall. So the last whole one is rotated.
+    const hn::RebindToSigned<Tag<Wide>> di;
+    const auto sources =
+        hn::And(hn::Add(hn::Iota(di, 0), hn::Set(di, kStep - (count - first))), hn::Set(di, kStep - 1));
+    const auto rest =
+        hn::TableLookupLanes(hn::LoadU(d, items + count - kStep), hn::IndicesFromVec(d, sources));
+    return hn::IfThenElse(hn::FirstN(d, count - first), rest, hn::Set(d, padding));
+}
+
 // Folds vectors into four totals, since each addition waits for the one before.
 template <class Wide, class Term, class Combine>
 HWY_INLINE Vector<Wide> FoldVectors(const Wide* items, int count, Wide padding, Term term, Combine combine) {
@@ -54,9 +71,11 @@ HWY_INLINE Vector<Wide> FoldVectors(const Wide* items, int count, Wide padding, 
         c = combine(c, term(hn::LoadU(d, items + i + 2 * kStep)));
         e = combine(e, term(hn::LoadU(d, items + i + 3 * kStep)));
     }
-    for (; i + kStep <= count; i += kStep) a = combine(a, term(hn::LoadU(d, items + i)));
-    if (i < count) b = combine(b, term(hn::LoadU(d, Tail<Wide, kStep>(items + i, count - i, padding).items)));
-    return combine(combine(a, b), combine(c, e));
+    if (i < count) a = combine(a, term(LoadNext(items, i, count, padding)));
+    if (i + kStep < count) b = combine(b, term(LoadNext(items, i + kStep, count, padding)));
+    if (i + 2 * kStep < count) c = combine(c, term(LoadNext(items, i + 2 * kStep, count, padding)));
+    if (i + 3 * kStep < count) e = combine(e, term(LoadNext(items, i + 3 * kStep, count, padding)));
+    return combine(combine(a, c), combine(b, e));
 }
 
 // Calls map(from, to) for one whole vector after another.
@@ -72,13 +91,48 @@ HWY_INLINE void MapVectors(const From* from, To* to, int count, Map map) {
     }
 }
 
+// Unlike Highway's own sum of lanes, it promises an order.
+template <class D>
+HWY_INLINE hn::TFromD<D> SumByHalves([[maybe_unused]] D d, hn::Vec<D> v) {
+#if HWY_TARGET != HWY_SCALAR
+    if constexpr (hn::MaxLanes(D()) > 1) {
+        const hn::Half<D> half;
+        return SumByHalves(half, hn::Add(hn::LowerHalf(half, v), hn::UpperHalf(half, v)));
+    }
+#endif
+    return hn::GetLane(v);
+}
+
 template <class Wide>
-Wide Sum(const Wide* items, int count) {
+void Sum(const Wide* const* rows, int rowCount, int count, Wide* sums) {
     using V = Vector<Wide>;
-    const V sums = FoldVectors(
-        items, count, Wide{0}, [](V x) HWY_ATTR { return x; },
-        [](V a, V b) HWY_ATTR { return hn::Add(a, b); });
-    return hn::GetLane(hn::SumOfLanes(Tag<Wide>(), sums));
+    for (int r = 0; r < rowCount; ++r) {
+        sums[r] = SumByHalves(Tag<Wide>(), FoldVectors(
+                                               rows[r], count, Wide{0}, [](V x) HWY_ATTR { return x; },
+                                               [](V a, V b) HWY_ATTR { return hn::Add(a, b); }));
+    }
+}
+
+// The compiler makes the vectors of these two.
+template <class Wide>
+void AddEach(const Wide* HWY_RESTRICT items, Wide* HWY_RESTRICT sums, int count) {
+    for (int i = 0; i < count; ++i) sums[i] = Plus(sums[i], items[i]);
+}
+
+template <class Wide>
+void KeepBetter(const Wide* HWY_RESTRICT items, Wide* HWY_RESTRICT best, int* HWY_RESTRICT positions,
+                int count, int position, bool largest) {
+    const auto keep = [&](auto isBetter) HWY_ATTR {
+        for (int i = 0; i < count; ++i) {
+            const Wide item = items[i];
+            const Wide held = best[i];
+            const bool wins = isBetter(item, held);
+            best[i] = wins ? item : held;
+            positions[i] = std::max(positions[i], wins ? position : 0);
+        }
+    };
+    if (largest) return keep([](Wide item, Wide held) { return BestProblem::IsGreater(item, held); });
+    keep([](Wide item, Wide held) { return BestProblem::IsGreater(held, item); });
 }
 
 // Moves each lane up by `distance`, and fills with zeros.
@@ -131,7 +185,7 @@ Wide Greatest(const Wide* items, int count, Wide least) {
 
 // What the processor's own maximum and minimum make of NaN differs, so these do not show it one.
 template <class Wide>
-Wide BestOf(const Wide* items, int count, bool largest, Wide worst) {
+HWY_INLINE Wide BestOf(const Wide* items, int count, bool largest, Wide worst) {
     using V = Vector<Wide>;
     const Tag<Wide> d;
     const V greatest = hn::Set(d, std::is_integral_v<Wide> ? std::numeric_limits<Wide>::max()
@@ -156,6 +210,11 @@ Wide BestOf(const Wide* items, int count, bool largest, Wide worst) {
 }
 
 template <class Wide>
+void BestOfRows(const Wide* const* rows, int rowCount, int count, bool largest, Wide worst, Wide* best) {
+    for (int r = 0; r < rowCount; ++r) best[r] = BestOf(rows[r], count, largest, worst);
+}
+
+template <class Wide>
 int Find(const Wide* items, int count, Wide value) {
     const Tag<Wide> d;
     if (std::isnan(value))
@@ -172,9 +231,13 @@ int Find(const Wide* items, int count, Wide value) {
 template <class From, class To>
 void Convert(const From* items, To* converted, int count) {
     const Tag<float> d;
-    MapVectors<kLanes<float>>(items, converted, count, [&](const From* from, To* to) HWY_ATTR {
-        floats::StoreFloats(floats::LoadFloats(d, from), d, to);
-    });
+    const auto convert = [&](const From* from, To* to)
+                             HWY_ATTR { floats::StoreFloats(floats::LoadFloats(d, from), d, to); };
+    if (count < kLanes<float>) return MapVectors<kLanes<float>>(items, converted, count, convert);
+    // The two never overlap, so the last vector may repeat some of the one before.
+    const int last = count - kLanes<float>;
+    for (int i = 0; i < last; i += kLanes<float>) convert(items + i, converted + i);
+    convert(items + last, converted + last);
 }
 
 float SumExp(const float* items, int count, float maximum) {
@@ -197,7 +260,9 @@ void Normalize(const float* items, float* out, int count, float maximum, float n
 }
 
 template <class Wide>
-constexpr WideKernels<Wide> kWideKernels{Sum<Wide>, Scan<Wide>, BestOf<Wide>, Find<Wide>};
+constexpr WideKernels<Wide> kWideKernels{4 * kLanes<Wide>, Sum<Wide>,     Scan<Wide>,      BestOfRows<Wide>,
+                                         Find<Wide>,       AddEach<Wide>, KeepBetter<Wide>};
+static_assert(4 * sizeof(Vector<float>) <= kMaxPartialBytes);
 template <class Half>
 constexpr HalfKernels<Half> kHalfKernels{Convert<Half, float>, Convert<float, Half>};
 

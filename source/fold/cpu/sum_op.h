@@ -26,15 +26,22 @@ struct SumOp {
 
     [[nodiscard]] State Identity() const { return 0; }
 
-    void Add(State& sum, Tile<Wide>& tile, const Chunk& chunk, int r) const {
-        const Wide* items = tile.Input(r);
+    void Add(State* sums, Tile<Wide>& tile, const Chunk& chunk) const {
+        const Wide* const* rows = tile.Inputs();
+        std::array<const Wide*, kMaxGroupRows> terms;
         if constexpr (!std::is_integral_v<Wide>) {
-            problem.ForEachStep<Wide>(chunk.firstRow + r, Curves{}, [&](auto step) {
-                std::transform(items, items + chunk.count, tile.Buffer(r), step);
-                items = tile.Buffer(r);
-            });
+            for (int r = 0; problem.HasSteps() && r < chunk.rows; ++r) {
+                terms[r] = tile.Input(r);
+                problem.ForEachStep<Wide>(chunk.firstRow + r, Curves{}, [&](auto step) {
+                    std::transform(terms[r], terms[r] + chunk.count, tile.Buffer(r), step);
+                    terms[r] = tile.Buffer(r);
+                });
+                rows = terms.data();
+            }
         }
-        Merge(sum, kernels.sum(items, chunk.count));
+        std::array<Wide, kMaxGroupRows> own;
+        kernels.sum(rows, chunk.rows, chunk.count, own.data());
+        for (int r = 0; r < chunk.rows; ++r) Merge(sums[r], own[r]);
     }
 
     void Merge(State& sum, State later) const { sum = Plus(sum, later); }

@@ -30,14 +30,8 @@ void Tile<Wide>::Gather(const Table& input, const Chunk& chunk) {
     if (input.strides.along != 1)
         return ForEachStrided<T>(input, chunk,
                                  [&](T item, int r, int i) { buffer_[r][i] = ToWide<Wide>(item); });
-    for (int r = 0; r < chunk.rows; ++r) {
-        const T* items = input[chunk.firstRow + r].template Address<T>(chunk.first);
-        if constexpr (std::is_class_v<T>) {
-            Choose<HalfKernels<T>>().widen(items, buffer_[r], chunk.count);
-        } else {
-            std::transform(items, items + chunk.count, buffer_[r], ToWide<Wide, T>);
-        }
-    }
+    for (int r = 0; r < chunk.rows; ++r)
+        WidenItems(input[chunk.firstRow + r].template Address<T>(chunk.first), buffer_[r], chunk.count);
 }
 
 template <class Wide>

@@ -7,9 +7,19 @@
 #include <array>
 #include <cstdint>
 
+#include "fold/cpu/kernels.h"
 #include "fold/cpu/plan.h"
 
 namespace kbest::fold::cpu {
+
+template <class T, class Wide>
+void WidenItems(const T* items, Wide* wide, int count) {
+    if constexpr (std::is_class_v<T>) {
+        Choose<HalfKernels<T>>().widen(items, wide, count);
+    } else {
+        std::transform(items, items + count, wide, ToWide<Wide, T>);
+    }
+}
 
 // Items [first, first + count) of rows [firstRow, firstRow + rows).
 struct Chunk {
@@ -25,6 +35,7 @@ class Tile {
 public:
     void Load(const Table& input, const Chunk& chunk);
     [[nodiscard]] const Wide* Input(int r) const { return inputs_[r]; }
+    [[nodiscard]] const Wide* const* Inputs() const { return inputs_.data(); }
 
     // Room for a row's items, which may be Input(r) itself.
     Wide* Buffer(int r) { return buffer_[r]; }

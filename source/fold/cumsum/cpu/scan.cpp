@@ -35,17 +35,18 @@ void ScanRows(const Problem& problem, const cpu::Plan& plan, void* scratch) {
     // Returns the segment's own sums, unless it is the last.
     const auto scanSegment = [&](std::int64_t group, std::int64_t segment, const Sums& before) {
         Sums sums{};
-        cpu::ForEachChunk<Wide>(plan, problem.input, group, segment,
-                                [&](auto& tile, const cpu::Chunk& chunk) {
-                                    for (int r = 0; r < chunk.rows; ++r) {
-                                        const auto base = static_cast<Wide>(fold::Plus(before[r], sums[r]));
-                                        if (chunk.first + chunk.count < plan.n)
-                                            op.Add(sums[r], tile, chunk, r);
-                                        op.kernels.scan(tile.Input(r), tile.Output(problem.output, chunk, r),
-                                                        chunk.count, base, problem.isExclusive);
-                                    }
-                                    tile.Store(problem.output, chunk);
-                                });
+        const auto scanChunk = [&](cpu::Tile<Wide>& tile, const cpu::Chunk& chunk) {
+            // The sums come first, since the output may be the input.
+            const Sums earlier = sums;
+            if (chunk.first + chunk.count < plan.n) op.Add(sums.data(), tile, chunk);
+            for (int r = 0; r < chunk.rows; ++r) {
+                const auto base = static_cast<Wide>(fold::Plus(before[r], earlier[r]));
+                op.kernels.scan(tile.Input(r), tile.Output(problem.output, chunk, r), chunk.count, base,
+                                problem.isExclusive);
+            }
+            tile.Store(problem.output, chunk);
+        };
+        cpu::ForEachChunk<Wide>(plan, problem.input, group, segment, scanChunk);
         return sums;
     };
 

@@ -3,6 +3,8 @@
 #include "fold/cpu/short_rows.h"
 #include "fold/cpu/sum_op.h"
 #include "fold/problem.h"
+#include "fold/reduce/cpu/columns.h"
+#include "fold/reduce/cpu/results.h"
 
 namespace kbest::fold {
 namespace cpu {
@@ -18,10 +20,17 @@ struct BestOp {
 
     [[nodiscard]] State Identity() const { return {problem.Worst<Wide>(), 0}; }
 
-    void Add(State& best, const Tile<Wide>& tile, const Chunk& chunk, int r) const {
-        const Wide value = kernels.best(tile.Input(r), chunk.count, problem.largest, problem.Worst<Wide>());
-        if (problem.IsBetter(value, best.value))
-            best = {value, static_cast<int>(chunk.first) + kernels.find(tile.Input(r), chunk.count, value)};
+    void Add(State* best, const Tile<Wide>& tile, const Chunk& chunk) const {
+        std::array<Wide, kMaxGroupRows> own;
+        kernels.best(tile.Inputs(), chunk.rows, chunk.count, problem.largest, problem.Worst<Wide>(),
+                     own.data());
+        for (int r = 0; r < chunk.rows; ++r) {
+            if (!problem.IsBetter(own[r], best[r].value)) continue;
+            best[r].value = own[r];
+            if (NeedsIndex(problem, own[r]))
+                best[r].index =
+                    static_cast<int>(chunk.first) + kernels.find(tile.Input(r), chunk.count, own[r]);
+        }
     }
 
     void Merge(State& best, const State& later) const {
@@ -29,18 +38,18 @@ struct BestOp {
     }
 };
 
-// Calls finish(row, state) for every row.
+// Calls finish(firstRow, rows, states) for every group.
 template <class Op, class Finish>
 void FoldRows(const Op& op, const Plan& plan, void* scratch, Finish finish) {
     const Fold fold(op, plan, op.problem.input, scratch);
     ForEachTask(plan, plan.groups, [&](std::int64_t group) {
-        const States<Op> totals = fold.Totals(group);
-        for (int r = 0; r < plan.RowsOf(group); ++r) finish(group * plan.groupRows + r, totals[r]);
+        finish(group * plan.groupRows, plan.RowsOf(group), fold.Totals(group).data());
     });
 }
 
 template <class Wide>
 void SumShortRows(const SumProblem& problem, const Plan& plan) {
+    const auto& kernels = Choose<WideKernels<Wide>>();
     ForEachShortGroup<Wide>(plan, problem.input, [&](ShortRows<Wide>& group) {
         auto& at = group.at;
         if constexpr (!std::is_integral_v<Wide>) {
@@ -50,35 +59,21 @@ void SumShortRows(const SumProblem& problem, const Plan& plan) {
                 });
             }
         }
-        group.ForEach(1, [&](int i, int r) { at[0][r] = Plus(at[0][r], at[i][r]); });
-        if constexpr (!std::is_integral_v<Wide>) {
-            const auto divisor = static_cast<Wide>(problem.divisor);
-            for (int r = 0; r < group.rows; ++r) at[0][r] /= divisor;
-        }
-        group.Store(problem.output, 1);
+        for (int i = 1; i < group.n; ++i) kernels.addEach(at[i], at[0], group.rows);
+        WriteSums<Wide>(problem, group.firstRow, group.rows, at[0]);
     });
 }
 
 template <class Wide>
 void FindInShortRows(const BestProblem& problem, const Plan& plan) {
+    const auto& kernels = Choose<WideKernels<Wide>>();
     ForEachShortGroup<Wide>(plan, problem.input, [&](ShortRows<Wide>& group) {
-        std::array<Wide, kShortGroupRows> best;
-        std::copy_n(group.at[0], group.rows, best.begin());
         std::array<int, kShortGroupRows> index{};
-        const auto take = [&](int i, int r, bool wins) {
-            const Wide item = group.at[i][r];
-            const Wide held = best[r];
-            best[r] = wins ? item : held;
-            index[r] = std::max(index[r], wins ? i : 0);
-        };
-        if (problem.largest) {
-            group.ForEach(1,
-                          [&](int i, int r) { take(i, r, BestProblem::IsGreater(group.at[i][r], best[r])); });
-        } else {
-            group.ForEach(1,
-                          [&](int i, int r) { take(i, r, BestProblem::IsGreater(best[r], group.at[i][r])); });
-        }
-        for (int r = 0; r < group.rows; ++r) problem.Finish<Wide>(group.firstRow + r, index[r]);
+        for (int i = 1; i < group.n; ++i)
+            kernels.keepBetter(group.at[i], group.at[0], index.data(), group.rows, i, problem.largest);
+        WriteBest<Wide>(problem, group.firstRow, group.rows, [&](int r) {
+            return Best<Wide>{group.at[0][r], index[r]};
+        });
     });
 }
 
@@ -86,21 +81,24 @@ void FindInShortRows(const BestProblem& problem, const Plan& plan) {
 }  // namespace cpu
 
 void RunCpu(const SumProblem& problem, const cpu::Plan& plan, void* scratch) {
+    if (cpu::SumColumns(problem, plan)) return;
     DispatchDataType<WideTypes>(WideType(problem.output.type), [&]<class Wide>(std::type_identity<Wide>) {
         if (plan.IsShort()) return cpu::SumShortRows<Wide>(problem, plan);
-        cpu::FoldRows(cpu::SumOp<Wide>{problem}, plan, scratch, [&](std::int64_t row, auto sum) {
-            if constexpr (!std::is_integral_v<Wide>) sum /= problem.divisor;
-            WriteWide(problem.output[row], static_cast<Wide>(sum));
-        });
+        cpu::FoldRows(cpu::SumOp<Wide>{problem}, plan, scratch,
+                      [&](std::int64_t first, int rows, const auto* sums) {
+                          cpu::WriteSums<Wide>(problem, first, rows, sums);
+                      });
     });
 }
 
 void RunCpu(const BestProblem& problem, const cpu::Plan& plan, void* scratch) {
+    if (cpu::FindInColumns(problem, plan)) return;
     DispatchDataType<WideTypes>(WideType(problem.input.type), [&]<class Wide>(std::type_identity<Wide>) {
         if (plan.IsShort()) return cpu::FindInShortRows<Wide>(problem, plan);
-        cpu::FoldRows(
-            cpu::BestOp<Wide>{problem}, plan, scratch,
-            [&](std::int64_t row, const Best<Wide>& best) { problem.Finish<Wide>(row, best.index); });
+        cpu::FoldRows(cpu::BestOp<Wide>{problem}, plan, scratch,
+                      [&](std::int64_t first, int rows, const Best<Wide>* best) {
+                          cpu::WriteBest<Wide>(problem, first, rows, [&](int r) { return best[r]; });
+                      });
     });
 }
 

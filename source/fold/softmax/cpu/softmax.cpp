@@ -57,8 +57,11 @@ struct SumExpOp {
 
     [[nodiscard]] State Identity() const { return {kLeastMaximum<Wide>, -1}; }
 
-    void Add(State& state, const cpu::Tile<Wide>& tile, const cpu::Chunk& chunk, int r) const {
-        const Wide* const items = tile.Input(r);
+    void Add(State* states, const cpu::Tile<Wide>& tile, const cpu::Chunk& chunk) const {
+        for (int r = 0; r < chunk.rows; ++r) AddRow(states[r], tile.Input(r), chunk);
+    }
+
+    void AddRow(State& state, const Wide* items, const cpu::Chunk& chunk) const {
         const Wide maximum = kernels.maximum(items, chunk.count, state.maximum);
         const Wide sum = kernels.sumExp(items, chunk.count, maximum);
         if (!(maximum > state.maximum)) {
