@@ -100,15 +100,20 @@ SampleOptions Convert(Arguments& arguments, const kbest_sample_options* given, c
 // The tensors of TopK and of Sort.
 struct Ranking {
     Ranking(Arguments& arguments, const kbest_tensor* input, const kbest_tensor* values,
-            const kbest_tensor* positions)
+            const kbest_tensor* positions, bool mayLackValues = false)
         : a(arguments.Tensor(input, "input")),
-          b(arguments.Tensor(values, "values")),
+          b(mayLackValues ? arguments.OptionalTensor(values, "values") : arguments.Tensor(values, "values")),
           index(arguments.OptionalTensor(positions, "index")) {}
 
     const XTensor* a;
     XTensor* b;
     XTensor* index;
 };
+
+void RunTopK(const Ranking& tensors, int dim, std::int64_t k, const TopKOptions& options) {
+    if (tensors.b == nullptr) return TopKIndices(*tensors.a, *tensors.index, dim, k, options);
+    _TopK(tensors.a, tensors.b, tensors.index, dim, k, options);
+}
 
 }  // namespace
 }  // namespace kbest::capi
@@ -121,8 +126,8 @@ kbest_status kbest_topk(const kbest_tensor* input, const kbest_tensor* values, c
                         const kbest_context* context) {
     return Guarded([&] {
         Arguments arguments("kbest_topk");
-        const auto [a, b, positions] = Ranking(arguments, input, values, index);
-        _TopK(a, b, positions, dim, k, Convert(arguments, options, arguments.ContextOn(a->devID, context)));
+        const Ranking tensors(arguments, input, values, index, index != nullptr);
+        RunTopK(tensors, dim, k, Convert(arguments, options, arguments.ContextOn(tensors.a->devID, context)));
     });
 }
 
@@ -131,11 +136,9 @@ kbest_status kbest_topk_scratch_bytes(const kbest_tensor* input, const kbest_ten
                                       const kbest_topk_options* options, size_t* bytes) {
     return Guarded([&] {
         Arguments arguments("kbest_topk_scratch_bytes");
-        const auto [a, b, positions] = Ranking(arguments, input, values, index);
-        const TopKOptions converted = Convert(arguments, options);
-        const TopKPlan plan = positions == nullptr ? PlanTopK(*a, *b, dim, k, converted)
-                                                   : PlanTopK(*a, *b, *positions, dim, k, converted);
-        arguments.NotNull(bytes, "bytes") = plan.scratchBytes;
+        const Ranking tensors(arguments, input, values, index, index != nullptr);
+        arguments.NotNull(bytes, "bytes") = core::ScratchBytesOf(
+            Convert(arguments, options), [&](const TopKOptions& dry) { RunTopK(tensors, dim, k, dry); });
     });
 }
 

@@ -9,7 +9,7 @@
 
 namespace kbest::topk {
 
-Call::Call(const XTensor* a, core::Target b, core::Target index, int dim, std::int64_t k,
+Call::Call(const XTensor* a, std::optional<core::Target> b, core::Target index, int dim, std::int64_t k,
            const TopKOptions& options)
     : core::Call(kOperator, a, dim, options.context), options_(options) {
     RequireK(k, 0);
@@ -18,13 +18,19 @@ Call::Call(const XTensor* a, core::Target b, core::Target index, int dim, std::i
     if (options.algorithm < TopKAlgorithm::Auto || options.algorithm > TopKAlgorithm::Sort)
         Fail("the algorithm is ", options.algorithm, " but must be Auto, Heap, Radix or Sort");
     if (options.limits) CheckLimits(*options.limits);
-    WriteSelection(b, index, core::Sized("k", k), options.indexType);
+    if (b) {
+        WriteSelection(*b, index, core::Sized("k", k), options.indexType);
+    } else {
+        WriteIndex(core::kIndex, index, core::kIndexName, core::Sized("k", k), options.indexType);
+    }
     if (options.status != nullptr) WriteStatus(options.status, ShapeOf(core::OnePerRow()));
 }
 
 Problem Call::ProblemOf(const core::Rows& rows) const {
-    return {rows[core::kInput], rows[core::kOutput], rows[core::kIndex],
-            rows[core::kExtra], options_.largest,    options_.isSorted};
+    const bool hasValues = OutputAt(core::kOutput) != nullptr;
+    const Table values = hasValues ? rows[core::kOutput] : Table{.length = rows[core::kIndex].length};
+    return {rows[core::kInput], values,           rows[core::kIndex],
+            rows[core::kExtra], options_.largest, options_.isSorted};
 }
 
 const DeviceLimits* Call::Limits() const {

@@ -3,6 +3,8 @@
 
 #include <kbest/topk.h>
 
+#include <optional>
+
 #include "core/rows.h"
 #include "topk/problem.h"
 
@@ -12,8 +14,8 @@ inline constexpr const char* kOperator = "TopK";
 
 class Call : public core::Call {
 public:
-    // `index` may be null. The options must outlive the call.
-    Call(const XTensor* a, core::Target b, core::Target index, int dim, std::int64_t k,
+    // `index` may be null, or else `b` absent. The options must outlive the call.
+    Call(const XTensor* a, std::optional<core::Target> b, core::Target index, int dim, std::int64_t k,
          const TopKOptions& options);
 
     [[nodiscard]] Problem ProblemOf(const core::Rows& rows) const;

@@ -15,8 +15,8 @@ using core::Table;
 // apart from the inputs.
 struct Problem {
     Table input;
-    Table values;
-    Table index = {};    // may be absent
+    Table values;        // its length is k, even if it is absent
+    Table index = {};    // one of the two may be absent
     Table lengths = {};  // absent, or one for each row. One outside [0, n] is clamped to that range
     bool largest = true;
     bool sorted = true;

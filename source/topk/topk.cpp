@@ -25,7 +25,7 @@ void ReportLengths(core::Stages& stages, const XTensor* lengths, std::int64_t n)
     core::SettleByRange(stages, *lengths, n, core::Cause::kTopKLength);
 }
 
-void Run(const XTensor* a, core::Target b, core::Target index, int dim, std::int64_t k,
+void Run(const XTensor* a, std::optional<core::Target> b, core::Target index, int dim, std::int64_t k,
          const TopKOptions& options) {
     const Call call(a, b, index, dim, k, options);
     const auto report = [&](core::Stages& stages) { ReportLengths(stages, options.lengths, call.Length()); };
@@ -60,6 +60,16 @@ TopKResult TopK(InputTensor a, int dim, std::int64_t k, const TopKOptions& optio
     TopKResult result;
     topk::Run(a.tensor, core::New(result.values), core::New(result.index), dim, k, options);
     return result;
+}
+
+void TopKIndices(InputTensor a, OutputTensor index, int dim, std::int64_t k, const TopKOptions& options) {
+    topk::Run(a.tensor, std::nullopt, index.tensor, dim, k, options);
+}
+
+XTensor TopKIndices(InputTensor a, int dim, std::int64_t k, const TopKOptions& options) {
+    XTensor index;
+    topk::Run(a.tensor, std::nullopt, core::New(index), dim, k, options);
+    return index;
 }
 
 std::size_t TopKScratchBytes(InputTensor a, int dim, std::int64_t k, const TopKOptions& options) {

@@ -80,6 +80,17 @@ TEST_P(CApiTest, TopKAndSortRunInTheScratchThatTheyAskFor) {
     EXPECT_TRUE(HoldsSelection(ReferenceTopK(rows, 60000, true), sorted, nullptr, 1));
 }
 
+TEST_P(CApiTest, TopKNeedsOneOutputOfTheTwo) {
+    const XTensor a = Of<float>({4}, {5, 1, 8, 2});
+    const XTensor index = Zeros({2}, X_INT);
+    std::size_t bytes = 0;
+    ASSERT_TRUE(IsOk(kbest_topk_scratch_bytes(C(a), nullptr, C(index), 0, 2, nullptr, &bytes)));
+    EXPECT_EQ(bytes, TopKScratchBytes(a, 0, 2));
+    ASSERT_TRUE(IsOk(kbest_topk(C(a), nullptr, C(index), 0, 2, nullptr, nullptr)));
+    EXPECT_EQ(index.ToVector<int>(), (std::vector{2, 0}));
+    EXPECT_EQ(kbest_topk(C(a), nullptr, nullptr, 0, 2, nullptr, nullptr), KBEST_INVALID_ARGUMENT);
+}
+
 TEST_P(CApiTest, BeamStepPassesEachOptionOn) {
     const XTensor logits = Random({2, 2, 6});
     const XTensor soFar = Of<float>({2, 2}, {-1, -2, -3, -1});

@@ -75,6 +75,24 @@ TEST_P(TopKTest, FindsTheSmallest) {
     EXPECT_THAT(index.ToVector<int>(), ElementsAre(1, 2, 1, 0));
 }
 
+TEST_P(TopKTest, NeedsNoValues) {
+    TopKIndices(a, index, 1, 2);
+    EXPECT_THAT(index.ToVector<int>(), ElementsAre(3, 0, 2, 3));
+    const XTensor least = TopKIndices(a, -1, 1, {.largest = false, .indexType = X_INT64});
+    EXPECT_THAT(least.ToVector<std::int64_t>(), ElementsAre(1, 1));
+    EXPECT_THROW(TopKIndices(a, index, 1, 3), InvalidArgument);
+}
+
+TEST_P(TopKTest, EveryFamilyGivesTheSameIndicesWithoutValues) {
+    for (const auto [outer, n, inner, k] :
+         {std::array{700, 40, 1, 4}, {3, 50000, 1, 50}, {2, 300, 70, 9}, {2, 30000, 1, 20000}}) {
+        const XTensor input = ToTensor(MakeRows(X_FLOAT, outer, n, inner, DataKind::Ties, 1), devID);
+        const std::vector<int> expected = TopK(input, 1, k).index.ToVector<int>();
+        for (const TopKAlgorithm family : FamiliesThatFit(devID, X_FLOAT, k))
+            EXPECT_EQ(TopKIndices(input, 1, k, {.algorithm = family}).ToVector<int>(), expected) << n;
+    }
+}
+
 TEST_P(TopKTest, NeedsNoIndex) {
     TopK(a, b, 1, 2);
     EXPECT_THAT(b.ToVector<float>(), ElementsAre(8, 5, 7, 6));

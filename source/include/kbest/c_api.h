@@ -155,7 +155,7 @@ typedef struct kbest_topk_options {
     { sizeof(kbest_topk_options), 1, 1, NULL, NULL }
 
 /* The first k of a stable sort along `dim`, which may be negative. The outputs have the input's shape with k
- * at `dim`. `index` is int32 or int64, and may be NULL. */
+ * at `dim`. `index` is int32 or int64. Either output may be NULL, but not both. */
 kbest_status kbest_topk(const kbest_tensor* input, const kbest_tensor* values, const kbest_tensor* index,
                         int32_t dim, int64_t k, const kbest_topk_options* options,
                         const kbest_context* context);

@@ -80,6 +80,10 @@ struct TopKResult {
 // Returns contiguous outputs on a's device, from the context's pool: auto [values, index] = TopK(a, -1, 8);
 TopKResult TopK(InputTensor a, int dim, std::int64_t k, const TopKOptions& options = {});
 
+// The indices only: into `index`, or into a new tensor.
+void TopKIndices(InputTensor a, OutputTensor index, int dim, std::int64_t k, const TopKOptions& options = {});
+XTensor TopKIndices(InputTensor a, int dim, std::int64_t k, const TopKOptions& options = {});
+
 template <Element T>
 struct TopKVectors {
     std::vector<T> values;

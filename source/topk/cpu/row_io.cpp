@@ -48,7 +48,8 @@ void WriteRows(const Problem& problem, RowID first, const Winners<KeyFor<T>>& wi
         std::memcpy(&bits, row.Address<T>(positions[entry]), sizeof bits);
         return bits;
     };
-    WriteSlots(problem.values, first, problem.K(), winners, select::WorstValue<T>(ranking), value);
+    if (problem.values.IsPresent())
+        WriteSlots(problem.values, first, problem.K(), winners, select::WorstValue<T>(ranking), value);
 
     if (!problem.index.IsPresent()) return;
     const auto position = [=](std::int64_t /*r*/, std::int64_t entry) { return positions[entry]; };

@@ -150,7 +150,8 @@ private:
     }
 
     void DeliverTile(RowID first, std::int64_t piece, std::int64_t rows) const {
-        if (plan_.pieces > 1 || problem_.lengths.IsPresent() || problem_.values.strides.along == 1) {
+        const Table& output = problem_.values.IsPresent() ? problem_.values : problem_.index;
+        if (plan_.pieces > 1 || problem_.lengths.IsPresent() || output.strides.along == 1) {
             for (std::int64_t r = 0; r < rows; ++r)
                 Deliver({first.outer, first.inner + r}, piece, states_[r].list);
             return;

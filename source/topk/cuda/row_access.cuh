@@ -21,18 +21,21 @@ struct RowOutput {
     const Batch& batch;
     OutputPlaces<T> places;
 
-    // An empty item gives index -1 and the worst value.
-    __device__ void Write(unsigned slot, const select::ItemOf<T>& item) const {
-        const Problem& problem = batch.problem;
+    __device__ Bits ValueOf(const select::ItemOf<T>& item) const {
         const auto key = static_cast<Bits>(item.key);
         Bits value = select::FromKey<T>(key, batch.ranking);
         if (item.IsEmpty()) {
             value = select::WorstValue<T>(batch.ranking);
         } else if (select::IsAmbiguous<T>(key, batch.ranking)) {
-            value = places.input[item.Index() * problem.input.strides.along];
+            value = places.input[item.Index() * batch.problem.input.strides.along];
         }
-        places.values[slot * problem.values.strides.along] = value;
+        return value;
+    }
 
+    // An empty item gives index -1 and the worst value.
+    __device__ void Write(unsigned slot, const select::ItemOf<T>& item) const {
+        const Problem& problem = batch.problem;
+        if (problem.values.IsPresent()) places.values[slot * problem.values.strides.along] = ValueOf(item);
         if (!problem.index.IsPresent()) return;
         const core::Row index{problem.index.data, places.firstIndex, problem.index.strides.along,
                               problem.index.type};
