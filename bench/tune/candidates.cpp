@@ -27,9 +27,13 @@ public:
         }
         if (problem_.K() <= 128) AddHeaps();
         AddBlockRadix({}, problem_.N());
+        AddClusters();
         if (problem_.K() >= 256 && problem_.N() >= 4096) {
             for (int shift = kNoGroups; shift <= kMaxGroupShift; ++shift) {
-                if (GroupsPay(problem_.N(), shift)) Add(SegmentedSortShape{shift});
+                if (!GroupsPay(problem_.N(), shift)) continue;
+                for (const int bucketItems : {0, 1024, 2048, 4096}) {
+                    if (16 * bucketItems <= problem_.K()) Add(SegmentedSortShape{shift, bucketItems});
+                }
             }
         }
         return plans_;
@@ -93,6 +97,35 @@ private:
         }
     }
 
+    void AddClusters() {
+        const int64_t vectors = problem_.N() / VectorWidth(problem_);
+        for (int threads = rows_ < 512 ? 128 : 32; threads <= 1024; threads *= 2) {
+            for (int blocks = 1; blocks <= limits_.maxClusterSize; blocks *= 2) {
+                const int64_t loads = vectors / threads / blocks;
+                if (loads < 1 || (blocks > 1 && rows_ * blocks > 2200)) break;
+                if (loads > 32 && rows_ * blocks * threads < 30000 && blocks * threads < 8192) continue;
+                for (int teamShift = 0; teamShift <= 5; ++teamShift) {
+                    if (teamShift == 0 || problem_.K() > 3 << teamShift)
+                        Add(StripesShape{threads, blocks, teamShift});
+                }
+                if (problem_.K() >= 64) AddGuesses({threads, blocks});
+            }
+        }
+    }
+
+    void AddGuesses(SieveShape shape) {
+        const auto k = static_cast<double>(problem_.K());
+        for (shape.guess = 0; shape.guess < std::ssize(kGuesses); ++shape.guess) {
+            for (const bool wholeVectors : {true, false}) {
+                shape.samplesWholeVectors = wholeVectors;
+                const double sampled =
+                    kGuesses[shape.guess].winners / k * (wholeVectors ? 1 : VectorWidth(problem_));
+                if (sampled < 0.002 || sampled > 0.3) continue;
+                for (shape.tilesAhead = 0; shape.tilesAhead <= 1; ++shape.tilesAhead) Add(shape);
+            }
+        }
+    }
+
     Problem problem_;
     DeviceLimits limits_;
     int64_t rows_;
@@ -117,7 +150,18 @@ struct Name {
                            plan.hasSummit ? plan.pyramid.maxima[plan.pyramid.levels].groupShift : kNoGroups,
                            " t", plan.threads, " c", plan.clusterSize);
     }
-    std::string operator()(const SegmentedSortPlan& plan) const { return "sort " + Shifts(plan.pyramid); }
+    std::string operator()(const StripesPlan& plan) const {
+        return MakeMessage("stripes t", plan.block.threads, " c", plan.block.clusterSize, " q",
+                           1 << plan.quorum.teamShift);
+    }
+    std::string operator()(const SievePlan& plan) const {
+        return MakeMessage("sieve t", plan.threads, " c", plan.clusterSize, " q", 1 << plan.quorum.teamShift,
+                           "x", plan.quorum.quota, plan.samplesWholeVectors ? " v" : " e", plan.spacing, " a",
+                           plan.tilesAhead);
+    }
+    std::string operator()(const SegmentedSortPlan& plan) const {
+        return MakeMessage("sort ", Shifts(plan.pyramid), " b", plan.buckets.count);
+    }
 };
 
 }  // namespace

@@ -30,12 +30,18 @@ enum class Path {
     GpuNarrowedAgain,
     GpuNarrowedOverIndices,
     GpuCollectedExactly,
+    GpuBinsEvenedOut,
     GpuBinsCrowded,
+    GpuBoundCutTies,
+    GpuStripesOverflowed,
+    GpuSieveKeptTooFew,
+    GpuSieveKeptTooMany,
     GpuHeapBoundRaised,
     GpuHeapStripeClosed,
     GpuGridCountsJoined,
     GpuGridCountedAgain,
     GpuGridUndecidedRanked,
+    GpuBucketOverflowed,
     GpuScratchReusedByBatch,
 };
 

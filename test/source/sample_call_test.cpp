@@ -90,6 +90,9 @@ TEST_P(SampleCallTest, StaysInsideTheCallersScratch) {
             EXPECT_EQ(IntegersOf(words), expected);
         }
         EXPECT_TRUE(scratch.GuardsAreIntact());
+        // A GPU needs none for whole rows.
+        ASSERT_EQ(bytes == 0, topK == 0 && devID >= 0);
+        if (bytes == 0) continue;
         --options.context.scratchBytes;
         ExpectInvalid([&] { Sample(logits, words, options); },
                       "Sample: ", MakeMessage("needs ", bytes, " bytes"));

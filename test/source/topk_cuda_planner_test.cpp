@@ -48,6 +48,15 @@ void ExpectWithinLimits(const Problem& problem, const CudaPlan& plan, const Devi
         EXPECT_TRUE(radix->threads % 32 == 0 && radix->threads <= 1024);
         EXPECT_LT(plan.batchRows * radix->clusterSize, int64_t{1} << 31);
     }
+    if (const auto* stripes = std::get_if<topk::StripesPlan>(&plan.kernel)) {
+        EXPECT_LE(stripes->block.clusterSize, limits.maxClusterSize);
+        EXPECT_LT(plan.batchRows * stripes->block.clusterSize, int64_t{1} << 31);
+    }
+    if (const auto* sieve = std::get_if<topk::SievePlan>(&plan.kernel)) {
+        EXPECT_LE(sieve->clusterSize, limits.maxClusterSize);
+        EXPECT_GT(int64_t{sieve->sliceCapacity} * sieve->leastSlices, problem.K());
+        EXPECT_GE(sieve->capacity, sieve->sliceCapacity);
+    }
     EXPECT_TRUE(plan.batchRows >= 1 && plan.batchRows <= topk::Rows(problem) &&
                 plan.batchRows < int64_t{1} << 31);
     if (problem.K() <= 2048) {
@@ -104,8 +113,9 @@ TEST(TopKCudaPlanner, TheSortTakesOverOneStepPastSharedMemory) {
                 ExpectWithinLimits(fits, Planned(fits, limits, family), limits);
                 EXPECT_FALSE(topk::PlanCuda(DenseProblem(1000, 30000, 1, k + 1, type), family, limits));
             }
+            // No sample is of use where k is half the row.
             const int64_t past = topk::MaxK(TopKAlgorithm::Radix, type, limits) + 1;
-            EXPECT_EQ(Planned(DenseProblem(1000, 30000, 1, past, type), limits).algorithm,
+            EXPECT_EQ(Planned(DenseProblem(1000, 2 * past - 1, 1, past, type), limits).algorithm,
                       TopKAlgorithm::Sort);
         }
     }
@@ -114,7 +124,9 @@ TEST(TopKCudaPlanner, TheSortTakesOverOneStepPastSharedMemory) {
 TEST(TopKCudaPlanner, EachKernelHasItsShapes) {
     EXPECT_STREQ(topk::KernelName(Planned(DenseProblem(100000, 64, 1, 8))), "sorting networks");
     EXPECT_STREQ(topk::KernelName(Planned(DenseProblem(1, 4096, 20000, 8))), "shared-memory heaps");
-    EXPECT_STREQ(topk::KernelName(Planned(DenseProblem(64, 50000, 1, 8))), "block radix select");
+    EXPECT_STREQ(topk::KernelName(Planned(DenseProblem(64, 50000, 1, 8))), "stripe maxima");
+    EXPECT_STREQ(topk::KernelName(Planned(DenseProblem(256, 50000, 1, 50))), "block radix select");
+    EXPECT_STREQ(topk::KernelName(Planned(DenseProblem(64, 500000, 1, 2000))), "sieve");
     EXPECT_STREQ(topk::KernelName(Planned(DenseProblem(1, 1 << 24, 1, 1 << 20))),
                  "grid radix select and segmented sort");
 }
@@ -122,7 +134,33 @@ TEST(TopKCudaPlanner, EachKernelHasItsShapes) {
 TEST(TopKCudaPlanner, ADecodersStepIsOneLaunchWithNoScratch) {
     const CudaPlan plan = Planned(DenseProblem(4, 32128, 1, 8));
     EXPECT_EQ(plan.scratchBytes, 0U);
-    EXPECT_GT(std::get<topk::BlockRadixPlan>(plan.kernel).clusterSize, 1);
+    EXPECT_GT(std::get<topk::StripesPlan>(plan.kernel).block.clusterSize, 1);
+}
+
+// The chance that `least` or more of `count` events happen, each with chance p.
+double Tail(int count, double p, int least) {
+    double sum = 0;
+    for (int i = least; i <= count; ++i) {
+        const double ways =
+            std::exp(std::lgamma(count + 1) - std::lgamma(i + 1) - std::lgamma(count - i + 1));
+        sum += ways * std::pow(p, i) * std::pow(1 - p, count - i);
+    }
+    return sum;
+}
+
+TEST(TopKCudaPlanner, EachGuessFailsForOneRowInAMillion) {
+    for (const topk::Guess& guess : topk::kGuesses) {
+        const int teams = 1 << guess.quorum.teamShift;
+        // That the sampled ones of the best `times` x k items make the quorum.
+        const auto chance = [&](double times) {
+            const double ofPart = -std::expm1(-guess.winners * times / 32 / teams);
+            return Tail(teams, Tail(32, ofPart, static_cast<int>(guess.quorum.quota)),
+                        static_cast<int>(guess.quorum.teams));
+        };
+        EXPECT_NEAR(chance(1), 0.9e-6, 0.15e-6) << guess.winners;
+        EXPECT_NEAR(chance(guess.usual), 0.5, 0.05) << guess.winners;
+        EXPECT_LT(1 - chance(guess.most), 1.2e-6) << guess.winners;
+    }
 }
 
 // All of a plan that does not change with every size.
@@ -142,9 +180,17 @@ struct Signature {
         const int summit = plan.hasSummit ? plan.pyramid.maxima[plan.pyramid.levels].groupShift : -1;
         return MakeMessage("radix ", Of(plan.pyramid), ' ', summit, ' ', plan.threads, ' ', plan.clusterSize);
     }
+    std::string operator()(const topk::StripesPlan& plan) const {
+        return MakeMessage("stripes ", plan.block.threads, ' ', plan.block.clusterSize, ' ',
+                           plan.quorum.teamShift);
+    }
+    std::string operator()(const topk::SievePlan& plan) const {
+        return MakeMessage("sieve ", plan.threads, ' ', plan.clusterSize, ' ', plan.quorum.teamShift, ' ',
+                           plan.quorum.quota, ' ', plan.samplesWholeVectors);
+    }
     std::string operator()(const topk::SegmentedSortPlan& plan) const {
         return MakeMessage("sort ", Of(plan.pyramid), ' ',
-                           plan.levels[0].countBlocks > 1 ? "shared" : "alone");
+                           plan.levels[0].countBlocks > 1 ? "shared " : "alone ", plan.buckets.count);
     }
 };
 
@@ -199,7 +245,8 @@ TEST_P(TopKCudaThresholds, AlongK) {
 }
 
 TEST_P(TopKCudaThresholds, AlongRows) {
-    ExpectBothSidesMatch({.n = 40001, .k = 10}, &TopKCase::outer, 300);
+    ExpectBothSidesMatch({.n = 40001, .k = 50}, &TopKCase::outer, 300);
+    ExpectBothSidesMatch({.n = 9001, .k = 10}, &TopKCase::outer, 2100);
     ExpectBothSidesMatch({.n = 700, .k = 12}, &TopKCase::outer, 6000);
     ExpectBothSidesMatch({.n = 1100, .k = 6}, &TopKCase::inner, 9000);
 }

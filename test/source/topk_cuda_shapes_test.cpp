@@ -129,9 +129,27 @@ TEST_F(TopKCudaShapes, BlockRadix) {
     });
 }
 
+TEST_F(TopKCudaShapes, Stripes) {
+    ExpectShapesMatch(1000, 500000, 700, [&] {
+        return topk::StripesShape{32 * (Between(0, 3) == 0 ? Between(1, 16) : 1 << Between(0, 4)),
+                                  1 << Between(0, 4), Between(0, 5)};
+    });
+}
+
+TEST_F(TopKCudaShapes, Sieve) {
+    ExpectShapesMatch(1000, 500000, 40000, [&] {
+        return topk::SieveShape{.threads = 32 * (Between(0, 3) == 0 ? Between(1, 32) : 1 << Between(0, 5)),
+                                .clusterSize = 1 << Between(0, 4),
+                                .guess = Between(0, std::ssize(topk::kGuesses) - 1),
+                                .samplesWholeVectors = Between(0, 1) == 0,
+                                .tilesAhead = Between(0, 2)};
+    });
+}
+
 TEST_F(TopKCudaShapes, SegmentedSort) {
-    ExpectShapesMatch(300, 300000, 300000, [&] {
-        return topk::SegmentedSortShape{Between(0, 1) == 0 ? topk::kNoGroups : Between(0, 5)};
+    ExpectShapesMatch(500, 300000, 300000, [&] {
+        return topk::SegmentedSortShape{Between(0, 1) == 0 ? topk::kNoGroups : Between(0, 5),
+                                        Between(0, 2) == 0 ? 0 : 1 << Between(4, 12)};
     });
 }
 

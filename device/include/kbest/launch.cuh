@@ -28,6 +28,11 @@ __device__ inline void AdmitNextKernel() {
 #endif
 }
 
+// Starts bringing a line of global memory into L2.
+__device__ inline void PrefetchToL2(const void* address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 // A harmless use of a value that no compiler can drop, for a read that only fills a cache.
 __device__ inline void KeepRead(unsigned value) {
     if (value == 0x9E3779B9) __nanosleep(0);

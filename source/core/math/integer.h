@@ -5,6 +5,9 @@
 
 #include <type_traits>
 
+#include <bit>
+#include <cstdint>
+
 namespace kbest::math {
 
 template <class Integer>
@@ -17,5 +20,12 @@ template <class Integer>
 constexpr Integer RoundUp(Integer a, std::type_identity_t<Integer> step) {
     return CeilDiv(a, step) * step;
 }
+
+// These take anything below 1 for 1.
+constexpr int FloorLog2(std::int64_t x) {
+    return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(x < 1 ? 1 : x))) - 1;
+}
+constexpr std::int64_t FloorPowerOfTwo(std::int64_t x) { return std::int64_t{1} << FloorLog2(x); }
+constexpr std::int64_t CeilPowerOfTwo(std::int64_t x) { return FloorPowerOfTwo(2 * x - 1); }
 
 }  // namespace kbest::math

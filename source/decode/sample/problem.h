@@ -32,7 +32,7 @@ struct Problem {
     Table words;
     Table logProbs;
 
-    // TopK's result for the logits, [rows, Listed()].
+    // TopK's result for the logits, [rows, Listed()]. A GPU needs none for whole rows.
     Table bestLogits;
     const int* bestWords = nullptr;
 
@@ -58,7 +58,7 @@ struct Problem {
     [[nodiscard]] KBEST_HOST_DEVICE int Listed() const { return ReadsWholeRows() ? 1 : topK; }
 };
 
-// Each draws once TopK has run. On a GPU a block takes a row, and a launch at most kMaxBlocks of them.
+// Each draws a word for every row. A launch has at most kMaxBlocks blocks.
 inline constexpr std::int64_t kMaxBlocks = 1 << 30;
 void RunCpu(core::Stages& stages, const Problem& problem);
 void DrawFromShortlists(core::Stages& stages, const Problem& problem);

@@ -30,6 +30,12 @@ KBEST_HOST_DEVICE inline core::Cause EarlierFault(int entry) {
     return entry == kFaultScore ? core::Cause::kSampleLogit : static_cast<core::Cause>(entry);
 }
 
+struct Drawn {
+    int word;
+    std::uint32_t weight;
+    std::uint64_t keptMass;
+};
+
 class RowDraw {
 public:
     // Reads all the settings, so that the next offset may later overwrite the offset.
@@ -45,20 +51,26 @@ public:
         const float minP = SettingOf(problem.minPs, row, problem.minP);
         epsilon_ = SettingOf(problem.epsilons, row, problem.epsilon);
         const int earlier = problem.earlierFaults != nullptr ? problem.earlierFaults[row] : 0;
-        fault_ = !IsFinite(maximum)            ? Cause::kSampleLogit
-                 : !IsTemperature(temperature) ? Cause::kTemperature
-                 : topK < -1                   ? Cause::kTopK
-                 : !IsShare(topP)              ? Cause::kTopP
-                 : !IsShare(minP)              ? Cause::kMinP
-                 : !IsShare(epsilon_)          ? Cause::kEpsilon
-                                               : EarlierFault(earlier);
+        fault_ = !IsTemperature(temperature) ? Cause::kTemperature
+                 : topK < -1                 ? Cause::kTopK
+                 : !IsShare(topP)            ? Cause::kTopP
+                 : !IsShare(minP)            ? Cause::kMinP
+                 : !IsShare(epsilon_)        ? Cause::kEpsilon
+                                             : EarlierFault(earlier);
+        SetMaximum(maximum);
         if (fault_ != Cause::kNone) return;
         isGreedy_ = temperature == 0;
-        gauge_ = {maximum, DepthScale(isGreedy_ ? 1 : temperature)};
+        gauge_.scale = DepthScale(isGreedy_ ? 1 : temperature);
         topK_ = topK > 0 && topK < problem.topK ? static_cast<int>(topK) : problem.topK;
         // Both products are exact. At least 1 each keeps the best word, and drops those that weigh 0.
         topP_ = static_cast<std::uint64_t>(fmaxf(topP * 0x1p63F, 1));
         leastWeight_ = static_cast<std::uint32_t>(fmaxf(ceilf(minP * kBestWeight), 1));
+    }
+
+    // For a kernel that reads the settings before it knows the maximum, and gives 0 until then.
+    KBEST_HOST_DEVICE void SetMaximum(float maximum) {
+        gauge_.maximum = maximum;
+        if (!IsFinite(maximum)) fault_ = Cause::kSampleLogit;
     }
 
     // If so, WriteBest is all that may be called.
@@ -66,6 +78,7 @@ public:
 
     [[nodiscard]] KBEST_HOST_DEVICE DepthGauge Gauge() const { return gauge_; }
     [[nodiscard]] KBEST_HOST_DEVICE int TopK() const { return topK_; }
+    [[nodiscard]] KBEST_HOST_DEVICE bool HasTopP() const { return topP_ < std::uint64_t{1} << 63; }
     // That min-p keeps.
     [[nodiscard]] KBEST_HOST_DEVICE std::uint32_t LeastWeight() const { return leastWeight_; }
 
@@ -90,13 +103,15 @@ public:
         return Position(random_, keptMass);
     }
 
-    KBEST_HOST_DEVICE void WriteBest() const {
+    KBEST_HOST_DEVICE void WriteBest() const { WriteBest(problem_.bestWords[row_ * problem_.Listed()]); }
+    KBEST_HOST_DEVICE void WriteBest(int word) const {
         problem_.faults.Settle(row_, fault_);
-        WriteWord(problem_.bestWords[row_ * problem_.Listed()]);
+        WriteWord(word);
         if (problem_.logProbs.IsPresent()) LogProb() = fault_ == Cause::kSampleLogit ? NAN : 0;
     }
 
-    KBEST_HOST_DEVICE void WriteDrawn(int word, std::uint32_t weight, std::uint64_t keptMass) const {
+    KBEST_HOST_DEVICE void WriteDrawn(const Drawn& drawn) const {
+        const auto [word, weight, keptMass] = drawn;
         problem_.faults.Settle(row_, Cause::kNone);
         WriteWord(word);
         // From the other words' mass, so that a word which is all but certain does not round to 0.

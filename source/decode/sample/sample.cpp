@@ -127,14 +127,18 @@ private:
         if (stages.IsRunning() && !IsRepeatable()) DrawAnew();
         problem_.logits = ByRow(logits_);
         preparation_.Run(stages, problem_);
+        if (stages.Gpu() == nullptr || !problem_.ReadsWholeRows()) ListBest(stages);
+        stages.OnDevice(
+            [&] { RunCpu(stages, problem_); },
+            [&] { (problem_.ReadsWholeRows() ? DrawFromWholeRows : DrawFromShortlists)(stages, problem_); });
+    }
+
+    void ListBest(core::Stages& stages) {
         const Table best = stages.NewTable(problem_.logits, problem_.Listed(), problem_.logits.type);
         const Table words = stages.NewTable(problem_.logits, problem_.Listed(), X_INT);
         topk::Select(stages, {problem_.logits, best, words});
         problem_.bestLogits = best;
         problem_.bestWords = static_cast<const int*>(words.data);
-        stages.OnDevice(
-            [&] { RunCpu(stages, problem_); },
-            [&] { (problem_.ReadsWholeRows() ? DrawFromWholeRows : DrawFromShortlists)(stages, problem_); });
     }
 
     core::Arguments arguments_;

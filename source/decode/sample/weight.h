@@ -71,9 +71,15 @@ KBEST_HOST_DEVICE inline std::uint32_t WeightAt(std::uint32_t depth) {
 
     // In that range a float's bits grow evenly, by 2^23 for a half.
     const std::uint32_t whole = (math::BitCast<std::uint32_t>(power) - (kOne - (1U << 24))) << 7;
+#ifdef __CUDA_ARCH__
+    // The same in fewer steps: these shifts stop at 32.
+    const std::uint32_t halvings = depth >> kHalvingShift;
+    return __funnelshift_rc(whole + __funnelshift_lc(1U << 31, 0, halvings), 0, halvings);
+#else
     const std::uint32_t halvings = depth >> kHalvingShift & 31;
     const std::uint32_t weight = (whole + (1U << halvings >> 1)) >> halvings;
     return depth < kZeroDepth ? weight : 0;
+#endif
 }
 
 }  // namespace kbest::sampling

@@ -54,20 +54,20 @@ struct Located {
 
 // `all` tallies the row, and `minPMass` is that of the words that min-p keeps. `finder.Locate(target)`
 // returns a Located, and `finder.MassOf(least)` the mass of the words that weigh at least that. All threads
-// of a block call it, and one `writes`.
+// of a cluster call it.
 #ifdef __CUDACC__
 #pragma nv_exec_check_disable
 #endif
 template <class Finder>
-KBEST_HOST_DEVICE void DrawFromWholeRow(const RowDraw& draw, Tally all, std::uint64_t minPMass,
-                                        Finder& finder, bool writes) {
+KBEST_HOST_DEVICE Drawn DrawFromWholeRow(const RowDraw& draw, Tally all, std::uint64_t minPMass,
+                                         Finder& finder) {
     enum Stage : std::uint8_t { kTopK, kTopP, kDraw };
     std::uint64_t kept = all.mass;
     // A loop, so that a kernel holds one copy of Locate.
 #ifdef __CUDA_ARCH__
 #pragma unroll 1
 #endif
-    for (int stage = kTopK; stage <= kDraw; ++stage) {
+    for (int stage = kTopK;; ++stage) {
         std::uint64_t keptByAll = kept < minPMass ? kept : minPMass;
         if (stage == kDraw && draw.HasEpsilon()) {
             const std::uint64_t likely = finder.MassOf(draw.LeastWeightAmong(keptByAll));
@@ -82,7 +82,7 @@ KBEST_HOST_DEVICE void DrawFromWholeRow(const RowDraw& draw, Tally all, std::uin
         const Located word = finder.Locate(target);
         const std::uint32_t weight = WeightOf(word.key, draw.Gauge());
         kept = word.massBefore + weight;
-        if (stage == kDraw && writes) draw.WriteDrawn(static_cast<int>(~word.key), weight, keptByAll);
+        if (stage == kDraw) return {static_cast<int>(~word.key), weight, keptByAll};
     }
 }
 

@@ -44,13 +44,12 @@ __global__ void __launch_bounds__(kMaxThreads)
     states[place.row * tiling.pieces + place.piece] = state;
 }
 
-// Launches a fold and its merges, until at most `mostPieces` states of a row are left. For an Op that
-// finishes its rows, that is 1.
+// Launches a fold of the `earlier` states and its merges, until at most `mostPieces` states of a row are
+// left. For an Op that finishes its rows, that is 1.
 template <class Op, class State = typename Op::State>
-PieceStates<State> FoldRows(core::Stages& stages, const char* what, const Op& op, const Table& input,
-                            int mostPieces = 1) {
-    const State* earlier = nullptr;
-    for (Tiling tiling = PlanFold(input, *stages.Gpu());; tiling = PlanMerge(tiling, *stages.Gpu())) {
+PieceStates<State> FoldTiles(core::Stages& stages, const char* what, const Op& op, Tiling tiling,
+                             const typename Op::State* earlier, int mostPieces = 1) {
+    for (;; tiling = PlanMerge(tiling, *stages.Gpu())) {
         const bool isLast = tiling.pieces <= mostPieces;
         State* const states =
             isLast && Op::kFinishes ? nullptr : stages.NewArray<State>(tiling.rows * tiling.pieces);
@@ -59,6 +58,13 @@ PieceStates<State> FoldRows(core::Stages& stages, const char* what, const Op& op
         if (isLast) return {states, static_cast<int>(tiling.pieces)};
         earlier = states;
     }
+}
+
+// The same, from the input.
+template <class Op, class State = typename Op::State>
+PieceStates<State> FoldRows(core::Stages& stages, const char* what, const Op& op, const Table& input,
+                            int mostPieces = 1) {
+    return FoldTiles(stages, what, op, PlanFold(input, *stages.Gpu()), nullptr, mostPieces);
 }
 
 }  // namespace kbest::fold::cuda

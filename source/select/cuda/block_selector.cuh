@@ -1,4 +1,4 @@
-// The phases of a radix select by one block: bound, count, narrow, collect.
+// The phases of a radix select by one block: bound, count, narrow, collect, order.
 //
 // Every thread of the block, which has whole warps, calls each phase with the same arguments.
 #pragma once
@@ -6,6 +6,7 @@
 #include <kbest/block/reduce.cuh>
 #include <kbest/block/scan.cuh>
 
+#include "select/cuda/bin_ranker.cuh"
 #include "select/cuda/block_sort.cuh"
 #include "select/cuda/bound.cuh"
 #include "select/cuda/window.cuh"
@@ -93,7 +94,9 @@ public:
         __syncthreads();
     }
 
-    // The bin of the histogram that holds the k-th best item, as a window. Leaves the histogram empty.
+    // The bin of the histogram that holds the k-th best item, as a window. It empties the histogram,
+    // unless another k is to be found in it.
+    template <bool kKeepsCounts = false>
     __device__ Window<K> Narrow(const Window<K>& window, unsigned k, unsigned length) const {
         unsigned counts[kBinsPerThread];
         unsigned sum = 0;
@@ -101,7 +104,7 @@ public:
         for (int i = 0; i < kBinsPerThread; ++i) {
             counts[i] = MyBins()[i];
             sum += counts[i];
-            MyBins()[i] = 0;
+            if (!kKeepsCounts) MyBins()[i] = 0;
         }
         unsigned before = BlockExclusiveScan(sum, SumOp{}, 0U, state_->counts).before;
         const unsigned wanted = k - window.better;
@@ -134,11 +137,11 @@ public:
             const Wanted wanted(candidates, [&](const Item<K>& item) { return !worst.Beats(item); });
             unstored += isFull ? wanted.count : 0;
             if (isFull || wanted.count == 0) return;
-            const unsigned slot = Reserve(wanted.count);
+            const unsigned slot = Reserve(&state_->collected, wanted.count) - collectedBefore_;
             isFull = slot + wanted.count > capacity;
             if (!isFull) wanted.Store(candidates, out + slot);
         });
-        if (unstored > 0) Reserve(unstored);
+        if (unstored > 0) Reserve(&state_->collected, unstored);
         __syncthreads();
         const unsigned count = state_->collected - collectedBefore_;
         collectedBefore_ += count;
@@ -164,9 +167,12 @@ public:
         const Item<K> worst = window.WorstAdmitted();
         source.ForEach([&](const auto& candidates) {
             const Wanted winners(candidates, [&](const Item<K>& item) { return item.Beats(best); });
-            if (__any_sync(kFullWarp, winners.count != 0))
-                winners.Store(candidates,
-                              out + ReserveForWarp<std::decay_t<decltype(candidates)>::kSize>(winners.count));
+            if (__any_sync(kFullWarp, winners.count != 0)) {
+                constexpr int kMost = std::decay_t<decltype(candidates)>::kSize;
+                const unsigned slot =
+                    ReserveForWarp<kMost>(&state_->collected, winners.count) - collectedBefore_;
+                winners.Store(candidates, out + slot);
+            }
             bool hasUndecided = false;
 #pragma unroll
             for (const K key : candidates.key) hasUndecided |= best.key - key <= best.key - worst.key;
@@ -202,69 +208,48 @@ public:
         return BlockReduce(best, MaxOp{}, state_->keys);
     }
 
-    // Calls emit(rank, item) for each of the best k items, all of which are inside `window`: one pass deals
-    // them into bins in `spare`, and each then finds its rank among the few of its bin. Without `ordered` the
-    // ranks are only distinct and below k. Returns false, having emitted nothing, if a bin is crowded. No
-    // phase may follow.
-    template <class Emit>
-    __device__ bool RankByBins(const ItemSource<K>& source, const Window<K>& window, unsigned k, bool ordered,
-                               Item<K>* spare, Emit emit) const {
-        Count(source, window);
-        bool isCrowded = false;
-#pragma unroll
-        for (int i = 0; i < kBinsPerThread; ++i) isCrowded |= MyBins()[i] > kFewItems;
-        if (__syncthreads_or(isCrowded) != 0) return false;
-        BlockScan<unsigned, kBinsPerThread>::InPlace(histogram_, ScanKind::Exclusive, SumOp{}, 0, 0,
-                                                     state_->counts);
+    struct Unordered {
+        Item<K>* items;
+        unsigned count;
+        Item<K>* spare;  // with room for BinRankerRoom items at least
+        bool hasRoomForAll = true;
+    };
 
-        // Dealing the items moves each bin's counter from its start to its end.
-        const Binning<K> binning(window, Bins());
-#pragma unroll 1
-        for (unsigned i = threadIdx.x; i < source.count; i += blockDim.x) {
-            const Item<K> item = source.items[i];
-            spare[atomicAdd(&histogram_[binning.BinOf(window.DistanceOf(item))], 1U)] = item;
-        }
-        __syncthreads();
-
-#pragma unroll 1
-        for (unsigned i = threadIdx.x; i < source.count; i += blockDim.x) {
-            const Item<K> item = spare[i];
-            const unsigned bin = binning.BinOf(window.DistanceOf(item));
-            const unsigned first = bin == 0 ? 0 : histogram_[bin - 1];
-            const unsigned end = histogram_[bin];
-            unsigned rank = i;
-            if (first < k && (ordered || end > k)) {
-                rank = first;
-#pragma unroll 1
-                for (unsigned other = first; other < end; ++other) rank += spare[other].Beats(item) ? 1 : 0;
+    // Calls emit(rank, item) for each of the best k items. Without `ordered` the ranks are only distinct and
+    // below k. window() returns one that holds all the items, of a row of `length`. Returns false, having
+    // emitted nothing, if it needs room for all and lacks it. No phase but Clear may follow.
+    template <class GetWindow, class Emit>
+    __device__ bool Order(Unordered list, unsigned k, bool ordered, GetWindow window, unsigned length,
+                          Emit emit) const {
+        if (ordered || list.count > k) {
+            // Counting is quadratic, but has no barrier, and crowds do not slow it.
+            const unsigned comparisons = list.count * list.count;
+            const bool canCount = comparisons <= kBearableComparisons * blockDim.x;
+            if (comparisons > kQuickComparisons * blockDim.x) {
+                const Window<K> range = window();
+                const Positions<K> positions(range, range.IsOverKeys() ? length - 1 : range.lastIndex);
+                BinRanker<K> ranker(list.items, list.count, positions, histogram_, state_->counts);
+                if (ranker.Rank(k, ordered, !canCount, list.spare, emit)) return true;
             }
-            if (rank < k) emit(rank, item);
+            if (canCount) {
+                RankByCounting(list.items, list.count, k, emit);
+                return true;
+            }
+            if (!list.hasRoomForAll) return false;
+            CountPath(Path::GpuBinsCrowded);
+            list.items = BlockSort(list.items, list.spare, list.count);
         }
+#pragma unroll 1
+        for (unsigned i = threadIdx.x; i < k; i += blockDim.x) emit(i, list.items[i]);
         return true;
     }
 
 private:
+    // For each thread. Up to the first, counting beats bins, and up to the second, what crowded bins need.
+    static constexpr unsigned kQuickComparisons = 24;
+    static constexpr unsigned kBearableComparisons = 160;
+
     __device__ unsigned* MyBins() const { return histogram_ + threadIdx.x * kBinsPerThread; }
-
-    // The first of `count` slots. threadIdx.y is 0: it stops the compiler from wrapping the atomic in a
-    // warp-wide sum, which costs more than the few lanes that get here would lose by queueing.
-    __device__ unsigned Reserve(unsigned count) const {
-        return atomicAdd(&state_->collected + threadIdx.y, count) - collectedBefore_;
-    }
-
-    // The same with one atomic for the warp, where most lanes want up to kMost slots. Votes on the bits of
-    // `count` do not wait for each other, as the steps of a shuffle scan would.
-    template <int kMost>
-    __device__ unsigned ReserveForWarp(unsigned count) const {
-        const unsigned lowerLanes = (1U << LaneId()) - 1;
-        unsigned before = 0;
-#pragma unroll
-        for (unsigned bit = 1; bit <= kMost; bit *= 2) {
-            before += bit * __popc(__ballot_sync(kFullWarp, (count & bit) != 0) & lowerLanes);
-        }
-        const unsigned first = LaneId() == kWarpSize - 1 ? Reserve(before + count) : 0;
-        return before + __shfl_sync(kFullWarp, first, kWarpSize - 1);
-    }
 
     State* state_;
     unsigned* histogram_;

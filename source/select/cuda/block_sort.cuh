@@ -8,24 +8,48 @@
 
 namespace kbest::select {
 
-// Calls emit(rank, item) for the best k of a few items, whose ranks it finds by counting.
+// Calls emit(rank, item) for the best k of a few items, whose ranks it finds by counting. Several blocks that
+// hold the same items may share them: this one takes item `first`, and every 2^stepShift after it.
 template <class Ranked, class Emit>
-__device__ void RankByCounting(const Ranked* items, unsigned count, unsigned k, Emit emit) {
+__device__ void RankByCounting(const Ranked* items, unsigned count, unsigned k, Emit emit, unsigned first = 0,
+                               unsigned stepShift = 0) {
+    const unsigned own = (count + (1U << stepShift) - 1 - first) >> stepShift;
     // Spare threads share an item's comparisons.
-    const int shift =
-        min(max(__clz(static_cast<int>(count - 1)) - __clz(static_cast<int>(blockDim.x - 1)), 0), 3);
+    const int shift = min(max(__clz(static_cast<int>(own - 1)) - __clz(static_cast<int>(blockDim.x - 1)), 0),
+                          stepShift == 0 ? 3 : 5);
     const unsigned lanes = 1U << shift;
-    for (unsigned task = threadIdx.x; task - LaneId() < count << shift; task += blockDim.x) {
-        const Ranked item = items[min(task >> shift, count - 1)];
+    for (unsigned task = threadIdx.x; task - LaneId() < own << shift; task += blockDim.x) {
+        const unsigned position = first + (min(task >> shift, own - 1) << stepShift);
+        const Ranked item = items[position];
         unsigned rank = 0;
         const Ranked* const others = items + (task & (lanes - 1));
         const unsigned steps = (count + lanes - 1 - (task & (lanes - 1))) >> shift;
+        bool isRanked = false;
+        if constexpr (requires { item.LeadingKey(); }) {
+            // Wide items are compared by their first 32 bits, and in full only if another has the same.
+            if (steps > 16) {
+                unsigned reach = 0;
+#pragma unroll 8
+                for (unsigned step = 0; step < steps; ++step) {
+                    rank += others[step << shift].LeadingKey() > item.LeadingKey() ? 1 : 0;
+                    reach += others[step << shift].LeadingKey() >= item.LeadingKey() ? 1 : 0;
+                }
+                const bool meetsItself = (position & (lanes - 1)) == (task & (lanes - 1));
+                isRanked = reach - rank == (meetsItself ? 1 : 0);
+                rank = isRanked ? rank : 0;
+            }
+        }
 #pragma unroll 4
-        for (unsigned step = 0; step < steps; ++step) rank += others[step << shift].Beats(item) ? 1 : 0;
+        for (unsigned step = 0; step < (isRanked ? 0 : steps); ++step)
+            rank += others[step << shift].Beats(item) ? 1 : 0;
+        if (lanes == kWarpSize) {
+            rank = WarpReduce(rank, SumOp{});
+        } else {
 #pragma unroll 1
-        for (unsigned distance = 1; distance < lanes; distance *= 2)
-            rank += __shfl_xor_sync(kFullWarp, rank, distance);
-        if ((task & (lanes - 1)) == 0 && task >> shift < count && rank < k) emit(rank, item);
+            for (unsigned distance = 1; distance < lanes; distance *= 2)
+                rank += __shfl_xor_sync(kFullWarp, rank, distance);
+        }
+        if ((task & (lanes - 1)) == 0 && task >> shift < own && rank < k) emit(rank, item);
     }
 }
 

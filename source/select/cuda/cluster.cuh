@@ -1,4 +1,5 @@
-// A block's cluster, and an array that its blocks fill for the first of them, the leader.
+// A block's cluster, whose blocks can read each other's shared memory, and an array that they fill for the
+// first of them, the leader.
 // Before sm_90 every block is a cluster of one.
 #pragma once
 
@@ -6,13 +7,80 @@
 
 namespace kbest::select {
 
+// What Cluster is for a kernel that is never launched in clusters, and so need not ask at every step.
+struct LoneBlock {
+    __device__ static unsigned Size() { return 1; }
+    __device__ static unsigned SizeShift() { return 0; }
+    __device__ static unsigned Id() { return blockIdx.x; }
+    __device__ static unsigned Rank() { return 0; }
+    template <class T>
+    __device__ static const T* At(const T* own, unsigned /*rank*/) {
+        return own;
+    }
+    template <class Result, class T, class Op>
+    __device__ static Result Fold(const T* own, Op /*op*/) {
+        return *own;
+    }
+    __device__ static void Sync() { __syncthreads(); }
+    __device__ static void Arrive() {}
+    __device__ static void Wait() {}
+};
+
 #if __CUDA_ARCH__ >= 900
 
-// The size is a power of two.
+// The size is a power of two, at most 16.
 struct Cluster {
     __device__ static unsigned Size() { return __clusterSizeInBlocks(); }
-    __device__ static unsigned Id() { return blockIdx.x >> __popc(Size() - 1); }
+    __device__ static unsigned SizeShift() { return __popc(Size() - 1); }
+    __device__ static unsigned Id() { return blockIdx.x >> SizeShift(); }
     __device__ static unsigned Rank() { return __clusterRelativeBlockRank(); }
+
+    // The same place in the shared memory of the block with this rank.
+    template <class T>
+    __device__ static const T* At(const T* own, unsigned rank) {
+        return static_cast<const T*>(__cluster_map_shared_rank(own, rank));
+    }
+
+    // Combines what every block holds at this place. The loads are in flight together.
+    template <class Result, class T, class Op>
+    __device__ static Result Fold(const T* own, Op op) {
+        const auto fold = [&]<unsigned kSize>() {
+            T terms[kSize];
+#pragma unroll
+            for (unsigned rank = 0; rank < kSize; ++rank) terms[rank] = *At(own, rank);
+            Result result = terms[0];
+#pragma unroll
+            for (unsigned rank = 1; rank < kSize; ++rank) result = op(result, Result{terms[rank]});
+            return result;
+        };
+        if (Size() >= 8) return Size() == 8 ? fold.template operator()<8>() : fold.template operator()<16>();
+        if (Size() == 1) return *own;
+        return Size() == 2 ? fold.template operator()<2>() : fold.template operator()<4>();
+    }
+
+    // A barrier for all threads, after which they see what each block has written to its own shared memory.
+    // Ordering global memory too would cost a device-wide fence.
+    __device__ static void Sync() {
+        if (Size() == 1) return __syncthreads();
+#if CUDART_VERSION >= 12080
+        asm volatile("fence.release.sync_restrict::shared::cta.cluster;" ::: "memory");
+        Arrive();
+        Wait();
+        asm volatile("fence.acquire.sync_restrict::shared::cluster.cluster;" ::: "memory");
+#else
+        __cluster_barrier_arrive();
+        __cluster_barrier_wait();
+#endif
+    }
+
+    // The halves of a barrier that orders no memory. A thread arrives once it has used all that it read from
+    // other blocks, and waits before its block exits or overwrites what they read.
+    __device__ static void Arrive() {
+        if (Size() > 1) asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+    }
+    __device__ static void Wait() {
+        if (Size() > 1) asm volatile("barrier.cluster.wait;" ::: "memory");
+    }
 };
 
 // An array in the leader's shared memory. A cluster barrier that orders memory costs a device-wide fence, so
@@ -101,11 +169,7 @@ private:
 
 #else
 
-struct Cluster {
-    __device__ static unsigned Size() { return 1; }
-    __device__ static unsigned Id() { return blockIdx.x; }
-    __device__ static unsigned Rank() { return 0; }
-};
+struct Cluster : LoneBlock {};
 
 template <class Element>
 class LeaderArray {

@@ -35,6 +35,12 @@ struct Row {
     __device__ unsigned WholeVectors() const { return stride == 1 ? (length - HeadItems()) / kWidth : 0; }
     __device__ bool IsWhole(unsigned vector) const { return vector - FirstWhole() < WholeVectors(); }
 
+    // The other elements of a contiguous row, fewer than 32, and the index of the i-th.
+    __device__ unsigned EndItems() const { return length - WholeVectors() * kWidth; }
+    __device__ unsigned EndIndex(unsigned i) const {
+        return i < HeadItems() ? i : i + WholeVectors() * kWidth;
+    }
+
     __device__ const Vector<T>* Address(unsigned vector) const {
         return reinterpret_cast<const Vector<T>*>(data - head) + vector;
     }

@@ -33,8 +33,36 @@ KBEST_HOST_DEVICE constexpr std::size_t HistogramSize(int threads) {
 inline constexpr int kMaxBoundedK = 128;
 inline constexpr int kBoundParts = 2 * kMaxBoundedK;
 
+// What a PartBound looks for: the greatest key that `quota` parts reach, in each of `teams` of its teams.
+struct Quorum {
+    unsigned teamShift = 0;  // there are 2^teamShift teams, at most 32
+    unsigned quota = 1;
+    unsigned teams = 1;
+
+    // One that proves a bound for the best k, which is at most 32 for each team.
+    KBEST_HOST_DEVICE static constexpr Quorum Proving(unsigned k, unsigned teamShift) {
+        return {teamShift, CeilDiv(k, 1U << teamShift), 1U << teamShift};
+    }
+};
+
+// A team's 32 parts in this block, the same joined over the cluster, and its result for other blocks. The odd
+// size also keeps neighbouring teams out of each other's banks.
+inline constexpr unsigned kTeamPitch = 68;
+
+// The teams' results come first.
+KBEST_HOST_DEVICE constexpr unsigned PartBoundSize(const Quorum& quorum) {
+    return 32 + (kTeamPitch << quorum.teamShift);
+}
+
 // So few items are quicker to rank by counting than to narrow again.
 inline constexpr int kFewItems = 128;
+
+// The spare items that a BinRanker needs for the best k of `count`: no bin that starts below k reaches
+// further.
+KBEST_HOST_DEVICE constexpr unsigned BinRankerRoom(unsigned count, unsigned k, unsigned threads) {
+    const unsigned reach = k + kFewItems + count / threads;
+    return reach < count ? reach : count;
+}
 
 // Items that a thread sorts or merges at once. Odd against bank conflicts, and just over a power of two so
 // that a power of two of items needs no extra round.

@@ -23,6 +23,13 @@ struct Candidates {
     __device__ Item<K> operator[](int i) const { return Item<K>::Of(key[i], firstIndex + i); }
 };
 
+// The i-th of a contiguous row's EndItems, or padding.
+template <class T>
+__device__ Candidates<Key<T>, 1> EndCandidate(const Row<T>& row, Ranking ranking, unsigned i) {
+    if (i >= row.EndItems()) return {{0}, kPaddingIndex};
+    return {{KeyOf<T>(row.data[row.EndIndex(i)], ranking)}, row.EndIndex(i)};
+}
+
 // Those of some candidates that pass a test.
 template <int kCount>
 struct Wanted {
@@ -46,6 +53,27 @@ struct Wanted {
         }
     }
 };
+
+// The first of `count` slots, from a counter in shared memory. threadIdx.y is 0: it stops the compiler from
+// wrapping the atomic in a warp-wide sum, which costs more than the few lanes that get here would lose by
+// queueing.
+__device__ inline unsigned Reserve(unsigned* counter, unsigned count) {
+    return atomicAdd(counter + threadIdx.y, count);
+}
+
+// The same with one atomic for the warp, where many lanes want up to kMost slots.
+// Votes on the bits of `count` do not wait for each other, as the steps of a shuffle scan would.
+template <int kMost>
+__device__ unsigned ReserveForWarp(unsigned* counter, unsigned count) {
+    const unsigned lowerLanes = (1U << LaneId()) - 1;
+    unsigned before = 0;
+#pragma unroll
+    for (unsigned bit = 1; bit <= kMost; bit *= 2)
+        before += bit * __popc(__ballot_sync(kFullWarp, (count & bit) != 0) & lowerLanes);
+    const bool reserves = LaneId() == kWarpSize - 1 && before + count != 0;
+    const unsigned first = reserves ? Reserve(counter, before + count) : 0;
+    return before + __shfl_sync(kFullWarp, first, kWarpSize - 1);
+}
 
 // Deals [first, end) out to the block's threads. Each fetches one step ahead, past `end` too.
 template <class Fetch, class Visit>
@@ -148,13 +176,12 @@ private:
     // The ends of a contiguous row, or all of a strided one.
     template <class Visit>
     __device__ void ForEachLoneElement(Visit visit) const {
-        const unsigned skipped = row.WholeVectors() * kWidth;
-        const unsigned ends = firstSlot == 0 ? row.length - skipped : 0;
+        const unsigned ends = firstSlot == 0 ? row.EndItems() : 0;
         const unsigned count = row.stride == 1 ? ends : (endSlot - firstSlot) * kWidth;
         const auto fetch = [&](unsigned i) {
             Fetched<Bits<T>> fetched{};
             if (i >= count) return fetched;
-            const unsigned end = i < row.HeadItems() ? i : i + skipped;
+            const unsigned end = row.EndIndex(i);
             const unsigned index =
                 row.stride == 1 ? end : VectorAt(firstSlot + i / kWidth) * kWidth + i % kWidth;
             if (index < row.length) fetched = {row.data[index * row.stride], index};

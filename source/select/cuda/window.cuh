@@ -5,6 +5,9 @@
 
 namespace kbest::select {
 
+__device__ inline int BitLength(unsigned x) { return 32 - __clz(static_cast<int>(x)); }
+__device__ inline int BitLength(unsigned long long x) { return 64 - __clzll(static_cast<long long>(x)); }
+
 // The window narrows over keys until one is left, and then over the indices of the items that tie at that
 // key. It "admits" the items inside it and the better ones, and those always include the best k.
 template <class K>
@@ -86,9 +89,6 @@ public:
     }
 
 private:
-    __device__ static int BitLength(unsigned x) { return 32 - __clz(static_cast<int>(x)); }
-    __device__ static int BitLength(unsigned long long x) { return 64 - __clzll(static_cast<long long>(x)); }
-
     K span_;
     unsigned lastBin_;
     int shift_;

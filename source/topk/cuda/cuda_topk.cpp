@@ -14,6 +14,8 @@ struct RunBatch {
 
     void operator()(const NetworkPlan& plan) const { LaunchNetwork(batch, plan, stream); }
     void operator()(const HeapPlan& plan) const { LaunchHeap(batch, plan, stream); }
+    void operator()(const StripesPlan& plan) const { LaunchStripes(batch, plan, stream); }
+    void operator()(const SievePlan& plan) const { LaunchSieve(batch, plan, stream); }
 
     void operator()(const BlockRadixPlan& plan) const {
         LaunchPyramid(batch, plan.pyramid, stream);
@@ -23,6 +25,7 @@ struct RunBatch {
     void operator()(const SegmentedSortPlan& plan) const {
         LaunchPyramid(batch, plan.pyramid, stream);
         LaunchGridRadix(batch, plan, stream);
+        if (plan.buckets.count > 0) return LaunchBucketSort(batch, plan, stream);
         if (batch.problem.sorted) LaunchSegmentedSort(batch, plan, stream);
     }
 };

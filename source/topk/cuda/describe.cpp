@@ -13,6 +13,10 @@ std::string Grid(std::int64_t blocks, int threads, std::size_t sharedBytes) {
     return MakeMessage("grid ", blocks, ", block ", threads, ", ", sharedBytes, " shared bytes");
 }
 
+std::string Clusters(std::int64_t clusters, int size, int threads, std::size_t sharedBytes) {
+    return Grid(clusters * size, threads, sharedBytes) + (size > 1 ? MakeMessage(", cluster ", size) : "");
+}
+
 std::string Groups(int groupShift) {
     return MakeMessage("maxima of ", select::kVectorBytes << groupShift, " bytes");
 }
@@ -40,10 +44,18 @@ struct Launches {
 
     std::string operator()(const BlockRadixPlan& plan) const {
         std::string text =
-            Levels(plan.pyramid) + Grid(rows * plan.clusterSize, plan.threads, plan.sharedBytes);
-        if (plan.clusterSize > 1) text += MakeMessage(", cluster ", plan.clusterSize);
+            Levels(plan.pyramid) + Clusters(rows, plan.clusterSize, plan.threads, plan.sharedBytes);
         if (plan.hasSummit) text += ", " + Groups(plan.pyramid.maxima[plan.pyramid.levels].groupShift);
         return text;
+    }
+
+    std::string operator()(const StripesPlan& plan) const {
+        return Clusters(rows, plan.block.clusterSize, plan.block.threads, plan.sharedBytes);
+    }
+
+    std::string operator()(const SievePlan& plan) const {
+        return MakeMessage(Clusters(rows, plan.clusterSize, plan.threads, plan.sharedBytes),
+                           ", sampling one vector in ", plan.spacing);
     }
 
     std::string operator()(const SegmentedSortPlan& plan) const {
@@ -51,7 +63,8 @@ struct Launches {
         return MakeMessage(
             Levels(plan.pyramid), "count passes ", level.countPasses, " of grid ", rows * level.countBlocks,
             "; collection with ",
-            Grid(rows * level.collectBlocks, SegmentedSortPlan::kCollectThreads, plan.sharedBytes));
+            Grid(rows * level.collectBlocks, SegmentedSortPlan::kCollectThreads, plan.sharedBytes),
+            plan.buckets.count > 0 ? MakeMessage("; ", plan.buckets.count, " buckets a row") : "");
     }
 };
 
@@ -59,6 +72,8 @@ struct Name {
     const char* operator()(const NetworkPlan& /*plan*/) const { return "sorting networks"; }
     const char* operator()(const HeapPlan& /*plan*/) const { return "shared-memory heaps"; }
     const char* operator()(const BlockRadixPlan& /*plan*/) const { return "block radix select"; }
+    const char* operator()(const StripesPlan& /*plan*/) const { return "stripe maxima"; }
+    const char* operator()(const SievePlan& /*plan*/) const { return "sieve"; }
     const char* operator()(const SegmentedSortPlan& /*plan*/) const {
         return "grid radix select and segmented sort";
     }

@@ -22,6 +22,8 @@ struct Batch {
 
 void LaunchNetwork(const Batch& batch, const NetworkPlan& plan, CUstream_st* stream);
 void LaunchHeap(const Batch& batch, const HeapPlan& plan, CUstream_st* stream);
+void LaunchStripes(const Batch& batch, const StripesPlan& plan, CUstream_st* stream);
+void LaunchSieve(const Batch& batch, const SievePlan& plan, CUstream_st* stream);
 
 // Fills the scratch that the next two read.
 void LaunchPyramid(const Batch& batch, const Pyramid& pyramid, CUstream_st* stream);
@@ -30,5 +32,6 @@ void LaunchBlockRadix(const Batch& batch, const BlockRadixPlan& plan, CUstream_s
 // Leaves each row's best k in the plan's first item buffer, or in the outputs if they need no sorting.
 void LaunchGridRadix(const Batch& batch, const SegmentedSortPlan& plan, CUstream_st* stream);
 void LaunchSegmentedSort(const Batch& batch, const SegmentedSortPlan& plan, CUstream_st* stream);
+void LaunchBucketSort(const Batch& batch, const SegmentedSortPlan& plan, CUstream_st* stream);
 
 }  // namespace kbest::topk

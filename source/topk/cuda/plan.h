@@ -8,6 +8,8 @@
 #include <cstdint>
 #include <variant>
 
+#include "select/cuda/sizes.h"
+
 namespace kbest::topk {
 
 // Short rows in registers: each lane keeps its best `kept` items by sorting networks.
@@ -69,7 +71,67 @@ struct BlockRadixPlan {
     std::size_t sharedBytes = 0;
 };
 
-// Many blocks a row select the best k into scratch, and a segmented merge sort orders them.
+// A cluster deals a contiguous row of floats out in stripes, and reads only the best of them again.
+struct StripesPlan {
+    static constexpr int kStripes = 8;  // of each thread
+    static constexpr int kMostThreads = 512;
+
+    BlockRadixPlan
+        block;  // with no groups: it orders the candidates, or selects from the row if they overflow
+    select::Quorum quorum;
+    SharedArray<std::byte> parts;
+    SharedArray<unsigned> counts;  // of the block's list, and of all that the leader has gathered
+    std::size_t sharedBytes = 0;
+};
+
+// A cluster reads a contiguous row of floats once, and keeps the items that reach a bound in shared memory.
+struct SievePlan {
+    static constexpr int kLoads = 8;  // vectors that a thread holds at once
+    static constexpr std::size_t kCounterBytes = 160;
+
+    int threads = 0;
+    int clusterSize = 1;
+    select::Quorum quorum;
+    unsigned spacing = 1;              // the bound is guessed from one vector in so many
+    bool samplesWholeVectors = false;  // or only their first elements
+    unsigned tilesAhead = 0;           // that each warp brings into L2 meanwhile
+
+    unsigned capacity = 0;     // of a block's list
+    unsigned leastSlices = 1;  // of neighbouring ranks; a full cluster has one for each block
+    unsigned sliceSlack = 0;   // how far past its rank a slice may end
+    unsigned sliceCapacity = 0;
+
+    SharedArray<std::byte> state;
+    SharedArray<unsigned> histogram;
+    SharedArray<std::byte> parts;
+    SharedArray<std::byte> counters;
+    SharedArray<std::byte> places;  // the row's OutputPlaces
+    SharedArray<std::byte> list;
+    SharedArray<std::byte> slice;
+    std::size_t sharedBytes = 0;
+};
+
+// Sorts a great many winners in two passes: sampled splitters cut them into buckets, and a block sorts each.
+struct BucketPlan {
+    static constexpr int kThreads = 512;
+    static constexpr unsigned kTileItems = 8192;
+    static constexpr unsigned kMostBuckets = 1024;
+    static constexpr unsigned kSamplesPerBucket = 12;
+
+    unsigned count = 0;  // a power of two; 0 to merge instead
+    unsigned tiles = 0;
+    unsigned room = 0;  // items of a bucket that shared memory holds
+    std::size_t splittersOffset = 0;
+    std::size_t startsOffset = 0;  // of each bucket in each tile, and then its end
+    std::size_t spareOffset = 0;   // k items a row
+
+    // Of the kernels that sample and that sort a bucket. `list` is the samples twice over, or the room.
+    SharedArray<std::byte> state;
+    SharedArray<unsigned> histogram;
+    SharedArray<std::byte> list;
+};
+
+// Many blocks a row select the best k into scratch, and buckets or a segmented merge sort order them.
 struct SegmentedSortPlan {
     static constexpr int kThreads = 512;
     static constexpr int kCollectThreads = 256;
@@ -86,6 +148,7 @@ struct SegmentedSortPlan {
     };
     Pyramid pyramid;  // at most one level
     Level levels[2];
+    BucketPlan buckets;
 
     std::size_t statesOffset = 0;
     std::size_t histogramsOffset = 0;
@@ -102,7 +165,7 @@ struct CudaPlan {
     const char* reason = "";
     std::int64_t batchRows = 0;  // rows that run at once and share the scratch
     std::size_t scratchBytes = 0;
-    std::variant<NetworkPlan, HeapPlan, BlockRadixPlan, SegmentedSortPlan> kernel;
+    std::variant<NetworkPlan, HeapPlan, BlockRadixPlan, StripesPlan, SievePlan, SegmentedSortPlan> kernel;
 };
 
 }  // namespace kbest::topk

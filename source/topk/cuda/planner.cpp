@@ -76,7 +76,15 @@ CudaPlan PlanHeapFamily(const Problem& problem, const DeviceLimits& limits) {
                    TunedHeap(problem, limits));
 }
 
-CudaPlan PlanRadixFamily(const Problem& problem, const DeviceLimits& limits) {
+std::optional<CudaPlan> PlanCluster(const Problem& problem, const DeviceLimits& limits) {
+    if (const auto plan = TunedStripes(problem, limits))
+        return Because("k is small, so only the best stripes of each row are read again", *plan);
+    if (const auto plan = TunedSieve(problem, limits))
+        return Because("k is large, and a sample gives a bound with which one read is enough", *plan);
+    return std::nullopt;
+}
+
+CudaPlan PlanBlockRadix(const Problem& problem, const DeviceLimits& limits) {
     const CudaPlan plan = TunedBlockRadix(problem, limits);
     const auto& radix = std::get<BlockRadixPlan>(plan.kernel);
     return Because(
@@ -88,10 +96,11 @@ CudaPlan PlanRadixFamily(const Problem& problem, const DeviceLimits& limits) {
 
 CudaPlan PlanAuto(const Problem& problem, const DeviceLimits& limits) {
     if (SuitsNetworks(problem) || SuitsHeaps(problem, limits)) return PlanHeapFamily(problem, limits);
+    if (const auto plan = PlanCluster(problem, limits)) return *plan;
     if (problem.K() > MaxBlockRadixK(problem.input.type, limits)) {
         return Because("k candidates exceed a block's shared memory", TunedSegmentedSort(problem, limits));
     }
-    const CudaPlan radix = PlanRadixFamily(problem, limits);
+    const CudaPlan radix = PlanBlockRadix(problem, limits);
     // The sort's launches alone take longer than a block needs for so few.
     if (problem.K() < 1024) return radix;
     const CudaPlan sort = TunedSegmentedSort(problem, limits);
@@ -117,7 +126,8 @@ std::optional<CudaPlan> PlanCuda(const Problem& problem, TopKAlgorithm algorithm
         case TopKAlgorithm::Heap:
             return PlanHeapFamily(problem, limits);
         case TopKAlgorithm::Radix:
-            return PlanRadixFamily(problem, limits);
+            if (const auto plan = PlanCluster(problem, limits)) return plan;
+            return PlanBlockRadix(problem, limits);
         case TopKAlgorithm::Sort:
             return Because("the sort family was asked for", TunedSegmentedSort(problem, limits));
         default:

@@ -65,6 +65,12 @@ public:
         }
     }
 
+    // All n items. It reads no memory, so a kernel may call it while the one before still runs.
+    __device__ select::Row<T> WholeInput() const {
+        return select::Row<T>::Of(InputData(), batch_.problem.input.strides.along,
+                                  static_cast<unsigned>(batch_.problem.N()));
+    }
+
     // The row's items, up to its length.
     __device__ select::Row<T> Input() const {
         return select::Row<T>::Of(InputData(), batch_.problem.input.strides.along, Length());

@@ -31,18 +31,6 @@ int GroupBits(const Problem& problem, int groupShift) {
     return std::countr_zero(static_cast<unsigned>(VectorWidth(problem))) + groupShift;
 }
 
-// Equal batches, as few as the grid and the scratch cap allow.
-int64_t BatchRows(const Problem& problem, int64_t blocksPerRow, size_t scratchPerRow = 0) {
-    int64_t most = std::max<int64_t>(kMaxBlocks / blocksPerRow, 1);
-    if (scratchPerRow > 0) {
-        const double thrifty = InputBytes(problem) / 8 + kScratchAllowance - 8 * kMemAlignment;
-        const double cap =
-            problem.K() <= kThriftyK ? std::min<double>(thrifty, kSortScratchCap) : kSortScratchCap;
-        most = std::clamp<int64_t>(static_cast<int64_t>(cap / static_cast<double>(scratchPerRow)), 1, most);
-    }
-    return Rows(problem) <= most ? Rows(problem) : CeilDiv(Rows(problem), CeilDiv(Rows(problem), most));
-}
-
 // Describes the level above those that the pyramid has, and returns its length.
 int64_t DescribeNextLevel(const Problem& problem, int64_t lengthBelow, int groupShift, Pyramid& pyramid) {
     const int64_t length = GroupCount(problem, lengthBelow, groupShift);
@@ -83,6 +71,41 @@ int64_t RoomyCapacity(int64_t k) {
     return k + std::max(3 * k / 8, std::min<int64_t>(k, select::kMaxBoundedK)) + 40;
 }
 
+void PlaceBlock(const Problem& problem, int64_t capacity, size_t summitBytes, SharedLayout& shared,
+                BlockRadixPlan& plan) {
+    const size_t bufferBytes = static_cast<size_t>(capacity) * ItemBytes(problem.input.type);
+    plan.capacity = static_cast<std::uint32_t>(capacity);
+    plan.state = shared.AddBytes(select::SelectorStateBytes(UnitSize(problem.input.type)));
+    plan.histogram = shared.Add<unsigned>(select::HistogramSize(plan.threads));
+    plan.arrivals = shared.Add<std::uint64_t>(1);
+    plan.places = shared.AddBytes(BlockRadixPlan::kPlacesBytes);
+    plan.firstBuffer = shared.AddBytes(bufferBytes);
+    plan.secondBuffer = shared.AddBytes(std::max(bufferBytes, summitBytes));
+    plan.sharedBytes = shared.Bytes();
+}
+
+// It has no buckets if they would not fit. A bucket may be three times as large as the average about once in
+// a million.
+BucketPlan PlanBuckets(const Problem& problem, int64_t bucketItems, const DeviceLimits& limits) {
+    if (bucketItems == 0 || !problem.sorted || UnitSize(problem.input.type) > 4) return {};
+    BucketPlan plan;
+    SharedLayout shared;
+    plan.state = shared.AddBytes(select::SelectorStateBytes(4));
+    plan.histogram = shared.Add<unsigned>(select::HistogramSize(BucketPlan::kThreads));
+    plan.list = shared.AddBytes(0);
+    const auto most =
+        static_cast<int64_t>((limits.sharedBytesPerBlock - shared.Bytes()) / select::ItemBytes(4));
+    const int64_t count = std::min({math::CeilPowerOfTwo(problem.K() / bucketItems),
+                                    math::FloorPowerOfTwo(most / 2 / BucketPlan::kSamplesPerBucket),
+                                    int64_t{BucketPlan::kMostBuckets}});
+    const int64_t room = 3 * CeilDiv(problem.K(), count);
+    if (count < 2 || room > most || most < BucketPlan::kTileItems + 2 * BucketPlan::kMostBuckets) return {};
+    plan.count = static_cast<unsigned>(count);
+    plan.tiles = static_cast<unsigned>(CeilDiv<int64_t>(problem.K(), BucketPlan::kTileItems));
+    plan.room = static_cast<unsigned>(std::max<int64_t>(room, plan.tiles + 1));
+    return plan;
+}
+
 // Count passes that narrow a range by `bits`: keys down to one value, and indices down to a few.
 int PassesOver(int bits) { return CeilDiv(bits, SegmentedSortPlan::kDigitBits); }
 
@@ -111,6 +134,17 @@ SegmentedSortPlan::Level PlanLevel(const Problem& problem, int64_t length, int64
 }
 
 }  // namespace
+
+int64_t BatchRows(const Problem& problem, int64_t blocksPerRow, size_t scratchPerRow) {
+    int64_t most = std::max<int64_t>(kMaxBlocks / blocksPerRow, 1);
+    if (scratchPerRow > 0) {
+        const double thrifty = InputBytes(problem) / 8 + kScratchAllowance - 8 * kMemAlignment;
+        const double cap =
+            problem.K() <= kThriftyK ? std::min<double>(thrifty, kSortScratchCap) : kSortScratchCap;
+        most = std::clamp<int64_t>(static_cast<int64_t>(cap / static_cast<double>(scratchPerRow)), 1, most);
+    }
+    return Rows(problem) <= most ? Rows(problem) : CeilDiv(Rows(problem), CeilDiv(Rows(problem), most));
+}
 
 int VectorWidth(const Problem& problem) { return select::kVectorBytes / UnitSize(problem.input.type); }
 
@@ -185,23 +219,41 @@ std::optional<CudaPlan> PlanFor(const Problem& problem, const BlockRadixShape& s
 
     const bool hasTightBound = shape.levels > 0 || plan.hasSummit || problem.K() <= select::kMaxBoundedK;
     const int64_t capacity = hasTightBound ? RoomyCapacity(problem.K()) : problem.K();
-    const size_t bufferBytes = static_cast<size_t>(capacity) * ItemBytes(problem.input.type);
     SharedLayout shared;
-    plan.state = shared.AddBytes(select::SelectorStateBytes(UnitSize(problem.input.type)));
-    plan.histogram = shared.Add<unsigned>(select::HistogramSize(shape.threads));
-    plan.arrivals = shared.Add<std::uint64_t>(1);
-    plan.places = shared.AddBytes(BlockRadixPlan::kPlacesBytes);
-    plan.firstBuffer = shared.AddBytes(bufferBytes);
-    plan.secondBuffer = shared.AddBytes(std::max(bufferBytes, summitBytes));
-    plan.sharedBytes = shared.Bytes();
+    PlaceBlock(problem, capacity, summitBytes, shared, plan);
     if (plan.sharedBytes > limits.sharedBytesPerBlock) return std::nullopt;
-    plan.capacity = static_cast<std::uint32_t>(capacity);
 
     const int64_t batchRows =
         BatchRows(problem, MostBlocksPerRow(problem), PyramidBytes(problem, plan.pyramid));
     ScratchLayout scratch;
     PlacePyramid(problem, batchRows, plan.pyramid, scratch);
     return CudaPlan{TopKAlgorithm::Radix, "", batchRows, scratch.Bytes(), plan};
+}
+
+std::optional<CudaPlan> PlanFor(const Problem& problem, const StripesShape& shape,
+                                const DeviceLimits& limits) {
+    const int64_t parts = int64_t{kWarp} << shape.teamShift;
+    const int64_t stripes = std::min(int64_t{shape.threads} * shape.clusterSize * StripesPlan::kStripes,
+                                     problem.N() / VectorWidth(problem));
+    if (!IsContiguousFloats(problem) || shape.clusterSize > limits.maxClusterSize ||
+        shape.threads > StripesPlan::kMostThreads || 4 * problem.K() > 3 * parts || parts > stripes) {
+        return std::nullopt;
+    }
+    StripesPlan plan;
+    plan.block.threads = shape.threads;
+    plan.block.clusterSize = shape.clusterSize;
+    plan.quorum = select::Quorum::Proving(static_cast<unsigned>(problem.K()), shape.teamShift);
+    // In a sorted or tied row, every item of a stripe's best vector reaches what the best does.
+    const int64_t reaching =
+        ((int64_t{plan.quorum.quota} + 2) << shape.teamShift) * VectorWidth(problem) + 32;
+    SharedLayout shared;
+    PlaceBlock(problem, std::max({reaching, RoomyCapacity(problem.K()), int64_t{4} * shape.threads}), 0,
+               shared, plan.block);
+    plan.parts = shared.AddBytes(2 * sizeof(unsigned) * select::PartBoundSize(plan.quorum));
+    plan.counts = shared.Add<unsigned>(2);
+    plan.sharedBytes = shared.Bytes();
+    if (plan.sharedBytes > limits.sharedBytesPerBlock) return std::nullopt;
+    return CudaPlan{TopKAlgorithm::Radix, "", BatchRows(problem, shape.clusterSize), 0, plan};
 }
 
 std::optional<CudaPlan> PlanFor(const Problem& problem, const SegmentedSortShape& shape,
@@ -223,8 +275,14 @@ std::optional<CudaPlan> PlanFor(const Problem& problem, const SegmentedSortShape
     const size_t itemBytes = static_cast<size_t>(problem.K()) * ItemBytes(problem.input.type);
     const size_t sortTile = Plan::kSortBytesPerGrain / ItemBytes(problem.input.type) * select::kSortGrain;
     const size_t firstBytes = problem.sorted ? itemBytes : 0;
+    plan.buckets = PlanBuckets(problem, shape.bucketItems, limits);
+    const size_t splitterBytes = plan.buckets.count * ItemBytes(problem.input.type);
+    const size_t startBytes = (plan.buckets.count + size_t{1}) * plan.buckets.tiles * sizeof(std::uint16_t);
+    const size_t spareBytes = plan.buckets.count > 0 ? itemBytes : 0;
     const size_t secondBytes =
-        hasGroups || (problem.sorted && static_cast<size_t>(problem.K()) > sortTile) ? itemBytes : 0;
+        hasGroups || spareBytes > 0 || (problem.sorted && static_cast<size_t>(problem.K()) > sortTile)
+            ? itemBytes
+            : 0;
     const size_t undecidedBytes = select::kFewItems * ItemBytes(problem.input.type);
     const size_t histogramBytes = plan.histogram.count * sizeof(unsigned);
     const int64_t vectors = GroupCount(problem, problem.N(), 0);
@@ -232,7 +290,8 @@ std::optional<CudaPlan> PlanFor(const Problem& problem, const SegmentedSortShape
     const bool mayShareRows =
         PlanLevel(problem, problem.N(), vectors, problem.K(), 1, limits).countBlocks > 1;
     const size_t rowBytes = Plan::kRowStateBytes + undecidedBytes + (mayShareRows ? histogramBytes : 0) +
-                            firstBytes + secondBytes + PyramidBytes(problem, plan.pyramid);
+                            firstBytes + secondBytes + splitterBytes + startBytes + spareBytes +
+                            PyramidBytes(problem, plan.pyramid);
     const int64_t batchRows = BatchRows(problem, MostBlocksPerRow(problem), rowBytes);
 
     const int64_t slots = hasGroups ? std::min(problem.K(), groups) << shape.groupShift : vectors;
@@ -249,6 +308,9 @@ std::optional<CudaPlan> PlanFor(const Problem& problem, const SegmentedSortShape
     plan.undecidedOffset = scratch.Add(batchRows * undecidedBytes);
     plan.itemsOffset[0] = scratch.Add(batchRows * firstBytes);
     plan.itemsOffset[1] = scratch.Add(batchRows * secondBytes);
+    plan.buckets.splittersOffset = scratch.Add(batchRows * splitterBytes);
+    plan.buckets.startsOffset = scratch.Add(batchRows * startBytes);
+    plan.buckets.spareOffset = scratch.Add(batchRows * spareBytes);
     PlacePyramid(problem, batchRows, plan.pyramid, scratch);
     return CudaPlan{TopKAlgorithm::Sort, "", batchRows, scratch.Bytes(), plan};
 }

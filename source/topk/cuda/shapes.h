@@ -6,6 +6,7 @@
 
 #include <optional>
 
+#include "topk/cuda/guesses.h"
 #include "topk/cuda/plan.h"
 #include "topk/problem.h"
 
@@ -37,8 +38,23 @@ struct BlockRadixShape {
     int groupShifts[Pyramid::kMaxLevels] = {};
 };
 
+struct StripesShape {
+    int threads = 32;
+    int clusterSize = 1;
+    int teamShift = 0;
+};
+
+struct SieveShape {
+    int threads = 32;
+    int clusterSize = 1;
+    int guess = 0;  // one of kGuesses
+    bool samplesWholeVectors = true;
+    int tilesAhead = 0;
+};
+
 struct SegmentedSortShape {
     int groupShift = kNoGroups;
+    int bucketItems = 0;  // about so many in each; 0 to merge instead
 };
 
 // Each is empty if the shape does not fit the problem or the card.
@@ -47,6 +63,9 @@ std::optional<CudaPlan> PlanFor(const Problem& problem, const NetworkShape& shap
 std::optional<CudaPlan> PlanFor(const Problem& problem, const HeapShape& shape, const DeviceLimits& limits);
 std::optional<CudaPlan> PlanFor(const Problem& problem, const BlockRadixShape& shape,
                                 const DeviceLimits& limits);
+std::optional<CudaPlan> PlanFor(const Problem& problem, const StripesShape& shape,
+                                const DeviceLimits& limits);
+std::optional<CudaPlan> PlanFor(const Problem& problem, const SieveShape& shape, const DeviceLimits& limits);
 std::optional<CudaPlan> PlanFor(const Problem& problem, const SegmentedSortShape& shape,
                                 const DeviceLimits& limits);
 
@@ -54,10 +73,18 @@ inline std::int64_t Rows(const Problem& problem) { return problem.input.RowCount
 
 inline bool IsStrided(const Problem& problem) { return problem.input.strides.along != 1; }
 
+// The stripes and the sieve are compiled for these rows alone.
+inline bool IsContiguousFloats(const Problem& problem) {
+    return !IsStrided(problem) && IsIn<FloatTypes>(problem.input.type);
+}
+
 inline double InputBytes(const Problem& problem) {
     return static_cast<double>(Rows(problem)) * static_cast<double>(problem.N()) *
            UnitSize(problem.input.type);
 }
+
+// Rows that run at once: equal batches, as few as the grid and the limit on scratch allow.
+std::int64_t BatchRows(const Problem& problem, std::int64_t blocksPerRow, std::size_t scratchPerRow = 0);
 
 // Elements in a vector.
 int VectorWidth(const Problem& problem);

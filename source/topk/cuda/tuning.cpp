@@ -1,7 +1,6 @@
 #include "topk/cuda/tuning.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <cstdlib>
 
@@ -10,6 +9,9 @@
 namespace kbest::topk {
 namespace {
 
+using math::CeilPowerOfTwo;
+using math::FloorLog2;
+using math::FloorPowerOfTwo;
 using select::CeilDiv;
 using select::kMaxGroupShift;
 using std::int64_t;
@@ -19,12 +21,6 @@ constexpr int kMaxThreads = 1024;
 
 // The selection kernels use 64 registers, so this many threads fill a multiprocessor.
 constexpr int kResidentThreads = 1024;
-
-int FloorLog2(int64_t x) {
-    return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(std::max<int64_t>(x, 1)))) - 1;
-}
-int64_t FloorPowerOfTwo(int64_t x) { return int64_t{1} << FloorLog2(x); }
-int64_t CeilPowerOfTwo(int64_t x) { return FloorPowerOfTwo(2 * x - 1); }
 
 // Threads a row if the rows are to fill the card just once.
 int64_t ThreadsToFill(const Problem& problem, const DeviceLimits& limits) {
@@ -236,7 +232,9 @@ CudaPlan TunedSegmentedSort(const Problem& problem, const DeviceLimits& limits) 
     // Groups save two or three reads of the input, and cost up to eight more launches.
     const bool hasGroups = InputBytes(problem) > kCachedBytes / 2 && problem.N() / problem.K() >= 128;
     const int shift = FirstScratchShift(problem, BalancedShift(problem, problem.N(), 1));
-    return PlanFor(problem, SegmentedSortShape{hasGroups ? shift : kNoGroups}, limits).value();
+    // Buckets take two passes whatever k is, and merging one for each doubling.
+    const int bucketItems = problem.K() >= 1 << 15 ? 4096 : 0;
+    return PlanFor(problem, SegmentedSortShape{hasGroups ? shift : kNoGroups, bucketItems}, limits).value();
 }
 
 }  // namespace kbest::topk

@@ -13,6 +13,10 @@ namespace kbest::topk {
 std::optional<CudaPlan> TunedNetwork(const Problem& problem, const DeviceLimits& limits);
 CudaPlan TunedHeap(const Problem& problem, const DeviceLimits& limits);
 CudaPlan TunedBlockRadix(const Problem& problem, const DeviceLimits& limits);
+// These two are empty where the block radix select or the sort is quicker.
+std::optional<CudaPlan> TunedStripes(const Problem& problem, const DeviceLimits& limits);
+std::optional<CudaPlan> TunedSieve(const Problem& problem, const DeviceLimits& limits);
+
 CudaPlan TunedSegmentedSort(const Problem& problem, const DeviceLimits& limits);
 
 }  // namespace kbest::topk

@@ -17,6 +17,10 @@ KBEST_HOST_DEVICE constexpr int WarpCount(int threads) { return (threads + kWarp
 __device__ inline int LaneId() { return static_cast<int>(threadIdx.x % kWarpSize); }
 __device__ inline int WarpId() { return static_cast<int>(threadIdx.x / kWarpSize); }
 
+// The same, in a form that the compiler knows all lanes to share. After a branch on WarpId it would prepare
+// every shuffle and vote for a warp that has split. A whole warp calls it.
+__device__ inline int UniformWarpId() { return __shfl_sync(kFullWarp, WarpId(), 0); }
+
 // How many lanes the calling warp has.
 __device__ inline int LaneCount() {
     return min(kWarpSize, static_cast<int>(blockDim.x) - WarpId() * kWarpSize);
@@ -35,6 +39,13 @@ __device__ T Shuffle(const T& value, int source, unsigned mask = kFullWarp) {
     T result = value;
     memcpy(&result, words, sizeof(T));
     return result;
+}
+
+// A value that all lanes share, worked out here and now. The compiler would else put the work off until it is
+// needed, or repeat it in a loop. A whole warp calls it.
+template <class T>
+__device__ T Settled(const T& value) {
+    return Shuffle(value, 0);
 }
 
 // Combines the values of lanes 0 to this one, in order. The first `lanes` lanes call it.

@@ -11,7 +11,6 @@ constexpr int kSlots = 16;
 constexpr int kThreads = 128;
 constexpr unsigned kWordsPerBlock = kSlots * kThreads;
 
-template <class T>
 __global__ void __launch_bounds__(kThreads)
     EligibleKernel(const __grid_constant__ Batch batch, unsigned blocksPerRow, float* rows) {
     const Problem& problem = batch.problem;
@@ -21,9 +20,9 @@ __global__ void __launch_bounds__(kThreads)
     AdmitNextKernel();
     if (first >= problem.vocabulary) return;
 
-    const WordReader<T, kSlots> reader(batch, row / problem.beams, row % problem.beams, first);
-    if (first == 0) reader.ReportBadWords();
+    WordReader<kSlots> reader(batch, row / problem.beams, row % problem.beams, first);
     const Words<kSlots> words = reader.Read();
+    if (first == 0) reader.ReportBadWords();
     float* const own = rows + (batch.firstSentence * problem.beams + row) * problem.vocabulary;
 #pragma unroll
     for (int i = 0; i < kSlots; ++i) {
@@ -37,9 +36,7 @@ __global__ void __launch_bounds__(kThreads)
 void LaunchEligible(const Batch& batch, float* rows, CUstream_st* stream) {
     const auto blocksPerRow = math::CeilDiv<unsigned>(batch.problem.vocabulary, kWordsPerBlock);
     const LaunchShape shape{std::int64_t{batch.sentences} * batch.problem.beams * blocksPerRow, kThreads};
-    DispatchDataType<FloatTypes>(batch.problem.logits.type, [&]<class T>(std::type_identity<T>) {
-        Launch<EligibleKernel<T>>("applying the rules for words", shape, stream, batch, blocksPerRow, rows);
-    });
+    Launch<EligibleKernel>("applying the rules for words", shape, stream, batch, blocksPerRow, rows);
 }
 
 }  // namespace kbest::beam

@@ -3,18 +3,11 @@
 
 #include <cstdint>
 
-#include "decode/beam_step/problem.h"
+#include "decode/beam_step/cuda/chooser_plan.h"
 
 struct CUstream_st;
 
 namespace kbest::beam {
-
-// A row is cut at multiples of this many words, whatever its address, so that its sum has one order.
-inline constexpr int kChunkWords = 1024;
-
-// What one block can choose among. Both are set by its shared memory.
-inline constexpr int kMaxChosen = 128;
-inline constexpr int kMaxChoosingBeams = 1024;
 
 struct alignas(16) ChunkSummary {
     float maximum;    // of x
@@ -48,15 +41,15 @@ void LaunchMasks(const MaskJob& job, CUstream_st* stream);
 void LaunchSummarise(const Batch& batch, CUstream_st* stream);
 
 // Writes the results from the summaries and the few chunks that can hold a winner, and scores any probes.
-void LaunchChoose(const Batch& batch, int multiprocessors, CUstream_st* stream);
+void LaunchChoose(const Batch& batch, const ChooserPlan& plan, CUstream_st* stream);
 
 // The probes alone.
-void LaunchProbes(const Batch& batch, CUstream_st* stream);
+void LaunchProbes(const Batch& batch, const DeviceLimits& limits, CUstream_st* stream);
 
 // For WriteEligible. It needs no summaries.
 void LaunchEligible(const Batch& batch, float* rows, CUstream_st* stream);
 
-// For more than one block can choose among. `keys` is [sentences, beams, words]. Their order as int64 is that
+// For more than a cluster can choose among. `keys` is [sentences, beams, words]. Their order as int64 is that
 // of the continuations within a beam, and their upper halves as int32 have the order of the scores.
 void LaunchKeys(const Batch& batch, std::int64_t* keys, CUstream_st* stream);
 

@@ -1,4 +1,4 @@
-// The kernels on either side of TopK, for a k or a beam count too large for one block.
+// The kernels on either side of TopK, for a k or a beam count too large for one cluster.
 #include <kbest/launch.cuh>
 
 #include "decode/beam_step/cuda/scoring.cuh"
@@ -14,7 +14,6 @@ constexpr int kThreads = 256;
 constexpr unsigned kWordsPerBlock = 8 * kChunkWords;
 constexpr unsigned kSignBit = Order<std::int32_t>::kSign;  // turns an unsigned order into a signed one
 
-template <class T>
 __global__ void __launch_bounds__(kThreads)
     KeysKernel(const __grid_constant__ Batch batch, unsigned blocksPerRow, std::int64_t* keys) {
     const Problem& problem = batch.problem;
@@ -29,7 +28,7 @@ __global__ void __launch_bounds__(kThreads)
     const BeamScorer scorer = BeamScorer::Of(batch, sentence, beam);
     keys += std::int64_t{row} * problem.vocabulary;
     for (unsigned first = begin + WarpId() * kWarpSize * kSlots; first < end; first += kThreads * kSlots) {
-        const auto words = WordReader<T, kSlots>(batch, sentence, beam, first).Read();
+        const auto words = WordReader<kSlots>(batch, sentence, beam, first).Read();
 #pragma unroll
         for (int i = 0; i < kSlots; ++i) {
             const unsigned word = first + i * kWarpSize + LaneId();
@@ -53,8 +52,9 @@ __global__ void __launch_bounds__(kThreads)
     const int winner = shortlist.winners[result];
     const std::int64_t at = sentence * problem.beams * shortlist.perBeam + winner;
     const float score = FloatOfKey(static_cast<unsigned>(shortlist.keys[at] >> 32) ^ kSignBit);
-    WriteResult(problem, batch.firstSentence + sentence, static_cast<unsigned>(result % problem.k), score,
-                winner / shortlist.perBeam, shortlist.words[at]);
+    ResultRows::Of(problem, batch.firstSentence + sentence)
+        .Write(static_cast<unsigned>(result % problem.k), score, winner / shortlist.perBeam,
+               shortlist.words[at]);
 }
 
 }  // namespace
@@ -62,9 +62,7 @@ __global__ void __launch_bounds__(kThreads)
 void LaunchKeys(const Batch& batch, std::int64_t* keys, CUstream_st* stream) {
     const auto blocksPerRow = CeilDiv<unsigned>(batch.problem.vocabulary, kWordsPerBlock);
     const LaunchShape shape{std::int64_t{batch.sentences} * batch.problem.beams * blocksPerRow, kThreads};
-    DispatchDataType<FloatTypes>(batch.problem.logits.type, [&]<class T>(std::type_identity<T>) {
-        Launch<KeysKernel<T>>("BeamStep: keys", shape, stream, batch, blocksPerRow, keys);
-    });
+    Launch<KeysKernel>("BeamStep: keys", shape, stream, batch, blocksPerRow, keys);
 }
 
 void LaunchWriteShortlist(const Batch& batch, const Shortlist& shortlist, CUstream_st* stream) {

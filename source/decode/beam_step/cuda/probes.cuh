@@ -28,8 +28,7 @@ __device__ inline unsigned BestChunk(const Beam& beam) {
     return ~WarpReduce(x == WarpReduce(x, MaxOp{}) ? ~best.Word() : 0U, MaxOp{});
 }
 
-template <class T>
-__device__ void FindBestWord(const Beam& beam, Probe& probe) {
+__device__ inline void FindBestWord(const Beam& beam, Probe& probe) {
     constexpr int kSlots = kChunkWords / 2 / kWarpSize;  // half a chunk, for lack of registers
     const unsigned chunk = BestChunk(beam);
     const ChunkBest best = ChunkBest::Of(beam.batch.problem, beam.scorer,
@@ -38,7 +37,7 @@ __device__ void FindBestWord(const Beam& beam, Probe& probe) {
     unsigned place = kChunkWords - 1;
 #pragma unroll 1
     for (unsigned half = 0; half < kChunkWords; half += kChunkWords / 2) {
-        const auto words = WordReader<T, kSlots>(beam.batch, beam.sentence, beam.number, first + half).Read();
+        const auto words = WordReader<kSlots>(beam.batch, beam.sentence, beam.number, first + half).Read();
 #pragma unroll
         for (int i = 0; i < kSlots; ++i) {
             if (words.Eligible(i) == best.x && words.IsPenalised(i) == best.isPenalised)
@@ -50,21 +49,19 @@ __device__ void FindBestWord(const Beam& beam, Probe& probe) {
         probe = {best.score > -kInfinity ? static_cast<int>(first + place) : kNoWord, best.score};
 }
 
-template <class T>
-__device__ void ScoreWord(const Beam& beam, Probe& probe, int word) {
+__device__ inline void ScoreWord(const Beam& beam, Probe& probe, int word) {
     if (word == kNoWord) {
         if (LaneId() == 0) probe.score = -kInfinity;
         return;
     }
     const Problem& problem = beam.batch.problem;
-    const auto words = WordReader<T, 1>(beam.batch, beam.sentence, beam.number, word & -kWarpSize).Read();
+    const auto words = WordReader<1>(beam.batch, beam.sentence, beam.number, word & -kWarpSize).Read();
     if (LaneId() != word % kWarpSize) return;
     probe.score = beam.scorer.Score(problem, beam.scorer.X(words.Eligible(0)),
                                     words.IsPenalised(0) ? problem.repetitionPenalty : 1);
 }
 
-template <class T>
-__device__ void ScoreProbes(const Batch& batch, unsigned sentence) {
+__device__ inline void ScoreProbes(const Batch& batch, unsigned sentence) {
     const unsigned beams = batch.problem.beams;
     const unsigned warps = blockDim.x / kWarpSize;
     const unsigned shares = max(warps / beams, 2U);
@@ -74,10 +71,10 @@ __device__ void ScoreProbes(const Batch& batch, unsigned sentence) {
         const int share = static_cast<int>(task / beams);
         const Probes probes = batch.problem.probes[(batch.firstSentence + sentence) * beams + number];
         const Beam beam{batch, sentence, number, BeamScorer::Of(batch, sentence, number)};
-        if (share == 0 && probes.count > 0) FindBestWord<T>(beam, probes.items[0]);
+        if (share == 0 && probes.count > 0) FindBestWord(beam, probes.items[0]);
 #pragma unroll 1
         for (int i = share; share > 0 && i < probes.count; i += static_cast<int>(shares) - 1)
-            ScoreWord<T>(beam, probes.items[i], probes.items[i].word);
+            ScoreWord(beam, probes.items[i], probes.items[i].word);
     }
 }
 

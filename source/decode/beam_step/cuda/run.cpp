@@ -16,17 +16,13 @@ using math::CeilDiv;
 // Sentences are batched so that their summaries, or their keys, stay within this.
 constexpr std::int64_t kBatchBytes = std::int64_t{256} << 20;
 
-bool OneBlockChooses(const Problem& problem) {
-    return problem.k <= kMaxChosen && problem.beams <= kMaxChoosingBeams;
-}
-
 std::int64_t ChunksPerRow(const Problem& problem) {
     return CeilDiv<std::int64_t>(problem.vocabulary, kChunkWords);
 }
 
-std::int64_t SentencesPerBatch(const Problem& problem) {
+std::int64_t SentencesPerBatch(const Problem& problem, bool needsKeys) {
     auto rowBytes = ChunksPerRow(problem) * std::int64_t{sizeof(ChunkSummary)};
-    if (!OneBlockChooses(problem)) rowBytes += problem.vocabulary * std::int64_t{sizeof(std::int64_t)};
+    if (needsKeys) rowBytes += problem.vocabulary * std::int64_t{sizeof(std::int64_t)};
     return std::clamp<std::int64_t>(kBatchBytes / (rowBytes * problem.beams), 1, problem.sentences);
 }
 
@@ -77,14 +73,14 @@ void ChooseByTopK(Stages& stages, const Batch& batch) {
 
 // Calls run(batch) for each batch of the problem's sentences. They share their scratch.
 template <class Run>
-void ForEachBatch(Stages& stages, Problem& problem, const Run& run) {
+void ForEachBatch(Stages& stages, Problem& problem, bool needsKeys, const Run& run) {
     for (WordSet* set : {&problem.banned, &problem.repeated}) MaskIfLong(stages, problem, *set);
     Batch batch{.problem = problem,
                 .chunksPerRow = static_cast<unsigned>(ChunksPerRow(problem)),
                 .hasWordRules = problem.banned.IsPresent() || problem.allowed.IsPresent() ||
                                 problem.repeated.IsPresent() || problem.forced.IsPresent() ||
                                 problem.places != nullptr};
-    const std::int64_t perBatch = SentencesPerBatch(problem);
+    const std::int64_t perBatch = SentencesPerBatch(problem, needsKeys);
     for (; batch.firstSentence < problem.sentences; batch.firstSentence += perBatch) {
         batch.sentences = static_cast<unsigned>(std::min(perBatch, problem.sentences - batch.firstSentence));
         stages.Briefly([&] { run(batch); });
@@ -94,21 +90,23 @@ void ForEachBatch(Stages& stages, Problem& problem, const Run& run) {
 }  // namespace
 
 void RunCuda(Stages& stages, Problem problem) {
-    ForEachBatch(stages, problem, [&](Batch& batch) {
+    const std::optional<ChooserPlan> chooser = PlanChooser(problem, problem.sentences, *stages.Gpu());
+    ForEachBatch(stages, problem, !chooser, [&](Batch& batch) {
         batch.summaries =
             stages.NewArray<ChunkSummary>(std::int64_t{batch.sentences} * problem.beams * batch.chunksPerRow);
         if (stages.IsRunning()) LaunchSummarise(batch, stages.GpuStream());
-        if (OneBlockChooses(problem)) {
-            if (stages.IsRunning()) LaunchChoose(batch, stages.Gpu()->multiprocessors, stages.GpuStream());
+        if (chooser) {
+            if (stages.IsRunning()) LaunchChoose(batch, *chooser, stages.GpuStream());
             return;
         }
-        if (stages.IsRunning() && problem.probes != nullptr) LaunchProbes(batch, stages.GpuStream());
+        if (stages.IsRunning() && problem.probes != nullptr)
+            LaunchProbes(batch, *stages.Gpu(), stages.GpuStream());
         ChooseByTopK(stages, batch);
     });
 }
 
 void WriteEligibleOnGpu(Stages& stages, Problem problem, float* rows) {
-    ForEachBatch(stages, problem, [&](const Batch& batch) {
+    ForEachBatch(stages, problem, false, [&](const Batch& batch) {
         if (stages.IsRunning()) LaunchEligible(batch, rows, stages.GpuStream());
     });
 }

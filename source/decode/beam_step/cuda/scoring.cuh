@@ -21,7 +21,7 @@ __device__ inline float WarpMaximum(float value) {
 // It skips NaN. Four chains, since one would wait on itself.
 template <int kCount>
 __device__ float Maximum(const float (&values)[kCount]) {
-    float maxima[4] = {values[0], values[1], values[2], values[3]};
+    float maxima[4] = {values[0], values[1], values[2 % kCount], values[3 % kCount]};
 #pragma unroll
     for (int i = 4; i < kCount; ++i) maxima[i % 4] = fmaxf(maxima[i % 4], values[i]);
     return fmaxf(fmaxf(maxima[0], maxima[1]), fmaxf(maxima[2], maxima[3]));
@@ -47,7 +47,8 @@ struct alignas(16) Candidate {
         return {0, static_cast<unsigned long long>(scoreKey) << 32};
     }
 
-    __device__ float Score() const { return FloatOfKey(static_cast<unsigned>(major >> 32)); }
+    __device__ unsigned LeadingKey() const { return static_cast<unsigned>(major >> 32); }
+    __device__ float Score() const { return FloatOfKey(LeadingKey()); }
     __device__ unsigned Beam() const { return ~static_cast<unsigned>(major); }
     __device__ unsigned Word() const { return ~static_cast<unsigned>(minor); }
 
@@ -73,7 +74,14 @@ struct RowSum {
 
     // A whole warp calls it, and adds in an order that the number of chunks fixes.
     __device__ static RowSum Of(const ChunkSummary* chunks, unsigned count, float scale) {
-        constexpr int kLoads = 8;  // in flight at once: enough for the largest vocabularies in use
+        // Eight loads in flight are enough for the largest vocabularies in use. Those past the end add
+        // nothing.
+        return count <= 2 * kWarpSize ? With<2>(chunks, count, scale) : With<8>(chunks, count, scale);
+    }
+
+private:
+    template <int kLoads>
+    __device__ static RowSum With(const ChunkSummary* chunks, unsigned count, float scale) {
         float maximum = -kInfinity;
         float ones = 0;  // the best words of the chunks that reach the maximum, kept apart from `rest`
         float rest = 0;
@@ -164,11 +172,21 @@ struct ChunkBest {
     }
 };
 
-__device__ inline void WriteResult(const Problem& problem, std::int64_t sentence, unsigned rank, float score,
-                                   unsigned beam, unsigned word) {
-    problem.scores(sentence).At<float>(rank) = score;
-    problem.parents(sentence).SetIndex(rank, static_cast<int>(beam));
-    problem.words(sentence).SetIndex(rank, static_cast<int>(word));
-}
+// Where a sentence's results go.
+struct ResultRows {
+    core::Row scores;
+    core::Row parents;
+    core::Row words;
+
+    __device__ static ResultRows Of(const Problem& problem, std::int64_t sentence) {
+        return {problem.scores(sentence), problem.parents(sentence), problem.words(sentence)};
+    }
+
+    __device__ void Write(unsigned rank, float score, unsigned beam, unsigned word) const {
+        scores.At<float>(rank) = score;
+        parents.SetIndex(rank, static_cast<int>(beam));
+        words.SetIndex(rank, static_cast<int>(word));
+    }
+};
 
 }  // namespace kbest::beam

@@ -11,7 +11,8 @@ namespace {
 using namespace select;
 
 constexpr int kSlots = kChunkWords / kWarpSize;
-constexpr int kThreads = 128;
+constexpr int kWarps = 4;
+constexpr int kThreads = kWarps * kWarpSize;
 
 // Adds the upper half of the values to the lower, until kLeft are left.
 template <int kCount, int kLeft>
@@ -63,26 +64,37 @@ __device__ float RestOf(float (&terms)[kSlots]) {
     return FoldedSum<kWidth>(terms);
 }
 
-// The warp's highest x among these slots.
-__device__ float BestAmong(const float (&x)[kSlots], unsigned slots) {
-    float best[2] = {-kInfinity, -kInfinity};
+// The warp's highest x among these slots, and among the others.
+__device__ float2 BestAmong(const float (&x)[kSlots], unsigned slots) {
+    float among[2] = {-kInfinity, -kInfinity};
+    float others[2] = {-kInfinity, -kInfinity};
 #pragma unroll
     for (int i = 0; i < kSlots; ++i) {
-        if ((slots >> i & 1) != 0) best[i % 2] = fmaxf(best[i % 2], x[i]);
+        if ((slots >> i & 1) != 0) {
+            among[i % 2] = fmaxf(among[i % 2], x[i]);
+        } else {
+            others[i % 2] = fmaxf(others[i % 2], x[i]);
+        }
     }
-    return WarpMaximum(fmaxf(best[0], best[1]));
+    return {WarpMaximum(fmaxf(among[0], among[1])), WarpMaximum(fmaxf(others[0], others[1]))};
 }
 
 // It uses the words up.
 template <int kWidth>
 __device__ ChunkSummary Summarise(Words<kSlots>& words, bool hasSpecialWords, float scale) {
-    const float maximum = WarpMaximum(Maximum(words.x));
-    float plain = maximum;
+    float maximum;
+    float plain;
     float penalised = -kInfinity;
     if (hasSpecialWords) {
-        plain = BestAmong(words.x, ~(words.ruledOut | words.penalised));
-        if (__any_sync(kFullWarp, words.penalised != 0))
-            penalised = BestAmong(words.x, words.penalised & ~words.ruledOut);
+        const float2 best = BestAmong(words.x, words.ruledOut | words.penalised);
+        maximum = fmaxf(best.x, best.y);
+        plain = best.y;
+        if (__any_sync(kFullWarp, words.penalised != 0)) {
+            const bool hasBoth = __any_sync(kFullWarp, words.ruledOut != 0);
+            penalised = hasBoth ? BestAmong(words.x, words.penalised & ~words.ruledOut).x : best.x;
+        }
+    } else {
+        plain = maximum = WarpMaximum(Maximum(words.x));
     }
     const float finite = Finite(maximum);
 #pragma unroll
@@ -109,9 +121,10 @@ __device__ unsigned SlotsOfVectors(MaskGroup group, unsigned skew) {
 // Reads aligned vectors from `skew` elements before the chunk. Lane 0 puts the chunk's last words in the
 // place of those elements.
 template <class T>
-__device__ ChunkSummary SummariseVectors(const WordReader<T, kSlots>& reader, unsigned skew, float scale) {
+__device__ ChunkSummary SummariseVectors(WordReader<kSlots, TypeSet<T>>& reader, unsigned skew, float scale) {
     constexpr int kWidth = Vector<T>::kWidth;
-    const Vector<T>* at = reinterpret_cast<const Vector<T>*>(reader.Logits() - skew) + LaneId();
+    const Vector<T>* at =
+        reinterpret_cast<const Vector<T>*>(static_cast<const T*>(reader.Logits()) - skew) + LaneId();
     const unsigned wrapped = LaneId() == 0 ? skew : 0;
     Vector<T> vectors[kSlots / kWidth];
     Vector<T> last{};
@@ -119,6 +132,7 @@ __device__ ChunkSummary SummariseVectors(const WordReader<T, kSlots>& reader, un
     for (int i = 0; i < kSlots / kWidth; ++i) vectors[i] = Vector<T>::LoadOnce(at + i * kWarpSize);
     if (wrapped != 0) last = Vector<T>::LoadOnce(at + kChunkWords / kWidth);
 
+    reader.ReadRules();
     Words<kSlots> words{{}, 0, 0};
     const bool hasSpecialWords = __any_sync(kFullWarp, (reader.RuledOut() | reader.Penalised()) != 0);
     if (hasSpecialWords) {
@@ -137,35 +151,37 @@ __device__ ChunkSummary SummariseWords(Words<kSlots> words, float scale) {
     return Summarise<1>(words, __any_sync(kFullWarp, (words.ruledOut | words.penalised) != 0), scale);
 }
 
+// A block's warps take one chunk of neighbouring rows, so that a shared bias reaches them through L1.
 template <class T>
 __global__ void __launch_bounds__(kThreads, 8) SummariseKernel(const __grid_constant__ Batch batch) {
     constexpr unsigned kWidth = Vector<T>::kWidth;
     const Problem& problem = batch.problem;
-    const unsigned task = blockIdx.x * (kThreads / kWarpSize) + WarpId();
-    const unsigned row = task / batch.chunksPerRow;
-    const unsigned first = task % batch.chunksPerRow * kChunkWords;
+    const unsigned chunk = blockIdx.x % batch.chunksPerRow;
+    const unsigned row = blockIdx.x / batch.chunksPerRow * kWarps + UniformWarpId();
+    const unsigned first = chunk * kChunkWords;
     const unsigned sentence = row / problem.beams;
+    WordReader<kSlots, TypeSet<T>> reader(batch, sentence, row % problem.beams, first);
     WarmArgument(batch);
     AwaitEarlierKernels();
     AdmitNextKernel();
     if (sentence >= batch.sentences) return;
 
-    const WordReader<T, kSlots> reader(batch, sentence, row % problem.beams, first);
-    if (first == 0) reader.ReportBadWords();
+    reader.Open();
     const unsigned skew = reinterpret_cast<std::uintptr_t>(reader.Logits()) / sizeof(T) % kWidth;
     const bool vectorsAreInRow = problem.logits.strides.along == 1 && first >= skew &&
                                  first + kChunkWords + (kWidth - skew) % kWidth <= problem.vocabulary;
     const ChunkSummary summary = vectorsAreInRow && reader.ReadsPlainLogits()
                                      ? SummariseVectors(reader, skew, problem.inverseTemperature)
-                                     : SummariseWords(reader.Read(), problem.inverseTemperature);
-    if (LaneId() == 0) batch.summaries[task] = summary;
+                                     : SummariseWords(reader.ReadOpened(), problem.inverseTemperature);
+    if (LaneId() == 0) batch.summaries[row * batch.chunksPerRow + chunk] = summary;
+    if (first == 0) reader.ReportBadWords();
 }
 
 }  // namespace
 
 void LaunchSummarise(const Batch& batch, CUstream_st* stream) {
-    const std::int64_t tasks = std::int64_t{batch.sentences} * batch.problem.beams * batch.chunksPerRow;
-    const LaunchShape shape{CeilDiv<std::int64_t>(tasks, kThreads / kWarpSize), kThreads};
+    const std::int64_t rows = std::int64_t{batch.sentences} * batch.problem.beams;
+    const LaunchShape shape{CeilDiv<std::int64_t>(rows, kWarps) * batch.chunksPerRow, kThreads};
     DispatchDataType<FloatTypes>(batch.problem.logits.type, [&]<class T>(std::type_identity<T>) {
         Launch<SummariseKernel<T>>("BeamStep: summarise", shape, stream, batch);
     });

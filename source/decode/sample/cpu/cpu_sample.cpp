@@ -45,8 +45,8 @@ void DrawFromShortlist(const Problem& problem, std::int64_t row, const RowDraw& 
     while (starts[count] - starts[count - 1] < least) --count;
     const std::uint64_t kept = starts[count];
     const std::int64_t rank = startingBy(draw.DrawnPosition(kept)) - 1;
-    draw.WriteDrawn(problem.bestWords[row * problem.Listed() + rank],
-                    static_cast<std::uint32_t>(starts[rank + 1] - starts[rank]), kept);
+    draw.WriteDrawn({problem.bestWords[row * problem.Listed() + rank],
+                     static_cast<std::uint32_t>(starts[rank + 1] - starts[rank]), kept});
 }
 
 class WholeRow {
@@ -74,7 +74,7 @@ public:
         const std::uint64_t minPMass = TallyBins();
         Tally all{};
         for (int bin = 0; bin < kBins; ++bin) all = all + tallies_[bin];
-        DrawFromWholeRow(draw_, all, minPMass, *this, true);
+        draw_.WriteDrawn(DrawFromWholeRow(draw_, all, minPMass, *this));
     }
 
     std::uint64_t MassOf(std::uint32_t least) {

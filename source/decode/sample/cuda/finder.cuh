@@ -1,198 +1,224 @@
-// A block's radix select by rank or by mass, within one bin of a row.
+// A cluster's radix select by rank or by mass. The first warp of each block makes the decisions, the same in
+// every block, and hands them to the other warps.
 #pragma once
 
-#include <kbest/block/reduce.cuh>
-#include <kbest/block/scan.cuh>
-
+#include "decode/sample/cuda/survey.cuh"
 #include "decode/sample/cuda/tally.cuh"
 
 namespace kbest::sampling {
 
-// The keys that shared memory holds. With more candidates than that, the block reads the row again instead.
-inline constexpr unsigned kListCapacity = 4096;
-
-// A bin of a histogram.
-struct Bin {
-    unsigned index;
-    Tally before;  // of all the words that rank above it
-    Tally own;
-};
-
-// A tally as the three words that a warp shuffles, with no padding.
-struct SplitTally {
-    unsigned lowMass;
-    unsigned highMass;
-    unsigned count;
-
-    __device__ static SplitTally Of(Tally tally) {
-        return {static_cast<unsigned>(tally.mass), static_cast<unsigned>(tally.mass >> 32), tally.count};
-    }
-    __device__ Tally Joined() const { return {std::uint64_t{highMass} << 32 | lowMass, count}; }
-    __device__ SplitTally operator+(const SplitTally& other) const { return Of(Joined() + other.Joined()); }
-};
-
 struct FinderStorage {
-    std::uint64_t list[kListCapacity];
-    Histogram histogram;
-    SplitTally scan[BlockExclusiveScanStorage(kThreads)];
-    std::uint64_t sums[BlockReduceStorage(kThreads)];
-    Bin chosen;
-    unsigned extremes[4];
-    unsigned listEnd;
+    DepthHistogram depths;
+    SurveyBins surveys[2];
+    alignas(16) std::byte decisions[2][32];
 };
 
-// All threads make the same calls, and all but `depthBin_` is the same in each.
+// All threads of the cluster make the same calls.
 template <class T>
 class Finder {
 public:
-    // `own` tallies the thread's bin of depth.
-    __device__ Finder(const select::Row<T>& row, DepthGauge gauge, Tally own, FinderStorage& storage)
-        : row_(row), gauge_(gauge), storage_(storage) {
-        const ScanResult<Tally> scan = Scan(own);
-        depthBin_ = {threadIdx.x, scan.before, own};
-        all_ = scan.total;
+    // A barrier must follow.
+    __device__ Finder(const Slice<T>& slice, FinderStorage& storage)
+        : slice_(slice), storage_(*KeptInRegister(&storage)), surveyor_(storage_.surveys) {
+        storage_.depths.Clear();
     }
 
-    __device__ Tally All() const { return all_; }
+    // The greatest logit, of which NaN is the greatest. Only the first warp gets it, and a barrier must
+    // follow.
+    __device__ float Maximum() {
+        unsigned best = 0;
+        slice_.template ForEachVector<4>([&](const auto& vectors, unsigned /*step*/) {
+#pragma unroll
+            for (const Vector& vector : vectors) best = max(best, select::BestKey(vector, {.largest = true}));
+        });
+        surveyor_.AddToGreatest(best);
+        // Where all lanes find nearly the same maximum, most of their words probably share a bin.
+        isFlat_ = WarpReduce(best, MaxOp{}) - WarpReduce(best, MinOp{}) <= (sizeof(T) == 4 ? 1 << 16 : 0);
+        surveyor_.Finish();
+        if (!IsFirstWarp()) return 0;
+        return Slice<T>::Widen(
+            select::FromKey<T>(static_cast<select::Bits<T>>(surveyor_.Greatest()), {.largest = true}));
+    }
+
+    // The first word with that logit. Only the first warp gets it.
+    __device__ int BestWord(float maximum) {
+        unsigned inverted = 0;
+        slice_.template ForEachVector<1>([&](const auto& vectors, unsigned step) {
+#pragma unroll
+            for (int i = 0; i < kWidth; ++i) {
+                const float logit = Slice<T>::Logit(vectors, i);
+                if (logit == maximum || isnan(logit))
+                    inverted = max(inverted, ~(slice_.FirstWordAt(step) + i));
+            }
+        });
+        surveyor_.AddToGreatest(inverted);
+        surveyor_.Finish();
+        return IsFirstWarp() ? static_cast<int>(~surveyor_.Greatest()) : 0;
+    }
+
+    // Tallies the words that weigh at least so much. Locate then finds any of them; by rank only
+    // `withCounts`.
+    __device__ Tally TallyFrom(std::uint32_t least, DepthGauge gauge, bool withCounts) {
+        gauge_ = gauge;
+        (withCounts || isFlat_) ? TallyCounted(slice_, gauge, DepthLimit(least), storage_.depths)
+                                : TallyWeights(slice_, gauge, DepthLimit(least), storage_.depths);
+        storage_.depths.Publish(withCounts);
+        return Decide([&] { return storage_.depths.Total(); });
+    }
 
     __device__ std::uint64_t MassOf(std::uint32_t least) {
         std::uint64_t mass = 0;
-        ForEachWord(row_, [&](float logit, unsigned /*word*/) {
-            const std::uint32_t weight = WeightAt(gauge_.Depth(logit));
-            mass += weight >= least ? weight : 0;
+        ForEachDepth(slice_, gauge_, DepthLimit(least), [&](const auto& depths) {
+#pragma unroll
+            for (const std::uint32_t depth : depths) mass += WeightAt(depth);
         });
-        return BlockReduce(mass, SumOp{}, storage_.sums);
+        surveyor_.AddToMass(mass);
+        surveyor_.Finish();
+        return Decide([&] { return surveyor_.Mass(); });
     }
 
+    // The target's bin of depth is cut into 32 by depth, and then again and again by key, until one word is
+    // left.
     __device__ Located Locate(Target target) {
-        Bin bin = Choose(depthBin_, target);
-        Window window{bin.index, bin.index, 0, ~std::uint64_t{0}};
-        bool isListed = bin.index >= firstListedBin_ && bin.index < endListedBin_;
-        bool isWholeBin = true;
-        while (true) {
-            if (!isListed && bin.own.count <= kListCapacity) {
-                List(window, bin, isWholeBin);
-                isListed = true;
-            }
-            Tighten(window, isListed);
-            if (window.least >= window.greatest) return {window.greatest, bin.before.mass};
-            bin = Narrow(window, isListed, bin.before, target);
-            isWholeBin = false;
+        const Bin bin = Decide([&] { return storage_.depths.Find(target); });
+        unsigned marks = MarkNear(bin.index);
+        Window window{{0, ~std::uint64_t{0}}, bin.before};
+        for (bool isFirstCut = true;; isFirstCut = false) {
+            marks = Cut(marks, bin.index, window.keys, isFirstCut);
+            surveyor_.Finish();
+            window = Decide([&]() -> Window {
+                const Bin part = surveyor_.Find(target, window.before);
+                const KeyRange keys = surveyor_.RangeOf(part.index);
+                const KeyRange limits = isFirstCut ? window.keys : PartOf(window.keys, part.index);
+                return {{MaxOp{}(keys.least, limits.least), MinOp{}(keys.greatest, limits.greatest)},
+                        part.before};
+            });
+            if (window.keys.least == window.keys.greatest) return {window.keys.greatest, window.before.mass};
         }
     }
 
 private:
-    // The candidates are the words in these bins of depth whose keys lie in this range, ends included.
+    using Vector = select::Vector<T>;
+    static constexpr int kWidth = Vector::kWidth;
+    static constexpr int kCutBits = 5;
+
+    // The candidates are the words of one bin of depth whose keys lie in a range.
     struct Window {
-        unsigned firstBin;
-        unsigned lastBin;
-        std::uint64_t least;
-        std::uint64_t greatest;
+        KeyRange keys;
+        Tally before;
     };
 
-    __device__ ScanResult<Tally> Scan(Tally own) const {
-        const ScanResult<SplitTally> scan =
-            BlockExclusiveScan(SplitTally::Of(own), SumOp{}, SplitTally{}, storage_.scan);
-        return {scan.before.Joined(), scan.total.Joined()};
-    }
+    __device__ static bool IsFirstWarp() { return UniformWarpId() == 0; }
 
-    // The one bin that holds the target, from the thread that has it.
-    __device__ Bin Choose(const Bin& own, Target target) const {
-        if (!target.IsIn(own.before) && target.IsIn(own.before + own.own)) storage_.chosen = own;
-        __syncthreads();
-        const Bin chosen = storage_.chosen;
-        __syncthreads();
-        return chosen;
-    }
-
-    // Calls visit(key) for each candidate.
-    template <class Visit>
-    __device__ void ForEachCandidate(const Window& window, bool isListed, const Visit& visit) const {
-        // Both are exact, so comparing with them agrees with the truncated depth.
-        const auto shallowest = static_cast<float>(window.firstBin << kBinShift);
-        const auto tooDeep = static_cast<float>((window.lastBin + 1) << kBinShift);
-        const auto test = [&](float logit, unsigned word) {
-            const float depth = gauge_.Unrounded(logit);
-            if (depth < shallowest || depth >= tooDeep) return;
-            const std::uint64_t key = KeyOf(logit, word);
-            if (key >= window.least && key <= window.greatest) visit(key);
-        };
-        if (!isListed) return ForEachWord(row_, test);
-#pragma unroll 1
-        for (unsigned i = threadIdx.x; i < listSize_; i += kThreads)
-            test(LogitOf(storage_.list[i]), ~static_cast<unsigned>(storage_.list[i]));
-    }
-
-    // Copies the candidates to the list. Later targets lie no deeper, so if the bins above fit as well, they
-    // are taken along, and the row is not read again.
-    __device__ void List(Window window, const Bin& bin, bool isWholeBin) {
-        const bool takesAllAbove = isWholeBin && bin.before.count + bin.own.count <= kListCapacity;
-        if (takesAllAbove) window.firstBin = 0;
-        listSize_ = bin.own.count + (takesAllAbove ? bin.before.count : 0);
-        firstListedBin_ = window.firstBin;
-        endListedBin_ = isWholeBin ? window.lastBin + 1 : 0;
-
-        if (threadIdx.x == 0) storage_.listEnd = 0;
-        __syncthreads();
-        ForEachCandidate(window, false, [&](std::uint64_t key) {
-            storage_.list[atomicAdd(&storage_.listEnd, 1) % kListCapacity] = key;
-        });
-        __syncthreads();
-    }
-
-    // Closes the range in on the candidates' logits and on their words. One candidate leaves one key.
-    __device__ void Tighten(Window& window, bool isListed) const {
-        // The greatest upper and lower halves of the keys, then of their complements.
-        unsigned extremes[4] = {};
-        if (threadIdx.x < 4) storage_.extremes[threadIdx.x] = 0;
-        __syncthreads();
-        ForEachCandidate(window, isListed, [&](std::uint64_t key) {
-#pragma unroll
-            for (int i = 0; i < 4; ++i)
-                extremes[i] =
-                    max(extremes[i], static_cast<unsigned>((i < 2 ? key : ~key) >> (i % 2 == 0 ? 32 : 0)));
-        });
-#pragma unroll
-        for (int i = 0; i < 4; ++i) {
-            const unsigned extreme = WarpReduce(extremes[i], MaxOp{});
-            if (LaneId() == 0 && extreme != 0) atomicMax(&storage_.extremes[i], extreme);
+    // What decide() returns in the first warp, for all threads. It is a barrier.
+    template <class Decision>
+    __device__ auto Decide(const Decision& decide) {
+        using Result = decltype(decide());
+        static_assert(sizeof(Result) <= sizeof storage_.decisions[0]);
+        Result* const place = reinterpret_cast<Result*>(storage_.decisions[decisions_++ % 2]);
+        if (IsFirstWarp()) {
+            const Result result = decide();
+            if (LaneId() == 0) *place = result;
         }
         __syncthreads();
-        const auto joined = [&](int i) {
-            return std::uint64_t{storage_.extremes[i]} << 32 | storage_.extremes[i + 1];
-        };
-        window.greatest = MinOp{}(window.greatest, joined(0));
-        window.least = MaxOp{}(window.least, ~joined(2));
+        return *place;
     }
 
-    // Cuts the range into kBins or fewer equal parts, best first, and keeps the target's. Its barriers also
-    // keep the next Tighten from clearing what a thread still reads.
-    __device__ Bin Narrow(Window& window, bool isListed, Tally before, Target target) const {
-        constexpr int kBinBits = 10;
-        static_assert(1 << kBinBits == kBins);
-        const int shift =
-            max(64 - __clzll(static_cast<long long>(window.greatest - window.least)) - kBinBits, 0);
-        const Tally own = storage_.histogram.Build([&](const auto& add) {
-            ForEachCandidate(window, isListed, [&](std::uint64_t key) {
-                add(static_cast<unsigned>((window.greatest - key) >> shift), WeightOf(key, gauge_));
-            });
+    // Sets bit step % 32 for each of the thread's vectors that may hold a word of the bin. The test is on the
+    // logits, with a margin for every rounding. If a figure overflows, all pass.
+    __device__ unsigned MarkNear(unsigned bin) const {
+        constexpr auto kHalfBin = static_cast<float>(1 << (kBinShift - 1));
+        const float halfBin = kHalfBin / gauge_.scale;
+        const float below = static_cast<float>(2 * bin + 1) * halfBin;
+        const float middle = gauge_.maximum - below;
+        const float reach = halfBin + (fabsf(gauge_.maximum) + below) * 0x1p-20F;
+        unsigned marks = 0;
+        slice_.template ForEachVector<4>([&]<int kVectors>(const Vector(&vectors)[kVectors], unsigned step) {
+#pragma unroll
+            for (int v = 0; v < kVectors; ++v) {
+                bool isNear = false;
+#pragma unroll
+                for (int i = 0; i < kWidth; ++i)
+                    isNear |= !(fabsf(Slice<T>::Logit(vectors, v * kWidth + i) - middle) > reach);
+                if (isNear) marks |= 1U << (step + v) % 32;
+            }
         });
-        const Bin bin = Choose({threadIdx.x, before + Scan(own).before, own}, target);
-        window.greatest -= std::uint64_t{bin.index} << shift;
-        window.least =
-            window.greatest - MinOp{}(window.greatest - window.least, (std::uint64_t{1} << shift) - 1);
-        return bin;
+        return marks;
     }
 
-    select::Row<T> row_;
-    DepthGauge gauge_;
+    __device__ static int ShiftOf(const KeyRange& keys) {
+        return max(64 - __clzll(static_cast<long long>(keys.greatest - keys.least)) - kCutBits, 0);
+    }
+    __device__ static KeyRange PartOf(const KeyRange& keys, unsigned part) {
+        const std::uint64_t greatest = keys.greatest - (std::uint64_t{part} << ShiftOf(keys));
+        return {greatest - MinOp{}(greatest - keys.least, (std::uint64_t{1} << ShiftOf(keys)) - 1), greatest};
+    }
+
+    // Surveys the candidates among the marked vectors, and returns the marks of those that had any. Words
+    // that follow one another in one part are added at once, so that a flood of ties does not queue on it.
+    __device__ unsigned Cut(unsigned marks, unsigned bin, const KeyRange& keys, bool isByDepth) const {
+        const int shift = ShiftOf(keys);
+        const float lowest = isByDepth ? -FLT_MAX : LogitOf(keys.least);
+        const float highest = isByDepth ? FLT_MAX : LogitOf(keys.greatest);
+        unsigned kept = 0;
+        unsigned lastPart = 0;
+        Findings pending{};
+#pragma unroll 1
+        for (; marks != 0; marks &= marks - 1) {
+#pragma unroll 1
+            for (unsigned step = __ffs(static_cast<int>(marks)) - 1; slice_.Has(step); step += 32) {
+                ForEachOfBin(step, bin, lowest, highest, [&](float logit, unsigned word) {
+                    const std::uint64_t key = KeyOf(logit, word);
+                    if (key < keys.least || key > keys.greatest) return;
+                    const std::uint32_t depth = gauge_.Depth(logit);
+                    const unsigned part = isByDepth ? depth >> (kBinShift - kCutBits) & 31
+                                                    : static_cast<unsigned>((keys.greatest - key) >> shift);
+                    if (part != lastPart && pending.tally.count != 0) {
+                        surveyor_.Add(lastPart, pending);
+                        pending = {};
+                    }
+                    lastPart = part;
+                    pending.Include(key, WeightAt(depth));
+                    kept |= 1U << step % 32;
+                });
+            }
+        }
+        if (pending.tally.count != 0) surveyor_.Add(lastPart, pending);
+        return kept;
+    }
+
+    // Calls visit(logit, word) for the words of one vector that are in the bin and between two logits.
+    template <class Visit>
+    __device__ void ForEachOfBin(unsigned step, unsigned bin, float lowest, float highest,
+                                 const Visit& visit) const {
+        const Vector vectors[1] = {slice_.VectorAt(step)};
+        // Both limits are exact, so comparing with them agrees with the truncated depth.
+        const auto shallowest = static_cast<float>(bin << kBinShift);
+        const auto tooDeep = static_cast<float>((bin + 1) << kBinShift);
+        unsigned hits = 0;
+#pragma unroll
+        for (int i = 0; i < kWidth; ++i) {
+            const float logit = Slice<T>::Logit(vectors, i);
+            const float depth = gauge_.Unrounded(logit);
+            if (depth >= shallowest && depth < tooDeep && logit >= lowest && logit <= highest)
+                hits |= 1U << i;
+        }
+#pragma unroll 1
+        for (; hits != 0; hits &= hits - 1) {
+            const int hit = __ffs(static_cast<int>(hits)) - 1;
+            float logit = Slice<T>::Logit(vectors, 0);
+#pragma unroll
+            for (int i = 1; i < kWidth; ++i) logit = i == hit ? Slice<T>::Logit(vectors, i) : logit;
+            visit(logit, slice_.FirstWordAt(step) + hit);
+        }
+    }
+
+    const Slice<T>& slice_;
     FinderStorage& storage_;
-    Bin depthBin_;
-    Tally all_;
-    unsigned listSize_ = 0;
-    // The bins of depth that the list holds in full.
-    unsigned firstListedBin_ = 0;
-    unsigned endListedBin_ = 0;
+    Surveyor surveyor_;
+    DepthGauge gauge_{};
+    bool isFlat_ = false;
+    unsigned decisions_ = 0;
 };
 
 }  // namespace kbest::sampling

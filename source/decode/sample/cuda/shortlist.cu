@@ -45,7 +45,7 @@ __global__ void __launch_bounds__(kMaxShortlist, 1)
         kept = __syncthreads_count(rank < kept && weight >= draw.LeastWeightAmong(ends[kept - 1]));
     const std::uint64_t keptMass = ends[kept - 1];
     const std::uint64_t position = draw.DrawnPosition(keptMass);
-    if (position >= scan.before && position < scan.before + weight) draw.WriteDrawn(word, weight, keptMass);
+    if (position >= scan.before && position < scan.before + weight) draw.WriteDrawn({word, weight, keptMass});
 }
 
 }  // namespace

@@ -1,114 +1,73 @@
-// A block's pass over a row, and its histogram of counts and masses. A block has a thread for each bin.
+// The passes that weigh every word of a slice.
 #pragma once
 
-#include "decode/sample/whole_row.h"
-#include "select/cuda/row.cuh"
+#include "decode/sample/cuda/histogram.cuh"
+#include "decode/sample/cuda/slice.cuh"
 
 namespace kbest::sampling {
 
-inline constexpr int kThreads = kBins;
-
-template <class T>
-__device__ select::Row<T> RowOf(const Problem& problem, std::int64_t row, unsigned first, unsigned words) {
-    const core::Row logits = problem.logits(row);
-    return select::Row<T>::Of(logits.Address<T>(first), logits.stride, words);
+// Words weigh at least `least` just where their unrounded depth is below this. A whole warp calls it, and
+// each step tries 32 depths.
+__device__ inline float DepthLimit(std::uint32_t least) {
+    if (least <= 1) return static_cast<float>(kZeroDepth);
+    std::uint32_t deepest = 0;
+#pragma unroll 1
+    for (int shift = kHalvingShift; shift >= 0; shift -= 5)
+        deepest += (__popc(__ballot_sync(kFullWarp, WeightAt(deepest + (LaneId() << shift)) >= least)) - 1)
+                   << shift;
+    return __uint2float_ru(deepest + 1);
 }
 
-// Calls visit(logit, word) once for each word, in some thread. It may add calls whose logit is -inf.
+// Calls visit(depths) with the depths of a few of the thread's words at a time. Any that is not below the
+// limit is replaced by DroppedDepth, whose weight is 0.
 template <class T, class Visit>
-__device__ void ForEachWord(const select::Row<T>& row, const Visit& visit) {
-    using Vector = select::Vector<T>;
-    constexpr int kWidth = Vector::kWidth;
-    constexpr int kLoads = 16 / kWidth;
-    constexpr unsigned kMinusInfinities = select::Order<T>::kLeast * (sizeof(T) == 2 ? 0x10001U : 1U);
-    const auto widen = [](select::Bits<T> bits) { return math::Widen(math::BitCast<T>(bits)); };
-    const unsigned head = row.HeadItems();
-    const unsigned vectors = row.WholeVectors();
-
-#pragma unroll 1
-    for (unsigned first = threadIdx.x; first < vectors; first += kLoads * kThreads) {
-        Vector loaded[kLoads];
+__device__ void ForEachDepth(const Slice<T>& slice, DepthGauge gauge, float limit, const Visit& visit) {
+    const auto dropped = static_cast<float>(DepthHistogram::DroppedDepth());
+    slice.template ForEachVector<8 / Slice<T>::kWidth>(
+        [&]<int kVectors>(const select::Vector<T>(&vectors)[kVectors], unsigned /*step*/) {
+            constexpr int kCount = kVectors * Slice<T>::kWidth;
+            float unrounded[kCount];
+            bool hasAny = false;
 #pragma unroll
-        for (int i = 0; i < kLoads; ++i) {
-            const unsigned vector = first + i * kThreads;
-            loaded[i] = {{kMinusInfinities, kMinusInfinities, kMinusInfinities, kMinusInfinities}};
-            if (vector < vectors) loaded[i] = Vector::Load(row.Address(row.FirstWhole() + vector));
-        }
+            for (int i = 0; i < kCount; ++i) {
+                unrounded[i] = gauge.Unrounded(Slice<T>::Logit(vectors, i));
+                hasAny |= unrounded[i] < limit;
+            }
+            if (!hasAny) return;
+            std::uint32_t depths[kCount];
 #pragma unroll
-        for (int i = 0; i < kLoads * kWidth; ++i) {
-            visit(widen(loaded[i / kWidth][i % kWidth]),
-                  head + (first + i / kWidth * kThreads) * kWidth + i % kWidth);
-        }
-    }
-
-    // The row's two ends, or all of a strided one.
-#pragma unroll 1
-    for (unsigned i = threadIdx.x; i < row.length - vectors * kWidth; i += kThreads) {
-        const unsigned word = i < head ? i : i + vectors * kWidth;
-        visit(widen(row.data[word * row.stride]), word);
-    }
+            for (int i = 0; i < kCount; ++i)
+                depths[i] = static_cast<std::uint32_t>(unrounded[i] < limit ? unrounded[i] : dropped);
+            visit(depths);
+        });
 }
 
-// In shared memory, where only 32-bit atomic additions are native.
-struct Histogram {
-    unsigned counts[kBins];
-    unsigned lowMasses[kBins];
-    unsigned highMasses[kBins];
-
-    // Calls fill(add), which calls add(bin, weight) for the thread's words. Returns the tally of the thread's
-    // own bin. All threads call it.
-    template <class Fill>
-    __device__ Tally Build(const Fill& fill) {
-        const unsigned own = threadIdx.x;
-        counts[own] = lowMasses[own] = highMasses[own] = 0;
-        __syncthreads();
-
-        // A run of words in one bin is added at once, so that rows of equal logits do not queue on it.
-        unsigned runBin = 0;
-        Tally run{};
-        fill([&](unsigned bin, std::uint32_t weight) {
-            if (bin != runBin) {
-                Add(runBin, run);
-                runBin = bin;
-                run = {};
-            }
-            run = run + Tally{weight, 1};
-        });
-        Add(runBin, run);
-        __syncthreads();
-        return {std::uint64_t{highMasses[own]} << 32 | lowMasses[own], counts[own]};
-    }
-
-private:
-    __device__ void Add(unsigned bin, Tally tally) {
-        if (tally.count == 0) return;
-        atomicAdd(&counts[bin], tally.count);
-        const auto low = static_cast<unsigned>(tally.mass);
-        const unsigned carry = atomicAdd(&lowMasses[bin], low) + low < low ? 1 : 0;
-        const unsigned high = static_cast<unsigned>(tally.mass >> 32) + carry;
-        if (high != 0) atomicAdd(&highMasses[bin], high);
-    }
-};
-
-// A thread's part of the tally of a row, or of a piece of one.
-struct TallyShare {
-    Tally bin;
-    std::uint64_t minPMass;  // of any words; only the block's sum has a meaning
-};
-
+// Adds those words to their bins.
 template <class T>
-__device__ TallyShare TallyWords(const select::Row<T>& row, const RowDraw& draw, Histogram& histogram) {
-    std::uint64_t minPMass = 0;
-    const Tally bin = histogram.Build([&](const auto& add) {
-        ForEachWord(row, [&](float logit, unsigned /*word*/) {
-            const std::uint32_t depth = draw.Gauge().Depth(logit);
-            if (depth >= kZeroDepth) return;
-            const std::uint32_t weight = WeightAt(depth);
-            if (weight >= draw.LeastWeight()) minPMass += weight;
-            add(depth >> kBinShift, weight);
-        });
+__device__ void TallyWeights(const Slice<T>& slice, DepthGauge gauge, float limit,
+                             DepthHistogram& histogram) {
+    ForEachDepth(slice, gauge, limit, [&](const auto& depths) { histogram.AddWeights(depths); });
+}
+
+// The same with counts. Words that follow one another in one bin are added at once, so that a row of equal
+// logits does not queue on it.
+template <class T>
+__device__ void TallyCounted(const Slice<T>& slice, DepthGauge gauge, float limit,
+                             DepthHistogram& histogram) {
+    unsigned bin = kBins;
+    Tally pending{};
+    ForEachDepth(slice, gauge, limit, [&](const auto& depths) {
+#pragma unroll
+        for (const std::uint32_t depth : depths) {
+            if (depth >> kBinShift != bin) {
+                if (bin < kBins) histogram.Add(bin, pending);
+                bin = depth >> kBinShift;
+                pending = {};
+            }
+            pending = pending + Tally{WeightAt(depth), 1};
+        }
     });
-    return {bin, minPMass};
+    if (bin < kBins) histogram.Add(bin, pending);
 }
 
 }  // namespace kbest::sampling

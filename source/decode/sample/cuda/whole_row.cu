@@ -1,7 +1,6 @@
-// The kernels that draw from whole rows. A block takes a row. Where that leaves multiprocessors idle, an
-// earlier kernel tallies the rows in pieces, since the weights are most of the work.
+// The kernel that draws from whole rows. A cluster holds a row in its shared memory, finds the maximum,
+// tallies the weights, and locates the words at which the filters cut and the one that is drawn.
 #include <kbest/dtype_traits.h>
-#include <kbest/block/reduce.cuh>
 #include <kbest/launch.cuh>
 
 #include <algorithm>
@@ -11,101 +10,100 @@
 namespace kbest::sampling {
 namespace {
 
-// The block that draws must read every piece's tally, which is as large as 3,000 logits.
-constexpr int kMaxPieces = 16;
-constexpr int kMinPieceWords = 8192;
+// Two such blocks, or three of 256 threads, leave each thread the registers to weigh eight words at once.
+constexpr int kMostThreads = 384;
 
-struct PieceTally {
-    std::uint64_t masses[kBins];
-    unsigned counts[kBins];
-    std::uint64_t minPMass;
+struct Shared {
+    FinderStorage finder;
+    alignas(RowDraw) std::byte draw[sizeof(RowDraw)];
 };
 
-int PiecesPerRow(const Problem& problem, int multiprocessors) {
-    const auto pieces =
-        std::min<std::int64_t>(multiprocessors / problem.rows, problem.vocabulary / kMinPieceWords);
-    return static_cast<int>(std::clamp<std::int64_t>(pieces, 1, kMaxPieces));
-}
-
 template <class T>
-__device__ RowDraw DrawOf(const Problem& problem, std::int64_t row) {
-    return {problem, row, math::Widen(static_cast<const T*>(problem.bestLogits.data)[row])};
-}
-
-template <class T>
-__global__ void __launch_bounds__(kThreads)
-    TallyKernel(const __grid_constant__ Problem problem, unsigned pieces, PieceTally* tallies) {
-    __shared__ Histogram histogram;
-    __shared__ std::uint64_t sums[BlockReduceStorage(kThreads)];
-    const unsigned row = blockIdx.x / pieces;
-    const unsigned piece = blockIdx.x % pieces;
-    const unsigned pieceWords = problem.vocabulary / pieces;
-    const unsigned first = piece * pieceWords;
-    const unsigned words = piece + 1 < pieces ? pieceWords : problem.vocabulary - first;
-    AwaitEarlierKernels();
-    AdmitNextKernel();
-
-    const RowDraw draw = DrawOf<T>(problem, row);
-    if (draw.TakesBest()) return;
-    const TallyShare share = TallyWords(RowOf<T>(problem, row, first, words), draw, histogram);
-    PieceTally& tally = tallies[blockIdx.x];
-    tally.masses[threadIdx.x] = share.bin.mass;
-    tally.counts[threadIdx.x] = share.bin.count;
-    const std::uint64_t minPMass = BlockReduce(share.minPMass, SumOp{}, sums);
-    if (threadIdx.x == 0) tally.minPMass = minPMass;
-}
-
-__device__ TallyShare JoinPieces(const PieceTally* tallies, unsigned pieces) {
-    TallyShare share{{}, threadIdx.x < pieces ? tallies[threadIdx.x].minPMass : 0};
-#pragma unroll 8
-    for (unsigned piece = 0; piece < pieces; ++piece)
-        share.bin = share.bin + Tally{tallies[piece].masses[threadIdx.x], tallies[piece].counts[threadIdx.x]};
-    return share;
-}
-
-template <class T>
-__global__ void __launch_bounds__(kThreads)
-    DrawKernel(const __grid_constant__ Problem problem, std::int64_t firstRow, unsigned pieces,
-               const PieceTally* tallies) {
-    __shared__ FinderStorage storage;
-    // Drops the scans' code for partial warps, whose masks would crowd the registers.
-    __builtin_assume(blockDim.x == kThreads && threadIdx.x < kThreads);
-    const std::int64_t row = firstRow + blockIdx.x;
-    const select::Row<T> logits = RowOf<T>(problem, row, 0, problem.vocabulary);
-    AwaitEarlierKernels();
-    AdmitNextKernel();
-
-    const RowDraw draw = DrawOf<T>(problem, row);
-    if (draw.TakesBest()) {
-        if (threadIdx.x == 0) draw.WriteBest();
-        return;
-    }
-    const TallyShare share =
-        pieces > 1 ? JoinPieces(tallies + row * pieces, pieces) : TallyWords(logits, draw, storage.histogram);
-    Finder<T> finder(logits, draw.Gauge(), share.bin, storage);
+__device__ Drawn Draw(const Problem& problem, const RowDraw& draw, Finder<T>& finder) {
+    // Only top-k and top-p need the words that min-p drops.
+    const bool hasTopK = draw.TopK() < problem.vocabulary;
+    const bool needsAll = hasTopK || draw.HasTopP();
+    Tally all = finder.TallyFrom(needsAll ? 1 : draw.LeastWeight(), draw.Gauge(), hasTopK);
+    if (!hasTopK) all.count = problem.vocabulary;
     const std::uint64_t minPMass =
-        draw.LeastWeight() > 1 ? BlockReduce(share.minPMass, SumOp{}, storage.sums) : finder.All().mass;
-    DrawFromWholeRow(draw, finder.All(), minPMass, finder, threadIdx.x == 0);
+        needsAll && draw.LeastWeight() > 1 ? finder.MassOf(draw.LeastWeight()) : all.mass;
+    return DrawFromWholeRow(draw, all, minPMass, finder);
+}
+
+template <class T>
+__global__ void __launch_bounds__(kMostThreads, 2)
+    WholeRowKernel(const __grid_constant__ Problem problem, std::int64_t firstRow, unsigned room) {
+    __shared__ Shared shared;
+    extern __shared__ uint4 copy[];
+    const std::int64_t row = firstRow + Cluster::Id();
+    const Slice<T> slice(problem, row, reinterpret_cast<select::Vector<T>*>(copy), room);
+    Finder<T> finder(slice, shared.finder);
+    __syncthreads();
+    WarmArgument(problem);
+    AwaitEarlierKernels();
+    AdmitNextKernel();
+
+    // One thread reads the settings while the logits arrive.
+    slice.StartCopy();
+    RowDraw* const draw = reinterpret_cast<RowDraw*>(shared.draw);
+    if (threadIdx.x == blockDim.x - 1) new (draw) RowDraw(problem, row, 0);
+    slice.AwaitCopy();
+    const float maximum = finder.Maximum();
+    if (threadIdx.x == 0) draw->SetMaximum(maximum);
+    __syncthreads();
+
+    const Drawn drawn =
+        draw->TakesBest() ? Drawn{finder.BestWord(draw->Gauge().maximum)} : Draw(problem, *draw, finder);
+    // No block leaves while another may read its memory.
+    Cluster::Arrive();
+    if (threadIdx.x == 0 && Cluster::Rank() == 0)
+        draw->TakesBest() ? draw->WriteBest(drawn.word) : draw->WriteDrawn(drawn);
+    __syncwarp();
+    Cluster::Wait();
+}
+
+LaunchShape ShapeFor(const Problem& problem, const DeviceLimits& limits) {
+    const auto bytesAt = [&](int shift) {
+        return std::size_t{SliceWords(problem.vocabulary, shift)} * UnitSize(problem.logits.type) +
+               select::kVectorBytes;
+    };
+    const auto roomAmong = [&](int blocks) {
+        constexpr std::size_t kReserved = 1024;
+        return std::clamp(limits.sharedBytesPerMultiprocessor / blocks - kReserved, 2 * sizeof(Shared),
+                          limits.sharedBytesPerBlock) -
+               sizeof(Shared);
+    };
+    // Few rows spread over the card, two blocks to a multiprocessor, but clusters of 16 are slow to place
+    // beside each other.
+    const int mostBlocks = std::min(limits.maxClusterSize, problem.rows <= 4 ? 16 : 8);
+    const auto canGrow = [&](int shift) {
+        return 2 << shift <= mostBlocks && SliceWords(problem.vocabulary, shift) > 4096;
+    };
+    int shift = 0;
+    while (canGrow(shift) && problem.rows << shift <= limits.multiprocessors) ++shift;
+    // Many rows overlap their waits best with three. Half of a slice may then come from L2, which is cheaper
+    // than the decisions of twice as many blocks.
+    const int resident = problem.rows > limits.multiprocessors ? 3 : 2;
+    while (canGrow(shift) && bytesAt(shift) > 9 * roomAmong(resident) / 4) ++shift;
+    const auto threads = std::clamp<int>(math::CeilPowerOfTwo(SliceWords(problem.vocabulary, shift) / 16), 64,
+                                         resident == 3 ? 256 : kMostThreads);
+    return {0, threads, std::min(bytesAt(shift), roomAmong(resident)), 1 << shift};
 }
 
 }  // namespace
 
 void DrawFromWholeRows(core::Stages& stages, const Problem& problem) {
-    const unsigned pieces = PiecesPerRow(problem, stages.Gpu()->multiprocessors);
-    auto* const tallies =
-        static_cast<PieceTally*>(stages.Borrow(pieces > 1 ? problem.rows * pieces * sizeof(PieceTally) : 0));
     if (!stages.IsRunning()) return;
-    CUstream_st* const stream = stages.GpuStream();
-    DispatchDataType<FloatTypes>(problem.logits.type, [&]<class T>(std::type_identity<T>) {
-        if (pieces > 1) {
-            Launch<TallyKernel<T>>("Sample: tally", {problem.rows * pieces, kThreads}, stream, problem,
-                                   pieces, tallies);
-        }
-        for (std::int64_t firstRow = 0; firstRow < problem.rows; firstRow += kMaxBlocks) {
-            Launch<DrawKernel<T>>("Sample: draw", {std::min(kMaxBlocks, problem.rows - firstRow), kThreads},
-                                  stream, problem, firstRow, pieces, tallies);
-        }
-    });
+    LaunchShape shape = ShapeFor(problem, *stages.Gpu());
+    const auto room = static_cast<unsigned>(shape.sharedBytes / select::kVectorBytes);
+    const std::int64_t most = kMaxBlocks / shape.clusterSize;
+    for (std::int64_t firstRow = 0; firstRow < problem.rows; firstRow += most) {
+        shape.blocks = std::min(most, problem.rows - firstRow);
+        DispatchDataType<FloatTypes>(problem.logits.type, [&]<class T>(std::type_identity<T>) {
+            Launch<WholeRowKernel<T>>("Sample: whole rows", shape, stages.GpuStream(), problem, firstRow,
+                                      room);
+        });
+    }
 }
 
 }  // namespace kbest::sampling

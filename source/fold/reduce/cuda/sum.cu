@@ -1,7 +1,7 @@
 // Sums and means on a GPU.
 #include "fold/reduce/cuda/sum.h"
 
-#include "fold/cuda/fold.cuh"
+#include "fold/reduce/cuda/narrow_rows.cuh"
 
 namespace kbest::fold {
 namespace cuda {
@@ -36,6 +36,37 @@ struct SumOp {
         return items.Fold([](Wide x) { return x; }, [](Wide a, Wide b) { return Plus(a, b); });
     }
 
+    template <class T>
+    __device__ std::uint16_t Padding() const {
+        return 0;
+    }
+
+    // For a sum with no steps.
+    template <class T>
+    __device__ float Leaf(const NarrowTile<T>& tile) const {
+        float sums[tile.kLoads];
+#pragma unroll
+        for (int i = 0; i < tile.kLoads; ++i) {
+            const auto item = [&](int j) { return math::Widen(math::BitCast<T>(tile.vectors[i][j])); };
+            sums[i] =
+                ((item(0) + item(1)) + (item(2) + item(3))) + ((item(4) + item(5)) + (item(6) + item(7)));
+        }
+        // Two lanes that add their sums split the work: each keeps every other load. So the lanes' low bits
+        // come to number the loads, whose sums meet last.
+        int distance = 1;
+#pragma unroll
+        for (int kept = tile.kLoads / 2; kept > 0; kept /= 2, distance *= 2) {
+            const bool keepsOdd = (LaneId() & distance) != 0;
+#pragma unroll
+            for (int i = 0; i < kept; ++i)
+                sums[i] = (keepsOdd ? sums[2 * i + 1] : sums[2 * i]) +
+                          __shfl_xor_sync(kFullWarp, keepsOdd ? sums[2 * i] : sums[2 * i + 1], distance);
+        }
+#pragma unroll
+        for (const int other : {8, 16, 1, 2, 4}) sums[0] += __shfl_xor_sync(kFullWarp, sums[0], other);
+        return sums[0];
+    }
+
     __device__ void Finish(std::int64_t row, Wide sum) const {
         // Padding turns -0 into +0 in some plans, so this does in all.
         if constexpr (!std::is_integral_v<Wide>) sum = (sum + 0) / static_cast<Wide>(problem.divisor);
@@ -57,6 +88,8 @@ void LaunchPieceSums(const Table& input, const Tiling& tiling, void* sums, CUstr
 }  // namespace cuda
 
 void RunCuda(core::Stages& stages, const SumProblem& problem) {
+    if (cuda::SuitsNarrowRows(problem.input) && !problem.HasSteps())
+        return cuda::FoldNarrowRows(stages, cuda::kWhat, cuda::SumOp<float>{problem});
     const auto run = [&](const auto& op) { cuda::FoldRows(stages, cuda::kWhat, op, problem.input); };
     if (WideType(problem.input.type) != WideType(problem.output.type))
         return run(cuda::SumOp<double, std::int64_t>{problem});

@@ -1,0 +1,140 @@
+// The shapes of the two kernels in which a cluster shares a row. tuning.h says where the figures come from.
+#include <algorithm>
+#include <iterator>
+#include <limits>
+
+#include "topk/cuda/tuning.h"
+
+namespace kbest::topk {
+namespace {
+
+using math::CeilPowerOfTwo;
+using math::FloorLog2;
+using math::FloorPowerOfTwo;
+using std::int64_t;
+
+// Every block goes through all the candidates, so buckets win for more (64 x 131,072, k = 32,768: 127 against
+// 155).
+constexpr int64_t kMostSieved = 24576;
+
+int64_t Vectors(const Problem& problem) { return problem.N() / VectorWidth(problem); }
+
+// The largest cluster with which all rows run at once.
+int64_t BlocksToFill(const Problem& problem, const DeviceLimits& limits) {
+    return std::min<int64_t>(FloorPowerOfTwo(limits.multiprocessors / Rows(problem)), limits.maxClusterSize);
+}
+
+// The microseconds that a few clusters lose to a kernel that reads with the whole card. A multiprocessor
+// takes in about a fiftieth of what memory can deliver.
+double LossOfReading(const Problem& problem, int64_t blocks) {
+    constexpr double kBytesPerMicrosecond = 3e6;
+    const double share = std::min(static_cast<double>(Rows(problem) * blocks) / 50, 1.0);
+    return InputBytes(problem) / kBytesPerMicrosecond * (1 / share - 1);
+}
+
+// Stripes are scattered, so reading many again pays only while they are cached and the rows are few (32 x
+// 151,936, k = 50: 13.1 against 14.7; 128 x 128,256: 30.0 against 28.3).
+bool SuitsStripes(const Problem& problem) {
+    if (problem.K() <= 16) return Rows(problem) <= 2048 && Vectors(problem) >= 128;
+    return problem.K() <= 256 && Rows(problem) * problem.K() <= 2048 && Vectors(problem) >= 4000;
+}
+
+// A lone block takes up to 4,096 vectors, and a cluster's threads take 8 each where they can.
+StripesShape StripesShapeFor(const Problem& problem, const DeviceLimits& limits) {
+    const int64_t rows = Rows(problem);
+    const int64_t vectors = Vectors(problem);
+    const int teamShift = FloorLog2(CeilPowerOfTwo(math::CeilDiv<int64_t>(problem.K(), 16)));
+    const int64_t wanted =
+        std::max({CeilPowerOfTwo(vectors / 8), std::min<int64_t>(CeilPowerOfTwo(vectors / 4), 256),
+                  int64_t{64} << teamShift});
+    int64_t blocks =
+        vectors <= 2048 ? 1 : std::min(BlocksToFill(problem, limits), std::max<int64_t>(wanted / 256, 2));
+    // Sixteen blocks are slow to place beside others, and their exchanges grow with the square of their
+    // number.
+    if (blocks == 16 && (rows > 4 || (teamShift > 0 && wanted <= 4096))) blocks = 8;
+    // Clusters that cover the card need room beside them for the next launch (16 x 500,000, k = 8: 15.5 with
+    // 256 threads, 17.6 with 512).
+    int64_t most =
+        blocks >= 4 && 2 * rows * blocks > limits.multiprocessors ? 256 : StripesPlan::kMostThreads;
+    most = std::clamp(
+        std::max(FloorPowerOfTwo(limits.multiprocessors * most / rows), CeilPowerOfTwo(vectors / 32)),
+        int64_t{64}, most);
+    // A lane reads a stripe again alone, so stripes stay short.
+    while (vectors > 128 * most * blocks && 2 * blocks <= std::min(limits.maxClusterSize, 8)) blocks *= 2;
+    return {static_cast<int>(std::clamp<int64_t>(wanted / blocks, 64, most)), static_cast<int>(blocks),
+            teamShift};
+}
+
+// The guess that costs least, if any fits. A sample from memory costs about as much as three spare
+// candidates.
+std::optional<CudaPlan> SieveWithBestGuess(const Problem& problem, SieveShape shape,
+                                           const DeviceLimits& limits) {
+    const double eachSample = InputBytes(problem) > 4 * kCachedBytes ? 3 : 1;
+    std::optional<CudaPlan> best;
+    double leastCost = std::numeric_limits<double>::infinity();
+    for (shape.guess = 0; shape.guess < std::ssize(kGuesses); ++shape.guess) {
+        for (const bool wholeVectors : {true, false}) {
+            shape.samplesWholeVectors = wholeVectors;
+            const std::optional<CudaPlan> plan = PlanFor(problem, shape, limits);
+            if (!plan) continue;
+            const auto& sieve = std::get<SievePlan>(plan->kernel);
+            const bool crowdsOthersOut =
+                Rows(problem) > limits.multiprocessors && 2 * sieve.sharedBytes > limits.sharedBytesPerBlock;
+            const double samples = static_cast<double>(Vectors(problem)) / sieve.spacing / shape.clusterSize;
+            const double cost =
+                (eachSample * samples + kGuesses[shape.guess].usual * static_cast<double>(problem.K())) *
+                (crowdsOthersOut ? 1.3 : 1);
+            if (cost >= leastCost) continue;
+            best = plan;
+            leastCost = cost;
+        }
+    }
+    return best;
+}
+
+// The block radix select is as quick for very many rows, and for large inputs of 16-bit items (1,024 x
+// 65,536, k = 2,048: 181 against 184; 100 x 2^20 bfloat16, k = 1,024: 94 against 103).
+bool SuitsSieve(const Problem& problem, const DeviceLimits& limits) {
+    if (problem.K() > kMostSieved) return false;
+    if (problem.K() > MaxBlockRadixK(problem.input.type, limits)) return true;
+    if (problem.K() < 512 || problem.N() * problem.K() < (Rows(problem) <= 8 ? 1 << 24 : 1 << 26))
+        return false;
+    return UnitSize(problem.input.type) == 4 ? Rows(problem) <= 4 * limits.multiprocessors
+                                             : InputBytes(problem) <= kCachedBytes / 2;
+}
+
+}  // namespace
+
+std::optional<CudaPlan> TunedStripes(const Problem& problem, const DeviceLimits& limits) {
+    if (!IsContiguousFloats(problem) || !SuitsStripes(problem)) return std::nullopt;
+    const StripesShape shape = StripesShapeFor(problem, limits);
+    const bool isTooLong = Vectors(problem) > int64_t{256} * shape.threads * shape.clusterSize;
+    if (isTooLong || LossOfReading(problem, shape.clusterSize) > 3) return std::nullopt;
+    return PlanFor(problem, shape, limits);
+}
+
+std::optional<CudaPlan> TunedSieve(const Problem& problem, const DeviceLimits& limits) {
+    if (!IsContiguousFloats(problem) || !SuitsSieve(problem, limits)) return std::nullopt;
+    int64_t blocks = std::min(BlocksToFill(problem, limits), CeilPowerOfTwo(Vectors(problem) / 1024));
+    // Large clusters are slow to place once they cover half the card, and every block goes through all the
+    // candidates, so two blocks gain little on a short row.
+    if (blocks >= 4 && 2 * Rows(problem) * blocks > limits.multiprocessors) blocks /= 2;
+    if (blocks == 2 && Vectors(problem) <= 8192) blocks = 1;
+    if (LossOfReading(problem, blocks) > 5 + static_cast<double>(problem.K()) / 500) return std::nullopt;
+    // Long rows with a large k need a longer list than leaves L1 room for the loads (100 x 2^20, k = 4,096:
+    // 178 with two blocks, 208 with one).
+    if (blocks == 1 && problem.K() >= 4096 && Vectors(problem) >= 1 << 17)
+        blocks = std::min(2, limits.maxClusterSize);
+    for (; blocks <= limits.maxClusterSize; blocks *= 2) {
+        const bool isLarge = problem.K() / blocks >= 2048 ||
+                             (Vectors(problem) / blocks > 16384 && Rows(problem) <= limits.multiprocessors);
+        const SieveShape shape{
+            .threads = isLarge ? 1024 : 512, .clusterSize = static_cast<int>(blocks), .tilesAhead = 1};
+        if (const auto plan = SieveWithBestGuess(problem, shape, limits)) return plan;
+        // The work of a larger cluster is repeated too often to beat the sort.
+        if (blocks >= 4 || problem.K() <= MaxBlockRadixK(problem.input.type, limits) / 2) break;
+    }
+    return std::nullopt;
+}
+
+}  // namespace kbest::topk

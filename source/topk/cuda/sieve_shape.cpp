@@ -1,0 +1,85 @@
+// From a sieve's shape to its plan: the sample, and the room that its bound needs.
+#include <algorithm>
+#include <cmath>
+
+#include "topk/cuda/shapes.h"
+
+namespace kbest::topk {
+namespace {
+
+using select::CeilDiv;
+using std::int64_t;
+
+// Keeps the kernel's vector numbers within 32 bits.
+constexpr double kWidestSpacing = 16384;
+
+// A list of this length costs a cluster little, and then it does not matter which blocks hold the winners.
+constexpr int64_t kCheapItems = 4096;
+
+// Sets the plan's sample, and returns the most items that should reach its bound, or 0 if the row is too
+// short for it. On sorted or tied rows, every item of a sampled vector reaches what its best does.
+int64_t PlanGuess(const Problem& problem, const SieveShape& shape, SievePlan& plan) {
+    const Guess& guess = kGuesses[shape.guess];
+    const auto k = static_cast<double>(problem.K());
+    const auto n = static_cast<double>(problem.N());
+    const double width = VectorWidth(problem);
+    if (2 * k > n) return 0;
+    // A part that holds several winners counts once, hence the logarithm.
+    const double exact = -std::log1p(-k / n) * n / (shape.samplesWholeVectors ? 1 : width) / guess.winners;
+    const double spacing = std::ceil(exact);
+    if (spacing > kWidestSpacing || n / width / spacing < 64 << guess.quorum.teamShift) return 0;
+    plan.quorum = guess.quorum;
+    plan.spacing = static_cast<unsigned>(spacing);
+    plan.samplesWholeVectors = shape.samplesWholeVectors;
+    const double ifSorted = ((guess.quorum.quota << guess.quorum.teamShift) + 2) * spacing * width;
+    return static_cast<int64_t>(std::max(guess.most * k * spacing / exact, ifSorted));
+}
+
+void PlanLists(const Problem& problem, int64_t reaching, SievePlan& plan) {
+    const int64_t k = problem.K();
+    const int64_t blocks = plan.clusterSize;
+    // A smaller cluster than planned finds room for its longer slices, unless that is dear.
+    plan.leastSlices = static_cast<unsigned>(k <= kCheapItems / 2 ? 1 : blocks);
+    plan.sliceSlack = static_cast<unsigned>(64 + k / blocks / 16);
+    const int64_t slice = CeilDiv<int64_t>(k, plan.leastSlices) + plan.sliceSlack;
+    // In a sorted row the winners come in whole tiles.
+    const int64_t tile = int64_t{32} * SievePlan::kLoads * VectorWidth(problem);
+    const int64_t share =
+        std::max(std::min(reaching, kCheapItems), reaching / blocks + (blocks > 1 ? tile : 0));
+    // A lone block ranks its whole list at once.
+    const unsigned forList =
+        plan.leastSlices > 1
+            ? 0
+            : select::BinRankerRoom(static_cast<unsigned>(std::max(share, 2 * slice + select::kFewItems)),
+                                    static_cast<unsigned>(k), plan.threads);
+    plan.sliceCapacity = std::max(static_cast<unsigned>(slice), forList);
+    plan.capacity = static_cast<unsigned>(std::max<int64_t>(share, plan.sliceCapacity));
+}
+
+}  // namespace
+
+std::optional<CudaPlan> PlanFor(const Problem& problem, const SieveShape& shape, const DeviceLimits& limits) {
+    if (!IsContiguousFloats(problem) || shape.clusterSize > limits.maxClusterSize) return std::nullopt;
+    SievePlan plan;
+    plan.threads = shape.threads;
+    plan.clusterSize = shape.clusterSize;
+    plan.tilesAhead = shape.tilesAhead;
+    const int64_t reaching = PlanGuess(problem, shape, plan);
+    if (reaching == 0 || reaching > std::int64_t{1} << 24) return std::nullopt;
+    PlanLists(problem, reaching, plan);
+
+    const int unitSize = UnitSize(problem.input.type);
+    SharedLayout shared;
+    plan.state = shared.AddBytes(select::SelectorStateBytes(unitSize));
+    plan.histogram = shared.Add<unsigned>(select::HistogramSize(shape.threads));
+    plan.parts = shared.AddBytes(2 * sizeof(unsigned) * select::PartBoundSize(plan.quorum));
+    plan.counters = shared.AddBytes(SievePlan::kCounterBytes);
+    plan.places = shared.AddBytes(BlockRadixPlan::kPlacesBytes);
+    plan.list = shared.AddBytes(std::size_t{plan.capacity} * select::ItemBytes(unitSize));
+    plan.slice = shared.AddBytes(std::size_t{plan.sliceCapacity} * select::ItemBytes(unitSize));
+    plan.sharedBytes = shared.Bytes();
+    if (plan.sharedBytes > limits.sharedBytesPerBlock) return std::nullopt;
+    return CudaPlan{TopKAlgorithm::Radix, "", BatchRows(problem, shape.clusterSize), 0, plan};
+}
+
+}  // namespace kbest::topk

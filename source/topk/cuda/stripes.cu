@@ -1,0 +1,252 @@
+// The kernel for a small k: a cluster takes the maxima of a row's stripes, finds a bound from them, and reads
+// only the stripes that reach it again. Its first block orders what they hold.
+#include <kbest/dtype_traits.h>
+#include <kbest/launch.cuh>
+
+#include "select/cuda/part_bound.cuh"
+#include "topk/cuda/row_selection.cuh"
+
+namespace kbest::topk {
+namespace {
+
+// A thread's stripes. Stripe s is the row's whole vectors s, s + Period(), s + 2 Period() and so on.
+template <class T>
+class Stripes {
+public:
+    static constexpr int kCount = StripesPlan::kStripes;
+    static constexpr unsigned kWidth = Vector<T>::kWidth;
+    using Item = ItemOf<T>;
+
+    // Blocks take turns warp by warp, so that the winners are spread over them even in a row with a trend.
+    __device__ Stripes(const Row<T>& row, Ranking ranking)
+        : ranking_(ranking),
+          place_((UniformWarpId() * Cluster::Size() + Cluster::Rank()) * kWarpSize + LaneId()) {
+        Aim(row);
+    }
+
+    // The whole warp calls it.
+    __device__ void Aim(const Row<T>& row) {
+        start_ = Settled(row.Address(row.FirstWhole()));
+        vectors_ = Settled(row.WholeVectors());
+        firstIndex_ = Settled(row.HeadItems());
+    }
+
+    __device__ void TakeMaxima() { ranking_.largest ? TakeMaxima(true) : TakeMaxima(false); }
+
+    __device__ void HintKeys(const PartBound<>& parts) const {
+        if (Threads() >= parts.Parts()) {
+            unsigned best = 0;
+#pragma unroll
+            for (const unsigned key : keys_) best = max(best, key);
+            return parts.Hint(PartOf(place_, parts), best);
+        }
+#pragma unroll
+        for (int i = 0; i < kCount; ++i) parts.Hint(PartOf(FirstVector(i), parts), keys_[i]);
+    }
+
+    __device__ void HintTies(const PartBound<>& parts, unsigned key) const {
+        const bool isEnough = Threads() >= parts.Parts();  // one hint for each thread
+        const unsigned above = key == ~0U ? 0 : Reaching(key + 1);
+#pragma unroll 1
+        for (unsigned left = isEnough && above != 0 ? above : Reaching(key); left != 0;
+             left = isEnough ? 0 : left & (left - 1)) {
+            const int i = __ffs(static_cast<int>(left)) - 1;
+            const unsigned hint =
+                (above >> i & 1) != 0 ? ItemBound::kAbove : ItemBound::TieAt(IndexOfFirst(i, key));
+            parts.Hint(PartOf(isEnough ? place_ : FirstVector(i), parts), hint);
+        }
+    }
+
+    // Calls visit(candidates) for the vectors of the stripes that reach the bound. Only some lanes do.
+    template <class Visit>
+    __device__ void ForEachReaching(const Item& bound, Visit visit) const {
+        // Past the bound's index, ties with it no longer count.
+        const unsigned endOfTies = min(vectors_, bound.Index() / kWidth + 1);
+        const unsigned above = bound.key == ~0U ? 0 : Reaching(bound.key + 1);
+#pragma unroll 1
+        for (unsigned left = Reaching(bound.key); left != 0; left &= left - 1) {
+            const int i = __ffs(static_cast<int>(left)) - 1;
+            ForEachIn(FirstVector(i), (above >> i & 1) != 0 ? vectors_ : endOfTies, bound.key, visit);
+        }
+    }
+
+private:
+    __device__ static unsigned Threads() { return Cluster::Size() * blockDim.x; }
+    __device__ static unsigned Period() { return kCount * Threads(); }
+    __device__ unsigned FirstVector(int i) const { return place_ + i * Threads(); }
+
+    // Each lap over the parts starts at another one. A row with a period could else have all its winners in a
+    // few.
+    __device__ static unsigned PartOf(unsigned stripe, const PartBound<>& parts) {
+        return stripe + ((stripe & ~(parts.Parts() - 1)) * 0x9E3779B9U >> 22);
+    }
+
+    __device__ void TakeMaxima(bool isLargest) {
+#pragma unroll
+        for (unsigned& key : keys_) key = 0;
+        const auto take = [&](unsigned first, bool isFull) {
+            Vector<T> loaded[kCount] = {};
+#pragma unroll
+            for (int i = 0; i < kCount; ++i) {
+                if (isFull || first + i * Threads() < vectors_)
+                    loaded[i] = Vector<T>::LoadOnce(start_ + first + i * Threads());
+            }
+            __syncwarp();  // keeps the compiler from waiting for the first loads before it has issued the
+                           // last
+#pragma unroll
+            for (int i = 0; i < kCount; ++i) {
+                const unsigned key = BestKey(loaded[i], {isLargest});
+                if (isFull || first + i * Threads() < vectors_) keys_[i] = max(keys_[i], key);
+            }
+        };
+        unsigned first = place_;
+#pragma unroll 1
+        for (; (first | (kWarpSize - 1)) + (kCount - 1) * Threads() < vectors_; first += Period())
+            take(first, true);
+        if (first - LaneId() < vectors_) take(first, false);
+    }
+
+    // A bit for each stripe with such a key.
+    __device__ unsigned Reaching(unsigned least) const {
+        unsigned stripes = 0;
+#pragma unroll
+        for (int i = 0; i < kCount; ++i) stripes |= keys_[i] >= least ? 1U << i : 0;
+        return stripes;
+    }
+
+    // The last index of a stripe's first vector with this key, or -1 for an empty stripe.
+    __device__ unsigned IndexOfFirst(int i, unsigned key) const {
+#pragma unroll 1
+        for (unsigned vector = FirstVector(i); vector < vectors_; vector += Period()) {
+            if (BestKey(Vector<T>::Load(start_ + vector), ranking_) == key)
+                return firstIndex_ + (vector + 1) * kWidth - 1;
+        }
+        return ~0U;
+    }
+
+    template <class Visit>
+    __device__ void ForEachIn(unsigned first, unsigned end, unsigned least, Visit visit) const {
+        // A long stripe is searched with all its loads in flight, and then the few vectors that count come
+        // from L1.
+#pragma unroll 1
+        for (; first < end; first += kCount * Period()) {
+            unsigned hits = 1;
+            if (first + Period() < end) {
+                Vector<T> loaded[kCount];
+#pragma unroll
+                for (int i = 0; i < kCount; ++i)
+                    loaded[i] =
+                        Vector<T>::Load(start_ + (first + i * Period() < end ? first + i * Period() : first));
+                hits = 0;
+#pragma unroll
+                for (int i = 0; i < kCount; ++i)
+                    hits |= BestKey(loaded[i], ranking_) >= least && first + i * Period() < end ? 1U << i : 0;
+            }
+#pragma unroll 1
+            for (; hits != 0; hits &= hits - 1) {
+                const unsigned vector = first + (__ffs(static_cast<int>(hits)) - 1) * Period();
+                Candidates<unsigned, kWidth> candidates{{}, firstIndex_ + vector * kWidth};
+                KeysOf(Vector<T>::Load(start_ + vector), ranking_, candidates.key);
+                visit(candidates);
+            }
+        }
+    }
+
+    Ranking ranking_;
+    unsigned place_;  // among the cluster's threads
+    const Vector<T>* start_;
+    unsigned vectors_;
+    unsigned firstIndex_;
+    unsigned keys_[kCount];  // 0 for an empty stripe
+};
+
+// Lists the candidates that reach the bound. The count goes on past the capacity.
+template <class Candidates>
+__device__ void Keep(const Candidates& candidates, const Item<unsigned>& bound, const StripesPlan& plan) {
+    const Wanted wanted(candidates, [&](const Item<unsigned>& item) { return !bound.Beats(item); });
+    if (wanted.count == 0) return;
+    const unsigned slot = Reserve(plan.counts.Data(), wanted.count);
+    if (slot + wanted.count <= plan.block.capacity)
+        wanted.Store(candidates, plan.block.firstBuffer.Data<Item<unsigned>>() + slot);
+}
+
+// The first block copies every block's list into its second buffer, if they fit. A barrier must follow.
+__device__ void Gather(const StripesPlan& plan) {
+#pragma unroll 1
+    for (unsigned rank = UniformWarpId(); rank < Cluster::Size(); rank += blockDim.x / kWarpSize) {
+        const auto* const list = Cluster::At(plan.block.firstBuffer.Data<Item<unsigned>>(), rank);
+        const unsigned count = *Cluster::At(plan.counts.Data(), rank);
+        Item<unsigned> item =
+            list[LaneId()];  // fetched before the count is known, so that the two waits overlap
+        const unsigned first =
+            __shfl_sync(kFullWarp, LaneId() == 0 ? Reserve(plan.counts.Data() + 1, count) : 0, 0);
+        if (first + count > plan.block.capacity) continue;
+#pragma unroll 1
+        for (unsigned i = LaneId(); i < count; i += kWarpSize) {
+            plan.block.secondBuffer.Data<Item<unsigned>>()[first + i] = item;
+            if (i + kWarpSize < count) item = list[i + kWarpSize];
+        }
+    }
+}
+
+template <class T>
+__global__ void __launch_bounds__(StripesPlan::kMostThreads, 2)
+    StripesKernel(const __grid_constant__ Batch batch, const __grid_constant__ StripesPlan plan) {
+    RowSelection<T> selection(batch, plan.block, Cluster::Id());
+    const RowAccess<T> access(batch, Cluster::Id());
+    const ItemBound parts(plan.quorum, plan.parts.Data<unsigned>());
+    Row<T> row = access.WholeInput();
+    Stripes<T> stripes(row, batch.ranking);
+    parts.Clear();
+    if (threadIdx.x < 2) plan.counts.Data()[threadIdx.x] = 0;
+    __syncthreads();
+    WarmArgument(batch);
+    WarmArgument(plan);
+    AwaitEarlierKernels();
+    AdmitNextKernel();
+    if (batch.problem.lengths.IsPresent()) {
+        row = access.Input();
+        stripes.Aim(row);
+    }
+
+    stripes.TakeMaxima();
+    stripes.HintKeys(parts.keys);
+    const ItemOf<T> bound = parts.Find([&](unsigned key) { stripes.HintTies(parts.ties, key); });
+    stripes.ForEachReaching(bound, [&](const auto& candidates) { Keep(candidates, bound, plan); });
+    // The last threads are the least likely to be busy.
+    if (Cluster::Rank() == Cluster::Size() - 1)
+        Keep(EndCandidate(row, batch.ranking, blockDim.x - 1 - threadIdx.x), bound, plan);
+
+    Cluster::Sync();
+    const bool isGathered = Cluster::Size() > 1;
+    if (isGathered && Cluster::Rank() == 0) {
+        Gather(plan);
+        __syncthreads();
+    }
+    // The others stay until their lists have been read.
+    Cluster::Arrive();
+    if (Cluster::Rank() != 0) return Cluster::Wait();
+
+    const unsigned k = Winners(batch, row);
+    const unsigned count = plan.counts.Data()[isGathered ? 1 : 0];
+    if (count <= plan.block.capacity) {
+        selection.Adopt((isGathered ? plan.block.secondBuffer : plan.block.firstBuffer).Data<ItemOf<T>>(),
+                        count, bound, row.length);
+    } else {
+        CountPath(Path::GpuStripesOverflowed);
+        selection.template Descend<false>(row, k);
+    }
+    selection.Finish(k, row.length);
+}
+
+}  // namespace
+
+void LaunchStripes(const Batch& batch, const StripesPlan& plan, CUstream_st* stream) {
+    DispatchDataType<FloatTypes>(batch.problem.input.type, [&]<class T>(std::type_identity<T>) {
+        Launch<StripesKernel<T>>("TopK: stripe maxima",
+                                 {batch.rows, plan.block.threads, plan.sharedBytes, plan.block.clusterSize},
+                                 stream, batch, plan);
+    });
+}
+
+}  // namespace kbest::topk
