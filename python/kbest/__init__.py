@@ -8,8 +8,9 @@ from kbest import _native
 from kbest._beam_search import BeamSearch, Hypothesis, LiveTokens
 from kbest._decoding import Continuations, Draws, ScoredDraws, beam_step, project, sample
 from kbest._errors import BadDataError, FaultKind
+from kbest._folds import cumsum, log_softmax, softmax
 from kbest._runtime import empty_cache, gpu_count, set_memory_cap, synchronize, why_no_gpu, with_cuda
-from kbest._selection import Selection, sort, topk, topk_merge
+from kbest._selection import Plan, Selection, kth_value, plan_topk, sort, topk, topk_merge
 
 __version__: str = _native.version
 
@@ -21,14 +22,20 @@ __all__ = [
     "FaultKind",
     "Hypothesis",
     "LiveTokens",
+    "Plan",
     "ScoredDraws",
     "Selection",
     "beam_step",
+    "cumsum",
     "empty_cache",
     "gpu_count",
+    "kth_value",
+    "log_softmax",
+    "plan_topk",
     "project",
     "sample",
     "set_memory_cap",
+    "softmax",
     "sort",
     "synchronize",
     "topk",

@@ -1,6 +1,9 @@
 """Beam search over a batch of sentences, for any model."""
 
+import itertools
+import os
 import threading
+import weakref
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Unpack
 
@@ -22,6 +25,45 @@ class LiveTokens(NamedTuple):
 
     tokens: Any  # [sentences, beams, length], padded with pad_token
     stable_lengths: Any  # [sentences]: how many of beam 0's are sure to begin the best hypothesis
+
+
+class _State:
+    """The extension module's search, which lets in one thread at a time, and what a graph needs to name it."""
+
+    def __init__(self, like: SupportsDLPack, sentences: int, vocabulary_size: int, options: object) -> None:
+        self._framework = framework_of(like)
+        self.token = self._framework.like(like)
+        self._search: Any = _native.BeamSearch(self._framework, self.token, sentences, vocabulary_size, options)
+        self._lock = threading.Lock()
+        self.layouts = self._search.layouts()  # each array property's shape and dtype
+        self.number = next(_numbers)
+        _states[self.number] = self
+
+    def call_directly(self, method: str, *arguments: Any) -> Any:
+        if method == "reorder_caches":
+            arguments = (self._framework.plain_arrays(arguments[0]), *arguments[1:])
+        with self._lock:
+            return getattr(self._search, method)(*arguments)
+
+    def enqueue(self, method: str, *arguments: Any) -> Any:
+        return framework_of(self.token).run_search(self, method, *arguments)
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        if self._framework.is_tracing():
+            raise TypeError(f"BeamSearch: a graph can hold step, reorder_caches and the properties, not {method}")
+        return self.call_directly(method, *arguments)
+
+
+# From a random start, so that a graph from another process names no search of this one.
+_numbers = itertools.count(int.from_bytes(os.urandom(7)))
+_states: weakref.WeakValueDictionary[int, _State] = weakref.WeakValueDictionary()
+
+
+def find(number: int) -> _State:
+    state = _states.get(number)
+    if state is None:
+        raise ValueError("BeamSearch: this graph was traced with a search that no longer exists")
+    return state
 
 
 class BeamSearch:
@@ -51,29 +93,17 @@ class BeamSearch:
         **options: "Unpack[_native.BeamSearchOptions]",
     ) -> None:
         """`like` is any array of the kind and on the device that the logits will have."""
-        self._framework = framework_of(like)
-        self._state = _native.BeamSearch(
-            self._framework, self._framework.like(like), sentences, vocabulary_size, options
-        )
-        self._lock = threading.Lock()
-
-    @property
-    def _search(self) -> Any:
-        if self._framework.operators() is not _native:
-            raise TypeError("BeamSearch: make_fx cannot record a search, whose state lies outside the graph")
-        return self._state
+        self._state = _State(like, sentences, vocabulary_size, options)
 
     @with_options("BatchOptions")
     def reset(self, **options: "Unpack[_native.BatchOptions]") -> None:
         """Starts again in the same memory. Each list is empty, or has an entry for each sentence."""
-        with self._lock:
-            self._search.reset(options)
+        self._state.call("reset", options)
 
     @with_options("SentenceOptions")
     def admit(self, slot: int, **options: "Unpack[_native.SentenceOptions]") -> None:
         """Starts one sentence afresh, while the others go on. Its result is the one it would have alone."""
-        with self._lock:
-            self._search.admit(slot, options)
+        self._state.call("admit", slot, options)
 
     @with_options("StepOptions")
     def step(self, logits: SupportsDLPack, **options: "Unpack[_native.StepOptions]") -> None:
@@ -81,8 +111,7 @@ class BeamSearch:
 
         m is the number of sentences, or of `slots`. An array with an entry for each beam is shaped likewise.
         """
-        with self._lock:
-            self._search.step(logits, options)
+        self._state.enqueue("step", logits, options)
 
     @with_options("ReorderOptions")
     def reorder_caches(
@@ -101,75 +130,62 @@ class BeamSearch:
             position_dim: The axis in which the model has written position offset + t before step t. If a
                 cache has fewer positions than that, all of them move.
         """
-        with self._lock:
-            self._search.reorder_caches(self._framework.plain_arrays(caches), position_dim, options)
+        self._state.enqueue("reorder_caches", caches, position_dim, options)
 
     def live_tokens(self, length: int | None = None) -> LiveTokens:
         """The first `length` tokens of each live beam, and how many can no longer change.
 
         A sentence that is done has its best hypothesis as beam 0. By default `length` is max_length.
         """
-        with self._lock:
-            return LiveTokens(*self._search.live_tokens(length))
+        return LiveTokens(*self._state.call("live_tokens", length))
 
     def is_done(self) -> bool:
-        with self._lock:
-            return bool(self._search.is_done())
+        return bool(self._state.call("is_done"))
 
     def results(self) -> list[list[Hypothesis]]:
         """Each sentence's hypotheses so far, best first: at most n_best, and none if every beam died."""
-        with self._lock:
-            return [[Hypothesis(*fields) for fields in found] for found in self._search.results()]
+        return [[Hypothesis(*fields) for fields in found] for found in self._state.call("results")]
 
     def take(self, slot: int) -> list[Hypothesis]:
         """results()[slot], which raises only for that sentence's bad data."""
-        with self._lock:
-            return [Hypothesis(*fields) for fields in self._search.take(slot)]
+        return [Hypothesis(*fields) for fields in self._state.call("take", slot)]
 
     @property
     def tokens(self) -> Any:
         """[sentences, beams]: the model's next input."""
-        with self._lock:
-            return self._search.tokens()
+        return self._state.enqueue("tokens")
 
     @property
     def parents(self) -> Any:
         """[sentences, beams]: the beam that each continues."""
-        with self._lock:
-            return self._search.parents()
+        return self._state.enqueue("parents")
 
     @property
     def parent_rows(self) -> Any:
         """[sentences * beams]: the row of the model's cache that each beam continues."""
-        with self._lock:
-            return self._search.parent_rows()
+        return self._state.enqueue("parent_rows")
 
     @property
     def scores(self) -> Any:
         """[sentences, beams]: the beams' log-probabilities, best first."""
-        with self._lock:
-            return self._search.scores()
+        return self._state.enqueue("scores")
 
     @property
     def step_counts(self) -> Any:
         """[sentences]: the steps that each took before it was done."""
-        with self._lock:
-            return self._search.step_counts()
+        return self._state.enqueue("step_counts")
 
     @property
     def done_flags(self) -> Any:
         """[sentences]: 1 if done, else 0."""
-        with self._lock:
-            return self._search.done_flags()
+        return self._state.enqueue("done_flags")
 
     @property
     def all_done_flag(self) -> Any:
         """[1]: is_done() on the device, with no wait."""
-        with self._lock:
-            return self._search.all_done_flag()
+        return self._state.enqueue("all_done_flag")
 
     @property
     def status(self) -> Any:
         """[sentences]: the FaultKind that each has met since its start."""
-        with self._lock:
-            return self._search.status()
+        return self._state.enqueue("status")

@@ -1,12 +1,12 @@
 """Single steps of a decoder: project, beam_step and sample."""
 
-import random
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Unpack, overload
 
 from kbest import _native
 from kbest._fields import with_options
 from kbest._frameworks import Array, SupportsDLPack, framework_of
+from kbest._operators import BEAM_STEP, PROJECT, SAMPLE
 
 
 class Continuations(NamedTuple):
@@ -52,9 +52,7 @@ def project(
         bias: [vocabulary].
         tokens: A shortlist: the only tokens to compute, in this order.
     """
-    framework = framework_of(hidden)
-    run = framework.operators(options.get("status")).project
-    logits: Array = run(framework, hidden, weight, bias, tokens, options)[0]
+    logits: Array = framework_of(hidden).run(PROJECT, hidden, weight, bias, tokens, options)[0]
     return logits
 
 
@@ -70,9 +68,7 @@ def beam_step(
         logits: [sentences, beams, vocabulary], in float32, float16 or bfloat16.
         beam_scores: [sentences, beams], in float32.
     """
-    framework = framework_of(logits)
-    run = framework.operators(options.get("status")).beam_step
-    return Continuations(*run(framework, logits, beam_scores, k, options))
+    return Continuations(*framework_of(logits).run(BEAM_STEP, logits, beam_scores, k, options))
 
 
 @overload
@@ -92,7 +88,7 @@ def sample(
     Each setting from `temperature` to `offset` is a number, or an array with one for each row. A seed and an
     offset give the same tokens on every device. With neither, every call and every replay of a graph draws
     anew, from PyTorch's generator for its tensors and otherwise from Python's `random`. With an offset
-    alone, `random` gives the seed.
+    alone, `random` gives the seed. Under JAX's transforms a seed must be given.
 
     Args:
         logits: [rows, vocabulary] or [vocabulary], in float32, float16 or bfloat16.
@@ -101,8 +97,5 @@ def sample(
     """
     framework = framework_of(logits)
     if options.get("seed") is None:
-        options["seed"] = (
-            framework.fresh_seed(logits) if options.get("offset") is None else random.getrandbits(64)
-        )
-    run = framework.operators(options.get("next_offsets"), options.get("status")).sample
-    return (Draws if top_log_probs is None else ScoredDraws)(*run(framework, logits, top_log_probs, options))
+        options["seed"] = framework.fresh_seed(logits, options)
+    return (Draws if top_log_probs is None else ScoredDraws)(*framework.run(SAMPLE, logits, top_log_probs, options))

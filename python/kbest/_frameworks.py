@@ -6,10 +6,12 @@ A framework is looked up in sys.modules when one of its arrays arrives, so none 
 import random
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from kbest import _native
+from kbest._operators import Operator
 
 # A DLPack capsule or an object that gives one. Wrapped in a tuple, its 16-bit integers are bfloat16.
 View = object
@@ -36,6 +38,12 @@ def _type_name(kind: type) -> str:
     return kind.__qualname__ if kind.__module__ == "builtins" else f"{kind.__module__}.{kind.__qualname__}"
 
 
+def _check_same(name: str, part: str, target: Any, result: Any) -> None:
+    own, wanted = getattr(target, part, None), getattr(result, part, None)
+    if own != wanted:
+        raise ValueError(f"{name} has {part} {own} but must have {part} {wanted}")
+
+
 class Framework(ABC):
     """A refusal's message reads on from the argument's name: "lengths" + " is read-only"."""
 
@@ -44,10 +52,15 @@ class Framework(ABC):
     default_index_dtype = "int64"
     # Whether memory that is freed during a capture stays reserved for the graph's replays.
     reserves_graph_memory = False
+    # Lets the extension module read and make the usual arrays without calling view and empty.
+    shortcut: Any = None
+    # Whether the arrays are only shapes, and the work is kept for later.
+    defers = False
 
     def __init__(self, module: Any) -> None:
         self._module = module
         self._array_type = getattr(module, self.array_name)
+        self.is_compiling: Callable[[], bool] = bool
 
     @abstractmethod
     def view(self, array: Any) -> View:
@@ -63,12 +76,35 @@ class Framework(ABC):
     def status_view(self, array: Any) -> View:
         return self.writable_view(array)
 
-    def operators(self, *written: Any) -> Any:
-        """What to call the extension module's functions on, for a call that writes these arrays."""
-        return _native
+    def run(self, operator: Operator, *arguments: Any) -> Sequence[Any]:
+        """The operator's results. The last argument is its options."""
+        return operator.native(self, *arguments)
 
-    def fresh_seed(self, logits: Any) -> Any:
-        """The seed of a draw that was given neither a seed nor an offset."""
+    def run_search(self, search: Any, method: str, *arguments: Any) -> Any:
+        """One of those calls of a search that only enqueue work, and so may be part of a graph."""
+        return search.call_directly(method, *arguments)
+
+    def is_tracing(self) -> bool:
+        """Whether a graph is being traced, which would silently lack any other call of a search."""
+        return False
+
+    def detach(self, array: Any) -> Any:
+        return array
+
+    def check_out(self, name: str, target: Any, result: Any) -> None:
+        """Raises unless store(target, result) would work."""
+        try:
+            self.writable_view(target)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"{name} {error}") from None
+        for part in ("dtype", "device", "shape"):
+            _check_same(name, part, target, result)
+
+    def store(self, target: Any, result: Any) -> None:
+        target[...] = result
+
+    def fresh_seed(self, logits: Any, options: Mapping[str, Any]) -> Any:
+        """The seed of a draw that was given none."""
         return random.getrandbits(64)
 
     def stream(self, device: int) -> int | None:
@@ -93,11 +129,9 @@ class Framework(ABC):
         """A tiny array that stands for this one's kind and device."""
         return self.empty(array, (1,), "int8")[0]
 
-    def index_dtype(self, dtype: Any) -> str:
-        """The name of an index_dtype argument."""
-        if dtype is None:
-            return self.default_index_dtype
-        return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
+    def dtype_name(self, dtype: Any) -> str:
+        """The name of an argument such as index_dtype."""
+        return str(dtype.__name__ if isinstance(dtype, type) else dtype).removeprefix("torch.")
 
     def _foreign(self, array: object) -> TypeError:
         return TypeError(
@@ -140,27 +174,31 @@ class Torch(Framework):
     module_name = "torch"
     array_name = "Tensor"
     reserves_graph_memory = True
+    GRADIENT_REFUSAL = "requires grad, which this operator lacks; detach it or use torch.no_grad()"
 
     def __init__(self, module: Any) -> None:
         super().__init__(module)
         self._dtypes = {name: getattr(module, name) for name in _DTYPES if hasattr(module, name)}
         self._to_dlpack = module.utils.dlpack.to_dlpack
-        self._is_tracing = getattr(module._C, "_is_tracing", lambda: False)
-        self._has_modes = getattr(module.utils._python_dispatch, "is_in_torch_dispatch_mode", lambda: False)
+        self.is_compiling = module.compiler.is_dynamo_compiling
         self._forward_ad = module.autograd.forward_ad
-        self._raw_stream = getattr(
-            module._C,
-            "_cuda_getCurrentRawStream",
-            lambda device: module.cuda.current_stream(device).cuda_stream,
+        # Each says whether a mode, a transform or a tracer must see a call, as one of PyTorch's operators.
+        self.watchers = (
+            partial(getattr, module.utils._python_dispatch, "_is_in_torch_dispatch_mode"),
+            module._C._are_functorch_transforms_active,
+            getattr(module._C, "_is_tracing", bool),
         )
+        if hasattr(module._C, "_cuda_getCurrentRawStream"):
+            vars(self)["stream"] = module._C._cuda_getCurrentRawStream
+        if hasattr(self._array_type, "__dlpack_c_exchange_api__"):
+            self.shortcut = _native.TorchTensors(module, self)
+            vars(self)["run"] = self.shortcut.run
 
     def view(self, array: Any) -> View:
         if not isinstance(array, self._array_type):
             raise self._foreign(array)
         if self.tracks_gradient(array):
-            raise ValueError("requires grad, which this operator lacks; detach it or use torch.no_grad()")
-        if self._is_tracing():
-            raise TypeError("is traced by torch.jit, which would record our outputs but not our work")
+            raise ValueError(self.GRADIENT_REFUSAL)
         if array.is_neg():
             raise ValueError("is negated lazily; pass its resolve_neg() form")
         try:
@@ -200,38 +238,92 @@ class Torch(Framework):
             return [array.real, array.imag]
         return [array.view(self._dtypes["int8"]) if array.dtype.itemsize == 1 else array]
 
-    def stream(self, device: int) -> int:
-        handle: int = self._raw_stream(device)
-        return handle
+    def _is_watched(self) -> bool:
+        for watcher in self.watchers:
+            if watcher():
+                return True
+        return bool(self._forward_ad._current_level >= 0)
 
-    def operators(self, *written: Any) -> Any:
-        if self._has_modes():
-            from kbest import _torch_tracing  # it imports PyTorch
+    def run(self, operator: Operator, *arguments: Any) -> Sequence[Any]:
+        is_watched = self._is_watched()
+        for array in arguments[: operator.differentiable]:
+            if isinstance(array, self._array_type) and self.tracks_gradient(array):
+                if not operator.selects:
+                    if self._has_tangent(array):
+                        raise ValueError(f"{operator.name}: its gradient works only in reverse mode")
+                    is_watched = True
+                elif not is_watched:
+                    results = operator.native(self, array.detach(), *arguments[1:])
+                    return self.with_gradient(operator, arguments, arguments[-1], results)
+        return _recorder().run(operator, *arguments) if is_watched else operator.native(self, *arguments)
 
-            if _torch_tracing.is_recording():
-                return _torch_tracing.Recorder(written)
-        return _native
+    def with_gradient(
+        self, operator: Operator, arguments: tuple[Any, ...], options: Mapping[str, Any], results: Sequence[Any]
+    ) -> Sequence[Any]:
+        """A selection's results, with the values as a function of the input."""
+        array, dim = arguments[0], operator.dim_of(arguments)
+        indices = results[1] if options.get("index_dtype") is None else results[1].long()
+        if options.get("lengths") is not None:  # a slot that a short row cannot fill has index -1
+            values = array.gather(dim, indices.clamp(min=0)).where(indices >= 0, results[0])
+        elif indices.ndim < array.ndim:
+            values = array.gather(dim, indices.unsqueeze(dim)).squeeze(dim)
+        else:
+            values = array.gather(dim, indices)
+        return (values, *results[1:])
 
-    def fresh_seed(self, logits: Any) -> Any:
+    def run_search(self, search: Any, method: str, *arguments: Any) -> Any:
+        if self._is_watched():
+            return _recorder().run_search(search, method, *arguments)
+        return search.call_directly(method, *arguments)
+
+    def is_tracing(self) -> bool:
+        if not self._is_watched():
+            return False
+        from torch.fx.experimental import proxy_tensor
+
+        return proxy_tensor.get_innermost_proxy_mode() is not None
+
+    def like(self, array: Any) -> Any:
+        like = super().like(array)
+        # It is also a search's token. torch.compile makes no CUDA graph that writes an unmarked input.
+        like._dynamo_static_input_type = "unguarded"
+        return like
+
+    def check_out(self, name: str, target: Any, result: Any) -> None:
+        if not isinstance(target, self._array_type):
+            raise TypeError(f"{name} {self._foreign(target)}")
+        if self.tracks_gradient(result) or self.tracks_gradient(target):
+            raise ValueError(f"{name} cannot be used with a tensor that requires grad")
+        for part in ("dtype", "device"):
+            _check_same(name, part, target, result)
+
+    def store(self, target: Any, result: Any) -> None:
+        if target.shape != result.shape:
+            target.resize_(result.shape)
+        target.copy_(result)
+
+    def fresh_seed(self, logits: Any, options: Mapping[str, Any]) -> Any:
+        if options.get("offset") is not None:
+            return super().fresh_seed(logits, options)
         # PyTorch's own generator follows manual_seed, and moves on at each replay of a graph.
-        return self._module.empty(
-            logits.shape[:-1], dtype=self._dtypes["int64"], device=logits.device
-        ).random_()
+        return self._module.randint(2**63 - 1, logits.shape[:-1], device=logits.device)
 
     def tracks_gradient(self, array: Any) -> bool:
         if array.requires_grad and self._module.is_grad_enabled():
             return True
-        forward = self._forward_ad
-        return forward._current_level >= 0 and forward.unpack_dual(array).tangent is not None
+        return self._forward_ad._current_level >= 0 and self._has_tangent(array)
+
+    def _has_tangent(self, array: Any) -> bool:
+        return self._forward_ad.unpack_dual(array).tangent is not None
 
     def detach(self, array: Any) -> Any:
         return array.detach()
 
-    def gather(self, array: Any, dim: int, values: Any, indices: Any, has_gaps: bool) -> Any:
-        """`values`, which are array's items at `indices`, as a function of it. A gap has index -1."""
-        if not has_gaps:
-            return array.gather(dim, indices.long())
-        return array.gather(dim, indices.long().clamp(min=0)).where(indices >= 0, values)
+
+def _recorder() -> Framework:
+    from kbest import torch_ops  # it imports PyTorch
+
+    return torch_ops._RECORDER
 
 
 class CuPy(Framework):
@@ -253,22 +345,41 @@ class CuPy(Framework):
         handle: int = self._module.cuda.get_current_stream(device).ptr
         return handle
 
-    def fresh_seed(self, logits: Any) -> Any:
+    def fresh_seed(self, logits: Any, options: Mapping[str, Any]) -> Any:
         # A graph would freeze a seed. With none, the library counts the replays.
         is_capturing = self._module.cuda.get_current_stream(logits.device.id).is_capturing()
-        return None if is_capturing else super().fresh_seed(logits)
+        return None if is_capturing and options.get("offset") is None else super().fresh_seed(logits, options)
 
 
 class Jax(Framework):
-    """JAX shows no stream, and reuses an array's memory once it is dropped. So calls wait at both ends."""
+    """Most calls go through XLA. Its programs cannot raise, so a search, and a call on concrete arrays that
+    could meet bad data, use these methods instead. Those wait at both ends, since JAX shows no stream.
+    """
 
     module_name = "jax"
     array_name = "Array"
     default_index_dtype = "int32"
 
+    def run(self, operator: Operator, *arguments: Any) -> Sequence[Any]:
+        from kbest import _jax  # it imports JAX
+
+        if operator.can_meet_bad_data(arguments) and not _jax.is_for_xla_only(arguments):
+            return operator.native(self, *arguments)
+        return _jax.run(operator, *arguments)
+
+    def fresh_seed(self, logits: Any, options: Mapping[str, Any]) -> Any:
+        from kbest import _jax
+
+        if _jax.is_for_xla_only((logits, options)):
+            raise ValueError(
+                "sample: seed is None but must be given in a call that is traced, sharded or given a Ref, "
+                "since the compiled program would draw the same tokens at each run"
+            )
+        return super().fresh_seed(logits, options)
+
     def view(self, array: Any) -> View:
         if isinstance(array, self._module.core.Tracer):
-            raise TypeError("is a JAX tracer, but kbest does not run under jit, grad or vmap")
+            raise TypeError("is a JAX tracer, but this call does not run under jit, grad or vmap")
         if not isinstance(array, self._array_type):
             raise self._foreign(array)
         if array.is_deleted():
@@ -276,7 +387,7 @@ class Jax(Framework):
         return array.block_until_ready().__dlpack__()
 
     def writable_view(self, array: Any) -> View:
-        raise TypeError("must be writable, which no JAX array is")
+        raise TypeError("must be writable, which no jax.Array is")
 
     def _as_plain(self, array: Any) -> list[Any]:
         return [array]
@@ -284,13 +395,16 @@ class Jax(Framework):
     def status_view(self, array: Any) -> View:
         numpy = sys.modules["numpy"]
         if not isinstance(array, numpy.ndarray):
-            raise TypeError("must be a NumPy array, since no JAX array is writable")
+            raise TypeError("must be a NumPy array or a jax.Ref, since no jax.Array is writable")
         return framework_of(array).writable_view(array)
+
+    def _check_width(self, dtype: str) -> None:
+        if self._module.dtypes.canonicalize_dtype(dtype) != dtype:
+            raise ValueError(f"JAX has {dtype} arrays only with jax_enable_x64")
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> tuple[Any, View]:
         jax = self._module
-        if jax.dtypes.canonicalize_dtype(dtype) != dtype:
-            raise ValueError(f"JAX has {dtype} arrays only with jax_enable_x64")
+        self._check_width(dtype)
         # Nobody has seen this array yet, so writing it breaks no promise.
         try:
             # As with JAX's own operators, a result is committed to a device only if the input is.
@@ -308,8 +422,12 @@ _by_type: dict[type, Framework] = {}
 
 def framework_of(array: object) -> Framework:
     framework = _by_type.get(type(array))
-    if framework is not None:
+    if framework is not None and not framework.is_compiling():
         return framework
+    # torch.compile traces this very code, and must not get as far as the extension module.
+    torch = sys.modules.get("torch")
+    if torch is not None and torch.compiler.is_dynamo_compiling() and isinstance(array, torch.Tensor):
+        return _recorder()
     for kind in (NumPy, Torch, CuPy, Jax):
         module = sys.modules.get(kind.module_name)
         if module is not None and isinstance(array, getattr(module, kind.array_name)):

@@ -15,8 +15,18 @@ std::string RowName(const char* name, int depth) {
 
 }  // namespace
 
+nb::object ToTuple(std::span<const std::int64_t> numbers) {
+    auto tuple = nb::steal(PyTuple_New(std::ssize(numbers)));
+    if (!tuple.is_valid()) throw nb::python_error();
+    for (std::ptrdiff_t i = 0; i < std::ssize(numbers); ++i)
+        PyTuple_SetItem(tuple.ptr(), i, nb::int_(numbers[i]).release().ptr());
+    return tuple;
+}
+
 template <class T>
 T Arguments::Integer(nb::handle value, const char* name) const {
+    T number = 0;
+    if (PyLong_CheckExact(value.ptr()) && nb::try_cast(value, number)) return number;
     // Python counts True as 1, which would turn a mask of words into the words 0 and 1.
     // So does torch with a tensor that holds one.
     const bool isTensor = !PyLong_Check(value.ptr()) && nb::hasattr(value, "tolist");
@@ -27,7 +37,6 @@ T Arguments::Integer(nb::handle value, const char* name) const {
         PyErr_Clear();
         FailKind(value, name, "an integer");
     }
-    T number = 0;
     if (!nb::try_cast(index, number)) {
         FailValue(name, MakeMessage("is ", nb::repr(index).c_str(), " but must be in [",
                                     std::numeric_limits<T>::min(), ", ", std::numeric_limits<T>::max(), "]"));
@@ -101,7 +110,9 @@ void Arguments::FailValue(const char* name, const std::string& problem) const {
 }
 
 void Arguments::FailKind(nb::handle value, const char* name, const char* wanted) const {
-    FailType(name, MakeMessage("is of type ", Py_TYPE(value.ptr())->tp_name, " but must be ", wanted));
+    const std::string home = nb::str(value.type().attr("__module__")).c_str();
+    const nb::str kind(value.type().attr("__name__"));
+    FailType(name, MakeMessage("is of type ", home == "builtins" ? "" : home + ".", kind.c_str(), " but must be ", wanted));
 }
 
 }  // namespace kbest::python

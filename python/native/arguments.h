@@ -4,6 +4,7 @@
 #include <nanobind/nanobind.h>
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -11,6 +12,11 @@
 namespace kbest::python {
 
 namespace nb = nanobind;
+
+// Making a Python string takes longer than looking an attribute up by it, so names are made once, for good.
+inline nb::handle Interned(const char* text) { return PyUnicode_InternFromString(text); }
+
+nb::object ToTuple(std::span<const std::int64_t> numbers);
 
 // A wrong type raises TypeError, and a number that does not fit ValueError.
 class Arguments {

@@ -51,6 +51,15 @@ const Stream& HomeStream(int devID) {
     return streams.at(devID);
 }
 
+using Property = const XTensor& (BeamSearch::*)() const;
+
+constexpr std::pair<const char*, Property> kProperties[] = {
+    {"tokens", &BeamSearch::Words},           {"parents", &BeamSearch::Parents},
+    {"parent_rows", &BeamSearch::ParentRows}, {"scores", &BeamSearch::Scores},
+    {"step_counts", &BeamSearch::StepCounts}, {"done_flags", &BeamSearch::DoneFlags},
+    {"all_done_flag", &BeamSearch::AllDoneFlag}, {"status", &BeamSearch::Status},
+};
+
 // Its Python wrapper lets in one thread at a time.
 class Search {
 public:
@@ -122,18 +131,27 @@ public:
         if (length < 0 || length > maxLength_)
             call.FailValue("length", MakeMessage("is ", length, " but must be in [0, ", maxLength_, "]"));
         const XTensor& next = search_->Words();
-        Array tokens = call.Output({next.dimSize[0], next.dimSize[1], length}, next.dataType);
-        Array stableLengths = call.Output({next.dimSize[0]}, next.dataType);
+        Array& tokens = call.Output({next.dimSize[0], next.dimSize[1], length}, next.dataType);
+        Array& stableLengths = call.Output({next.dimSize[0]}, next.dataType);
         Run(call, [&] { search_->CopyLiveWords(tokens.tensor, stableLengths.tensor); });
         return nb::make_tuple(tokens.object, stableLengths.object);
     }
 
+    // Each property's shape and type, for a compiler.
+    nb::dict Layouts() const {
+        nb::dict layouts;
+        for (const auto& [name, property] : kProperties) {
+            const XTensor& state = (*search_.*property)();
+            layouts[name] = nb::make_tuple(ToTuple(state.GetShape().Sizes()), DataTypeName(state.dataType));
+        }
+        return layouts;
+    }
+
     // A copy in the framework's memory, which later steps leave alone.
-    template <const XTensor& (BeamSearch::*kState)() const>
-    nb::object Copy() {
+    nb::object Copy(Property property) {
         Call call = Begin();
-        const XTensor& state = (*search_.*kState)();
-        Array copy = call.Output(state);
+        const XTensor& state = (*search_.*property)();
+        Array& copy = call.Output(state.GetShape(), state.dataType);
         Run(call, [&] { search_->CopyOut(state, copy.tensor); });
         return copy.object;
     }
@@ -183,7 +201,10 @@ private:
 
 void BindBeamSearch(nb::module_& module) {
     DescribeSearch(module);
-    nb::class_<Search>(module, "BeamSearch")
+    nb::class_<Search> type(module, "BeamSearch");
+    for (const auto& [name, property] : kProperties)
+        type.def(name, [property = property](Search& search) { return search.Copy(property); });
+    type
         .def(nb::init<handle, handle, handle, handle, const nb::dict&>(), nb::arg(), nb::arg(),
              nb::arg().none(), nb::arg().none(), nb::arg())
         .def("reset", &Search::Reset)
@@ -192,14 +213,7 @@ void BindBeamSearch(nb::module_& module) {
         .def("reorder_caches", &Search::ReorderCaches, nb::arg(), nb::arg().none(), nb::arg())
         .def("live_tokens", &Search::LiveTokens, nb::arg().none())
         .def("take", &Search::Take, nb::arg().none())
-        .def("tokens", &Search::Copy<&BeamSearch::Words>)
-        .def("parents", &Search::Copy<&BeamSearch::Parents>)
-        .def("parent_rows", &Search::Copy<&BeamSearch::ParentRows>)
-        .def("scores", &Search::Copy<&BeamSearch::Scores>)
-        .def("step_counts", &Search::Copy<&BeamSearch::StepCounts>)
-        .def("done_flags", &Search::Copy<&BeamSearch::DoneFlags>)
-        .def("all_done_flag", &Search::Copy<&BeamSearch::AllDoneFlag>)
-        .def("status", &Search::Copy<&BeamSearch::Status>)
+        .def("layouts", &Search::Layouts)
         .def("is_done", &Search::IsDone)
         .def("results", &Search::Results);
 }

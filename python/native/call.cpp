@@ -9,53 +9,28 @@
 
 #include <array>
 #include <map>
-#include <optional>
 #include <span>
+
+#include "dtypes.h"
+#include "xla.h"
 
 namespace kbest::python {
 namespace {
 
-using Code = nb::dlpack::dtype_code;
-
-constexpr nb::dlpack::dtype DLPackType(Code code, int bits) {
-    return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(bits), 1};
-}
-
-std::optional<TENSOR_DATA_TYPE> TypeOf(nb::dlpack::dtype dtype, bool takesBool) {
-    if (dtype == DLPackType(Code::Bool, 8)) return takesBool ? std::optional(X_BOOL) : std::nullopt;
-    for (const TENSOR_DATA_TYPE type : kAllDataTypes) {
-        const Code floating = type == X_BFLOAT16 ? Code::Bfloat : Code::Float;
-        const Code integer = IsUnsigned(type) ? Code::UInt : Code::Int;
-        if (dtype == DLPackType(IsInteger(type) ? integer : floating, 8 * UnitSize(type))) return type;
-    }
-    return std::nullopt;
-}
-
-std::optional<int> DeviceOf(const nb::ndarray<nb::ro>& array) {
-    const int kind = array.device_type();
+std::optional<int> DeviceOf(nb::dlpack::device device) {
+    const int kind = device.device_type;
     if (kind == nb::device::cpu::value || kind == nb::device::cuda_host::value) return -1;
-    if (kind == nb::device::cuda::value || kind == nb::device::cuda_managed::value) return array.device_id();
+    if (kind == nb::device::cuda::value || kind == nb::device::cuda_managed::value) return device.device_id;
     return std::nullopt;
 }
 
 // CuPy can divide a negative stride in bytes as if it were unsigned. Going back to bytes undoes that.
 std::int64_t SignedStride(std::int64_t stride, int unitSize) {
+    if (stride == static_cast<std::int32_t>(stride)) return stride;
     return static_cast<std::int64_t>(static_cast<std::uint64_t>(stride) * unitSize) / unitSize;
 }
 
 std::string Text(nb::handle value) { return nb::str(value).c_str(); }
-
-// Making a Python string takes longer than looking an attribute up by it, so these are made once, for good.
-nb::handle Interned(const char* text) { return PyUnicode_InternFromString(text); }
-
-nb::handle NameOf(TENSOR_DATA_TYPE type) {
-    static const auto kNames = [] {
-        std::array<nb::handle, std::size(kAllDataTypes)> names;
-        for (const TENSOR_DATA_TYPE one : kAllDataTypes) names.at(one) = Interned(DataTypeName(one));
-        return names;
-    }();
-    return kNames[type];
-}
 
 // Of a Framework.
 struct Members {
@@ -65,19 +40,13 @@ struct Members {
     nb::handle empty = Interned("empty");
     nb::handle stream = Interned("stream");
     nb::handle defaultIndexType = Interned("default_index_dtype");
+    nb::handle shortcut = Interned("shortcut");
+    nb::handle defers = Interned("defers");
 };
 
 const Members& TheMembers() {
     static const Members kMembers;
     return kMembers;
-}
-
-nb::object ToTuple(const Shape& shape) {
-    auto sizes = nb::steal(PyTuple_New(shape.Order()));
-    if (!sizes.is_valid()) throw nb::python_error();
-    for (int dim = 0; dim < shape.Order(); ++dim)
-        PyTuple_SET_ITEM(sizes.ptr(), dim, nb::int_(shape[dim]).release().ptr());
-    return sizes;
 }
 
 // For a framework that shows no stream. Nobody else uses this one, so all that it reports is the caller's.
@@ -90,13 +59,25 @@ const Stream& OwnStream(int devID) {
 }  // namespace
 
 Call::Call(const char* op, nb::handle framework, nb::handle first, const char* name)
-    : Arguments(op), framework_(framework), first_(Import(TheMembers().view, first, name, true, false)) {
+    : Arguments(op), framework_(framework) {
+    ReadFramework();
+    first_ = &Import(TheMembers().view, first, name, {.takesBool = true});
     FindStream();
 }
 
-Call::Call(const char* op, nb::handle framework, const Array& first)
-    : Arguments(op), framework_(framework), first_{first.object, first.exported, View(first.tensor)} {
+Call::Call(const char* op, nb::handle framework, const Array& first) : Arguments(op), framework_(framework) {
+    ReadFramework();
+    first_ = &arrays_.emplace_front(first.object, first.exported, View(first.tensor));
     FindStream();
+}
+
+void Call::ReadFramework() {
+    const nb::object shortcut = framework_.attr(TheMembers().shortcut);
+    if (!shortcut.is_none()) {
+        torch_ = nb::inst_ptr<TorchTensors>(shortcut);
+    } else {
+        isDeferred_ = nb::cast<bool>(framework_.attr(TheMembers().defers));
+    }
 }
 
 void Call::FindStream() {
@@ -107,28 +88,33 @@ void Call::FindStream() {
     context_.stream =
         mustWait_ ? OwnStream(devID)
                   : Stream::Borrow(devID, reinterpret_cast<CUstream_st*>(nb::cast<std::uintptr_t>(stream)));
-    isCapturing_ = context_.stream.IsCapturing();
+}
+
+bool Call::TakeScalarAsRow() {
+    isScalar_ = First().order == 0;
+    if (isScalar_) first_->tensor.Reshape(1);
+    return isScalar_;
 }
 
 const XTensor& Call::Input(nb::handle array, const char* name) {
-    return *Keep(Import(TheMembers().view, array, name, true, false));
+    return Import(TheMembers().view, array, name, {.takesBool = true}).tensor;
 }
 
 XTensor& Call::Target(nb::handle array, const char* name) {
-    return *Keep(Import(TheMembers().writableView, array, name, true, true));
+    return Import(TheMembers().writableView, array, name, {.takesBool = true, .isWritten = true}).tensor;
 }
 
 const XTensor* Call::OptionalIndices(nb::handle arrayOrList, const char* name) {
     if (arrayOrList.is_none() || nb::hasattr(arrayOrList, "__dlpack__")) return Optional(arrayOrList, name);
-    if (isCapturing_) FailType(name, "is a list, which a graph cannot read. Pass an array on the GPU");
+    if (IsCapturing()) FailType(name, "is a list, which a graph cannot read. Pass an array on the GPU");
     const std::vector<int> list = Nested<std::vector<int>>(arrayOrList, name);
-    XTensor* const indices = Keep(Output({std::ssize(list)}, X_INT));
-    XMemCopy(indices->data, indices->devID, list.data(), -1, list.size() * sizeof(int), context_.stream);
-    return indices;
+    const XTensor& indices = Output({std::ssize(list)}, X_INT).tensor;
+    XMemCopy(indices.data, indices.devID, list.data(), -1, list.size() * sizeof(int), context_.stream);
+    return &indices;
 }
 
 const XTensor* Call::Optional(nb::handle array, const char* name) {
-    return array.is_none() ? nullptr : Keep(Import(TheMembers().view, array, name, false, false));
+    return array.is_none() ? nullptr : &Import(TheMembers().view, array, name, {}).tensor;
 }
 
 const XTensor* Call::OptionalFlags(nb::handle array, const char* name) {
@@ -136,48 +122,79 @@ const XTensor* Call::OptionalFlags(nb::handle array, const char* name) {
 }
 
 XTensor* Call::OptionalTarget(nb::handle array, const char* name) {
-    return array.is_none() ? nullptr : Keep(Import(TheMembers().writableView, array, name, false, true));
+    if (array.is_none()) return nullptr;
+    return &Import(TheMembers().writableView, array, name, {.isWritten = true}).tensor;
 }
 
 XTensor* Call::Status(nb::handle array, const char* name) {
     if (array.is_none()) return nullptr;
-    status_ = Keep(Import(TheMembers().statusView, array, name, false, true));
+    status_ = &Import(TheMembers().statusView, array, name, {.isWritten = true}).tensor;
     if (!mustWait_) return status_;
-    statusOnGpu_ = MakeTensor(status_->GetShape(), status_->dataType, First().devID, context_, Op());
-    return &statusOnGpu_;
+    statusOnGpu_ = &arrays_.emplace_front().tensor;
+    *statusOnGpu_ = MakeTensor(status_->GetShape(), status_->dataType, First().devID, context_, Op());
+    return statusOnGpu_;
 }
 
 TENSOR_DATA_TYPE Call::IndexType(nb::handle dtype, const char* name) const {
     static const std::vector<const char*> kChoices = {"int32", "int64"};
-    return Choice(framework_.attr("index_dtype")(dtype), name, kChoices) == 0 ? X_INT : X_INT64;
+    if (dtype.is_none()) return DefaultIndexType();
+    return Choice(framework_.attr("dtype_name")(dtype), name, kChoices) == 0 ? X_INT : X_INT64;
 }
 
 TENSOR_DATA_TYPE Call::DefaultIndexType() const {
+    if (torch_ != nullptr) return X_INT64;
     const nb::object name = framework_.attr(TheMembers().defaultIndexType);
     return name.equal(NameOf(X_INT64)) ? X_INT64 : X_INT;
 }
 
-Array Call::Output(const Shape& shape, TENSOR_DATA_TYPE type) const {
-    const nb::tuple made(framework_.attr(TheMembers().empty)(first_.object, ToTuple(shape), NameOf(type)));
-    if (!nb::isinstance<nb::int_>(made[1])) return Wrap(made[0], made[1], "an output", true, true);
-    auto* const address = reinterpret_cast<void*>(nb::cast<std::uintptr_t>(made[1]));
-    return {.object = made[0], .exported = {}, .tensor = WrapTensor(address, shape, type, First().devID)};
+std::optional<TENSOR_DATA_TYPE> Call::OptionalType(nb::handle dtype, const char* name) const {
+    if (dtype.is_none()) return std::nullopt;
+    const std::string text = Text(framework_.attr("dtype_name")(dtype));
+    const std::optional<TENSOR_DATA_TYPE> type = TypeOf(text);
+    if (!type) FailType(name, MakeMessage("is ", text, " but must be ", TypesTakenBy(Op(), name)));
+    return type;
+}
+
+Array& Call::Output(const Shape& shape, TENSOR_DATA_TYPE type) {
+    return Output(ShapeOnly(shape, type, First().devID));
+}
+
+Array& Call::Output(XTensor&& planned) {
+    Array& output = arrays_.emplace_front(nb::object(), nb::ndarray<nb::ro>(), std::move(planned));
+    XTensor& tensor = output.tensor;
+    const int order = isScalar_ && tensor.unitNum == 1 ? 0 : tensor.order;
+    if (torch_ != nullptr) output.object = torch_->GiveMemory(tensor, order);
+    if (output.object.is_valid()) return output;
+
+    const nb::object sizes = ToTuple(std::span(tensor.dimSize).first(order));
+    const nb::tuple made(framework_.attr(TheMembers().empty)(first_->object, sizes, NameOf(tensor.dataType)));
+    output.object = made[0];
+    if (nb::isinstance<nb::int_>(made[1])) {
+        tensor.data = reinterpret_cast<void*>(nb::cast<std::uintptr_t>(made[1]));
+    } else {
+        tensor.data = Export(output.object, made[1], "an output", output.exported).data;
+    }
+    return output;
 }
 
 const Context& Call::WithScratch(std::size_t bytes) {
     if (bytes == 0 || First().devID < 0) return context_;
-    if (isCapturing_ && !nb::cast<bool>(framework_.attr("reserves_graph_memory"))) return context_;
-    scratch_ = Output({static_cast<std::int64_t>(bytes)}, X_INT8);
-    context_.scratch = scratch_.tensor.data;
+    if (!nb::cast<bool>(framework_.attr("reserves_graph_memory")) && IsCapturing()) return context_;
+    context_.scratch = Output({static_cast<std::int64_t>(bytes)}, X_INT8).tensor.data;
     context_.scratchBytes = bytes;
     return context_;
 }
 
-Array Call::Import(nb::handle method, nb::handle array, const char* name, bool takesBool,
-                   bool isWritten) const {
+Array& Call::Import(nb::handle method, nb::handle object, const char* name, Use use) {
+    const auto keep = [&](nb::ndarray<nb::ro> exported, XTensor&& tensor) -> Array& {
+        return arrays_.emplace_front(nb::borrow(object), std::move(exported), std::move(tensor));
+    };
+    nb::dlpack::dltensor described;
+    if (torch_ != nullptr && !use.isWritten && torch_->Describe(object, described))
+        return keep({}, Wrap(object, described, name, use));
     nb::object view;
     try {
-        view = framework_.attr(method)(array);
+        view = framework_.attr(method)(object);
     } catch (nb::python_error& error) {
         // The framework says what is wrong, and we say with which argument.
         const std::string problem = Text(error.value());
@@ -186,49 +203,76 @@ Array Call::Import(nb::handle method, nb::handle array, const char* name, bool t
         if (error.matches(PyExc_BufferError)) FailType(name, "cannot be shared through DLPack: " + problem);
         throw;
     }
-    return Wrap(array, view, name, takesBool, isWritten);
+    if (isDeferred_) return keep({}, ReadBuffer(object, name, use));
+    nb::ndarray<nb::ro> exported;
+    described = Export(object, view, name, exported);
+    return keep(std::move(exported), Wrap(object, described, name, use));
 }
 
-Array Call::Wrap(nb::handle array, nb::handle view, const char* name, bool takesBool, bool isWritten) const {
-    Array result{.object = nb::borrow(array), .exported = {}, .tensor = {}};
-    auto& exported = result.exported;
+XTensor Call::ReadBuffer(nb::handle buffer, const char* name, Use use) const {
+    const TENSOR_DATA_TYPE type = CheckType(buffer, TypeOf(Text(buffer.attr("dtype"))), name, use);
+    const std::vector<std::int64_t> sizes = List(buffer.attr("shape"), name);
+    return ShapeOnly(Shape(static_cast<int>(sizes.size()), sizes.data(), Op()), type);
+}
+
+nb::dlpack::dltensor Call::Export(nb::handle object, nb::handle view, const char* name, nb::ndarray<nb::ro>& exported) const {
     const bool isBFloat16Bits = nb::isinstance<nb::tuple>(view);
-    const bool isShared = nb::try_cast(isBFloat16Bits ? nb::object(view[0]) : view, exported, false);
-
-    std::optional<TENSOR_DATA_TYPE> type;
-    if (isShared) type = isBFloat16Bits ? X_BFLOAT16 : TypeOf(exported.dtype(), takesBool);
-    if (!type) {
+    if (!nb::try_cast(isBFloat16Bits ? nb::object(view[0]) : view, exported, false)) {
         // NumPy also refuses to share a good dtype that is swapped or packed, and nanobind hides its reason.
-        const bool blamesLayout = !isShared && nb::hasattr(array, "strides");
-        FailType(name, MakeMessage(
-                           "has dtype ", Text(array.attr("dtype")),
-                           blamesLayout ? " and byte strides " + Text(array.attr("strides")) : "",
-                           " but must be float16, bfloat16, float32, float64", takesBool ? ", bool" : "",
-                           " or an integer type",
-                           blamesLayout ? ", in native byte order and with strides of whole elements" : ""));
+        const bool blamesLayout = nb::hasattr(object, "strides");
+        FailType(name,
+                 MakeMessage("has dtype ", Text(object.attr("dtype")),
+                             blamesLayout ? " and byte strides " + Text(object.attr("strides")) : "",
+                             " but must be ", TypesTakenBy(Op(), name),
+                             blamesLayout ? ", in native byte order and with strides of whole elements" : ""));
     }
-    const std::optional<int> devID = DeviceOf(exported);
-    if (!devID)
-        FailValue(name, MakeMessage("is on ", Text(array.attr("device")), ", not the CPU or a CUDA GPU"));
+    nb::dlpack::dltensor described{
+        .data = const_cast<void*>(exported.data()),
+        .device = {exported.device_type(), exported.device_id()},
+        .ndim = static_cast<std::int32_t>(exported.ndim()),
+        .dtype = exported.dtype(),
+        .shape = const_cast<std::int64_t*>(exported.shape_ptr()),
+        .strides = const_cast<std::int64_t*>(exported.stride_ptr()),
+    };
+    if (isBFloat16Bits) described.dtype.code = static_cast<std::uint8_t>(nb::dlpack::dtype_code::Bfloat);
+    return described;
+}
 
-    const Shape shape(static_cast<int>(exported.ndim()), exported.shape_ptr(), Op());
+TENSOR_DATA_TYPE Call::CheckType(nb::handle object, std::optional<TENSOR_DATA_TYPE> type, const char* name,
+                                 Use use) const {
+    if (type && (use.takesBool || type != X_BOOL)) return *type;
+    FailType(name, MakeMessage("has dtype ", Text(object.attr("dtype")), " but must be ",
+                               TypesTakenBy(Op(), name)));
+}
+
+XTensor Call::Wrap(nb::handle object, const nb::dlpack::dltensor& described, const char* name, Use use) const {
+    const TENSOR_DATA_TYPE type = CheckType(object, TypeOf(described.dtype), name, use);
+    const std::optional<int> devID = DeviceOf(described.device);
+    if (!devID)
+        FailValue(name, MakeMessage("is on ", Text(object.attr("device")), ", not the CPU or a CUDA GPU"));
+
+    const Shape shape(described.ndim, described.shape, Op());
     std::array<std::int64_t, kMaxOrder> allStrides{};
-    const auto strides = std::span(allStrides).first(exported.ndim());
+    const auto strides = std::span(allStrides).first(described.ndim);
     for (std::size_t dim = 0; dim < strides.size(); ++dim)
-        strides[dim] = SignedStride(exported.stride(dim), UnitSize(*type));
+        strides[dim] = SignedStride(described.strides[dim], UnitSize(type));
 
     // The data comes last, so that the operator is the one to report a null or misaligned pointer.
-    result.tensor = WrapStrided(detail::ScratchLayout().Next(), shape, strides, *type, *devID);
-    result.tensor.data = const_cast<void*>(exported.data());
-    result.tensor.isReadOnly = !isWritten;
+    XTensor tensor = WrapStrided(detail::ScratchLayout().Next(), shape, strides, type, *devID);
+    tensor.data = described.data;
+    tensor.isReadOnly = !use.isWritten;
     // A dry run would take it for a mere shape, and the error would come only after the outputs were made.
-    if (result.tensor.data == nullptr) result.tensor.CheckReadable(Op(), name);
-    return result;
+    if (tensor.data == nullptr) tensor.CheckReadable(Op(), name);
+    return tensor;
+}
+
+void Call::Defer(std::function<void(const Context&)> work) {
+    KeepForXla(Text(framework_.attr("key")), std::move(arrays_), std::move(work));
 }
 
 void Call::Finish() {
     context_.Synchronize();
-    if (status_ != nullptr) CopyValues(statusOnGpu_, *status_, context_);
+    if (status_ != nullptr) CopyValues(*statusOnGpu_, *status_, context_);
 }
 
 }  // namespace kbest::python

@@ -7,33 +7,46 @@
 
 #include <cstddef>
 #include <forward_list>
+#include <functional>
+#include <optional>
+#include <tuple>
 #include <utility>
 
 #include "arguments.h"
+#include "torch_tensors.h"
 #include "without_gil.h"
 
 namespace kbest::python {
 
 // A Python array, and a tensor that borrows its memory.
 struct Array {
+    Array() = default;
+    Array(nb::object array, nb::ndarray<nb::ro> memory, XTensor&& view)
+        : object(std::move(array)), exported(std::move(memory)), tensor(std::move(view)) {}
+
     nb::object object;
     nb::ndarray<nb::ro> exported;  // keeps the memory alive
     XTensor tensor;
 };
 
 // `framework` is a Framework of _frameworks.py. The first array decides the device and the stream.
+// If the framework `defers`, its arrays are only shapes, and XLA runs the work later: see xla.h.
 class Call : public Arguments {
 public:
     Call(const char* op, nb::handle framework, nb::handle first, const char* name);
     // With the first array of an earlier call, which saves reading it again.
     Call(const char* op, nb::handle framework, const Array& first);
 
-    const Array& FirstArray() const { return first_; }
-    const XTensor& First() const { return first_.tensor; }
+    const Array& FirstArray() const { return *first_; }
+    const XTensor& First() const { return first_->tensor; }
     const Context& GetContext() const { return context_; }
-    bool IsCapturing() const { return isCapturing_; }
+    bool IsCapturing() const { return First().devID >= 0 && context_.stream.IsCapturing(); }
     // Whether Run waits for a GPU, because the framework shows no stream.
     bool MustWait() const { return mustWait_; }
+
+    // As in PyTorch, a first array with no axes is a row of one item, and the outputs have no axes either.
+    // Returns whether it is one.
+    bool TakeScalarAsRow();
 
     // The tensors last as long as the call.
     const XTensor& Input(nb::handle array, const char* name);
@@ -48,20 +61,32 @@ public:
     // X_INT or X_INT64.
     TENSOR_DATA_TYPE IndexType(nb::handle dtype, const char* name) const;
     TENSOR_DATA_TYPE DefaultIndexType() const;
+    std::optional<TENSOR_DATA_TYPE> OptionalType(nb::handle dtype, const char* name) const;
 
-    // A contiguous array of the first one's kind and on its device, with the shape and type of `like`.
-    Array Output(const XTensor& like) const { return Output(like.GetShape(), like.dataType); }
-    Array Output(const Shape& shape, TENSOR_DATA_TYPE type) const;
+    // A contiguous array of the first one's kind and on its device.
+    Array& Output(const Shape& shape, TENSOR_DATA_TYPE type);
+    // The same for an output of a dry run, which so gets its memory.
+    Array& Output(XTensor&& planned);
 
-    // Returns plan(), a dry run with these options, and then gives them the call's stream and enough scratch.
-    // So every check comes before a wild size could reach the allocator.
-    template <class Options, class Plan>
-    auto Prepare(Options& options, const Plan& plan) {
+    // Runs an operator, and returns its outputs. plan(options) makes a dry run, and then a std::array of
+    // pointers to new outputs, so every check comes before a wild size could reach the allocator.
+    // run(options, outputs) does the work. It may outlast the call, and so copies all but the tensors.
+    template <class Options, class Plan, class Work>
+    nb::tuple Operate(Options& options, const Plan& plan, const Work& run) {
         std::size_t bytes = 0;
         options.context.dryRun = &bytes;
-        auto shapes = plan();
-        options.context = WithScratch(bytes);
-        return shapes;
+        const auto outputs = plan(options);
+        auto results = std::apply([](const auto*... each) { return nb::make_tuple(each->object...); }, outputs);
+        if (isDeferred_) {
+            Defer([=](const Context& context) mutable {
+                options.context = context;
+                run(options, outputs);
+            });
+        } else {
+            options.context = WithScratch(bytes);
+            Run([&] { run(options, outputs); });
+        }
+        return results;
     }
 
     // The context with that much scratch. On a GPU it comes from the framework's allocator, which has most
@@ -78,21 +103,34 @@ public:
     }
 
 private:
-    Array Import(nb::handle method, nb::handle array, const char* name, bool takesBool, bool isWritten) const;
-    Array Wrap(nb::handle array, nb::handle view, const char* name, bool takesBool, bool isWritten) const;
-    XTensor* Keep(Array array) { return &others_.emplace_front(std::move(array)).tensor; }
+    // What an argument may be, beyond an array of numbers that is only read.
+    struct Use {
+        bool takesBool = false;
+        bool isWritten = false;
+    };
+
+    Array& Import(nb::handle method, nb::handle array, const char* name, Use use);
+    // The description lasts as long as `exported`.
+    nb::dlpack::dltensor Export(nb::handle object, nb::handle view, const char* name, nb::ndarray<nb::ro>& exported) const;
+    XTensor Wrap(nb::handle object, const nb::dlpack::dltensor& described, const char* name, Use use) const;
+    XTensor ReadBuffer(nb::handle buffer, const char* name, Use use) const;
+    TENSOR_DATA_TYPE CheckType(nb::handle object, std::optional<TENSOR_DATA_TYPE> type, const char* name, Use use) const;
+
+    void ReadFramework();
     void FindStream();
+    void Defer(std::function<void(const Context&)> work);
     void Finish();
 
     nb::handle framework_;
-    Array first_;
-    Array scratch_;
-    std::forward_list<Array> others_;
+    const TorchTensors* torch_ = nullptr;
+    std::forward_list<Array> arrays_;
+    Array* first_ = nullptr;
     XTensor* status_ = nullptr;
-    XTensor statusOnGpu_;  // stands in for a status on the host, if the call waits
+    XTensor* statusOnGpu_ = nullptr;  // stands in for a status on the host, if the call waits
     Context context_;
+    bool isDeferred_ = false;
+    bool isScalar_ = false;
     bool mustWait_ = false;
-    bool isCapturing_ = false;
 };
 
 }  // namespace kbest::python

@@ -4,6 +4,8 @@
 #include <kbest/sample.h>
 #include <kbest/tensor_view.h>
 
+#include <array>
+
 #include "bindings.h"
 #include "fields.h"
 
@@ -24,16 +26,24 @@ void DescribeProject(nb::module_& module) {
 nb::tuple RunProject(handle framework, handle hidden, handle weightValue, handle bias, handle tokens,
                      const nb::dict& given) {
     Call call("project", framework, hidden, "hidden");
-    const XTensor& weight = call.Input(weightValue, "weight");
+    const XTensor* const x = &call.First();
+    const XTensor* const weight = &call.Input(weightValue, "weight");
     auto options = Fields<ProjectOptions>::Read(call, given);
     options.bias = call.Optional(bias, "bias");
     options.shortlist = call.OptionalIndices(tokens, "tokens");
-    const XTensor shape = call.Prepare(options, [&] { return Project(call.First(), weight, options); });
-    const std::int64_t n = shape.GetDim(-1);
-    Array padded = call.Output(shape.GetShape().With(-1, AlignedRowStride(n)), shape.dataType);
-    XTensor logits = SliceView(padded.tensor, -1, 0, n);
-    call.Run([&] { Project(call.First(), weight, logits, options); });
-    return nb::make_tuple(padded.object[nb::make_tuple(nb::ellipsis(), nb::slice(n))]);
+    const auto width = [weight](const ProjectOptions& chosen) {
+        return chosen.shortlist != nullptr ? chosen.shortlist->unitNum : weight->dimSize[0];
+    };
+    const nb::tuple padded = call.Operate(
+        options,
+        [&](const auto& dry) {
+            const Shape shape = Project(*x, *weight, dry).GetShape();
+            return std::array{&call.Output(shape.With(-1, AlignedRowStride(width(dry))), x->dataType)};
+        },
+        [=](const auto& chosen, const auto& outputs) {
+            Project(*x, *weight, SliceView(outputs[0]->tensor, -1, 0, width(chosen)), chosen);
+        });
+    return nb::make_tuple(padded[0][nb::make_tuple(nb::ellipsis(), nb::slice(width(options)))]);
 }
 
 void DescribeBeamStep(nb::module_& module) {
@@ -65,17 +75,19 @@ void DescribeBeamStep(nb::module_& module) {
 nb::tuple RunBeamStep(handle framework, handle logits, handle beamScoresValue, handle kValue,
                       const nb::dict& given) {
     Call call("beam_step", framework, logits, "logits");
-    const XTensor& beamScores = call.Input(beamScoresValue, "beam_scores");
+    const XTensor* const x = &call.First();
+    const XTensor* const beamScores = &call.Input(beamScoresValue, "beam_scores");
     const std::int64_t k = call.Int64(kValue, "k");
     auto options = Fields<BeamStepOptions>::Read(call, given);
-    const auto shapes = call.Prepare(options, [&] { return BeamStep(call.First(), beamScores, k, options); });
-    Array scores = call.Output(shapes.scores);
-    Array parents = call.Output(shapes.parents);
-    Array tokens = call.Output(shapes.words);
-    call.Run([&] {
-        BeamStep(call.First(), beamScores, scores.tensor, parents.tensor, tokens.tensor, k, options);
-    });
-    return nb::make_tuple(scores.object, parents.object, tokens.object);
+    return call.Operate(
+        options,
+        [&](const auto& dry) {
+            auto [scores, parents, words] = BeamStep(*x, *beamScores, k, dry);
+            return std::array{&call.Output(std::move(scores)), &call.Output(std::move(parents)), &call.Output(std::move(words))};
+        },
+        [=](const auto& chosen, const auto& outputs) {
+            BeamStep(*x, *beamScores, outputs[0]->tensor, outputs[1]->tensor, outputs[2]->tensor, k, chosen);
+        });
 }
 
 struct PythonSampleOptions : SampleOptions {
@@ -133,31 +145,25 @@ void DescribeSample(nb::module_& module) {
     fields.AddStatus();
 }
 
-// The outputs for the model's own log-probabilities.
-struct ModelScores {
-    static constexpr const char* kName = "top_log_probs";
-
-    ModelScores(const Call& call, handle countValue, SampleOptions& options) {
-        // Sample checks the logits, and their shape is needed here.
-        std::size_t unused = 0;
-        const XTensor rows = Sample(call.First(), {.context = {.dryRun = &unused}}).words;
-        const std::int64_t count = call.Int64(countValue, kName);
-        const std::int64_t words = call.First().GetDim(-1);
-        if (count < 0 || count > words)
-            call.FailValue(kName, MakeMessage("is ", count, " but must be in [0, ", words, "]"));
-        const Shape best = call.First().GetShape().With(-1, count);
-        drawn = call.Output(rows.GetShape(), X_FLOAT);
-        logProbs = call.Output(best, X_FLOAT);
-        tokens = call.Output(best, options.indexType);
-        options.modelLogProbs = &drawn.tensor;
-        options.bestLogProbs = &logProbs.tensor;
-        options.bestWords = &tokens.tensor;
-    }
-
-    Array drawn;
-    Array logProbs;
-    Array tokens;
-};
+// Makes the outputs for the model's own log-probabilities, and names them in the options.
+nb::tuple AddModelScores(Call& call, handle countValue, SampleOptions& options) {
+    constexpr const char* kName = "top_log_probs";
+    // Sample checks the logits, and their shape is needed here.
+    std::size_t unused = 0;
+    const XTensor rows = Sample(call.First(), {.context = {.dryRun = &unused}}).words;
+    const std::int64_t count = call.Int64(countValue, kName);
+    const std::int64_t words = call.First().GetDim(-1);
+    if (count < 0 || count > words)
+        call.FailValue(kName, MakeMessage("is ", count, " but must be in [0, ", words, "]"));
+    const Shape best = call.First().GetShape().With(-1, count);
+    Array& drawn = call.Output(rows.GetShape(), X_FLOAT);
+    Array& logProbs = call.Output(best, X_FLOAT);
+    Array& tokens = call.Output(best, options.indexType);
+    options.modelLogProbs = &drawn.tensor;
+    options.bestLogProbs = &logProbs.tensor;
+    options.bestWords = &tokens.tensor;
+    return nb::make_tuple(drawn.object, logProbs.object, tokens.object);
+}
 
 nb::tuple RunSample(handle framework, handle logits, handle topLogProbs, const nb::dict& given) {
     Call call("sample", framework, logits, "logits");
@@ -166,15 +172,18 @@ nb::tuple RunSample(handle framework, handle logits, handle topLogProbs, const n
         if (options.topKs == nullptr) call.FailValue("max_top_k", "needs an array for top_k");
         options.topK = *options.maxTopK;
     }
-    std::optional<ModelScores> model;
-    if (!topLogProbs.is_none()) model.emplace(call, topLogProbs, options);
-    const auto shapes = call.Prepare(options, [&] { return Sample(call.First(), options); });
-    Array tokens = call.Output(shapes.words);
-    Array logProbs = call.Output(shapes.logProbs);
-    call.Run([&] { Sample(call.First(), tokens.tensor, logProbs.tensor, options); });
-    if (!model) return nb::make_tuple(tokens.object, logProbs.object);
-    return nb::make_tuple(tokens.object, logProbs.object, model->drawn.object, model->logProbs.object,
-                          model->tokens.object);
+    const XTensor* const x = &call.First();
+    const nb::tuple model = topLogProbs.is_none() ? nb::tuple() : AddModelScores(call, topLogProbs, options);
+    const nb::tuple draws = call.Operate(
+        options,
+        [&](const auto& dry) {
+            auto [words, logProbs] = Sample(*x, dry);
+            return std::array{&call.Output(std::move(words)), &call.Output(std::move(logProbs))};
+        },
+        [=](const auto& chosen, const auto& outputs) {
+            Sample(*x, outputs[0]->tensor, outputs[1]->tensor, chosen);
+        });
+    return nb::tuple(draws + model);
 }
 
 }  // namespace

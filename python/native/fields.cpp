@@ -35,6 +35,10 @@ template <>
 Kind<TENSOR_DATA_TYPE> KindOf() {
     return {"Any", &Call::IndexType};
 }
+template <>
+Kind<std::optional<TENSOR_DATA_TYPE>> KindOf() {
+    return {"Any", &Call::OptionalType};
+}
 
 Kind<const XTensor*> FlagsKind() { return {kOptionalArray, &Call::OptionalFlags}; }
 Kind<const XTensor*> IndicesKind() {

@@ -57,6 +57,8 @@ template <>
 Kind<const XTensor*> KindOf();
 template <>
 Kind<TENSOR_DATA_TYPE> KindOf();
+template <>
+Kind<std::optional<TENSOR_DATA_TYPE>> KindOf();
 
 // An array that may also be bool, one that is written, and a `status`.
 Kind<const XTensor*> FlagsKind();
@@ -135,7 +137,7 @@ public:
     void AddStatus() {
         Add("status", KBEST_MEMBER(status),
             "An int32 or int64 array with an entry for each row or sentence, which receives its FaultKind. "
-            "Bad data then raises nowhere. With JAX it is a NumPy array.",
+            "Bad data then raises nowhere. With JAX it is a NumPy array or, but for a search, a jax.Ref.",
             StatusKind());
     }
 
@@ -143,6 +145,7 @@ public:
     static Options Read(Call& call, const nb::dict& given) {
         Options options;
         if constexpr (requires { options.indexType; }) options.indexType = call.DefaultIndexType();
+        if (given.size() == 0) return options;
         for (const auto [key, value] : given) {
             const std::string_view name = nb::borrow<nb::str>(key).c_str();
             auto field = Readers().begin();

@@ -1,9 +1,11 @@
-// topk, sort and topk_merge.
+// topk, its plan, sort, kth_value and topk_merge.
 #include <kbest/error.h>
+#include <kbest/kth_value.h>
 #include <kbest/sort.h>
 #include <kbest/topk.h>
 #include <kbest/topk_merge.h>
 
+#include <array>
 #include <vector>
 
 #include "bindings.h"
@@ -14,23 +16,27 @@ namespace {
 
 using nb::handle;
 
-// Runs an operator that returns values and their index. `plan` is its value form, and `run` takes the
-// outputs.
+// Runs an operator that returns values and their index. plan(options) is its value form, and
+// run(options, values, index) takes the outputs.
 template <class Options, class Plan, class Run>
 nb::tuple Select(Call& call, Options& options, const Plan& plan, const Run& run) {
-    const auto shapes = call.Prepare(options, plan);
-    Array values = call.Output(shapes.values);
-    Array indices = call.Output(shapes.index);
-    call.Run([&] { run(values.tensor, indices.tensor); });
-    return nb::make_tuple(values.object, indices.object);
+    return call.Operate(
+        options,
+        [&](const Options& dry) {
+            auto [values, index] = plan(dry);
+            return std::array{&call.Output(std::move(values)), &call.Output(std::move(index))};
+        },
+        [run](const Options& chosen, const auto& outputs) {
+            run(chosen, outputs[0]->tensor, outputs[1]->tensor);
+        });
 }
 
 void DescribeTopK(nb::module_& module) {
     using Options = TopKOptions;
     Fields<Options> fields(module, "TopKOptions", "TopK", "topk");
     fields.Add("lengths", KBEST_MEMBER(lengths),
-               "How many leading items of each row take part: an int32 or int64 array with x's shape without "
-               "`dim`. Slots that a short row cannot fill get index -1 and the type's worst value.");
+               "How many leading items of each row take part: an int32 or int64 array with the input's shape "
+               "without `dim`. Slots that a short row cannot fill get index -1 and the type's worst value.");
     fields.Add("algorithm", KBEST_MEMBER(algorithm),
                "All give the same result. One that cannot take the problem raises ValueError.",
                ChoiceKind<TopKAlgorithm>({"auto", "heap", "radix", "sort"}));
@@ -38,17 +44,42 @@ void DescribeTopK(nb::module_& module) {
     fields.AddStatus();
 }
 
-nb::tuple RunTopK(handle framework, handle x, handle kValue, handle dimValue, handle largest, handle sorted,
+// What topk and its plan both read.
+struct TopKRequest {
+    TopKRequest(Call& call, handle kValue, handle dimValue, handle largest, handle sorted, const nb::dict& given)
+        : k(call.Int64(kValue, "k")),
+          dim(call.Int(dimValue, "dim")),
+          options(Fields<TopKOptions>::Read(call, given)) {
+        // An array with no axes cannot be empty, so PyTorch gives its item even for k = 0.
+        if (call.TakeScalarAsRow() && k == 0) k = 1;
+        options.largest = call.Flag(largest, "largest");
+        options.isSorted = call.Flag(sorted, "sorted");
+    }
+
+    std::int64_t k;
+    int dim;
+    TopKOptions options;
+};
+
+nb::tuple RunTopK(handle framework, handle array, handle kValue, handle dimValue, handle largest, handle sorted,
                   const nb::dict& given) {
-    Call call("topk", framework, x, "x");
-    const std::int64_t k = call.Int64(kValue, "k");
-    const int dim = call.Int(dimValue, "dim");
-    auto options = Fields<TopKOptions>::Read(call, given);
-    options.largest = call.Flag(largest, "largest");
-    options.isSorted = call.Flag(sorted, "sorted");
+    Call call("topk", framework, array, "x");
+    TopKRequest request(call, kValue, dimValue, largest, sorted, given);
     return Select(
-        call, options, [&] { return TopK(call.First(), dim, k, options); },
-        [&](XTensor& values, XTensor& index) { TopK(call.First(), values, index, dim, k, options); });
+        call, request.options, [&](const auto& dry) { return TopK(call.First(), request.dim, request.k, dry); },
+        [x = &call.First(), dim = request.dim, k = request.k](const auto& chosen, XTensor& values, XTensor& index) {
+            TopK(*x, values, index, dim, k, chosen);
+        });
+}
+
+nb::tuple ExplainTopK(handle framework, handle array, handle kValue, handle dimValue, handle largest,
+                      handle sorted, const nb::dict& given) {
+    Call call("plan_topk", framework, array, "x");
+    TopKRequest request(call, kValue, dimValue, largest, sorted, given);
+    request.options.context = call.GetContext();
+    const TopKPlan plan = PlanTopK(call.First(), request.dim, request.k, request.options);
+    return nb::make_tuple(TopKAlgorithmName(plan.algorithm), plan.kernel.c_str(), plan.reason.c_str(),
+                          plan.launch.c_str(), plan.scratchBytes, plan.copyBytes);
 }
 
 void DescribeSort(nb::module_& module) {
@@ -60,31 +91,63 @@ void DescribeSort(nb::module_& module) {
     fields.AddIndexType();
 }
 
-nb::tuple RunSort(handle framework, handle x, handle dimValue, handle descending, const nb::dict& given) {
-    Call call("sort", framework, x, "x");
+nb::tuple RunSort(handle framework, handle array, handle dimValue, handle descending, const nb::dict& given) {
+    Call call("sort", framework, array, "x");
+    call.TakeScalarAsRow();
+    const XTensor* const x = &call.First();
     const int dim = call.Int(dimValue, "dim");
     auto options = Fields<SortOptions>::Read(call, given);
     options.descending = call.Flag(descending, "descending");
     return Select(
-        call, options, [&] { return Sort(call.First(), dim, options); },
-        [&](XTensor& values, XTensor& index) { Sort(call.First(), values, index, dim, options); });
+        call, options, [&](const auto& dry) { return Sort(*x, dim, dry); },
+        [=](const auto& chosen, XTensor& values, XTensor& index) { Sort(*x, values, index, dim, chosen); });
 }
 
-// The tensors of a list of shards, or of shards that are stacked along the first axis of one array.
-std::vector<XTensor> ReadShards(Call& call, handle source, const char* name) {
-    std::vector<XTensor> shards;
-    if (nb::isinstance<nb::list>(source)) {
-        for (const handle array : source) shards.push_back(View(call.Input(array, name)));
-        return shards;
-    }
-    const XTensor& stack = call.Input(source, name);
-    if (stack.order < 2 || stack.dimSize[0] == 0) {
-        call.FailValue(name, MakeMessage("has shape ", stack.ShapeString(),
-                                         " but must hold one or more shards along a first axis of its own"));
-    }
-    for (std::int64_t i = 0; i < stack.dimSize[0]; ++i) shards.push_back(SelectView(stack, 0, i));
-    return shards;
+void DescribeKthValue(nb::module_& module) {
+    using Options = KthValueOptions;
+    Fields<Options> fields(module, "KthValueOptions", "KthValue", "kth_value");
+    fields.Add("keepdim", KBEST_MEMBER(keepDim), "True gives the results size 1 at `dim`, in place of no axis.");
+    fields.AddIndexType();
 }
+
+nb::tuple RunKthValue(handle framework, handle array, handle kValue, handle dimValue, handle largest,
+                      const nb::dict& given) {
+    Call call("kth_value", framework, array, "x");
+    call.TakeScalarAsRow();
+    const XTensor* const x = &call.First();
+    const std::int64_t k = call.Int64(kValue, "k");
+    const int dim = call.Int(dimValue, "dim");
+    auto options = Fields<KthValueOptions>::Read(call, given);
+    options.largest = call.Flag(largest, "largest");
+    return Select(
+        call, options, [&](const auto& dry) { return KthValue(*x, dim, k, dry); },
+        [=](const auto& chosen, XTensor& values, XTensor& index) { KthValue(*x, values, index, dim, k, chosen); });
+}
+
+// A list of shards, or shards that are stacked along the first axis of one array.
+class Shards {
+public:
+    Shards(Call& call, handle source, const char* name) {
+        if (nb::isinstance<nb::list>(source)) {
+            for (const handle array : source) list_.push_back(&call.Input(array, name));
+            return;
+        }
+        stack_ = &call.Input(source, name);
+        if (stack_->order < 2 || stack_->dimSize[0] == 0) {
+            call.FailValue(name, MakeMessage("has shape ", stack_->ShapeString(),
+                                             " but must hold one or more shards along a first axis of its own"));
+        }
+    }
+
+    std::int64_t Count() const { return stack_ != nullptr ? stack_->dimSize[0] : std::ssize(list_); }
+    XTensor operator[](std::int64_t i) const {
+        return stack_ != nullptr ? SelectView(*stack_, 0, i) : View(*list_[i]);
+    }
+
+private:
+    std::vector<const XTensor*> list_;
+    const XTensor* stack_ = nullptr;
+};
 
 void DescribeTopKMerge(nb::module_& module) {
     Fields<TopKMergeOptions> fields(module, "TopKMergeOptions", "TopKMerge", "topk_merge");
@@ -93,27 +156,35 @@ void DescribeTopKMerge(nb::module_& module) {
     fields.AddStatus();
 }
 
-nb::tuple RunTopKMerge(handle framework, handle first, handle valuesSource, handle indicesSource,
-                       handle kValue, handle offsetsValue, handle dimValue, handle largest,
-                       const nb::dict& given) {
+nb::tuple RunTopKMerge(handle framework, handle valuesSource, handle indicesSource, handle kValue,
+                       handle dimValue, handle largest, handle offsetsValue, const nb::dict& given) {
+    const nb::object first =
+        nb::isinstance<nb::list>(valuesSource) ? valuesSource[nb::int_(0)] : nb::borrow(valuesSource);
     Call call("topk_merge", framework, first, "values");
     const std::int64_t k = call.Int64(kValue, "k");
     const int dim = call.Int(dimValue, "dim");
-    const std::vector<XTensor> shardValues = ReadShards(call, valuesSource, "values");
-    const std::vector<XTensor> shardIndices = ReadShards(call, indicesSource, "indices");
-    const std::size_t count = shardValues.size();
+    const Shards shardValues(call, valuesSource, "values");
+    const Shards shardIndices(call, indicesSource, "indices");
+    const std::int64_t count = shardValues.Count();
     const Words offsets = offsetsValue.is_none() ? Words(count) : call.List(offsetsValue, "offsets");
     for (const auto& [name, size] :
-         {std::pair("indices", shardIndices.size()), std::pair("offsets", offsets.size())}) {
+         {std::pair("indices", shardIndices.Count()), std::pair("offsets", std::ssize(offsets))}) {
         if (size != count) call.FailValue(name, MakeMessage("has ", size, " shards but values has ", count));
     }
-    std::vector<TopKShard> shards(count);
-    for (std::size_t i = 0; i < count; ++i) shards[i] = {&shardValues[i], &shardIndices[i], offsets[i]};
     auto options = Fields<TopKMergeOptions>::Read(call, given);
     options.largest = call.Flag(largest, "largest");
-    return Select(
-        call, options, [&] { return TopKMerge(shards, dim, k, options); },
-        [&](XTensor& values, XTensor& index) { TopKMerge(shards, values, index, dim, k, options); });
+
+    // Each run makes its own views, since XLA gives the arrays new addresses each time.
+    const auto merge = [=](const TopKMergeOptions& chosen, auto&... outputs) {
+        std::vector<std::array<XTensor, 2>> views(count);
+        std::vector<TopKShard> shards(count);
+        for (std::int64_t i = 0; i < count; ++i) {
+            views[i] = {shardValues[i], shardIndices[i]};
+            shards[i] = {&views[i].front(), &views[i].back(), offsets[i]};
+        }
+        return TopKMerge(shards, outputs..., dim, k, chosen);
+    };
+    return Select(call, options, merge, merge);
 }
 
 }  // namespace
@@ -121,8 +192,11 @@ nb::tuple RunTopKMerge(handle framework, handle first, handle valuesSource, hand
 void BindSelection(nb::module_& module) {
     DescribeTopK(module);
     Define(module, "topk", RunTopK);
+    Define(module, "plan_topk", ExplainTopK);
     DescribeSort(module);
     Define(module, "sort", RunSort);
+    DescribeKthValue(module);
+    Define(module, "kth_value", RunKthValue);
     DescribeTopKMerge(module);
     Define(module, "topk_merge", RunTopKMerge);
 }

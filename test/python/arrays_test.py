@@ -185,29 +185,18 @@ def test_a_forward_tangent_is_carried(xp):
         assert forward.unpack_dual(kbest.topk(x, 2).values).tangent.tolist() == [20, 30]
 
 
-@pytest.mark.on("torch-cpu")
-@pytest.mark.filterwarnings("ignore")
-def test_torch_transforms_are_refused(xp):
+@pytest.mark.on("torch")
+def test_results_are_tensors_like_any_other(xp):
     torch, x = xp.module, xp.put(normal(2, 4))
-
-    def best(array):
-        return kbest.topk(array, 1).values.sum()
-
-    for transform in (torch.vmap, torch.func.grad):
-        with pytest.raises(TypeError, match="DLPack"):
-            transform(best)(x)
-    if hasattr(torch.jit, "trace"):
-        with pytest.raises(TypeError, match="traced"):
-            torch.jit.trace(best, x)
+    values = kbest.topk(x, 2).values
+    assert values.is_contiguous() and values.untyped_storage().resizable() and not values.is_inference()
+    with torch.inference_mode():
+        assert kbest.topk(x, 2).values.is_inference()
 
 
 @pytest.mark.on("jax-cpu")
 def test_jax_refusals(xp):
-    jax = xp.module
     x = xp.put(normal(8))
-    for transform in (jax.jit, jax.grad):
-        with pytest.raises(TypeError, match="tracer"):
-            transform(lambda traced: kbest.topk(traced, 1).values[0])(x)
     with pytest.raises(ValueError, match="jax_enable_x64"):
         kbest.topk(x, 1, index_dtype="int64")
     x.delete()

@@ -114,7 +114,81 @@ def test_other_dtypes_are_refused(xp):
         kbest.topk(xp.put(np.zeros(4, "complex64")), 1)
 
 
-def test_too_few_or_too_many_axes(xp):
-    for order in (0, 9):
-        with pytest.raises(ValueError, match=r"^topk: "):
-            kbest.topk(xp.put(np.zeros((1,) * order, np.float32)), 1)
+def test_too_many_axes(xp):
+    with pytest.raises(ValueError, match=r"^topk: "):
+        kbest.topk(xp.put(np.zeros((1,) * 9, np.float32)), 1)
+
+
+@pytest.mark.parametrize("dim", [0, -1])
+def test_an_array_with_no_axes_is_a_row_of_one(xp, dim):
+    x, expected = xp.put(np.float32(7)), (np.array(7, np.float32), np.array(0))
+    for result in (kbest.topk(x, 1, dim), kbest.topk(x, 0, dim), kbest.sort(x, dim), kbest.kth_value(x, 1, dim)):
+        assert_selects(xp, result, expected)
+        assert result.indices.shape == ()
+    with pytest.raises(ValueError, match="k is 2"):
+        kbest.topk(x, 2, dim)
+    with pytest.raises(ValueError, match="dim is 1"):
+        kbest.topk(x, 1, 1)
+
+
+def test_the_keywords_of_torch(xp):
+    host = tied(4, 30)
+    x = xp.put(host)
+    assert_selects(xp, kbest.topk(input=x, k=3, axis=0), stable_topk(host, 3, 0))
+    assert_selects(xp, kbest.topk(x=x, k=3), stable_topk(host, 3))
+    for stable in (True, False, None):
+        assert_selects(xp, kbest.sort(input=x, stable=stable, descending=True), stable_topk(host, 30))
+    for call, message in (
+        (lambda: kbest.topk(x, 3, input=x), "array twice"),
+        (lambda: kbest.sort(x, 0, axis=0), "axis twice"),
+        (lambda: kbest.sort(x, stable="yes"), "stable is of type str"),
+        (lambda: kbest.topk(x), "k is of type NoneType"),
+    ):
+        with pytest.raises(TypeError, match=message):
+            call()
+
+
+@pytest.mark.on("numpy", "torch", "cupy")
+def test_out_receives_the_results_or_is_left_alone(xp):
+    host = tied(4, 30)
+    values, indices = xp.put(np.zeros((4, 3), np.float32)), xp.put(np.zeros((4, 3), np.int64))
+    with pytest.raises(ValueError, match=r"topk: out\[1\] has dtype .*float32 but must have dtype .*int64"):
+        kbest.topk(xp.put(host), 3, out=(values, values))
+    with pytest.raises(TypeError, match="out must be a tuple of two"):
+        kbest.topk(xp.put(host), 3, out=values)
+    assert not xp.get(values).any()
+    result = kbest.topk(xp.put(host), 3, out=(values, indices))
+    assert result.values is values and result.indices is indices
+    assert_selects(xp, result, stable_topk(host, 3))
+
+
+@pytest.mark.on("torch")
+def test_tensors_for_out_are_resized_and_may_be_the_input(xp):
+    host = tied(4, 30)
+    x = xp.put(host).clone()
+    out = kbest.topk(x, 1)
+    assert_selects(xp, kbest.topk(x, 5, out=out), stable_topk(host, 5))
+    kbest.sort(x, descending=True, out=(x, out.indices))
+    assert_selects(xp, (x, out.indices), stable_topk(host, 30))
+    with pytest.raises(ValueError, match="requires grad"):
+        kbest.topk(x.clone().requires_grad_(), 5, out=out)
+
+
+@pytest.mark.parametrize("keepdim", [False, True])
+@pytest.mark.parametrize(("dim", "largest"), [(0, True), (-1, False)])
+def test_kth_value_is_the_last_of_topk(xp, dim, largest, keepdim):
+    host = tied(9, 300)
+    expected = [part.take([6] if keepdim else 6, dim) for part in stable_topk(host, 7, dim, largest)]
+    assert_selects(xp, kbest.kth_value(xp.put(host), 7, dim, largest, keepdim=keepdim), expected)
+    with pytest.raises(ValueError, match="kth_value: k is 0"):
+        kbest.kth_value(xp.put(host), 0)
+
+
+def test_a_plan_names_the_algorithm_and_makes_the_same_checks(xp):
+    x = xp.put(normal(4, 3000))
+    plan = kbest.plan_topk(x, 8, algorithm="sort")
+    assert plan.algorithm == "sort" and plan.kernel and plan.reason and plan.launch
+    assert plan.scratch_bytes >= plan.copy_bytes == 0
+    assert kbest.plan_topk(x, 8).algorithm in ("heap", "radix")
+    with pytest.raises(ValueError, match="k is 3001"):
+        kbest.plan_topk(x, 3001)

@@ -1,5 +1,7 @@
 """A graph that make_fx records gives the right answer for other inputs."""
 
+import gc
+
 import kbest
 import numpy as np
 import pytest
@@ -68,13 +70,27 @@ def test_the_gradient_is_recorded(xp, make_fx):
 
 
 @pytest.mark.parametrize("mode", ["fake", "symbolic"])
-def test_tracing_with_no_data_is_refused(xp, make_fx, mode):
-    with pytest.raises(TypeError, match="topk: x "):
-        make_fx(lambda x: kbest.topk(x, 4).values, tracing_mode=mode)(xp.put(FIRST))
+def test_tracing_with_no_data(xp, make_fx, mode):
+    graph = make_fx(lambda x: kbest.topk(x, 4).values, tracing_mode=mode)(xp.put(FIRST))
+    np.testing.assert_array_equal(xp.get(graph(xp.put(SECOND))), stable_topk(SECOND, 4)[0])
 
 
-def test_a_search_is_refused(xp, make_fx):
-    search = kbest.BeamSearch(1, 30, like=xp.put(FIRST))
-    with pytest.raises(TypeError, match="cannot record a search"):
-        make_fx(lambda logits: search.step(logits))(xp.put(FIRST))
-    assert xp.get(search.step_counts).tolist() == [0]
+def test_a_search_records_its_step_while_it_exists(xp, make_fx):
+    searches = [kbest.BeamSearch(1, 30, like=xp.put(FIRST))]
+    graph = make_fx(lambda logits: searches[0].step(logits))(xp.put(FIRST))
+    graph(xp.put(SECOND))
+    assert xp.get(searches[0].step_counts).tolist() == [2]
+    with pytest.raises(TypeError, match="not reset"):
+        make_fx(lambda logits: searches[0].reset())(xp.put(FIRST))
+    searches.clear()
+    gc.collect()
+    with pytest.raises(ValueError, match="no longer exists"):
+        graph(xp.put(SECOND))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_jit_trace(xp):
+    if not hasattr(xp.module.jit, "trace"):
+        pytest.skip("this PyTorch has no torch.jit.trace")
+    traced = xp.module.jit.trace(lambda x: kbest.topk(x, 4).values, xp.put(FIRST))
+    np.testing.assert_array_equal(xp.get(traced(xp.put(SECOND))), stable_topk(SECOND, 4)[0])

@@ -1,0 +1,103 @@
+#include "torch_tensors.h"
+
+#include <cstdint>
+#include <span>
+#include <utility>
+
+namespace kbest::python {
+namespace {
+
+// DLPack's DLPackExchangeAPI, in major version 1, as far as we use it.
+struct ExchangeTable {
+    std::uint32_t majorVersion;
+    std::uint32_t minorVersion;
+    const ExchangeTable* olderTable;
+    void* unused[3];
+    int (*exportWithoutOwning)(void* array, nb::dlpack::dltensor* description);
+};
+
+constexpr int kMaxArguments = 16;
+
+bool IsTrue(const nb::object& flag) { return flag.ptr() == Py_True; }
+
+}  // namespace
+
+// DLPack's table can also make a tensor, but one whose storage is foreign to PyTorch: it cannot be resized,
+// and record_stream ignores it. The functions here are those that torch.compile's own code allocates with.
+TorchTensors::TorchTensors(nb::handle torch, nb::handle framework)
+    : framework_(nb::borrow(framework)), runInPython_(framework.attr("run")), watchers_(framework.attr("watchers")),
+forwardAd_(torch.attr("autograd").attr("forward_ad")), tensorType_(torch.attr("Tensor")),
+      parameterType_(torch.attr("nn").attr("Parameter")),
+      isGradEnabled_(torch.attr("is_grad_enabled")),
+      isNegated_(tensorType_.attr("is_neg")),
+      storageOffset_(tensorType_.attr("storage_offset")),
+      address_(tensorType_.attr("data_ptr")),
+      emptyOnCpu_(torch.attr("_C").attr("_dynamo").attr("guards").attr("_empty_strided_cpu")),
+      emptyOnCurrentGpu_(torch.attr("_C").attr("_dynamo").attr("guards").attr("_empty_strided_cuda")),
+      currentGpu_(nb::getattr(torch.attr("_C"), "_cuda_getDevice", nb::none())) {
+    const nb::object capsule = tensorType_.attr("__dlpack_c_exchange_api__");
+    const auto* table =
+        static_cast<const ExchangeTable*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+    if (table == nullptr) throw nb::python_error();
+    while (table != nullptr && table->majorVersion != 1) table = table->olderTable;
+    if (table != nullptr) export_ = table->exportWithoutOwning;
+    for (const TENSOR_DATA_TYPE type : kAllDataTypes) dtypes_.at(type) = torch.attr(DataTypeName(type));
+}
+
+nb::object TorchTensors::Run(const nb::args& arguments) const {
+    const bool isUsual = IsUsual(arguments);
+    // The native function takes the framework in the operator's place.
+    std::array<PyObject*, kMaxArguments> stack{};
+    for (std::size_t i = 0; i < arguments.size(); ++i) stack.at(i) = arguments[i].ptr();
+    if (isUsual) stack[0] = framework_.ptr();
+    const nb::object function = isUsual ? nb::object(arguments[0].attr(native_)) : runInPython_;
+    auto results = nb::steal(PyObject_Vectorcall(function.ptr(), stack.data(), arguments.size(), nullptr));
+    if (!results.is_valid()) throw nb::python_error();
+    return results;
+}
+
+bool TorchTensors::IsUsual(const nb::args& arguments) const {
+    for (const nb::handle watcher : watchers_) {
+        if (IsTrue(watcher())) return false;
+    }
+    if (nb::cast<int>(forwardAd_.attr(currentLevel_)) >= 0) return false;
+    const auto count = nb::cast<std::size_t>(arguments[0].attr(differentiable_));
+    for (std::size_t i = 1; i <= count; ++i) {
+        if (nb::isinstance(arguments[i], tensorType_) && TracksGradient(arguments[i])) return false;
+    }
+    return true;
+}
+
+bool TorchTensors::TracksGradient(nb::handle tensor) const {
+    return IsTrue(tensor.attr(requiresGrad_)) && IsTrue(isGradEnabled_());
+}
+
+bool TorchTensors::Describe(nb::handle tensor, nb::dlpack::dltensor& description) const {
+    if (export_ == nullptr || !(tensor.type().is(tensorType_) || tensor.type().is(parameterType_))) return false;
+    if (TracksGradient(tensor) || IsTrue(isNegated_(tensor))) return false;
+    const auto offset = nb::cast<std::uintptr_t>(storageOffset_(tensor));
+    if (export_(tensor.ptr(), &description) != 0) {
+        PyErr_Clear();
+        return false;
+    }
+    description.data = static_cast<char*>(description.data) + std::exchange(description.byte_offset, 0);
+    // With no storage the address is the offset alone.
+    return reinterpret_cast<std::uintptr_t>(description.data) != offset * (description.dtype.bits / 8);
+}
+
+nb::object TorchTensors::GiveMemory(XTensor& planned, int order) const {
+    if (planned.devID >= 0 && nb::cast<int>(currentGpu_()) != planned.devID) return {};
+    const nb::object sizes = ToTuple(std::span(planned.dimSize).first(order));
+    const nb::object strides = ToTuple(std::span(planned.strides).first(order));
+    PyObject* const stack[] = {sizes.ptr(), strides.ptr(), dtypes_.at(planned.dataType).ptr()};
+    const nb::object& empty = planned.devID < 0 ? emptyOnCpu_ : emptyOnCurrentGpu_;
+    auto tensor = nb::steal(PyObject_Vectorcall(empty.ptr(), stack, std::size(stack), nullptr));
+    if (tensor.is_valid()) {
+        planned.data = PyLong_AsVoidPtr(address_(tensor).ptr());
+    } else {
+        PyErr_Clear();
+    }
+    return tensor;
+}
+
+}  // namespace kbest::python

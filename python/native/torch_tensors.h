@@ -1,0 +1,55 @@
+// Reads and makes PyTorch's tensors with no Python frame in between, and with no link to PyTorch.
+#pragma once
+
+#include <kbest/xtensor.h>
+#include <nanobind/ndarray.h>
+
+#include <array>
+
+#include "arguments.h"
+
+namespace kbest::python {
+
+// It takes only the usual case. Whatever it declines goes through the methods of Torch in _frameworks.py,
+// which also say what is wrong with a tensor.
+class TorchTensors {
+public:
+    // `torch` is the module, whose Tensor has DLPack's table of C functions. `framework` is the Torch.
+    TorchTensors(nb::handle torch, nb::handle framework);
+
+    // Torch.run, whose first argument is an Operator. It goes straight to that operator's native function,
+    // unless something watches PyTorch or a gradient is wanted.
+    nb::object Run(const nb::args& arguments) const;
+
+    // The description points into the tensor, so use it before any Python code runs.
+    bool Describe(nb::handle tensor, nb::dlpack::dltensor& description) const;
+
+    // A new tensor with the first `order` axes of `planned`, which gets its address. Null if it declines.
+    nb::object GiveMemory(XTensor& planned, int order) const;
+
+private:
+    bool IsUsual(const nb::args& arguments) const;
+    bool TracksGradient(nb::handle tensor) const;
+
+    int (*export_)(void* tensor, nb::dlpack::dltensor* description) = nullptr;
+    nb::object framework_;
+    nb::object runInPython_;
+    nb::tuple watchers_;
+    nb::object forwardAd_;
+    nb::object tensorType_;
+    nb::object parameterType_;
+    nb::handle requiresGrad_ = Interned("requires_grad");
+    nb::handle currentLevel_ = Interned("_current_level");
+    nb::handle native_ = Interned("native");
+    nb::handle differentiable_ = Interned("differentiable");
+    nb::object isGradEnabled_;
+    nb::object isNegated_;
+    nb::object storageOffset_;
+    nb::object address_;
+    nb::object emptyOnCpu_;
+    nb::object emptyOnCurrentGpu_;
+    nb::object currentGpu_;  // None in a PyTorch without CUDA
+    std::array<nb::object, std::size(kAllDataTypes)> dtypes_;
+};
+
+}  // namespace kbest::python
