@@ -1,5 +1,5 @@
 # The extension module. <build>/python also holds the whole package, ready to import without an install.
-find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 if(NOT Python_FOUND)
   message(FATAL_ERROR "The Python package needs Python 3.11 or newer, with its headers. On Debian and Ubuntu:\n"
     "  sudo apt-get install python3-dev\n"
@@ -16,7 +16,7 @@ set(package_dir "${CMAKE_CURRENT_BINARY_DIR}/kbest")
 set(exports "${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map")
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
-nanobind_add_module(kbest_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN kbest ${sources})
+nanobind_add_module(kbest_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN kbest ${sources})
 kbest_configure_target(kbest_python)
 target_link_libraries(kbest_python PRIVATE kbest::kbest OpenMP::OpenMP_CXX)
 target_link_options(kbest_python PRIVATE "LINKER:--version-script=${exports}")
@@ -26,7 +26,22 @@ set_target_properties(kbest_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT
   LINK_DEPENDS "${exports}" INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS kbest_python LIBRARY DESTINATION kbest COMPONENT python EXCLUDE_FROM_ALL)
 
-file(MAKE_DIRECTORY "${package_dir}/hf")
+# dlopen searches these too, and so finds a cuBLAS that pip has installed: CUDA 13's, then CUDA 12's.
+set_property(TARGET kbest_python PROPERTY INSTALL_RPATH "$ORIGIN/../nvidia/cu13/lib" "$ORIGIN/../nvidia/cublas/lib")
+# scripts/build-wheel puts OpenMP's runtime here.
+set_property(TARGET kbest_python APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../kbest.libs")
+
+# Without CLI11 the package still builds, and its command says what is missing.
+find_package(CLI11 2.1 CONFIG QUIET)
+if(CLI11_FOUND)
+  if(NOT TARGET kbest_command_parts)
+    add_subdirectory(../sample/command "${PROJECT_BINARY_DIR}/sample/command")
+  endif()
+  target_link_libraries(kbest_python PRIVATE kbest_command_parts)
+endif()
+set_source_files_properties(native/command.cpp PROPERTIES COMPILE_DEFINITIONS KBEST_WITH_COMMAND=$<BOOL:${CLI11_FOUND}>)
+
+file(MAKE_DIRECTORY "${package_dir}/distributed" "${package_dir}/hf")
 file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/kbest" kbest/*.py kbest/py.typed)
 foreach(file IN LISTS files)
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/kbest/${file}" "${package_dir}/${file}" SYMBOLIC)

@@ -13,12 +13,7 @@ function(kbest_add_sample_program target main library)
   set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 endfunction()
 
-kbest_add_sample_parts(kbest_command_parts
-  command/command.cpp command/device_list.cpp command/signals.cpp command/table.cpp command/topk_request.cpp)
-# Optimising the parser of options takes ten seconds, and gains nothing.
-set_source_files_properties(command/command.cpp PROPERTIES COMPILE_OPTIONS -O0)
-target_compile_definitions(kbest_command_parts PRIVATE KBEST_VERSION="${PROJECT_VERSION}")
-target_link_libraries(kbest_command_parts PRIVATE CLI11::CLI11 OpenMP::OpenMP_CXX)
+add_subdirectory(command)
 kbest_add_sample_program(kbest_command command/main.cpp kbest_command_parts)
 set_target_properties(kbest_command PROPERTIES OUTPUT_NAME kbest)
 

@@ -52,11 +52,10 @@ need_toolchain() {
         die "CMake is $version, and 3.25 or newer is needed. See \"Older systems\" in docs/install.md."
 }
 
-# need_python: sets `python` to an interpreter that can build and test the Python package. Packages that it
-# lacks go into a virtual environment in the build folder.
+# need_python PACKAGE...: sets `python` to an interpreter that can build the Python package, and has these.
+# If it lacks one, they go into a virtual environment in the build folder.
 need_python() {
-    local modules=(nanobind numpy pytest) imports environment=$build/venv
-    imports="import $(IFS=,; echo "${modules[*]}")"
+    local check='import sys, importlib.metadata as m; [m.version(name) for name in sys.argv[1:]]' environment
     python=${KBEST_PYTHON:-python3}
     [[ -n ${KBEST_PYTHON:-} ]] || need_tools python3
     "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
@@ -64,16 +63,17 @@ need_python() {
     [[ -f $("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]] ||
         apt_install python3-dev
 
-    if "$python" -c "$imports" 2>/dev/null; then
+    if "$python" -c "$check" "$@" 2>/dev/null; then
         python=$("$python" -c 'import sys; print(sys.executable)')
         return
     fi
-    if ! "$environment/bin/python" -c "$imports" 2>/dev/null; then
-        echo "kbest: installing ${modules[*]} in $environment"
+    environment=$build/venv-$("$python" -c 'import sys; print(sys.implementation.cache_tag)')
+    if ! "$environment/bin/python" -c "$check" "$@" 2>/dev/null; then
+        echo "kbest: installing $* in $environment"
         "$python" -c 'import ensurepip' 2>/dev/null || apt_install python3-venv
         "$python" -m venv "$environment"
-        "$environment/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check "${modules[@]}" ||
-            die "could not install ${modules[*]}. To test without Python, pass -DKBEST_BUILD_PYTHON=OFF."
+        "$environment/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check "$@" ||
+            die "could not install $*. To test without Python, pass -DKBEST_BUILD_PYTHON=OFF."
     fi
     python=$(realpath "$environment/bin")/python
 }

@@ -28,12 +28,14 @@ class LiveTokens(NamedTuple):
 
 
 class _State:
-    """The extension module's search, which lets in one thread at a time, and what a graph needs to name it."""
+    """The extension module's search, for one thread at a time, and what a graph needs to name it."""
 
     def __init__(self, like: SupportsDLPack, sentences: int, vocabulary_size: int, options: object) -> None:
         self._framework = framework_of(like)
         self.token = self._framework.like(like)
-        self._search: Any = _native.BeamSearch(self._framework, self.token, sentences, vocabulary_size, options)
+        self._search: Any = _native.BeamSearch(
+            self._framework, self.token, sentences, vocabulary_size, options
+        )
         self._lock = threading.Lock()
         self.layouts = self._search.layouts()  # each array property's shape and dtype
         self.number = next(_numbers)
@@ -50,7 +52,9 @@ class _State:
 
     def call(self, method: str, *arguments: Any) -> Any:
         if self._framework.is_tracing():
-            raise TypeError(f"BeamSearch: a graph can hold step, reorder_caches and the properties, not {method}")
+            raise TypeError(
+                f"BeamSearch: a graph can hold step, reorder_caches and the properties, not {method}"
+            )
         return self.call_directly(method, *arguments)
 
 

@@ -98,4 +98,6 @@ def sample(
     framework = framework_of(logits)
     if options.get("seed") is None:
         options["seed"] = framework.fresh_seed(logits, options)
-    return (Draws if top_log_probs is None else ScoredDraws)(*framework.run(SAMPLE, logits, top_log_probs, options))
+    return (Draws if top_log_probs is None else ScoredDraws)(
+        *framework.run(SAMPLE, logits, top_log_probs, options)
+    )

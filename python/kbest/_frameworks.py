@@ -56,6 +56,8 @@ class Framework(ABC):
     shortcut: Any = None
     # Whether the arrays are only shapes, and the work is kept for later.
     defers = False
+    # Whether an operator returns once it has checked the call, with results that hold nothing.
+    only_checks = False
 
     def __init__(self, module: Any) -> None:
         self._module = module
@@ -258,7 +260,11 @@ class Torch(Framework):
         return _recorder().run(operator, *arguments) if is_watched else operator.native(self, *arguments)
 
     def with_gradient(
-        self, operator: Operator, arguments: tuple[Any, ...], options: Mapping[str, Any], results: Sequence[Any]
+        self,
+        operator: Operator,
+        arguments: tuple[Any, ...],
+        options: Mapping[str, Any],
+        results: Sequence[Any],
     ) -> Sequence[Any]:
         """A selection's results, with the values as a function of the input."""
         array, dim = arguments[0], operator.dim_of(arguments)

@@ -101,7 +101,9 @@ def _call_xla(recipe: _Recipe, arrays: Arrays) -> list[Any]:
         for name in WRITTEN
         if name in options
     }
-    arguments = [own if array is None else array for array, own in zip(inputs, recipe.arguments, strict=False)]
+    arguments = [
+        own if array is None else array for array, own in zip(inputs, recipe.arguments, strict=False)
+    ]
     arguments += [*recipe.arguments[len(inputs) :], recipe.options | options | written]
     tracing.key = f"{recipe.operator.name}{arguments}"
     shown = [*recipe.operator.native(tracing, *arguments), *written.values()]
@@ -111,7 +113,7 @@ def _call_xla(recipe: _Recipe, arrays: Arrays) -> list[Any]:
 
 
 def _call_with_batches(recipe: _Recipe, arrays: Arrays) -> list[Any]:
-    """Under vmap, an operator along `dim` runs once for the whole batch, and any other once for each entry."""
+    """Under vmap, an operator along `dim` runs once for the whole batch, and any other for each entry."""
     operator = recipe.operator
     if not operator.is_along_dim or arrays[0][0].ndim == 0:
         return _call_xla(recipe, arrays)

@@ -100,7 +100,12 @@ def log_softmax_gradient(gradient: Tensor, log_probs: Tensor, dim: int, options:
 
 
 def project_gradient(
-    gradient: Tensor, hidden: Tensor, weight: Tensor, bias: Tensor | None, tokens: Tensor | None, options: Options
+    gradient: Tensor,
+    hidden: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    tokens: Tensor | None,
+    options: Options,
 ) -> list[Tensor | None]:
     if tokens is not None:
         # A token outside the vocabulary has a logit of 0, whatever the weights are.
@@ -108,4 +113,8 @@ def project_gradient(
         spread = gradient.new_zeros((*gradient.shape[:-1], weight.shape[0]))
         gradient = spread.index_add(-1, inside, gradient * (inside == tokens))
     rows = gradient.reshape(-1, weight.shape[0])
-    return [gradient @ weight, rows.T @ hidden.reshape(-1, weight.shape[1]), None if bias is None else rows.sum(0)]
+    return [
+        gradient @ weight,
+        rows.T @ hidden.reshape(-1, weight.shape[1]),
+        None if bias is None else rows.sum(0),
+    ]

@@ -39,7 +39,10 @@ def _slots_of(table: str) -> dict[str, str]:
     return slots
 
 
-_SLOTS = {table: _slots_of(table) for table in (*(one.table for one in _operators.ALL), "StepOptions", "ReorderOptions")}
+_SLOTS = {
+    table: _slots_of(table)
+    for table in (*(one.table for one in _operators.ALL), "StepOptions", "ReorderOptions")
+}
 
 
 def _schema_of(table: str, written: Iterable[str] = ()) -> str:
@@ -238,7 +241,9 @@ class _Recorder(Torch):
             return ops.search_step(token, search.number, arguments[0], **slots)
         if method == "reorder_caches":
             slots = _to_slots("BeamSearch", "ReorderOptions", arguments[2], token)
-            return ops.search_reorder_caches(token, search.number, _flatten(arguments[0]), arguments[1], **slots)
+            return ops.search_reorder_caches(
+                token, search.number, _flatten(arguments[0]), arguments[1], **slots
+            )
         return ops.search_read(token, search.number, method, *search.layouts[method])
 
     def fresh_seed(self, logits: Any, options: Any) -> Any:

@@ -112,7 +112,8 @@ void Arguments::FailValue(const char* name, const std::string& problem) const {
 void Arguments::FailKind(nb::handle value, const char* name, const char* wanted) const {
     const std::string home = nb::str(value.type().attr("__module__")).c_str();
     const nb::str kind(value.type().attr("__name__"));
-    FailType(name, MakeMessage("is of type ", home == "builtins" ? "" : home + ".", kind.c_str(), " but must be ", wanted));
+    FailType(name, MakeMessage("is of type ", home == "builtins" ? "" : home + ".", kind.c_str(),
+                               " but must be ", wanted));
 }
 
 }  // namespace kbest::python

@@ -54,10 +54,14 @@ const Stream& HomeStream(int devID) {
 using Property = const XTensor& (BeamSearch::*)() const;
 
 constexpr std::pair<const char*, Property> kProperties[] = {
-    {"tokens", &BeamSearch::Words},           {"parents", &BeamSearch::Parents},
-    {"parent_rows", &BeamSearch::ParentRows}, {"scores", &BeamSearch::Scores},
-    {"step_counts", &BeamSearch::StepCounts}, {"done_flags", &BeamSearch::DoneFlags},
-    {"all_done_flag", &BeamSearch::AllDoneFlag}, {"status", &BeamSearch::Status},
+    {"tokens", &BeamSearch::Words},
+    {"parents", &BeamSearch::Parents},
+    {"parent_rows", &BeamSearch::ParentRows},
+    {"scores", &BeamSearch::Scores},
+    {"step_counts", &BeamSearch::StepCounts},
+    {"done_flags", &BeamSearch::DoneFlags},
+    {"all_done_flag", &BeamSearch::AllDoneFlag},
+    {"status", &BeamSearch::Status},
 };
 
 // Its Python wrapper lets in one thread at a time.
@@ -204,8 +208,7 @@ void BindBeamSearch(nb::module_& module) {
     nb::class_<Search> type(module, "BeamSearch");
     for (const auto& [name, property] : kProperties)
         type.def(name, [property = property](Search& search) { return search.Copy(property); });
-    type
-        .def(nb::init<handle, handle, handle, handle, const nb::dict&>(), nb::arg(), nb::arg(),
+    type.def(nb::init<handle, handle, handle, handle, const nb::dict&>(), nb::arg(), nb::arg(),
              nb::arg().none(), nb::arg().none(), nb::arg())
         .def("reset", &Search::Reset)
         .def("admit", &Search::Admit, nb::arg().none(), nb::arg())

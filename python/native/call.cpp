@@ -42,6 +42,7 @@ struct Members {
     nb::handle defaultIndexType = Interned("default_index_dtype");
     nb::handle shortcut = Interned("shortcut");
     nb::handle defers = Interned("defers");
+    nb::handle onlyChecks = Interned("only_checks");
 };
 
 const Members& TheMembers() {
@@ -77,6 +78,7 @@ void Call::ReadFramework() {
         torch_ = nb::inst_ptr<TorchTensors>(shortcut);
     } else {
         isDeferred_ = nb::cast<bool>(framework_.attr(TheMembers().defers));
+        onlyChecks_ = nb::cast<bool>(framework_.attr(TheMembers().onlyChecks));
     }
 }
 
@@ -215,16 +217,17 @@ XTensor Call::ReadBuffer(nb::handle buffer, const char* name, Use use) const {
     return ShapeOnly(Shape(static_cast<int>(sizes.size()), sizes.data(), Op()), type);
 }
 
-nb::dlpack::dltensor Call::Export(nb::handle object, nb::handle view, const char* name, nb::ndarray<nb::ro>& exported) const {
+nb::dlpack::dltensor Call::Export(nb::handle object, nb::handle view, const char* name,
+                                  nb::ndarray<nb::ro>& exported) const {
     const bool isBFloat16Bits = nb::isinstance<nb::tuple>(view);
     if (!nb::try_cast(isBFloat16Bits ? nb::object(view[0]) : view, exported, false)) {
         // NumPy also refuses to share a good dtype that is swapped or packed, and nanobind hides its reason.
         const bool blamesLayout = nb::hasattr(object, "strides");
-        FailType(name,
-                 MakeMessage("has dtype ", Text(object.attr("dtype")),
-                             blamesLayout ? " and byte strides " + Text(object.attr("strides")) : "",
-                             " but must be ", TypesTakenBy(Op(), name),
-                             blamesLayout ? ", in native byte order and with strides of whole elements" : ""));
+        FailType(name, MakeMessage(
+                           "has dtype ", Text(object.attr("dtype")),
+                           blamesLayout ? " and byte strides " + Text(object.attr("strides")) : "",
+                           " but must be ", TypesTakenBy(Op(), name),
+                           blamesLayout ? ", in native byte order and with strides of whole elements" : ""));
     }
     nb::dlpack::dltensor described{
         .data = const_cast<void*>(exported.data()),
@@ -245,7 +248,8 @@ TENSOR_DATA_TYPE Call::CheckType(nb::handle object, std::optional<TENSOR_DATA_TY
                                TypesTakenBy(Op(), name)));
 }
 
-XTensor Call::Wrap(nb::handle object, const nb::dlpack::dltensor& described, const char* name, Use use) const {
+XTensor Call::Wrap(nb::handle object, const nb::dlpack::dltensor& described, const char* name,
+                   Use use) const {
     const TENSOR_DATA_TYPE type = CheckType(object, TypeOf(described.dtype), name, use);
     const std::optional<int> devID = DeviceOf(described.device);
     if (!devID)

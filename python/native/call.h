@@ -76,13 +76,14 @@ public:
         std::size_t bytes = 0;
         options.context.dryRun = &bytes;
         const auto outputs = plan(options);
-        auto results = std::apply([](const auto*... each) { return nb::make_tuple(each->object...); }, outputs);
+        auto results =
+            std::apply([](const auto*... each) { return nb::make_tuple(each->object...); }, outputs);
         if (isDeferred_) {
             Defer([=](const Context& context) mutable {
                 options.context = context;
                 run(options, outputs);
             });
-        } else {
+        } else if (!onlyChecks_) {
             options.context = WithScratch(bytes);
             Run([&] { run(options, outputs); });
         }
@@ -111,10 +112,12 @@ private:
 
     Array& Import(nb::handle method, nb::handle array, const char* name, Use use);
     // The description lasts as long as `exported`.
-    nb::dlpack::dltensor Export(nb::handle object, nb::handle view, const char* name, nb::ndarray<nb::ro>& exported) const;
+    nb::dlpack::dltensor Export(nb::handle object, nb::handle view, const char* name,
+                                nb::ndarray<nb::ro>& exported) const;
     XTensor Wrap(nb::handle object, const nb::dlpack::dltensor& described, const char* name, Use use) const;
     XTensor ReadBuffer(nb::handle buffer, const char* name, Use use) const;
-    TENSOR_DATA_TYPE CheckType(nb::handle object, std::optional<TENSOR_DATA_TYPE> type, const char* name, Use use) const;
+    TENSOR_DATA_TYPE CheckType(nb::handle object, std::optional<TENSOR_DATA_TYPE> type, const char* name,
+                               Use use) const;
 
     void ReadFramework();
     void FindStream();
@@ -129,6 +132,7 @@ private:
     XTensor* statusOnGpu_ = nullptr;  // stands in for a status on the host, if the call waits
     Context context_;
     bool isDeferred_ = false;
+    bool onlyChecks_ = false;
     bool isScalar_ = false;
     bool mustWait_ = false;
 };

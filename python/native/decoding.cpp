@@ -83,7 +83,8 @@ nb::tuple RunBeamStep(handle framework, handle logits, handle beamScoresValue, h
         options,
         [&](const auto& dry) {
             auto [scores, parents, words] = BeamStep(*x, *beamScores, k, dry);
-            return std::array{&call.Output(std::move(scores)), &call.Output(std::move(parents)), &call.Output(std::move(words))};
+            return std::array{&call.Output(std::move(scores)), &call.Output(std::move(parents)),
+                              &call.Output(std::move(words))};
         },
         [=](const auto& chosen, const auto& outputs) {
             BeamStep(*x, *beamScores, outputs[0]->tensor, outputs[1]->tensor, outputs[2]->tensor, k, chosen);

@@ -29,8 +29,7 @@ std::optional<TENSOR_DATA_TYPE> TypeOf(std::string_view name) {
 nb::handle NameOf(TENSOR_DATA_TYPE type) {
     static const auto kNames = [] {
         std::array<nb::handle, std::size(kAllDataTypes)> names;
-        for (const TENSOR_DATA_TYPE one : kAllDataTypes)
-            names.at(one) = Interned(DataTypeName(one));
+        for (const TENSOR_DATA_TYPE one : kAllDataTypes) names.at(one) = Interned(DataTypeName(one));
         return names;
     }();
     return kNames[type];

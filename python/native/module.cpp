@@ -53,11 +53,14 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): na
     Define(module, "synchronize", Synchronize);
     Define(module, "empty_cache", EmptyCache);
     Define(module, "set_memory_cap", SetMemoryCap);
-    nb::class_<TorchTensors>(module, "TorchTensors").def(nb::init<nb::handle, nb::handle>()).def("run", &TorchTensors::Run);
+    nb::class_<TorchTensors>(module, "TorchTensors")
+        .def(nb::init<nb::handle, nb::handle>())
+        .def("run", &TorchTensors::Run);
     module.attr("fields") = nb::dict();
     BindSelection(module);
     BindDecoding(module);
     BindFolds(module);
     BindBeamSearch(module);
+    BindCommand(module);
     BindXla(module);
 }

@@ -46,7 +46,8 @@ void DescribeTopK(nb::module_& module) {
 
 // What topk and its plan both read.
 struct TopKRequest {
-    TopKRequest(Call& call, handle kValue, handle dimValue, handle largest, handle sorted, const nb::dict& given)
+    TopKRequest(Call& call, handle kValue, handle dimValue, handle largest, handle sorted,
+                const nb::dict& given)
         : k(call.Int64(kValue, "k")),
           dim(call.Int(dimValue, "dim")),
           options(Fields<TopKOptions>::Read(call, given)) {
@@ -61,13 +62,15 @@ struct TopKRequest {
     TopKOptions options;
 };
 
-nb::tuple RunTopK(handle framework, handle array, handle kValue, handle dimValue, handle largest, handle sorted,
-                  const nb::dict& given) {
+nb::tuple RunTopK(handle framework, handle array, handle kValue, handle dimValue, handle largest,
+                  handle sorted, const nb::dict& given) {
     Call call("topk", framework, array, "x");
     TopKRequest request(call, kValue, dimValue, largest, sorted, given);
     return Select(
-        call, request.options, [&](const auto& dry) { return TopK(call.First(), request.dim, request.k, dry); },
-        [x = &call.First(), dim = request.dim, k = request.k](const auto& chosen, XTensor& values, XTensor& index) {
+        call, request.options,
+        [&](const auto& dry) { return TopK(call.First(), request.dim, request.k, dry); },
+        [x = &call.First(), dim = request.dim, k = request.k](const auto& chosen, XTensor& values,
+                                                              XTensor& index) {
             TopK(*x, values, index, dim, k, chosen);
         });
 }
@@ -106,7 +109,8 @@ nb::tuple RunSort(handle framework, handle array, handle dimValue, handle descen
 void DescribeKthValue(nb::module_& module) {
     using Options = KthValueOptions;
     Fields<Options> fields(module, "KthValueOptions", "KthValue", "kth_value");
-    fields.Add("keepdim", KBEST_MEMBER(keepDim), "True gives the results size 1 at `dim`, in place of no axis.");
+    fields.Add("keepdim", KBEST_MEMBER(keepDim),
+               "True gives the results size 1 at `dim`, in place of no axis.");
     fields.AddIndexType();
 }
 
@@ -121,7 +125,9 @@ nb::tuple RunKthValue(handle framework, handle array, handle kValue, handle dimV
     options.largest = call.Flag(largest, "largest");
     return Select(
         call, options, [&](const auto& dry) { return KthValue(*x, dim, k, dry); },
-        [=](const auto& chosen, XTensor& values, XTensor& index) { KthValue(*x, values, index, dim, k, chosen); });
+        [=](const auto& chosen, XTensor& values, XTensor& index) {
+            KthValue(*x, values, index, dim, k, chosen);
+        });
 }
 
 // A list of shards, or shards that are stacked along the first axis of one array.
@@ -134,8 +140,9 @@ public:
         }
         stack_ = &call.Input(source, name);
         if (stack_->order < 2 || stack_->dimSize[0] == 0) {
-            call.FailValue(name, MakeMessage("has shape ", stack_->ShapeString(),
-                                             " but must hold one or more shards along a first axis of its own"));
+            call.FailValue(name,
+                           MakeMessage("has shape ", stack_->ShapeString(),
+                                       " but must hold one or more shards along a first axis of its own"));
         }
     }
 

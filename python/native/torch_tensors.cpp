@@ -25,8 +25,11 @@ bool IsTrue(const nb::object& flag) { return flag.ptr() == Py_True; }
 // DLPack's table can also make a tensor, but one whose storage is foreign to PyTorch: it cannot be resized,
 // and record_stream ignores it. The functions here are those that torch.compile's own code allocates with.
 TorchTensors::TorchTensors(nb::handle torch, nb::handle framework)
-    : framework_(nb::borrow(framework)), runInPython_(framework.attr("run")), watchers_(framework.attr("watchers")),
-forwardAd_(torch.attr("autograd").attr("forward_ad")), tensorType_(torch.attr("Tensor")),
+    : framework_(nb::borrow(framework)),
+      runInPython_(framework.attr("run")),
+      watchers_(framework.attr("watchers")),
+      forwardAd_(torch.attr("autograd").attr("forward_ad")),
+      tensorType_(torch.attr("Tensor")),
       parameterType_(torch.attr("nn").attr("Parameter")),
       isGradEnabled_(torch.attr("is_grad_enabled")),
       isNegated_(tensorType_.attr("is_neg")),
@@ -73,7 +76,8 @@ bool TorchTensors::TracksGradient(nb::handle tensor) const {
 }
 
 bool TorchTensors::Describe(nb::handle tensor, nb::dlpack::dltensor& description) const {
-    if (export_ == nullptr || !(tensor.type().is(tensorType_) || tensor.type().is(parameterType_))) return false;
+    if (export_ == nullptr || !(tensor.type().is(tensorType_) || tensor.type().is(parameterType_)))
+        return false;
     if (TracksGradient(tensor) || IsTrue(isNegated_(tensor))) return false;
     const auto offset = nb::cast<std::uintptr_t>(storageOffset_(tensor));
     if (export_(tensor.ptr(), &description) != 0) {

@@ -40,8 +40,10 @@ public:
         const std::lock_guard lock(mutex_);
         const auto found = calls_.find(key);
         if (found != calls_.end()) return *found->second;
-        throw InvalidArgument(MakeMessage("kbest: a compiled program runs only in a process that has traced "
-                                          "its calls, and this one has not traced ", key));
+        throw InvalidArgument(
+            MakeMessage("kbest: a compiled program runs only in a process that has traced "
+                        "its calls, and this one has not traced ",
+                        key));
     }
 
 private:
@@ -131,8 +133,8 @@ void KeepForXla(const std::string& key, std::forward_list<Array> arrays,
     call->work = std::move(work);
     for (Array& array : call->arrays) {
         const nb::object buffer = std::move(array.object);
-        call->places.push_back(
-            {&array.tensor, nb::cast<bool>(buffer.attr("is_result")), nb::cast<int>(buffer.attr("position"))});
+        call->places.push_back({&array.tensor, nb::cast<bool>(buffer.attr("is_result")),
+                                nb::cast<int>(buffer.attr("position"))});
     }
     TheKeptCalls().Add(key, std::move(call));
 }

@@ -6,11 +6,12 @@
 #include <algorithm>
 #include <charconv>
 #include <functional>
-#include <ostream>
+#include <iostream>
 #include <string>
 #include <string_view>
 
 #include "command/device_list.h"
+#include "command/signals.h"
 #include "command/topk_request.h"
 
 namespace kbest::command {
@@ -56,7 +57,7 @@ CLI::App* AddTopK(CLI::App& app, TopKRequest& request) {
     const auto add = [topk](Text name, Text value, Text help, const std::function<void(Text)>& store) {
         return topk->add_option_function<std::string>(name, store, help)->type_name(value);
     };
-    add("FILE", ".npy", "The array, as numpy.save writes it", [&](Text text) {
+    add("FILE", ".npy", "The array, as numpy.save writes it; - is standard input", [&](Text text) {
         request.input = text;
     })->required();
     add("-k", "K", "How many items to keep from each row", [&](Text text) {
@@ -87,7 +88,7 @@ int Fail(std::ostream& err, int status, std::string message) {
 
 }  // namespace
 
-int Run(int argc, const char* const* argv, std::ostream& out, std::ostream& err) {
+int Run(int argc, const char* const* argv, std::istream& in, std::ostream& out, std::ostream& err) {
     CLI::App app("Exact top-k on the GPU and the CPU", "kbest");
     app.set_version_flag("--version", "kbest " KBEST_VERSION);
     app.require_subcommand(0, 1);
@@ -98,7 +99,7 @@ int Run(int argc, const char* const* argv, std::ostream& out, std::ostream& err)
     try {
         app.parse(argc, argv);
         if (topk->parsed()) {
-            RunTopK(request, out);
+            RunTopK(request, in, out);
         } else if (devices->parsed()) {
             ListDevices(out);
         } else {
@@ -113,6 +114,11 @@ int Run(int argc, const char* const* argv, std::ostream& out, std::ostream& err)
         return Fail(err, kExitFailure, error.what());
     }
     return out.flush() ? 0 : Fail(err, kExitFailure, "cannot write to standard output");
+}
+
+int Main(int argc, const char* const* argv) {
+    TakeSignalsOnThisThread();
+    return Run(argc, argv, std::cin, std::cout, std::cerr);
 }
 
 }  // namespace kbest::command

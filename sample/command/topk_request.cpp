@@ -13,6 +13,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+bool ReadsStandardInput(const TopKRequest& request) { return request.input == "-"; }
+
 void CheckOutput(const char* option, const fs::path& output, const fs::path& input) {
     if (output.empty()) throw InvalidArgument(MakeMessage(option, " has an empty file name"));
     const auto refuse = [&](const std::string& cause) {
@@ -26,19 +28,21 @@ void CheckOutput(const char* option, const fs::path& output, const fs::path& inp
 
 // These mistakes would otherwise show only after all the work, or not at all.
 void CheckOutputs(const TopKRequest& request) {
-    if (request.values) CheckOutput("--values", *request.values, request.input);
-    if (request.indices) CheckOutput("--indices", *request.indices, request.input);
+    const fs::path input = ReadsStandardInput(request) ? "/dev/stdin" : request.input;
+    if (request.values) CheckOutput("--values", *request.values, input);
+    if (request.indices) CheckOutput("--indices", *request.indices, input);
 }
 
 }  // namespace
 
-void RunTopK(const TopKRequest& request, std::ostream& out) {
+void RunTopK(const TopKRequest& request, std::istream& in, std::ostream& out) {
     // Asking for the count starts CUDA, which --device cpu need not wait for.
     const int devID = request.devID ? *request.devID : (GDevs.GetGPUCount() > 0 ? 0 : -1);
     GDevs.CheckDevice(devID, "--device");
     CheckOutputs(request);
 
-    const XTensor input = ReadNpy(request.input, devID);
+    const XTensor input =
+        ReadsStandardInput(request) ? ReadNpy(in, devID, "standard input") : ReadNpy(request.input, devID);
     const TopKOptions options{.largest = !request.smallest, .algorithm = request.algorithm};
     auto [values, index] = TopK(input, request.dim, request.k, options);
     values.SetDevice(-1);

@@ -11,7 +11,7 @@
 namespace kbest::command {
 
 struct TopKRequest {
-    std::filesystem::path input;
+    std::filesystem::path input;  // "-" is standard input
     std::int64_t k = 0;
     int dim = -1;
     bool smallest = false;
@@ -22,6 +22,6 @@ struct TopKRequest {
     bool explain = false;
 };
 
-void RunTopK(const TopKRequest& request, std::ostream& out);
+void RunTopK(const TopKRequest& request, std::istream& in, std::ostream& out);
 
 }  // namespace kbest::command

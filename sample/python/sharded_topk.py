@@ -10,24 +10,9 @@ import os
 import tempfile
 
 import kbest
+import kbest.distributed
 import torch
 from torch import distributed
-
-
-def sharded_topk(logits: torch.Tensor, offset: int, k: int) -> kbest.Selection[torch.Tensor]:
-    """topk over the last axis of all processes' logits. Ours start at token `offset`. All get the result."""
-    values, indices = kbest.topk(logits, min(k, logits.shape[-1]), sorted=False)
-    # An all-gather needs one shape, so a small shard ends in empty slots.
-    gap = (0, k - values.shape[-1])
-    values = torch.nn.functional.pad(values, gap)
-    indices = torch.nn.functional.pad(indices + offset, gap, value=-1)
-    return kbest.topk_merge(all_gather(values), all_gather(indices), k)
-
-
-def all_gather(tensor: torch.Tensor) -> list[torch.Tensor]:
-    parts = [torch.empty_like(tensor) for _ in range(distributed.get_world_size())]
-    distributed.all_gather(parts, tensor)
-    return parts
 
 
 def run(local_rank: int, args: argparse.Namespace, store: str | None) -> None:
@@ -42,7 +27,7 @@ def run(local_rank: int, args: argparse.Namespace, store: str | None) -> None:
         whole = torch.randn(args.rows, args.vocabulary, generator=generator).round(decimals=1).to(args.device)
         start, end = (args.vocabulary * place // processes for place in (rank, rank + 1))
 
-        values, indices = sharded_topk(whole[:, start:end], start, args.k)
+        values, indices = kbest.distributed.topk(whole[:, start:end], args.k)
 
         expected = whole.sort(descending=True, stable=True)
         if not all(torch.equal(a, b[:, : args.k]) for a, b in zip((values, indices), expected, strict=True)):

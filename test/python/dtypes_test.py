@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 # NumPy has no bfloat16 of its own.
-DTYPES = {"float16", "float32", "float64", "bool"} | {f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)}
+DTYPES = {"float16", "float32", "float64", "bool"} | {
+    f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)
+}
 
 
 def ones(*shape, dtype="float32"):

@@ -116,7 +116,11 @@ def test_bad_data_with_no_status_shows_in_the_result(xp, jax):
     [
         (lambda x: kbest.topk(x, 31), ValueError, "topk: k is 31"),
         (lambda x: kbest.sample(x), ValueError, "seed is None but must be given"),
-        (lambda x: kbest.sample(x, seed=1, status=np.zeros(4, "int32")), TypeError, "status must be a jax.Ref"),
+        (
+            lambda x: kbest.sample(x, seed=1, status=np.zeros(4, "int32")),
+            TypeError,
+            "status must be a jax.Ref",
+        ),
         (lambda x: kbest.project(x, FIRST), TypeError, "weight is of type numpy.ndarray"),
         (lambda x: kbest.sample(x * 1j, seed=1), TypeError, "must be float32, float16 or bfloat16"),
     ],

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from backends import assert_selects, stable_topk, tied
+from backends import stable_topk
 
 SAMPLES = Path(__file__).parents[2] / "sample" / "python"
 
@@ -34,19 +34,6 @@ def test_two_processes_match_the_unsharded_answer(load, vocabulary, k):
     output = subprocess.check_output(command, text=True, timeout=600)
     whole = torch.randn(4, vocabulary, generator=torch.Generator().manual_seed(0)).round(decimals=1)
     assert f"tokens {stable_topk(whole.numpy(), k)[1][0].tolist()}\n2 shards gave the unsharded" in output
-
-
-@pytest.mark.on("torch-gpu")
-def test_one_shard_through_nccl(xp, load, tmp_path, monkeypatch):
-    distributed = load("torch.distributed")
-    monkeypatch.setenv("NCCL_SOCKET_IFNAME", "lo")
-    distributed.init_process_group("nccl", init_method=f"file://{tmp_path}/store", rank=0, world_size=1)
-    try:
-        host = tied(4, 3000)
-        values, indices = stable_topk(host, 8)
-        assert_selects(xp, load("sharded_topk").sharded_topk(xp.put(host), 100, 8), (values, indices + 100))
-    finally:
-        distributed.destroy_process_group()
 
 
 def test_the_timing_script_reports_every_case(load, monkeypatch, capsys):

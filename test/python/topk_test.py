@@ -122,7 +122,12 @@ def test_too_many_axes(xp):
 @pytest.mark.parametrize("dim", [0, -1])
 def test_an_array_with_no_axes_is_a_row_of_one(xp, dim):
     x, expected = xp.put(np.float32(7)), (np.array(7, np.float32), np.array(0))
-    for result in (kbest.topk(x, 1, dim), kbest.topk(x, 0, dim), kbest.sort(x, dim), kbest.kth_value(x, 1, dim)):
+    for result in (
+        kbest.topk(x, 1, dim),
+        kbest.topk(x, 0, dim),
+        kbest.sort(x, dim),
+        kbest.kth_value(x, 1, dim),
+    ):
         assert_selects(xp, result, expected)
         assert result.indices.shape == ()
     with pytest.raises(ValueError, match="k is 2"):

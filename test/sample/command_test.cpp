@@ -37,9 +37,10 @@ struct Outcome {
 Outcome Kbest(const Arguments& arguments) {
     std::vector<const char*> argv = {"kbest"};
     for (const std::string& argument : arguments) argv.push_back(argument.c_str());
+    std::istringstream in;
     std::ostringstream out;
     std::ostringstream err;
-    const int status = command::Run(static_cast<int>(argv.size()), argv.data(), out, err);
+    const int status = command::Run(static_cast<int>(argv.size()), argv.data(), in, out, err);
     return {status, out.str(), err.str()};
 }
 
@@ -272,7 +273,8 @@ TEST_F(Command, FailsWhenItsOutputIsLost) {
     const char* argv[] = {"kbest", "topk", scores.c_str(), "-k", "2"};
     std::ostream closed(nullptr);
     std::ostringstream err;
-    EXPECT_EQ(command::Run(5, argv, closed, err), kExitFailure);
+    std::istringstream in;
+    EXPECT_EQ(command::Run(5, argv, in, closed, err), kExitFailure);
     EXPECT_EQ(err.str(), "kbest: cannot write to standard output\n");
 }
 

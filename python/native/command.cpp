@@ -1,0 +1,28 @@
+// The kbest command. As a program of its own, it would put a second copy of every kernel in a wheel.
+#include "bindings.h"
+
+#if KBEST_WITH_COMMAND
+#include <vector>
+
+#include "command/command.h"
+#endif
+
+namespace kbest::python {
+
+namespace nb = nanobind;
+
+// The function takes the command line as a list of bytes. It returns the exit status, or None if this build
+// lacks the command.
+void BindCommand(nb::module_& module) {
+    module.def("run_command", []([[maybe_unused]] const nb::list& words) -> nb::object {
+#if KBEST_WITH_COMMAND
+        std::vector<const char*> argv;
+        for (const nb::handle word : words) argv.push_back(nb::cast<nb::bytes>(word).c_str());
+        return nb::int_(command::Main(static_cast<int>(argv.size()), argv.data()));
+#else
+        return nb::none();
+#endif
+    });
+}
+
+}  // namespace kbest::python
