@@ -107,7 +107,10 @@ def _call_xla(recipe: _Recipe, arrays: Arrays) -> list[Any]:
     arguments += [*recipe.arguments[len(inputs) :], recipe.options | options | written]
     tracing.key = f"{recipe.operator.name}{arguments}"
     shown = [*recipe.operator.native(tracing, *arguments), *written.values()]
-    shapes = [jax.ShapeDtypeStruct(result.shape, result.dtype) for result in tracing.results]
+    # Under shard_map, a result's type must say that it differs between devices wherever an operand does.
+    # Only the types of these zeros are used.
+    like = sum(jnp.zeros_like(operand, "int8", ()) for operand in tracing.operands)
+    shapes = [jax.typeof(jnp.zeros_like(like, result.dtype, result.shape)) for result in tracing.results]
     results = jax.ffi.ffi_call(_TARGET, shapes, vmap_method="sequential")(*tracing.operands, key=tracing.key)
     return [results[result.position][result.window] for result in shown]
 
@@ -167,7 +170,7 @@ def _with_tangents(recipe: _Recipe, primals: Sequence[Arrays], tangents: Sequenc
         raise ValueError(f"{recipe.operator.name}: it has no gradient; pass its arrays through stop_gradient")
     results = _call_with_gradients(recipe, primals[0])
     change = _tangent(recipe, primals[0][0], tangents[0][0], results)
-    constants = [np.zeros(result.shape, jax.dtypes.float0) for result in results[1:]]
+    constants = [jax.custom_derivatives.zero_from_primal(result) for result in results[1:]]
     return results, [change.astype(results[0].dtype).reshape(results[0].shape), *constants]
 
 
@@ -190,7 +193,7 @@ def is_for_xla_only(arguments: Any) -> bool:
 
 def _as_constant(value: Any) -> Any:
     """A number or a list, whose text says all about it."""
-    if hasattr(value, "tolist"):
+    if hasattr(value, "tolist") and not isinstance(value, np.generic):
         return value.tolist()
     is_list = isinstance(value, Iterable) and not isinstance(value, str)
     return [_as_constant(item) for item in value] if is_list else value

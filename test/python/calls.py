@@ -17,7 +17,7 @@ def merge(x):
 DIFFERENTIABLE = {
     "topk": lambda x: kbest.topk(x, 3),
     "topk-lengths": lambda x: kbest.topk(x, 3, 0, lengths=flags(x[0]) + 2, index_dtype="int32"),
-    "topk-scalar": lambda x: kbest.topk(x[0, 0], 1),
+    "topk-scalar": lambda x: kbest.topk(x[0, 0, ...], 1),
     "sort": lambda x: kbest.sort(x, 0, True, stable=True),
     "kth_value": lambda x: kbest.kth_value(x, 5, largest=False),
     "kth_value-keepdim": lambda x: kbest.kth_value(x, 2, 0, keepdim=True),

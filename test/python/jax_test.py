@@ -163,6 +163,10 @@ for seed in range(20):
     x, expected = jax.device_put(host, jax.NamedSharding(mesh, words)), kbest.topk(host, 8).indices
     assert (np.asarray(sharded(x)) == expected).all()
 assert (np.asarray(kbest.topk(x, 8).indices) == expected).all()
+rows = jax.make_mesh((4,), ("rows",), (jax.sharding.AxisType.Explicit,))
+with jax.set_mesh(rows):
+    by_rows = jax.device_put(host.T, jax.P("rows"))
+    assert (np.asarray(kbest.topk(by_rows, 2).indices) == kbest.topk(host.T, 2).indices).all()
 print(jax.grad(jax.shard_map(total, mesh=mesh, in_specs=words, out_specs=jax.P()))(x).sum())
 """
     assert run_python(code, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="4") == "12.0\n"

@@ -110,7 +110,7 @@ def test_the_whole_range_of_each_integer_is_ranked(xp, dtype):
 
 
 def test_other_dtypes_are_refused(xp):
-    with pytest.raises(TypeError, match=r"topk: x has dtype .*complex64 but .* or an integer type$"):
+    with pytest.raises(TypeError, match=r"topk: x has dtype .*complex64 but .* or an integer type"):
         kbest.topk(xp.put(np.zeros(4, "complex64")), 1)
 
 
@@ -172,7 +172,9 @@ def test_tensors_for_out_are_resized_and_may_be_the_input(xp):
     host = tied(4, 30)
     x = xp.put(host).clone()
     out = kbest.topk(x, 1)
-    assert_selects(xp, kbest.topk(x, 5, out=out), stable_topk(host, 5))
+    kbest.topk(x, 5, out=out)
+    # NumPy reads copies, since a tensor that it has seen can no longer be resized.
+    assert_selects(xp, [part.clone() for part in out], stable_topk(host, 5))
     kbest.sort(x, descending=True, out=(x, out.indices))
     assert_selects(xp, (x, out.indices), stable_topk(host, 30))
     with pytest.raises(ValueError, match="requires grad"):

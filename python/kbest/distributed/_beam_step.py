@@ -25,14 +25,14 @@ _FLOAT = torch.finfo(torch.float32)
 _ABSENT = torch.iinfo(torch.int32).min
 
 
-def _eligible(shard: Shard, x: Tensor, is_bad: Tensor, options: Options) -> Tensor:
+def _eligible(shard: Shard, x: Tensor, has_bad_logit: Tensor, options: Options) -> Tensor:
     """x, with -inf for each continuation that is ruled out."""
     eligible = _tokens.without_banned(shard, x, options)
     if "forced_tokens" in options:
         forced = options["forced_tokens"].long()[:, None, None]
         only_forced = x.masked_fill(_tokens.own_tokens(shard) != forced, -math.inf)
         eligible = only_forced.where((forced >= 0) & (forced < shard.total), eligible)
-    eligible = eligible.masked_fill(is_bad, -math.inf)
+    eligible = eligible.masked_fill(has_bad_logit, -math.inf)
     if "finished" in options:
         only_pad = torch.where(_tokens.own_tokens(shard) == options.get("pad_token", 0), 0.0, -math.inf)
         eligible = only_pad.float().where(options["finished"][..., None] != 0, eligible)
@@ -61,9 +61,9 @@ def _step(shard: Shard, beam_scores: Tensor, k: int, options: Options) -> Contin
     scale = min(max(1 / float(options.get("temperature", 1)), _FLOAT.tiny), _FLOAT.max / 2)
     maximum, log_sum = _tokens.normalisers(shard, x, scale)
     has_bad_logit = log_sum.isnan()
-    is_bad = has_bad_logit | ~(beam_scores[..., None] < math.inf)
     repeated = options.get("repeated_tokens")
-    logits, tokens = _candidates(shard, _eligible(shard, x, is_bad, options), k, repeated)
+    x = _eligible(shard, x, has_bad_logit, options).where(beam_scores[..., None] < math.inf, -math.inf)
+    logits, tokens = _candidates(shard, x, k, repeated)
 
     # Rounding may give two logits one log-probability. The higher still wins, since it is listed first.
     log_probs = logits * scale if options.get("is_log_probs") else (logits - maximum) * scale - log_sum

@@ -45,7 +45,27 @@ def _limit(options: Options) -> int:
     return max(int(options.get("max_top_k", 0) if isinstance(top_k, Tensor) else top_k), 0)
 
 
-def _draw(shard: Shard, options: Options) -> Draws:
+class _Model:
+    """The model's own log-probabilities, from the logits as they were given."""
+
+    def __init__(self, shard: Shard, count: int) -> None:
+        self._shard, self._x = shard, shard.local.float()
+        self._maximum, log_sum = _tokens.normalisers(shard, self._x, 1)
+        self.is_bad = log_sum.isnan()
+        logits, tokens = shard.best(self._x.masked_fill(self.is_bad, -math.inf), max(count, 1))
+        self._log_sum = log_sum.masked_fill(logits[..., :1] == -math.inf, math.nan)
+        self.top_log_probs = self._log_probs(logits).where(logits > -math.inf, logits)[..., :count]
+        self.top_tokens = tokens[..., :count]
+
+    def _log_probs(self, logits: Tensor) -> Tensor:
+        return (logits - self._maximum) - self._log_sum
+
+    def log_probs_of(self, tokens: Tensor) -> Tensor:
+        own = self._x.where(_tokens.own_tokens(self._shard) == tokens[..., None], 0).sum(-1, keepdim=True)
+        return self._log_probs(self._shard.add_up(own))[..., 0]
+
+
+def _draw(shard: Shard, options: Options, model: _Model | None) -> Draws:
     x = _tokens.without_banned(shard, _tokens.biased(shard, options), options)
     if "repeated_tokens" in options:
         x = _penalised(shard, x, options)
@@ -58,6 +78,8 @@ def _draw(shard: Shard, options: Options) -> Draws:
     limit = min(_limit(options) or shard.total, shard.total)
     has_limit = 0 < _limit(options) <= _MOST_CANDIDATES
     logits, tokens = shard.best(x, limit if has_limit else 1)
+    if model is not None:  # it reads banned tokens too, so a NaN among those is bad data
+        logits = logits.masked_fill(model.is_bad, math.nan)
     drawn = None
     if not has_limit:
         # This call leaves the caller's arrays alone, and tells which rows are good.
@@ -70,15 +92,6 @@ def _draw(shard: Shard, options: Options) -> Draws:
         return Draws(chosen, log_probs)
     is_drawn = drawn.tokens >= 0
     return Draws(drawn.tokens.where(is_drawn, chosen), drawn.log_probs.where(is_drawn, log_probs))
-
-
-def _model_scores(shard: Shard, drawn: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The log-probabilities of the drawn tokens and of the best, and the best tokens."""
-    x = shard.local.float()
-    maximum, log_sum = _tokens.normalisers(shard, x, 1)
-    logit = shard.add_up(x.where(_tokens.own_tokens(shard) == drawn[..., None], 0).sum(-1, keepdim=True))
-    logits, tokens = shard.best(x, count)
-    return ((logit - maximum) - log_sum)[..., 0], (logits - maximum) - log_sum, tokens
 
 
 @overload
@@ -125,9 +138,11 @@ def sample(
     settings = {name: value for name, value in given.items() if value is not None}
     if "seed" not in settings:
         settings["seed"] = shard.gather(framework_of(shard.local).fresh_seed(shard.local, {}))[0][0]
-    tokens, log_probs = _draw(shard, settings)
+    model = None if top_log_probs is None else _Model(shard, top_log_probs)
+    tokens, log_probs = _draw(shard, settings, model)
     index_dtype = settings.get("index_dtype")
-    if top_log_probs is None:
-        return Draws(as_indices(tokens, index_dtype), log_probs)
-    *scores, best = _model_scores(shard, tokens, top_log_probs)
-    return ScoredDraws(as_indices(tokens, index_dtype), log_probs, *scores, as_indices(best, index_dtype))
+    draws = Draws(as_indices(tokens, index_dtype), log_probs)
+    if model is None:
+        return draws
+    best = model.top_log_probs, as_indices(model.top_tokens, index_dtype)
+    return ScoredDraws(*draws, model.log_probs_of(tokens), *best)
