@@ -10,7 +10,7 @@ from kbest._decoding import Continuations, Draws, ScoredDraws, beam_step, projec
 from kbest._errors import BadDataError, FaultKind
 from kbest._folds import cumsum, log_softmax, softmax
 from kbest._runtime import empty_cache, gpu_count, set_memory_cap, synchronize, why_no_gpu, with_cuda
-from kbest._selection import Plan, Selection, kth_value, plan_topk, sort, topk, topk_merge
+from kbest._selection import Plan, Selection, kth_value, plan_topk, sort, topk, topk_indices, topk_merge
 
 __version__: str = _native.version
 
@@ -39,6 +39,7 @@ __all__ = [
     "sort",
     "synchronize",
     "topk",
+    "topk_indices",
     "topk_merge",
     "why_no_gpu",
     "with_cuda",

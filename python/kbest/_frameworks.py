@@ -323,7 +323,7 @@ class Torch(Framework):
         return self._forward_ad.unpack_dual(array).tangent is not None
 
     def detach(self, array: Any) -> Any:
-        return array.detach()
+        return array.detach() if self.tracks_gradient(array) else array
 
 
 def _recorder() -> Framework:
@@ -391,6 +391,9 @@ class Jax(Framework):
         if array.is_deleted():
             raise ValueError("has been deleted or donated")
         return array.block_until_ready().__dlpack__()
+
+    def detach(self, array: Any) -> Any:
+        return self._module.lax.stop_gradient(array) if isinstance(array, self._module.core.Tracer) else array
 
     def writable_view(self, array: Any) -> View:
         raise TypeError("must be writable, which no jax.Array is")

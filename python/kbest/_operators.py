@@ -52,6 +52,7 @@ _ROWS = "Tensor x, int dim"
 _BEST = "Tensor x, SymInt k, int dim, bool largest"
 
 TOPK = Operator("topk", f"{_BEST}, bool sorted", "TopKOptions", 1, selects=True)
+TOPK_INDICES = Operator("topk_indices", TOPK.schema, "TopKOptions")
 SORT = Operator("sort", f"{_ROWS}, bool descending", "SortOptions", 1, selects=True)
 KTH_VALUE = Operator("kth_value", _BEST, "KthValueOptions", 1, selects=True)
 TOPK_MERGE = Operator(
@@ -68,4 +69,16 @@ PROJECT = Operator(
 BEAM_STEP = Operator("beam_step", "Tensor logits, Tensor beam_scores, SymInt k", "BeamStepOptions")
 SAMPLE = Operator("sample", "Tensor logits, SymInt? top_log_probs", "SampleOptions")
 
-ALL = (TOPK, SORT, KTH_VALUE, TOPK_MERGE, CUMSUM, SOFTMAX, LOG_SOFTMAX, PROJECT, BEAM_STEP, SAMPLE)
+ALL = (
+    TOPK,
+    TOPK_INDICES,
+    SORT,
+    KTH_VALUE,
+    TOPK_MERGE,
+    CUMSUM,
+    SOFTMAX,
+    LOG_SOFTMAX,
+    PROJECT,
+    BEAM_STEP,
+    SAMPLE,
+)

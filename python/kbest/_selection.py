@@ -1,4 +1,4 @@
-"""topk, sort, kth_value and topk_merge. They share one order:
+"""topk, topk_indices, sort, kth_value and topk_merge. They share one order:
 
 equal values keep their order, NaN is greater than +inf, and -0.0 ties with +0.0.
 """
@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, Unpack
 from kbest import _native
 from kbest._fields import with_options
 from kbest._frameworks import Array, Framework, SupportsDLPack, framework_of
-from kbest._operators import KTH_VALUE, SORT, TOPK, TOPK_MERGE
+from kbest._operators import KTH_VALUE, SORT, TOPK, TOPK_INDICES, TOPK_MERGE
 
 
 class Selection(NamedTuple, Generic[Array]):
@@ -78,6 +78,20 @@ def topk(
     framework = framework_of(x)
     results = framework.run(TOPK, x, k, dim, largest, sorted, options)
     return _new_tuple(Selection, results) if out is None else _store("topk", framework, results, out)
+
+
+@with_options("TopKOptions")
+def topk_indices(
+    x: SupportsDLPack,
+    k: int,
+    dim: int = -1,
+    largest: bool = True,
+    sorted: bool = True,
+    **options: "Unpack[_native.TopKOptions]",
+) -> Any:
+    """topk's indices alone, which saves making and writing the values. x may require a gradient."""
+    framework = framework_of(x)
+    return framework.run(TOPK_INDICES, framework.detach(x), k, dim, largest, sorted, options)[0]
 
 
 @with_options("TopKOptions")

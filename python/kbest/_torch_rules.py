@@ -37,6 +37,10 @@ def topk_results(x: Tensor, k: int, dim: int, largest: bool, sorted: bool, optio
     return _selection("topk", x, dim, [k], options)
 
 
+def topk_indices_results(*arguments: Any) -> list[Tensor]:
+    return topk_results(*arguments)[1:]
+
+
 def sort_results(x: Tensor, dim: int, descending: bool, options: Options) -> list[Tensor]:
     return [x.new_empty(x.shape), _indices(x, x.shape, options)]
 

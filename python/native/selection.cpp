@@ -1,4 +1,4 @@
-// topk, its plan, sort, kth_value and topk_merge.
+// topk, its indices and its plan, sort, kth_value and topk_merge.
 #include <kbest/error.h>
 #include <kbest/kth_value.h>
 #include <kbest/sort.h>
@@ -44,7 +44,7 @@ void DescribeTopK(nb::module_& module) {
     fields.AddStatus();
 }
 
-// What topk and its plan both read.
+// What every form of topk reads.
 struct TopKRequest {
     TopKRequest(Call& call, handle kValue, handle dimValue, handle largest, handle sorted,
                 const nb::dict& given)
@@ -72,6 +72,21 @@ nb::tuple RunTopK(handle framework, handle array, handle kValue, handle dimValue
         [x = &call.First(), dim = request.dim, k = request.k](const auto& chosen, XTensor& values,
                                                               XTensor& index) {
             TopK(*x, values, index, dim, k, chosen);
+        });
+}
+
+nb::tuple RunTopKIndices(handle framework, handle array, handle kValue, handle dimValue, handle largest,
+                         handle sorted, const nb::dict& given) {
+    Call call("topk_indices", framework, array, "x");
+    TopKRequest request(call, kValue, dimValue, largest, sorted, given);
+    const XTensor* const x = &call.First();
+    const int dim = request.dim;
+    const std::int64_t k = request.k;
+    return call.Operate(
+        request.options,
+        [&](const auto& dry) { return std::array{&call.Output(TopKIndices(*x, dim, k, dry))}; },
+        [=](const auto& chosen, const auto& outputs) {
+            TopKIndices(*x, outputs[0]->tensor, dim, k, chosen);
         });
 }
 
@@ -199,6 +214,7 @@ nb::tuple RunTopKMerge(handle framework, handle valuesSource, handle indicesSour
 void BindSelection(nb::module_& module) {
     DescribeTopK(module);
     Define(module, "topk", RunTopK);
+    Define(module, "topk_indices", RunTopKIndices);
     Define(module, "plan_topk", ExplainTopK);
     DescribeSort(module);
     Define(module, "sort", RunSort);

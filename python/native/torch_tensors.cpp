@@ -17,6 +17,7 @@ struct ExchangeTable {
 };
 
 constexpr int kMaxArguments = 16;
+constexpr std::uintptr_t kMaxOffsetBytes = std::uintptr_t{1} << 44;  // 16 TiB, which no tensor reaches
 
 bool IsTrue(const nb::object& flag) { return flag.ptr() == Py_True; }
 
@@ -79,14 +80,15 @@ bool TorchTensors::Describe(nb::handle tensor, nb::dlpack::dltensor& description
     if (export_ == nullptr || !(tensor.type().is(tensorType_) || tensor.type().is(parameterType_)))
         return false;
     if (TracksGradient(tensor) || IsTrue(isNegated_(tensor))) return false;
-    const auto offset = nb::cast<std::uintptr_t>(storageOffset_(tensor));
     if (export_(tensor.ptr(), &description) != 0) {
         PyErr_Clear();
         return false;
     }
     description.data = static_cast<char*>(description.data) + std::exchange(description.byte_offset, 0);
-    // With no storage the address is the offset alone.
-    return reinterpret_cast<std::uintptr_t>(description.data) != offset * (description.dtype.bits / 8);
+    // With no storage the address is the offset alone. Most real addresses are too high for that.
+    const auto address = reinterpret_cast<std::uintptr_t>(description.data);
+    if (address >= kMaxOffsetBytes) return true;
+    return address != nb::cast<std::uintptr_t>(storageOffset_(tensor)) * (description.dtype.bits / 8);
 }
 
 nb::object TorchTensors::GiveMemory(XTensor& planned, int order) const {

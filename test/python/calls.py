@@ -31,6 +31,7 @@ DIFFERENTIABLE = {
 
 CALLS = {
     **DIFFERENTIABLE,
+    "topk_indices": lambda x: [kbest.topk_indices(x, 2, 0, False)],
     "topk_merge": merge,
     "beam_step": lambda x: kbest.beam_step(
         x.reshape(2, 2, -1), x[:2, :2], 3, temperature=0.7, banned_tokens=flags(x[0, :2])

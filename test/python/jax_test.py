@@ -82,6 +82,11 @@ def test_per_example_gradients(xp, jax):
     np.testing.assert_array_equal(xp.get(gradients), np.eye(30)[FIRST.argmax(-1)])
 
 
+def test_indices_need_no_stop_gradient(xp, jax):
+    gradient = jax.grad(lambda row: row[kbest.topk_indices(row, 1)].sum())(xp.put(FIRST[0]))
+    np.testing.assert_array_equal(xp.get(gradient), np.eye(30)[FIRST[0].argmax()])
+
+
 def test_a_draw_has_no_gradient_unless_it_is_stopped(xp, jax):
     def drawn_logit(x, stop):
         return x[0, kbest.sample(stop(x), temperature=0, seed=1).tokens[0]]

@@ -45,6 +45,20 @@ import {imports}
 x = torch.randn(64, 2**16)
 for _ in range(3):
     assert torch.equal(kbest.topk(x, 4).values, x.topk(4).values)
+runtimes = {{line.split()[-1] for line in open("/proc/self/maps") if "libgomp" in line}}
+assert len(runtimes) == 1, runtimes
+""")
+
+
+@pytest.mark.processes
+@pytest.mark.on("torch-gpu")
+def test_one_cublas_serves_torch_and_kbest(xp):
+    run_python("""
+import kbest, torch
+x = torch.randn(256, 256, device="cuda")
+torch.testing.assert_close(kbest.project(x, x), x @ x.T, atol=1e-3, rtol=1e-3)
+copies = {line.split()[-1] for line in open("/proc/self/maps") if "libcublas.so" in line}
+assert len(copies) == 1, copies
 """)
 
 

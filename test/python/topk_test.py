@@ -191,6 +191,18 @@ def test_kth_value_is_the_last_of_topk(xp, dim, largest, keepdim):
         kbest.kth_value(xp.put(host), 0)
 
 
+@pytest.mark.parametrize(("dim", "largest"), [(0, True), (-1, False)])
+def test_the_indices_alone(xp, dim, largest):
+    host = tied(9, 3000)
+    x, expected = xp.put(host), stable_topk(host, 7, dim, largest)[1]
+    np.testing.assert_array_equal(xp.get(kbest.topk_indices(x, 7, dim, largest)), expected)
+    unsorted = xp.get(kbest.topk_indices(x, 7, dim, largest, sorted=False, index_dtype="int32"))
+    assert unsorted.dtype == np.int32
+    np.testing.assert_array_equal(np.sort(unsorted, dim), np.sort(expected, dim))
+    with pytest.raises(ValueError, match="k is 3001"):
+        kbest.topk_indices(x, 3001)
+
+
 def test_a_plan_names_the_algorithm_and_makes_the_same_checks(xp):
     x = xp.put(normal(4, 3000))
     plan = kbest.plan_topk(x, 8, algorithm="sort")

@@ -200,6 +200,16 @@ def test_per_example_gradients(xp, torch):
     np.testing.assert_array_equal(xp.get(gradients), np.eye(30)[FIRST.argmax(-1)])
 
 
+def test_indices_need_no_detach(xp, torch):
+    def best(row):
+        return row.gather(0, kbest.topk_indices(row, 1)).sum()
+
+    x, expected = xp.put(FIRST[0]).requires_grad_(), np.eye(30)[FIRST[0].argmax()]
+    for call in (best, torch.compile(best, fullgraph=True, backend="aot_eager")):
+        np.testing.assert_array_equal(xp.get(torch.autograd.grad(call(x), x)[0]), expected)
+    np.testing.assert_array_equal(xp.get(torch.func.grad(best)(x)), expected)
+
+
 def test_no_gradient_is_dropped_in_silence(xp, torch):
     x = xp.put(FIRST)
     with pytest.raises(ValueError, match="sample: logits requires grad"):
