@@ -220,7 +220,7 @@ class _Recorder(Torch):
         vars(self).pop("run", None)  # the shortcut's, which would hide ours
 
     def run(self, operator: Operator, *arguments: Any) -> Sequence[Any]:
-        *given, options = arguments
+        given, options = list(arguments[:-1]), arguments[-1]
         if operator.name == "topk_merge":
             given[0], given[1] = list(given[0]), list(given[1])
             given[5] = None if given[5] is None else list(given[5])

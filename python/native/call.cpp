@@ -40,6 +40,7 @@ struct Members {
     nb::handle empty = Interned("empty");
     nb::handle stream = Interned("stream");
     nb::handle defaultIndexType = Interned("default_index_dtype");
+    nb::handle reservesGraphMemory = Interned("reserves_graph_memory");
     nb::handle shortcut = Interned("shortcut");
     nb::handle defers = Interned("defers");
     nb::handle onlyChecks = Interned("only_checks");
@@ -63,13 +64,13 @@ Call::Call(const char* op, nb::handle framework, nb::handle first, const char* n
     : Arguments(op), framework_(framework) {
     ReadFramework();
     first_ = &Import(TheMembers().view, first, name, {.takesBool = true});
-    FindStream();
+    ReadDevice();
 }
 
 Call::Call(const char* op, nb::handle framework, const Array& first) : Arguments(op), framework_(framework) {
     ReadFramework();
     first_ = &arrays_.emplace_front(first.object, first.exported, View(first.tensor));
-    FindStream();
+    ReadDevice();
 }
 
 void Call::ReadFramework() {
@@ -82,9 +83,14 @@ void Call::ReadFramework() {
     }
 }
 
-void Call::FindStream() {
+void Call::ReadDevice() {
     const int devID = First().devID;
+    torchAllocates_ = torch_ != nullptr && torch_->AllocatesOn(devID);
     if (devID < 0) return;
+    if (const auto handle = torch_ != nullptr ? torch_->CurrentStream(devID) : std::nullopt) {
+        context_.stream = Stream::Borrow(devID, *handle);
+        return;
+    }
     const nb::object stream = framework_.attr(TheMembers().stream)(devID);
     mustWait_ = stream.is_none();
     context_.stream =
@@ -165,7 +171,7 @@ Array& Call::Output(XTensor&& planned) {
     Array& output = arrays_.emplace_front(nb::object(), nb::ndarray<nb::ro>(), std::move(planned));
     XTensor& tensor = output.tensor;
     const int order = isScalar_ && tensor.unitNum == 1 ? 0 : tensor.order;
-    if (torch_ != nullptr) output.object = torch_->GiveMemory(tensor, order);
+    if (torchAllocates_) output.object = torch_->GiveMemory(tensor, order);
     if (output.object.is_valid()) return output;
 
     const nb::object sizes = ToTuple(std::span(tensor.dimSize).first(order));
@@ -181,7 +187,7 @@ Array& Call::Output(XTensor&& planned) {
 
 const Context& Call::WithScratch(std::size_t bytes) {
     if (bytes == 0 || First().devID < 0) return context_;
-    if (!nb::cast<bool>(framework_.attr("reserves_graph_memory")) && IsCapturing()) return context_;
+    if (!nb::cast<bool>(framework_.attr(TheMembers().reservesGraphMemory)) && IsCapturing()) return context_;
     context_.scratch = Output({static_cast<std::int64_t>(bytes)}, X_INT8).tensor.data;
     context_.scratchBytes = bytes;
     return context_;

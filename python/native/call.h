@@ -120,7 +120,7 @@ private:
                                Use use) const;
 
     void ReadFramework();
-    void FindStream();
+    void ReadDevice();
     void Defer(std::function<void(const Context&)> work);
     void Finish();
 
@@ -131,6 +131,7 @@ private:
     XTensor* status_ = nullptr;
     XTensor* statusOnGpu_ = nullptr;  // stands in for a status on the host, if the call waits
     Context context_;
+    bool torchAllocates_ = false;
     bool isDeferred_ = false;
     bool onlyChecks_ = false;
     bool isScalar_ = false;

@@ -14,6 +14,7 @@ struct ExchangeTable {
     const ExchangeTable* olderTable;
     void* unused[3];
     int (*exportWithoutOwning)(void* array, nb::dlpack::dltensor* description);
+    int (*currentStream)(int deviceType, std::int32_t device, void** stream);
 };
 
 constexpr int kMaxArguments = 16;
@@ -35,7 +36,6 @@ TorchTensors::TorchTensors(nb::handle torch, nb::handle framework)
       isGradEnabled_(torch.attr("is_grad_enabled")),
       isNegated_(tensorType_.attr("is_neg")),
       storageOffset_(tensorType_.attr("storage_offset")),
-      address_(tensorType_.attr("data_ptr")),
       emptyOnCpu_(torch.attr("_C").attr("_dynamo").attr("guards").attr("_empty_strided_cpu")),
       emptyOnCurrentGpu_(torch.attr("_C").attr("_dynamo").attr("guards").attr("_empty_strided_cuda")),
       currentGpu_(nb::getattr(torch.attr("_C"), "_cuda_getDevice", nb::none())) {
@@ -44,7 +44,10 @@ TorchTensors::TorchTensors(nb::handle torch, nb::handle framework)
         static_cast<const ExchangeTable*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
     if (table == nullptr) throw nb::python_error();
     while (table != nullptr && table->majorVersion != 1) table = table->olderTable;
-    if (table != nullptr) export_ = table->exportWithoutOwning;
+    if (table != nullptr) {
+        export_ = table->exportWithoutOwning;
+        currentStream_ = table->currentStream;
+    }
     for (const TENSOR_DATA_TYPE type : kAllDataTypes) dtypes_.at(type) = torch.attr(DataTypeName(type));
 }
 
@@ -76,33 +79,47 @@ bool TorchTensors::TracksGradient(nb::handle tensor) const {
     return IsTrue(tensor.attr(requiresGrad_)) && IsTrue(isGradEnabled_());
 }
 
-bool TorchTensors::Describe(nb::handle tensor, nb::dlpack::dltensor& description) const {
-    if (export_ == nullptr || !(tensor.type().is(tensorType_) || tensor.type().is(parameterType_)))
-        return false;
-    if (TracksGradient(tensor) || IsTrue(isNegated_(tensor))) return false;
-    if (export_(tensor.ptr(), &description) != 0) {
+bool TorchTensors::Export(nb::handle tensor, nb::dlpack::dltensor& description) const {
+    if (export_ == nullptr || export_(tensor.ptr(), &description) != 0) {
         PyErr_Clear();
         return false;
     }
     description.data = static_cast<char*>(description.data) + std::exchange(description.byte_offset, 0);
+    return true;
+}
+
+bool TorchTensors::Describe(nb::handle tensor, nb::dlpack::dltensor& description) const {
+    if (!tensor.type().is(tensorType_) && !tensor.type().is(parameterType_)) return false;
+    if (TracksGradient(tensor) || IsTrue(isNegated_(tensor))) return false;
+    if (!Export(tensor, description)) return false;
     // With no storage the address is the offset alone. Most real addresses are too high for that.
     const auto address = reinterpret_cast<std::uintptr_t>(description.data);
     if (address >= kMaxOffsetBytes) return true;
     return address != nb::cast<std::uintptr_t>(storageOffset_(tensor)) * (description.dtype.bits / 8);
 }
 
+std::optional<CUstream_st*> TorchTensors::CurrentStream(int devID) const {
+    void* stream = nullptr;
+    if (currentStream_ != nullptr && currentStream_(nb::device::cuda::value, devID, &stream) == 0)
+        return static_cast<CUstream_st*>(stream);
+    PyErr_Clear();
+    return std::nullopt;
+}
+
+bool TorchTensors::AllocatesOn(int devID) const { return devID < 0 || nb::cast<int>(currentGpu_()) == devID; }
+
 nb::object TorchTensors::GiveMemory(XTensor& planned, int order) const {
-    if (planned.devID >= 0 && nb::cast<int>(currentGpu_()) != planned.devID) return {};
     const nb::object sizes = ToTuple(std::span(planned.dimSize).first(order));
     const nb::object strides = ToTuple(std::span(planned.strides).first(order));
     PyObject* const stack[] = {sizes.ptr(), strides.ptr(), dtypes_.at(planned.dataType).ptr()};
     const nb::object& empty = planned.devID < 0 ? emptyOnCpu_ : emptyOnCurrentGpu_;
     auto tensor = nb::steal(PyObject_Vectorcall(empty.ptr(), stack, std::size(stack), nullptr));
-    if (tensor.is_valid()) {
-        planned.data = PyLong_AsVoidPtr(address_(tensor).ptr());
-    } else {
+    nb::dlpack::dltensor description;
+    if (!tensor.is_valid() || !Export(tensor, description)) {
         PyErr_Clear();
+        return {};
     }
+    planned.data = description.data;
     return tensor;
 }
 

@@ -5,6 +5,8 @@
 #include <nanobind/ndarray.h>
 
 #include <array>
+#include <cstdint>
+#include <optional>
 
 #include "arguments.h"
 
@@ -24,14 +26,20 @@ public:
     // The description points into the tensor, so use it before any Python code runs.
     bool Describe(nb::handle tensor, nb::dlpack::dltensor& description) const;
 
+    std::optional<CUstream_st*> CurrentStream(int devID) const;
+
+    // Whether GiveMemory may be asked for this device: the CPU, or PyTorch's current GPU.
+    bool AllocatesOn(int devID) const;
     // A new tensor with the first `order` axes of `planned`, which gets its address. Null if it declines.
     nb::object GiveMemory(XTensor& planned, int order) const;
 
 private:
     bool IsUsual(const nb::args& arguments) const;
     bool TracksGradient(nb::handle tensor) const;
+    bool Export(nb::handle tensor, nb::dlpack::dltensor& description) const;
 
     int (*export_)(void* tensor, nb::dlpack::dltensor* description) = nullptr;
+    int (*currentStream_)(int deviceType, std::int32_t device, void** stream) = nullptr;
     nb::object framework_;
     nb::object runInPython_;
     nb::tuple watchers_;
@@ -45,7 +53,6 @@ private:
     nb::object isGradEnabled_;
     nb::object isNegated_;
     nb::object storageOffset_;
-    nb::object address_;
     nb::object emptyOnCpu_;
     nb::object emptyOnCurrentGpu_;
     nb::object currentGpu_;  // None in a PyTorch without CUDA

@@ -67,9 +67,11 @@ xla::Error* RunOnGpu(const xla::CallFrame& frame, const KeptCall& call, int devI
     if (xla::Error* const error = frame.api->getStream(&stream)) return error;
     Context context{.stream = Stream::Borrow(devID, static_cast<CUstream_st*>(stream.stream))};
 
-    xla::Allocate scratch{.context = frame.context, .alignment = kMemAlignment};
-    call.work({.dryRun = &scratch.bytes});
-    if (scratch.bytes > 0) {
+    call.work({.dryRun = &context.scratchBytes});
+    // XLA refuses to align to more than 16 bytes, so we take more and do it ourselves.
+    xla::Allocate scratch{
+        .context = frame.context, .bytes = context.scratchBytes + kMemAlignment, .alignment = 1};
+    if (context.scratchBytes > 0) {
         if (xla::Error* const error = frame.api->allocate(&scratch)) return error;
     }
     const auto release = [&](void* data) {
@@ -79,7 +81,8 @@ xla::Error* RunOnGpu(const xla::CallFrame& frame, const KeptCall& call, int devI
     };
     const std::unique_ptr<void, decltype(release)> owner(scratch.data, release);
     context.scratch = scratch.data;
-    context.scratchBytes = scratch.bytes;
+    std::size_t room = scratch.bytes;
+    std::align(kMemAlignment, context.scratchBytes, context.scratch, room);
     call.work(context);
     return nullptr;
 }
