@@ -37,7 +37,7 @@ class _State:
             self._framework, self.token, sentences, vocabulary_size, options
         )
         self._lock = threading.Lock()
-        self.layouts = self._search.layouts()  # each array property's shape and dtype
+        self.layouts = self.call_directly("layouts")  # each array property's shape and dtype
         self.number = next(_numbers)
         _states[self.number] = self
 

@@ -26,7 +26,8 @@ def torch_beam_step(logits: torch.Tensor, beam_scores: torch.Tensor, k: int) -> 
 
 def cases(device: str) -> Iterator[tuple[str, Call, Call]]:
     normal = partial(torch.randn, device=device)
-    for rows, n, k in ((4, 32000, 4), (4, 32000, 8), (4, 32000, 50), (1, 128256, 50), (64, 1024, 8)):
+    sizes = (1, 16, 2), (4, 32000, 4), (4, 32000, 8), (4, 32000, 50), (1, 128256, 50), (64, 1024, 8)
+    for rows, n, k in sizes:
         x = normal(rows, n)
         yield f"topk [{rows}, {n}], k={k}", partial(kbest.topk, x, k), partial(torch.topk, x, k)
     x = normal(4, 32000)

@@ -68,7 +68,8 @@ def _step(shard: Shard, beam_scores: Tensor, k: int, options: Options) -> Contin
     # Rounding may give two logits one log-probability. The higher still wins, since it is listed first.
     log_probs = logits * scale if options.get("is_log_probs") else (logits - maximum) * scale - log_sum
     # A finished beam's pad token is its first candidate, which is the default pad_token.
-    among = {name: options[name] for name in ("finished", "repetition_penalty", "status") if name in options}
+    as_given = ["finished", "repetition_penalty", "status"]
+    among: Options = {name: options[name] for name in as_given if name in options}
     for name in ("banned_tokens", "forced_tokens"):
         if name in options:
             among[name] = _tokens.only_faults(shard, options[name])

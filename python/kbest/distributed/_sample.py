@@ -84,7 +84,8 @@ def _draw(shard: Shard, options: Options, model: _Model | None) -> Draws:
     if not has_limit:
         # This call leaves the caller's arrays alone, and tells which rows are good.
         faults = tokens.new_empty(tokens.shape[:-1])
-        _decoding.sample(logits, **(among | {"status": faults, "next_offsets": None}))
+        probe: Options = among | {"status": faults, "next_offsets": None}
+        _decoding.sample(logits, **probe)
         drawn = _whole_rows.draw(shard, x, logits, faults == 0, limit, options)
     places, log_probs = _decoding.sample(logits, **among)
     chosen = tokens.gather(-1, places[..., None])[..., 0]
