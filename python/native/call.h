@@ -110,7 +110,7 @@ private:
         bool isWritten = false;
     };
 
-    Array& Import(nb::handle method, nb::handle array, const char* name, Use use);
+    Array& Import(nb::handle method, nb::handle object, const char* name, Use use);
     // The description lasts as long as `exported`.
     nb::dlpack::dltensor Export(nb::handle object, nb::handle view, const char* name,
                                 nb::ndarray<nb::ro>& exported) const;
