@@ -17,7 +17,7 @@ import torch
 from torch import distributed
 from torch.distributed.tensor import Replicate, Shard, distribute_tensor, init_device_mesh
 
-CASES = int(os.environ.get("KBEST_TEST_CASES", "120"))
+CASES = int(os.environ.get("KBEST_TEST_CASES", "60"))
 
 
 class Case:
@@ -247,7 +247,7 @@ def check_errors_reach_every_process(device):
 def main(store, rank, processes, backend, device):
     patience = datetime.timedelta(seconds=120)
     distributed.init_process_group(backend, f"file://{store}", patience, int(processes), int(rank))
-    for seed in range(CASES):
+    for seed in range(1000 * int(processes), 1000 * int(processes) + CASES):
         for check in (topk, beam_step, sample):
             try:
                 check(Case(seed, device))

@@ -114,6 +114,26 @@ def test_other_dtypes_are_refused(xp):
         kbest.topk(xp.put(np.zeros(4, "complex64")), 1)
 
 
+def test_a_call_owes_nothing_to_the_one_before(xp):
+    """Each differs from the one before it in one way, which changes its results or its scratch."""
+    host = tied(300, 300)
+    x, halves = xp.put(host), xp.put(host.astype(np.float16))
+    for array, on_host, k, dim in [
+        (x, host, 2, 1),
+        (x, host, 2, 1),
+        (x, host, 2, 0),
+        (x, host, 290, 0),
+        (x.T, host.T, 290, 0),
+        (x[:, 1:].T, host[:, 1:].T, 290, 0),
+        (x, host, 290, 0),
+        (halves, host.astype(np.float16), 290, 0),
+    ]:
+        assert_selects(xp, kbest.topk(array, k, dim), stable_topk(on_host, k, dim))
+    for _ in range(2):
+        with pytest.raises(ValueError, match="k is 1099511627776"):
+            kbest.topk(halves, 2**40, 0)
+
+
 def test_too_many_axes(xp):
     with pytest.raises(ValueError, match=r"^topk: "):
         kbest.topk(xp.put(np.zeros((1,) * 9, np.float32)), 1)
