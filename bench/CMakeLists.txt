@@ -11,6 +11,7 @@ if(KBEST_CUDA)
   kbest_add_contender(floor native/floor.cu)
   kbest_add_contender(cub_sort native/cub_sort.cu)
   target_link_libraries(bench_kbest PRIVATE kbest::kbest)
+  target_link_libraries(bench_floor PRIVATE kbest::kbest)
 
   foreach(target bench_kbest bench_floor bench_cub_sort)
     kbest_configure_target(${target})

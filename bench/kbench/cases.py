@@ -20,8 +20,9 @@ DTYPES = {
     "i64": DType(6, 8, "int64"),
 }
 
+LOGITS = "logits"
 HARD_KINDS = ("ascending", "equal", "masked", "narrow")
-SHAPED_KINDS = ("descending", "sawtooth", "few", "zipf", "zipf-shuffled")
+SHAPED_KINDS = ("descending", "sawtooth", "few", "zipf", "zipf-shuffled", LOGITS)
 DATA_KINDS = ("normal", *HARD_KINDS, *SHAPED_KINDS)
 
 

@@ -2,19 +2,25 @@
 
 import torch
 
+# For log-probabilities computed in float32.
+LOG_SLACK = 1e-4
+
 
 def selection_fault(
-    source: torch.Tensor, values: torch.Tensor, index: torch.Tensor, is_sorted: bool, exact: bool
+    source: torch.Tensor, values: torch.Tensor | None, index: torch.Tensor, is_sorted: bool, exact: bool
 ) -> str | None:
     """What keeps these from being the first k of a stable sort along axis 1, for data without NaNs.
 
-    Unless `exact`, any of the tied items may win. It takes linear time in the source.
+    Unless `exact`, any of the tied items may win. It takes linear time in the source. With no `values`,
+    only the indices are checked.
     """
     n, k = source.shape[1], index.shape[1]
     index = index.long()
     if is_outside(index, n):
         return "an index is out of range or was not written"
-    if not torch.equal(_bytes(values), _bytes(source.gather(1, index))):
+    if values is None:
+        values = source.gather(1, index)
+    elif not torch.equal(_bytes(values), _bytes(source.gather(1, index))):
         return "a value is not the input's at its index"
     ascending = index.sort(dim=1).values
     if bool((ascending.diff(dim=1) == 0).any()):

@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from .cases import Case, Recorded
-from .results import BASELINES, FLOOR, FORCED, KBEST, PEERS, TOPK, TORCH, Job, Results
+from .results import BASELINES, FLOOR, FORCED, INDICES, KBEST, PEERS, TOPK, TORCH, Job, Results
 
 RECORDED_MARK = "*"
+_INDICES_ONLY = "_idx"  # ends the name of a recorded peer that writes no values
 
 
 class Time(NamedTuple):
@@ -18,7 +19,7 @@ class Time(NamedTuple):
 class Comparison:
     """One case, sorted or not. `us` is None where kbest gave no right answer."""
 
-    job: Job
+    job: Job  # kbest's, in the form that is compared
     us: float | None
     baseline: Time | None
     torch_us: float | None
@@ -56,12 +57,16 @@ def _compare(results: Results, job: Job, recorded: Recorded) -> Comparison:
         peers += quoted(recorded.best_unsorted_us, recorded.best_unsorted_by)
     baselines = fresh(BASELINES, (True,)) + quoted(recorded.floor_us, FLOOR)
     torch = fresh((TORCH,))
+    peer = min(peers, default=None)
+    indices = replace(job, contender=INDICES)
+    if peer and peer.by.removesuffix(RECORDED_MARK).endswith(_INDICES_ONLY) and indices in results:
+        job = indices
     return Comparison(
         job=job,
         us=results[job].us,
         baseline=min(baselines, default=None),
         torch_us=torch[0].us if torch else None,
-        peer=min(peers, default=None),
+        peer=peer,
         forced=min(fresh(FORCED), default=None),
     )
 

@@ -6,17 +6,19 @@ from collections.abc import Callable, Sequence
 import torch
 
 from .cases import DTYPES
-from .native import Call, HostCost, Library, OperatorCall
-from .operators import TOP_P, beams_of
+from .native import Call, Filters, HostCost, Library, OperatorCall
 from .results import FORCED, Job
 
 # An operator's outputs by name. The native libraries take "values", "index" and "parents".
 Answer = dict[str, torch.Tensor]
+# Further fields of a native call.
+Arguments = dict[str, torch.Tensor | Filters | float]
 
 
 class Contender(ABC):
     plan = ""
     scratch_bytes: int | None = None
+    drifts = False  # whether a call's time depends on the number of calls before it
 
     def __init__(self, answer: Answer) -> None:
         self.answer = answer
@@ -28,6 +30,9 @@ class Contender(ABC):
     def repeat(self, which: int, times: int) -> None:
         for _ in range(times):
             self.run(which)
+
+    def rewind(self, lead: int) -> None:  # noqa: B027
+        """For one that drifts: goes back to `lead` calls before the one whose time is wanted."""
 
     def poison(self) -> None:
         for tensor in self.answer.values():
@@ -46,11 +51,17 @@ class InPython(Contender):
         self.answer = result if isinstance(result, dict) else {}
 
 
-class NativeTopK(Contender):
+class NativeContender(Contender):
     """A library that implements bench/native/contender.h."""
 
     def __init__(
-        self, job: Job, inputs: Sequence[torch.Tensor], answer: Answer, library: Library, stream: int
+        self,
+        job: Job,
+        inputs: Sequence[torch.Tensor],
+        answer: Answer,
+        library: Library,
+        stream: int,
+        arguments: Arguments,
     ) -> None:
         super().__init__(answer)
         case = job.case
@@ -67,7 +78,7 @@ class NativeTopK(Contender):
             sorted=job.is_sorted,
             input=inputs[0].data_ptr(),
             stream=stream,
-            **{part: tensor.data_ptr() for part, tensor in answer.items()},
+            **_fields({**answer, **arguments}),
         )
         self.plan = library.prepare(self._call)
         self.scratch_bytes = self._call.scratch_bytes
@@ -84,18 +95,20 @@ class NativeTopK(Contender):
 
 
 class NativeOperator(Contender):
-    """One of bench/native/operators.cpp. `tensors` has its answer, and any input but the first."""
+    """One of bench/native/operators.cpp."""
 
     def __init__(
         self,
         name: str,
         job: Job,
         inputs: Sequence[torch.Tensor],
-        tensors: Answer,
+        answer: Answer,
         library: Library,
         stream: int,
+        arguments: Arguments,
     ) -> None:
-        super().__init__({part: tensor for part, tensor in tensors.items() if part != "beam_scores"})
+        super().__init__(answer)
+        self._arguments = arguments  # the call has only their addresses
         case = job.case
         self._inputs = inputs
         self._library = library
@@ -107,13 +120,11 @@ class NativeOperator(Contender):
             n=case.n,
             inner=case.inner,
             k=case.k,
-            beams=beams_of(case),
-            top_p=TOP_P,
             data_type=DTYPES[case.dtype].code,
             device=-1 if job.threads else 0,
             threads=job.threads,
             stream=stream,
-            **{part: tensor.data_ptr() for part, tensor in tensors.items()},
+            **_fields({**answer, **arguments}),
         )
 
     def run(self, which: int) -> None:
@@ -123,3 +134,7 @@ class NativeOperator(Contender):
         self._call.input = self._inputs[which].data_ptr()
         self._call.repeats = times
         self._library.run(self._call)
+
+
+def _fields(arguments: Arguments) -> dict[str, object]:
+    return {name: v.data_ptr() if isinstance(v, torch.Tensor) else v for name, v in arguments.items()}

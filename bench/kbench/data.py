@@ -50,4 +50,6 @@ def _draw(case: Case, generator: torch.Generator) -> torch.Tensor:
             return x.log_normal_(0, 1, generator=generator).div_(positions() + 1)
         case "zipf-shuffled":
             return x.uniform_(1, case.n + 1, generator=generator).reciprocal_()
+        case "logits":
+            return x.normal_(0, 2, generator=generator).sub_(positions().log1p())
     raise ValueError(f"no such kind of data: {case.data}")

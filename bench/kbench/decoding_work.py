@@ -16,7 +16,18 @@ from .check import differs
 from .contenders import Answer, Contender, InPython
 from .data import make_input
 from .native import NativeError, load_package
-from .operators import ADMIT, PROJECT, REORDER, REORDER_ALL, SHORTLIST, STEP_BANS, STEP_TERMS, beams_of
+from .operators import (
+    ADMIT,
+    PROJECT,
+    REORDER,
+    REORDER_ALL,
+    REPETITION_PENALTY,
+    SHORTLIST,
+    STEP_BANS,
+    STEP_HISTORY,
+    STEP_TERMS,
+    beams_of,
+)
 from .results import ALIGNED, COPY, KBEST, TORCH, WITHOUT, Job
 from .work import Work
 
@@ -147,6 +158,16 @@ class _Stepper(InPython):
         self._reset()
 
 
+class _LateStepper(_Stepper):
+    """Is timed at step 100, as a step's work grows with the history."""
+
+    drifts = True
+
+    def rewind(self, lead: int) -> None:
+        self._reset()
+        self.repeat(0, 100 - lead)
+
+
 class _Search(Work):
     """A sentence's beams all get the same logits, so that a text's score can be checked from its words.
 
@@ -155,6 +176,7 @@ class _Search(Work):
     """
 
     _MAX_LENGTH = 8_192
+    _HISTORY_LENGTH = 512
 
     def __init__(self, op: str, case: Case, device: torch.device) -> None:
         super().__init__(op, case, device, case.items)
@@ -186,17 +208,20 @@ class _Search(Work):
             )
         op = None if job.contender == WITHOUT else self.op
         batch = {"required_phrases": [self._terms] * self.case.outer} if op == STEP_TERMS else {}
+        rules = {"no_repeat_ngram_size": 3, "repetition_penalty": REPETITION_PENALTY}
         self._search = search = load_package().BeamSearch(
             self.case.outer,
             self._words,
             like=self._logits,
             beams=self._beams,
-            max_length=self._MAX_LENGTH,
+            max_length=self._HISTORY_LENGTH if self.op == STEP_HISTORY else self._MAX_LENGTH,
             end_tokens=[0],
             banned_sequences=self._bans if op == STEP_BANS else [],
+            **(rules if op == STEP_HISTORY else {}),
         )
         if op != ADMIT:
-            return _Stepper(lambda which: search.step(self._inputs[which]), lambda: search.reset(**batch))
+            stepper = _LateStepper if self.op == STEP_HISTORY else _Stepper
+            return stepper(lambda which: search.step(self._inputs[which]), lambda: search.reset(**batch))
         slots = itertools.cycle(range(self.case.outer))
         prompt = self._bans[-1]
         return _Stepper(
@@ -221,13 +246,27 @@ class _Search(Work):
         if self.op == STEP_TERMS and not torch.isin(texts, starts).flatten(1).any(1).all():
             return "no beam of a sentence has started a term"
         log_probs = self._logits.log_softmax(1, dtype=torch.float64)
-        right = log_probs.gather(1, texts.flatten(1)).view(texts.shape).sum(2)
+        word_scores = log_probs.gather(1, texts.flatten(1).long()).view(texts.shape)
+        if self.op == STEP_HISTORY:
+            if bool(_has_occurred(texts, 3).any()):
+                return "a beam holds a trigram twice"
+            word_scores = torch.where(_has_occurred(texts, 1), word_scores * REPETITION_PENALTY, word_scores)
         # Each step rounds a sum that has grown with the steps.
-        return differs("beams' scores", self._search.scores, right, 1e-4 * steps + 1e-6 * steps**2)
+        return differs(
+            "beams' scores", self._search.scores, word_scores.sum(2), 1e-4 * steps + 1e-6 * steps**2
+        )
+
+
+def _has_occurred(texts: torch.Tensor, size: int) -> torch.Tensor:
+    """For each run of `size` words along the last axis, whether an earlier run is the same."""
+    if texts.shape[-1] < size:
+        return texts[..., :0].bool()
+    runs = texts.unfold(-1, size, 1)
+    return (runs.unsqueeze(-2) == runs.unsqueeze(-3)).all(-1).tril(-1).any(-1)
 
 
 DECODING_WORK: dict[str, Callable[[str, Case, torch.device], Work]] = {
     **dict.fromkeys((PROJECT, SHORTLIST), _Project),
     **dict.fromkeys((REORDER, REORDER_ALL), _Reorder),
-    **dict.fromkeys((STEP_TERMS, STEP_BANS, ADMIT), _Search),
+    **dict.fromkeys((STEP_TERMS, STEP_BANS, STEP_HISTORY, ADMIT), _Search),
 }

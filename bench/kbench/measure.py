@@ -1,18 +1,28 @@
 """Checks and times one job after another."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import torch
 
-from .contenders import Contender, NativeTopK
+from .beam_step_work import BeamStepWork
+from .cases import Case
+from .contenders import Contender, NativeContender
 from .decoding_work import DECODING_WORK
 from .native import NativeError, NotBuiltError, UnsupportedError
-from .operators import ADMIT
+from .operators import ADMIT, BEAM_STEPS, SAMPLERS
 from .results import FAILED, NOT_BUILT, OK, PLAIN, UNSUPPORTED, WRONG, Job, Outcome
+from .sample_work import SampleWork
 from .timing import Machine, time_on_host
-from .work import Work, make_row_work
+from .work import ROW_WORK, Work
+
+WORK: dict[str, Callable[[str, Case, torch.device], Work]] = {
+    **ROW_WORK,
+    **dict.fromkeys(BEAM_STEPS, BeamStepWork),
+    **dict.fromkeys(SAMPLERS, SampleWork),
+    **DECODING_WORK,
+}
 
 
 class Measurer:
@@ -47,7 +57,7 @@ class Measurer:
         return replace(outcome, scratch_bytes=contender.scratch_bytes, note=contender.plan)
 
     def _time(self, job: Job, contender: Contender, inputs: int) -> Outcome:
-        if job.contender == PLAIN and isinstance(contender, NativeTopK):
+        if job.contender == PLAIN and isinstance(contender, NativeContender):
             contender.poison()
             self._machine.synchronize()  # plain calls go to another stream
             cost = contender.host_cost()
@@ -66,5 +76,5 @@ class Measurer:
         case = replace(job.case, family="")  # families share the inputs of a shape
         if self._work is None or (self._work.op, self._work.case) != (job.op, case):
             self._work = None  # frees the old inputs first
-            self._work = DECODING_WORK.get(job.op, make_row_work)(job.op, case, self._machine.device)
+            self._work = WORK[job.op](job.op, case, self._machine.device)
         return self._work

@@ -21,6 +21,12 @@ class NativeError(Exception):
     """An entry point reported a failure."""
 
 
+class Filters(ctypes.Structure):
+    """Mirrors bench/native/filters.h."""
+
+    _fields_ = (("top_k", ctypes.c_int64), ("top_p", ctypes.c_float), ("min_p", ctypes.c_float))
+
+
 class Call(ctypes.Structure):
     """Mirrors bench/native/contender.h."""
 
@@ -38,6 +44,7 @@ class Call(ctypes.Structure):
         ("scratch", ctypes.c_void_p),
         ("scratch_bytes", ctypes.c_size_t),
         ("stream", ctypes.c_void_p),
+        ("filters", Filters),
     )
 
 
@@ -46,14 +53,15 @@ class OperatorCall(ctypes.Structure):
 
     _fields_ = (
         ("name", ctypes.c_char_p),
-        *((name, ctypes.c_int64) for name in ("outer", "n", "inner", "k", "beams")),
-        ("top_p", ctypes.c_float),
+        *((name, ctypes.c_int64) for name in ("outer", "n", "inner", "k")),
         *((name, ctypes.c_int) for name in ("data_type", "device", "threads")),
-        *(
-            (name, ctypes.c_void_p)
-            for name in ("input", "beam_scores", "values", "index", "parents", "stream")
-        ),
+        *((name, ctypes.c_void_p) for name in ("input", "values", "index", "parents", "stream")),
         ("repeats", ctypes.c_int),
+        ("filters", Filters),
+        ("beams", ctypes.c_int64),
+        *((name, ctypes.c_void_p) for name in ("beam_scores", "bias", "allowed", "repeated")),
+        ("repeated_count", ctypes.c_int64),
+        ("repetition_penalty", ctypes.c_float),
     )
 
 

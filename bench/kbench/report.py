@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from .cases import Case
-from .comparison import RECORDED_MARK, Comparison, by_case, compare
+from .comparison import RECORDED_MARK, Comparison, Time, by_case, compare
 from .operators import OPERATORS
 from .results import (
     FAILED,
     FLOOR,
     FORCED,
+    INDICES,
     KBEST,
     NOT_BUILT,
     OURS,
@@ -61,7 +62,7 @@ def _sections(
         for op in OPERATORS
         if op != TOPK
         for suite in (CASES, SWEEP)
-        for c in compare(results, suite, op=op)
+        for c in compare(results, suite, use_recorded, op)
     ]
     losses = [
         f"- {c.job.op} {_label(c.job)}: {c.peer.by} takes {c.peer.us:.1f} us, kbest {c.us:.1f} us"
@@ -87,9 +88,14 @@ def _figure(value: float | None, digits: int = 1) -> str:
     return "-" if value is None else f"{value:.{digits}f}"
 
 
+def _named(time: Time | None) -> str:
+    return f"{time.us:.1f} {time.by}" if time else "-"
+
+
 def _case_table(results: Results, use_recorded: bool) -> Table:
     def versus(c: Comparison) -> list[str]:
-        return [_figure(c.us), f"{c.peer.us:.1f} {c.peer.by}" if c.peer else "-", _figure(c.speedup, 2)]
+        form = " idx" if c.job.contender == INDICES else ""
+        return [_figure(c.us) + form, _named(c.peer), _figure(c.speedup, 2)]
 
     def plain(case: Case) -> list[str]:
         outcome = results.get(Job(HOST, case, PLAIN, True), Outcome(SKIPPED))
@@ -108,12 +114,11 @@ def _case_table(results: Results, use_recorded: bool) -> Table:
 
 
 def _operator_table(comparisons: list[Comparison]) -> Table:
-    rows = [["Operator", "Shape", "kbest", "Baseline", "torch", "Gain"]]
+    rows = [["Operator", "Shape", "kbest", "Baseline", "Ratio", "torch", "Best peer", "Gain"]]
     for c in comparisons:
-        baseline = f"{c.baseline.us:.1f} {c.baseline.by}" if c.baseline else "-"
-        rows.append(
-            [c.job.op, _label(c.job), _figure(c.us), baseline, _figure(c.torch_us), _figure(c.speedup, 2)]
-        )
+        baseline = [_named(c.baseline), _figure(c.over_baseline, 2)]
+        peers = [_figure(c.torch_us), _named(c.peer), _figure(c.speedup, 2)]
+        rows.append([c.job.op, _label(c.job), _figure(c.us), *baseline, *peers])
     return rows
 
 
@@ -143,6 +148,8 @@ def _notes(results: Results, use_recorded: bool) -> list[str]:
         notes.append(
             f"The floor and each best peer are the faster of fresh and recorded ({RECORDED_MARK}) times."
         )
+    if use_recorded and any(job.contender == INDICES for job in results):
+        notes.append("idx: kbest writes only indices where the best peer does.")
     if absent := sorted({job.contender for job, outcome in results.items() if outcome.status == NOT_BUILT}):
         notes.append(
             f"Not built{', so quoted from the record' if use_recorded else ''}: {', '.join(absent)}."

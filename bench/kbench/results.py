@@ -12,6 +12,7 @@ from .csv_input import InputError, read_rows
 
 KBEST = "kbest"
 PLAIN = "kbest_plain"  # with no graph, stream or scratch from the caller
+INDICES = "kbest_indices"  # writes no values
 FORCED = ("kbest_heap", "kbest_radix", "kbest_sort")
 TOPK = "topk"
 # What an operator is set beside: one read of its input, on a GPU and on the CPU; a copy of it; torch on a
@@ -26,9 +27,8 @@ FLOOR, MAXIMUM, COPY, ALIGNED, WITHOUT, _ = BASELINES = (
 )
 TORCH = "torch"
 NUMPY = "numpy"
-PEERS = (
-    TORCH,
-    NUMPY,
+FLASHINFER_SAMPLE = "flashinfer_sample"
+GPU_TOPK_PEERS = (
     "cub_sort",
     "cub",
     "cub_batched",
@@ -37,7 +37,8 @@ PEERS = (
     "flashinfer",
     "flashinfer_cluster",
 )
-OURS = (KBEST, PLAIN, *FORCED)
+PEERS = (TORCH, NUMPY, *GPU_TOPK_PEERS, FLASHINFER_SAMPLE)
+OURS = (KBEST, PLAIN, INDICES, *FORCED)
 CONTENDERS = (*OURS, *BASELINES, *PEERS)
 
 OK = "ok"

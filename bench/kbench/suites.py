@@ -5,8 +5,22 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from .cases import DATA_KINDS, DTYPES, Case, Recorded
-from .operators import ADMIT, OPERATORS
-from .results import BASELINES, FLOOR, FORCED, KBEST, MAXIMUM, NUMPY, PEERS, PLAIN, TOPK, TORCH, Job
+from .operators import OPERATORS
+from .results import (
+    BASELINES,
+    FLOOR,
+    FORCED,
+    GPU_TOPK_PEERS,
+    INDICES,
+    KBEST,
+    MAXIMUM,
+    NUMPY,
+    PEERS,
+    PLAIN,
+    TOPK,
+    TORCH,
+    Job,
+)
 
 CASES, DATA, HOST, SWEEP = SUITES = ("cases", "data", "host", "sweep")
 
@@ -33,23 +47,32 @@ def plan_jobs(choice: Choice) -> list[Job]:
         for op in choice.ops
         for suite, cases, names in _parts(choice, op)
         if suite in choice.suites
-        for case, name, is_sorted in product(cases, names, (True, False))
+        for case, name in product(cases, names)
         if name in choice.contenders
-        if is_sorted
-        or (op == TOPK and not choice.threads and suite in (CASES, DATA) and name not in BASELINES)
+        for is_sorted in _orders(choice, op, suite, name)
     )
     return sorted(jobs, key=lambda job: job.op == TOPK and not job.threads and job.contender in PEERS)
+
+
+def _orders(choice: Choice, op: str, suite: str, name: str) -> tuple[bool, ...]:
+    """Whether a contender is timed sorted, unsorted or both."""
+    if name == INDICES:
+        return (False,)
+    has_both = op == TOPK and not choice.threads and suite in (CASES, DATA) and name not in BASELINES
+    return (True, False) if has_both else (True,)
 
 
 def _parts(choice: Choice, op: str) -> list[tuple[str, Sequence[Case], Sequence[str]]]:
     operator = OPERATORS[op]
     baseline = MAXIMUM if choice.threads and operator.baseline == FLOOR else operator.baseline or ""
     if op != TOPK:
-        names = [KBEST, baseline, TORCH] if op != ADMIT else [KBEST]
-        return [(CASES, operator.cases, names), (SWEEP, operator.sweep, names)]
-    peers = [TORCH, NUMPY] if choice.threads else [name for name in PEERS if name != NUMPY]
+        # Recorded times, and all peers but torch, belong to a GPU.
+        names = [KBEST, baseline, *(name for name in operator.peers if name == TORCH or not choice.threads)]
+        cases = [replace(case, recorded=Recorded()) if choice.threads else case for case in operator.cases]
+        return [(CASES, cases, names), (SWEEP, operator.sweep, names)]
+    others = [TORCH, NUMPY] if choice.threads else [INDICES, TORCH, *GPU_TOPK_PEERS]
     return [
-        (CASES, choice.cases, [KBEST, baseline, *peers]),
+        (CASES, choice.cases, [KBEST, baseline, *others]),
         (HOST, choice.cases, [] if choice.threads else [PLAIN]),
         (DATA, data_cases(choice.cases), [KBEST]),
         (SWEEP, choice.sweep, [baseline, KBEST, *(() if choice.threads else FORCED)]),

@@ -19,6 +19,8 @@ _MOST_CALLS = 20
 _GRAPH_US = 1000
 _SLOW_CALL_US = 1000
 _BUDGET_US = 30_000
+# For a moment after gigabytes are freed, kernels run up to 20% slower.
+_SETTLE_S = 0.5
 _SHORTEST_SAMPLE_S = 200e-6
 _CPU_BUDGET_S = 0.1
 
@@ -64,6 +66,7 @@ class Gpu:
         # Dead graphs' memory returns only this way, which is too slow to do each time.
         if torch.cuda.memory_reserved() - torch.cuda.memory_allocated() > self._memory / 3:
             torch.cuda.empty_cache()
+            time.sleep(_SETTLE_S)
         calls, replays = schedule(max(_durations(lambda: contender.run(0), 1)[0], 1.0), inputs)
         graph = torch.cuda.CUDAGraph()
         graph.capture_begin()
@@ -74,7 +77,14 @@ class Gpu:
             graph.capture_end()
         contender.poison()
         graph.replay()  # the first replay uploads the graph
-        return statistics.median(_durations(graph.replay, replays)) / calls
+        if not contender.drifts:
+            return statistics.median(_durations(graph.replay, replays)) / calls
+        samples = []
+        for _ in range(replays):
+            # The first of two replays keeps the GPU busy while the host launches the second.
+            contender.rewind(calls + calls // 2)
+            samples.append(_durations(graph.replay, 2)[1])
+        return statistics.median(samples) / calls
 
 
 class Cpu:
@@ -99,6 +109,7 @@ class Cpu:
         deadline = clock() + _CPU_BUDGET_S
         while least == math.inf or clock() < deadline:
             repeats = int(_SHORTEST_SAMPLE_S / least) + 1
+            contender.rewind(repeats // 2)
             start = clock()
             contender.repeat(0, repeats)
             least = min(least, max(clock() - start, 1e-9) / repeats)

@@ -12,7 +12,7 @@ function(kbest_add_bench_module name)
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/contenders)
 endfunction()
 
-# The same for a TopK that implements contender.h.
+# The same for a TopK or a sampler that implements contender.h.
 function(kbest_add_contender name)
   kbest_add_bench_module(${name} ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/entry.cpp ${ARGN})
   target_link_libraries(bench_${name} PRIVATE CUDA::cudart_static)

@@ -9,11 +9,13 @@
 #include <stdexcept>
 #include <string>
 
+#include "filters.h"
 #include "guard.h"
 
 namespace kbest::bench {
 
-// The largest k along the middle axis of a contiguous [outer, n, inner] tensor. Mirrored in native.py.
+// The largest k along the middle axis of a contiguous [outer, n, inner] tensor, or for a sampler a draw along
+// it. Mirrored in native.py.
 struct Call {
     std::int64_t outer;
     std::int64_t n;
@@ -23,11 +25,12 @@ struct Call {
     int algorithm;  // a TopKAlgorithm; only kbest reads it
     bool sorted;
     void* input;
-    void* values;
+    void* values;  // null where only indices are wanted
     int* index;
     std::byte* scratch;  // zeroed before the first call only
     std::size_t scratchBytes;
     cudaStream_t stream;
+    Filters filters;  // only samplers read them
 
     std::int64_t InputItems() const { return outer * n * inner; }
     std::int64_t OutputItems() const { return outer * k * inner; }

@@ -1,4 +1,4 @@
-// The C entry points of every timed TopK.
+// The C entry points of every library that implements contender.h.
 #include "contender.h"
 
 namespace kbest::bench {

@@ -1,4 +1,7 @@
-// The least that any top-k must do: read the input once and write the output's bytes.
+// The least that any top-k must do: read the input once and write the output's bytes. It is launched as
+// kbest's kernels are, so that an early start hides as much of its launch as of theirs.
+#include <kbest/launch.cuh>
+
 #include "contender.h"
 
 namespace kbest::bench {
@@ -33,6 +36,8 @@ __device__ void WriteShare(Vectors output, uint4 value) {
 template <int kLoads>
 __global__ void __launch_bounds__(kThreads) Touch(Vectors input, Vectors values, Vectors index) {
     const std::int64_t first = std::int64_t{blockIdx.x} * kLoads * kThreads + threadIdx.x;
+    AwaitEarlierKernels();
+    AdmitNextKernel();
     uint4 loaded[kLoads];
 #pragma unroll
     for (int i = 0; i < kLoads; ++i)
@@ -49,14 +54,14 @@ __global__ void __launch_bounds__(kThreads) Touch(Vectors input, Vectors values,
 }
 
 template <int kLoads>
-void Launch(const Call& call, Vectors input) {
+void LaunchTouch(const Call& call, Vectors input) {
     Vectors values = Cover(call.values, call.OutputItems() * UnitSize(call.dataType));
     Vectors index = Cover(call.index, call.OutputItems() * UnitSize(X_INT));
     const std::int64_t blocks = DivideUp(input.count, kLoads * kThreads);
     // Whole 128-byte lines, so that no two blocks write into one.
     values.perBlock = DivideUp(values.count, blocks * 8) * 8;
     index.perBlock = DivideUp(index.count, blocks * 8) * 8;
-    Touch<kLoads><<<static_cast<unsigned>(blocks), kThreads, 0, call.stream>>>(input, values, index);
+    Launch<Touch<kLoads>>("the floor", {blocks, kThreads}, call.stream, input, values, index);
 }
 
 }  // namespace
@@ -68,9 +73,9 @@ void Run(const Call& call) {
     // A small input spreads over all multiprocessors; a large one needs more loads in flight.
     const std::int64_t processors = DeviceAttribute(cudaDevAttrMultiProcessorCount);
     if (input.count <= processors * kThreads * 4) {
-        Launch<1>(call, input);
+        LaunchTouch<1>(call, input);
     } else {
-        Launch<4>(call, input);
+        LaunchTouch<4>(call, input);
     }
 }
 

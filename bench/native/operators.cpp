@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "filters.h"
 #include "guard.h"
 #include "maximum.h"
 
@@ -20,21 +21,56 @@ struct OperatorCall {
     std::int64_t n;  // for beam_step, beams x words
     std::int64_t inner;
     std::int64_t k;
-    std::int64_t beams;
-    float topP;
     TENSOR_DATA_TYPE dataType;
     int devID;
     int threads;
     const void* input;
-    const float* beamScores;
     void* values;
     int* index;
     int* parents;
     CUstream_st* stream;
     int repeats;  // a short call on the CPU would otherwise be lost in the cost of calling it from Python
+
+    Filters filters;  // for sample
+
+    // For beam_step. An option is null where it is not set.
+    std::int64_t beams;
+    const float* beamScores;
+    const void* bias;     // [words], of the input's type
+    const int* allowed;   // a bit mask for each beam
+    const int* repeated;  // repeatedCount words for each beam
+    std::int64_t repeatedCount;
+    float repetitionPenalty;
 };
 
 namespace {
+
+void RunBeamStep(const OperatorCall& call, const Context& context) {
+    const int devID = call.devID;
+    const std::int64_t words = call.n / call.beams;
+    BeamStepOptions options{.context = context};
+    XTensor bias;
+    XTensor allowed;
+    XTensor repeated;
+    if (call.bias != nullptr) {
+        bias = WrapTensor(call.bias, {words}, call.dataType, devID);
+        options.logitBias = &bias;
+    }
+    if (call.allowed != nullptr) {
+        allowed = WrapTensor(call.allowed, {call.outer, call.beams, (words + 31) / 32}, devID);
+        options.allowedWords = &allowed;
+    }
+    if (call.repeated != nullptr) {
+        repeated = WrapTensor(call.repeated, {call.outer, call.beams, call.repeatedCount}, devID);
+        options.repeatedWords = &repeated;
+        options.repetitionPenalty = call.repetitionPenalty;
+    }
+    const Shape best{call.outer, call.k};
+    BeamStep(WrapTensor(call.input, {call.outer, call.beams, words}, call.dataType, devID),
+             WrapTensor(call.beamScores, {call.outer, call.beams}, devID),
+             WrapTensor(call.values, best, X_FLOAT, devID), WrapTensor(call.parents, best, devID),
+             WrapTensor(call.index, best, devID), call.k, options);
+}
 
 void Run(const OperatorCall& call) {
     const int devID = call.devID;
@@ -51,15 +87,11 @@ void Run(const OperatorCall& call) {
     const XTensor a = input({call.outer, call.n, call.inner});
 
     const std::string_view name = call.name;
-    if (name == "beam_step") {
-        const Shape best{call.outer, call.k};
-        return BeamStep(input({call.outer, call.beams, call.n / call.beams}),
-                        WrapTensor(call.beamScores, {call.outer, call.beams}, devID), floats(best),
-                        ints(call.parents, best), ints(call.index, best), call.k, {.context = context});
-    }
+    if (name == "beam_step") return RunBeamStep(call, context);
     if (name == "sample") {
+        const auto [topK, topP, minP] = call.filters;
         return Sample(input({call.outer, call.n}), ints(call.index, {call.outer}), floats({call.outer}),
-                      {.topK = call.k, .topP = call.topP, .context = context});
+                      {.topK = topK, .topP = topP, .minP = minP, .context = context});
     }
     if (name == "topk") return TopK(a, values(call.k), index(call.k), 1, call.k, {.context = context});
     if (name == "maximum") {

@@ -33,6 +33,11 @@ add_peer(cub nvidia/cu13/include/cccl)
 add_peer(cub_batched ${flashinfer_cccl})
 add_peer(flashinfer flashinfer/data/include ${flashinfer_cccl})
 add_peer(flashinfer_cluster flashinfer/data/include tvm_ffi/include ${flashinfer_cccl})
+add_peer(flashinfer_sample flashinfer/data/include ${flashinfer_cccl})
+if(TARGET bench_flashinfer_sample)
+  # As its package builds it. Exact exponentials would slow its softmax.
+  target_compile_options(bench_flashinfer_sample PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--use_fast_math>)
+endif()
 
 foreach(name raft_radix raft_warpsort)
   add_peer(${name} libraft/include libraft/include/rapids librmm/include rapids_logger/include)

@@ -2,6 +2,7 @@
 #include <flashinfer/math.cuh>  // topk.cuh uses it without including it
 #include <flashinfer/topk.cuh>
 
+#include "flashinfer_topk.h"
 #include "float_types.h"
 
 namespace kbest::bench {
@@ -11,12 +12,8 @@ namespace sampling = flashinfer::sampling;
 Plan Prepare(const Call& call) {
     RequireFloatRows(call);
     Require(!call.sorted || call.k <= 2048, "sorts k up to 2,048");
-    // The radix kernel holds a row in the shared memory of blocks that wait for each other, so a longer
-    // row would hang it. The margin is for the blocks' histograms.
-    const std::int64_t processors = DeviceAttribute(cudaDevAttrMultiProcessorCount);
-    const std::int64_t blockBytes = DeviceAttribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - 8192;
-    Require(call.n * UnitSize(call.dataType) <= processors * blockBytes, "a row must fit in shared memory");
-    return {std::size_t{1} << 20};  // the zeroed row states, as large as FlashInfer's Python makes them
+    RequireRowFitsSharedMemory(call);
+    return {kRowStateBytes};
 }
 
 void Run(const Call& call) {

@@ -54,6 +54,11 @@ class MeasureTest(unittest.TestCase):
                 if kind not in ("narrow", "masked"):
                     self.assertEqual(bool((steps == 0).all()), kind == "equal")
 
+    def test_logits_fall_with_their_position(self):
+        x = make_input(Case(outer=4000, n=100, k=1, data="logits"), CPU, 0).squeeze(2)
+        self.assertLess(float((x.mean(0) + torch.arange(1, 101).log()).abs().max()), 0.15)
+        self.assertLess(float((x.std(0) - 2).abs().max()), 0.15)
+
     def test_each_kind_of_wrong_answer_is_caught(self):
         source = column([-0.0, 7, 0.0, 9])
         for values, index, is_sorted, exact, fault in (

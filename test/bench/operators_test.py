@@ -7,40 +7,70 @@ from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
-from kbench.cases import Case
-from kbench.operators import OPERATORS
+from kbench.cases import LOGITS, Case
+from kbench.operators import BEAM_STEPS, OPERATORS, SAMPLERS
 from kbench.results import OK, UNSUPPORTED, WRONG, Job
 
 HAS_TORCH = importlib.util.find_spec("torch") is not None
 if HAS_TORCH:
     import torch
     from kbench.decoding_work import DECODING_WORK
-    from kbench.measure import Measurer
+    from kbench.measure import WORK, Measurer
     from kbench.timing import Cpu
-    from kbench.work import make_row_work
     from measure_test import CPU, StandIn
 
 LIBS = os.environ.get("KBEST_BENCH_LIBS")
 
 
 def small_case(operator):
-    return Case(outer=3, n=4 * 75, k={"beam_step": 8, "sample": 50}.get(operator, 1))
+    k = 8 if operator in BEAM_STEPS else 50 if operator == "sample" else 1
+    return Case(outer=3, n=4 * 75, k=k, data=LOGITS if operator in (*BEAM_STEPS, *SAMPLERS) else "normal")
 
 
 @unittest.skipUnless(HAS_TORCH, "needs torch")
 class CheckTest(unittest.TestCase):
     def test_torchs_answer_passes_and_one_changed_item_fails(self):
         for operator in OPERATORS.keys() - DECODING_WORK.keys():
-            work = make_row_work(operator, small_case(operator), CPU)
-            x = work.inputs[0]
-            answer = work.in_torch(x)
-            self.assertIsNone(work.fault(x, answer), operator)
+            work = WORK[operator](operator, small_case(operator), CPU)
+            answer = work.in_torch(work.inputs[0])
+            self.assertIsNone(work.fault(answer), operator)
             for part, tensor in answer.items():
                 for change in (0.01, torch.nan) if part == "values" else (1, -1000):
                     with self.subTest(operator=operator, part=part, change=change):
                         changed = tensor.clone()
                         changed.view(-1)[-1] += change
-                        self.assertIsNotNone(work.fault(x, answer | {part: changed}))
+                        self.assertIsNotNone(work.fault(answer | {part: changed}))
+
+    def test_an_answer_that_ignores_its_option_fails(self):
+        for operator, other in (
+            ("beam_step_bias", "beam_step"),
+            ("beam_step_mask", "beam_step"),
+            ("beam_step_repeated", "beam_step"),
+            ("sample", "sample_top_p"),
+            ("sample_top_p", "sample_no_filter"),
+            ("sample_min_p", "sample_no_filter"),
+            ("sample_no_filter", "sample_min_p"),
+        ):
+            case = replace(small_case(operator), outer=200)
+            work, wrong = (WORK[name](name, case, CPU) for name in (operator, other))
+            self.assertIsNotNone(work.fault(wrong.in_torch(work.inputs[0])), operator)
+
+    def test_a_peers_word_must_pass_the_filters(self):
+        for operator in SAMPLERS:
+            work = WORK[operator](operator, small_case(operator), CPU)
+            job = Job("cases", work.case, "flashinfer_sample", op=operator)
+            logits = work.inputs[0].squeeze(2)
+            self.assertIsNone(work.check(job, {"index": logits.argmax(1, keepdim=True).int()}))
+            worst = work.check(job, {"index": logits.argmin(1, keepdim=True).int()})
+            self.assertEqual(worst is None, operator == "sample_no_filter")
+            self.assertIn("not written", work.check(job, {"index": torch.full((3, 1), -1)}))
+
+    def test_indices_alone_are_checked(self):
+        work = WORK["topk"]("topk", Case(outer=3, n=300, k=5), CPU)
+        job = Job("cases", work.case, "kbest_indices", is_sorted=False)
+        index = work.inputs[0].topk(6, dim=1).indices
+        self.assertIsNone(work.check(job, {"index": index[:, :5].flip(1)}))
+        self.assertIn("missed", work.check(job, {"index": index[:, 1:].contiguous()}))
 
 
 @unittest.skipUnless(HAS_TORCH and LIBS, "needs torch, and the built libraries' folder in KBEST_BENCH_LIBS")
@@ -57,9 +87,18 @@ class NativeTest(unittest.TestCase):
                     stale = Measurer(StandIn(spoils=True), [Path(LIBS)])(job)
                     self.assertEqual((stale.status, stale.us), (WRONG, None))
 
+    def test_the_baseline_of_an_option_is_the_plain_step(self):
+        plain = WORK["beam_step"]("beam_step", small_case("beam_step"), CPU)
+        for operator in BEAM_STEPS[1:]:
+            case = replace(plain.case, data=OPERATORS[operator].cases[0].data)
+            job = Job("cases", case, "without", op=operator, threads=1)
+            without = WORK[operator](operator, case, CPU).contender(job, [Path(LIBS)], 0)
+            without.run(0)
+            self.assertIsNone(plain.fault(without.answer), operator)
+
     def test_the_cpus_baseline_is_the_maximum(self):
         job = Job("cases", Case(outer=3, n=1001, k=1), "maximum", threads=2)
-        work = make_row_work("topk", job.case, CPU)
+        work = WORK["topk"]("topk", job.case, CPU)
         maximum = work.contender(job, [Path(LIBS)], 0)
         self.assertGreater(Cpu(2).time(maximum, 1), 0)
         self.assertEqual(maximum.answer["values"].item(), work.inputs[0].max().item())
@@ -89,6 +128,30 @@ class DecodingTest(unittest.TestCase):
             for contender in ("kbest", "torch", OPERATORS[operator].baseline or "torch"):
                 outcome = self.measure(operator, contender)
                 self.assertEqual((outcome.status, outcome.note), (OK, ""), (operator, contender))
+
+    def test_a_step_with_history_is_timed_at_step_100(self):
+        job = Job(
+            "cases", Case(outer=2, n=4 * 75, k=8, data=LOGITS), "kbest", op="step_with_history", threads=1
+        )
+        work = WORK[job.op](job.op, job.case, CPU)
+        kbest = importlib.import_module("kbest")
+        with mock.patch.object(kbest.BeamSearch, "step", autospec=True, wraps=kbest.BeamSearch.step) as step:
+            contender = work.contender(job, [], 0)
+            contender.rewind(30)
+        self.assertEqual(step.call_count, 70)
+
+    def test_a_search_that_forgets_its_history_gets_no_time(self):
+        kbest = importlib.import_module("kbest")
+        search = kbest.BeamSearch
+        job = Job(
+            "cases", Case(outer=2, n=4 * 75, k=8, data=LOGITS), "kbest", op="step_with_history", threads=1
+        )
+        self.assertEqual(Measurer(Cpu(1), [])(job).status, OK)
+        for lost, fault in (({"no_repeat_ngram_size": 0}, "trigram"), ({"repetition_penalty": 1}, "scores")):
+            with mock.patch(
+                "kbest.BeamSearch", lambda *a, lost=lost, **options: search(*a, **options | lost)
+            ):
+                self.assertIn(fault, Measurer(Cpu(1), [])(job).note)
 
     def test_a_call_that_does_part_of_its_work_gets_no_time(self):
         kbest = importlib.import_module("kbest")

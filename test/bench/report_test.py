@@ -34,6 +34,24 @@ class ComparisonTest(unittest.TestCase):
         results |= timed(is_sorted=False, cub=3)
         self.assertEqual([c.peer.us for c in compare(results, "cases")], [9, 3])
 
+    def test_indices_alone_count_only_against_a_peer_that_writes_no_values(self):
+        case = replace(BEAM, recorded=replace(BEAM.recorded, best_unsorted_by="sglang_idx"))
+        for peers, expected in (({}, 3), ({"cub": 10}, 4)):
+            results = timed(case=case, kbest=5) | timed(
+                "cases", case, False, kbest=4, kbest_indices=3, **peers
+            )
+            self.assertEqual([c.us for c in compare(results, "cases")], [5, expected])
+            self.assertEqual("3.0 idx" in summary(results, True), expected == 3)
+        self.assertEqual(compare(timed(is_sorted=False, kbest=4, kbest_indices=3), "cases")[0].us, 4)
+
+    def test_a_samplers_recorded_peer_is_marked_and_stays_off_the_cpu(self):
+        def first_row(threads, use_recorded):
+            jobs = plan_jobs(Choice(["sample_top_p"], ["cases"], ["kbest"], [], [], threads))
+            return " ".join(summary({jobs[0]: Outcome(OK, us=13)}, use_recorded).split())
+
+        self.assertIn("1x128256 f32 13.0 1.6 floor* 8.12 - 26.0 flashinfer_sample* 2.00", first_row(0, True))
+        self.assertNotIn("*", first_row(0, False) + first_row(1, True))
+
 
 class TextTest(unittest.TestCase):
     def test_the_sweep_lists_only_shapes_with_a_faster_family(self):
@@ -59,9 +77,9 @@ class TextTest(unittest.TestCase):
     def test_a_wrong_answer_has_no_time_and_is_named(self):
         job = Job("cases", OPERATORS["beam_step"].cases[0], "kbest", op="beam_step")
         results = {job: Outcome(WRONG, note="why"), replace(job, contender="floor"): Outcome(OK, us=4.0)}
-        text = " ".join(summary(results, True).split())
-        self.assertIn("beam_step 1x4x32128 f32 - 4.0 floor", text)
-        self.assertIn("kbest WRONG on beam_step 1x4x32128 f32: why", text)
+        text = " ".join(summary(results, False).split())
+        self.assertIn("beam_step 1x4x58101 f16 - 4.0 floor", text)
+        self.assertIn("kbest WRONG on beam_step 1x4x58101 f16: why", text)
 
     def test_results_survive_the_file(self):
         job = Job("host", BEAM, "kbest_plain", False, "sort", 16, "avx2")
