@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from .cases import Case
+from .cases import DATA_KINDS, Case
 from .comparison import RECORDED_MARK, Comparison, Time, by_case, compare
 from .operators import OPERATORS
 from .results import (
@@ -73,6 +73,7 @@ def _sections(
         "Sweep: over 15% slower than a forced family": draw(_sweep_table(results, slower[:most])),
         "Sweep: the worst times over the floor": draw(_sweep_table(results, worst[:_WORST_SHOWN])),
         "TopK, in us": draw(_case_table(results, use_recorded)),
+        "TopK on every kind of data, sorted, in us": draw(_data_table(results)),
         "Other operators, in us": draw(_operator_table(others)),
         "Where a peer wins": _cut(losses, most),
         "Notes": [f"- {note}" for note in _notes(results, use_recorded) + _totals(results, use_recorded)],
@@ -110,6 +111,19 @@ def _case_table(results: Results, use_recorded: bool) -> Table:
             second = versus(orders[False]) if False in orders else ["-"] * 3
             bases = [_figure(first.baseline.us if first.baseline else None), _figure(first.torch_us)]
             rows.append([f"{case.family} {case}", *bases, *versus(first), *second, *plain(case)])
+    return rows
+
+
+def _data_table(results: Results) -> Table:
+    rows = [["Shape", "Floor", *DATA_KINDS, "Worst/floor"]]
+    for c in compare(results, DATA):
+        if c.job.is_sorted and c.job.case.data == "normal":
+            jobs = (replace(c.job, case=replace(c.job.case, data=kind)) for kind in DATA_KINDS)
+            times = [results[job].us if job in results else None for job in jobs]
+            floor = c.baseline.us if c.baseline else None
+            worst = max(filter(None, times), default=None)
+            ratio = worst / floor if worst and floor else None
+            rows.append([str(c.job), _figure(floor), *map(_figure, times), _figure(ratio, 2)])
     return rows
 
 

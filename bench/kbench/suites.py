@@ -71,10 +71,12 @@ def _parts(choice: Choice, op: str) -> list[tuple[str, Sequence[Case], Sequence[
         cases = [replace(case, recorded=Recorded()) if choice.threads else case for case in operator.cases]
         return [(CASES, cases, names), (SWEEP, operator.sweep, names)]
     others = [TORCH, NUMPY] if choice.threads else [INDICES, TORCH, *GPU_TOPK_PEERS]
+    kinds = data_cases(choice.cases)
     return [
         (CASES, choice.cases, [KBEST, baseline, *others]),
         (HOST, choice.cases, [] if choice.threads else [PLAIN]),
-        (DATA, data_cases(choice.cases), [KBEST]),
+        (DATA, kinds, [KBEST]),
+        (DATA, [case for case in kinds if case.data == "normal"], [baseline]),
         (SWEEP, choice.sweep, [baseline, KBEST, *(() if choice.threads else FORCED)]),
     ]
 

@@ -74,6 +74,14 @@ class TextTest(unittest.TestCase):
         self.assertIn("TopK, sorted, gains 4.00x", summary(results, True))
         self.assertIn("normal data is 2.20, for 1x32000 k=4 equal", summary(results, True))
 
+    def test_every_kind_of_data_is_set_beside_one_floor(self):
+        case = Case(n=32000, k=4)
+        jobs = plan_jobs(Choice(["topk"], ["data"], CONTENDERS, [case], []))
+        times = {"floor": 2, "normal": 3, "few": 7}
+        results = {job: Outcome(OK, us=times.get(job.contender) or times.get(job.case.data)) for job in jobs}
+        self.assertEqual(sum(job.contender == "floor" for job in jobs), 1)
+        self.assertIn("1x32000 k=4 2.0 3.0 - - - - - - 7.0 - - - 3.50", " ".join(summary(results, True).split()))
+
     def test_a_wrong_answer_has_no_time_and_is_named(self):
         job = Job("cases", OPERATORS["beam_step"].cases[0], "kbest", op="beam_step")
         results = {job: Outcome(WRONG, note="why"), replace(job, contender="floor"): Outcome(OK, us=4.0)}
