@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from .cases import DATA_KINDS, DTYPES, Case, Recorded
-from .operators import OPERATORS
+from .operators import OPERATORS, SAMPLERS
 from .results import (
     BASELINES,
     FLOOR,
@@ -68,8 +68,10 @@ def _parts(choice: Choice, op: str) -> list[tuple[str, Sequence[Case], Sequence[
     if op != TOPK:
         # Recorded times, and all peers but torch, belong to a GPU.
         names = [KBEST, baseline, *(name for name in operator.peers if name == TORCH or not choice.threads)]
-        cases = [replace(case, recorded=Recorded()) if choice.threads else case for case in operator.cases]
-        return [(CASES, cases, names), (SWEEP, operator.sweep, names)]
+        return [
+            (suite, [_for_cpu(case, op, choice.threads) if choice.threads else case for case in cases], names)
+            for suite, cases in ((CASES, operator.cases), (SWEEP, operator.sweep))
+        ]
     others = [TORCH, NUMPY] if choice.threads else [INDICES, TORCH, *GPU_TOPK_PEERS]
     kinds = data_cases(choice.cases)
     return [
@@ -79,6 +81,11 @@ def _parts(choice: Choice, op: str) -> list[tuple[str, Sequence[Case], Sequence[
         (DATA, [case for case in kinds if case.data == "normal"], [baseline]),
         (SWEEP, choice.sweep, [baseline, KBEST, *(() if choice.threads else FORCED)]),
     ]
+
+
+def _for_cpu(case: Case, op: str, threads: int) -> Case:
+    # A sampler's check sorts every row in double precision, which on many would pass for a hung job.
+    return shrink_for_cpu(case, threads) if op in SAMPLERS else replace(case, recorded=Recorded())
 
 
 def shrink_for_cpu(case: Case, threads: int) -> Case:

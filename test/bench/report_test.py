@@ -116,5 +116,13 @@ class SuiteTest(unittest.TestCase):
             found = {(job.suite, job.op) for job in jobs if job.contender == "kbest"}
             self.assertEqual(found, {(suite, op) for suite in ("cases", "sweep") for op in OPERATORS})
 
+    def test_a_sampler_gets_fewer_rows_on_the_cpu(self):
+        def most_items(threads):
+            jobs = plan_jobs(Choice(["sample_top_p"], SUITES, ["kbest"], [], [], threads))
+            return max(job.case.items for job in jobs)
+
+        self.assertEqual(most_items(0), 256 * 262_144)
+        self.assertLessEqual(most_items(1), 2**21)
+
     def test_the_sweep_has_every_dtype(self):
         self.assertEqual({case.dtype for case in sweep_cases()}, set(DTYPES))
