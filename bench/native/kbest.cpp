@@ -6,12 +6,15 @@
 namespace kbest::bench {
 
 Plan Prepare(const Call& call) {
-    const KbestCall topK(call);
+    KbestCall topK(call);
     try {
-        const TopKPlan plan =
-            PlanTopK(topK.input, topK.values, topK.index, KbestCall::kDim, topK.k, topK.options);
-        return {plan.scratchBytes, MakeMessage(TopKAlgorithmName(plan.algorithm), ", ", plan.kernel, "; ",
-                                               plan.launch, "; ", plan.reason)};
+        const TopKPlan plan = PlanTopK(topK.input, KbestCall::kDim, topK.k, topK.options);
+        // The scratch depends on which outputs there are, so the call itself is asked.
+        std::size_t scratchBytes = 0;
+        topK.options.context.dryRun = &scratchBytes;
+        topK();
+        return {scratchBytes, MakeMessage(TopKAlgorithmName(plan.algorithm), ", ", plan.kernel, "; ",
+                                          plan.launch, "; ", plan.reason)};
     } catch (const InvalidArgument& error) {
         if (topK.options.algorithm == TopKAlgorithm::Auto) throw;
         throw Unsupported(error.what());

@@ -3,6 +3,8 @@
 
 #include <kbest/topk.h>
 
+#include <optional>
+
 #include "contender.h"
 
 namespace kbest::bench {
@@ -13,9 +15,10 @@ struct KbestCall {
 
     explicit KbestCall(const Call& call)
         : input(WrapTensor(call.input, {call.outer, call.n, call.inner}, call.dataType, kDevID)),
-          values(WrapTensor(call.values, {call.outer, call.k, call.inner}, call.dataType, kDevID)),
           index(WrapTensor(call.index, {call.outer, call.k, call.inner}, X_INT, kDevID)),
           k(call.k) {
+        if (call.values != nullptr)
+            values = WrapTensor(call.values, {call.outer, call.k, call.inner}, call.dataType, kDevID);
         options.isSorted = call.sorted;
         options.algorithm = static_cast<TopKAlgorithm>(call.algorithm);
         options.context.stream = Stream::Borrow(kDevID, call.stream);
@@ -23,10 +26,13 @@ struct KbestCall {
         options.context.scratchBytes = call.scratchBytes;
     }
 
-    void operator()() { TopK(input, values, index, kDim, k, options); }
+    void operator()() {
+        if (!values) return TopKIndices(input, index, kDim, k, options);
+        TopK(input, *values, index, kDim, k, options);
+    }
 
     XTensor input;
-    XTensor values;
+    std::optional<XTensor> values;
     XTensor index;
     std::int64_t k;
     TopKOptions options;
