@@ -2,6 +2,7 @@
 #include <kbest/reduce.h>
 #include <kbest/scratch_layout.h>
 
+#include <limits>
 #include <numbers>
 
 #include "core/math/integer.h"
@@ -237,7 +238,7 @@ TEST_P(ReduceTest, LayoutChangesNoBit) {
     ExpectSameBitsInEveryLayout(Least(), X_BFLOAT16, devID);
 }
 
-// The CPU reads rows that lie side by side with kernels of their own.
+// The CPU reads rows that lie side by side, and small contiguous ones, with kernels of their own.
 TEST_P(ReduceTest, ColumnsGetTheBitsOfContiguousRows) {
     const auto expectSame = [&](const Operator& op, const Rows& rows) {
         const XTensor columns = ToTensor(rows, devID);
@@ -245,19 +246,44 @@ TEST_P(ReduceTest, ColumnsGetTheBitsOfContiguousRows) {
         ASSERT_TRUE(contiguous.IsContiguous());
         EXPECT_TRUE(HaveSameBits(Apply(op, columns, 1), Apply(op, contiguous, 2)));
     };
-    for (const Size size :
-         {Size{2, 5, 40}, Size{3, 17, 16}, Size{2, 45, 3}, Size{1, 531, 517}, Size{2, 33'100, 4}}) {
+    for (const Size size : {Size{2, 5, 40}, Size{9, 7, 5}, Size{1, 16, 531}, Size{3, 17, 16}, Size{2, 45, 3},
+                            Size{2, 63, 21}, Size{2, 65, 19}, Size{1, 531, 517}, Size{2, 33'100, 4}}) {
         SCOPED_TRACE(MakeMessage(size.outer, " x ", size.n, " x ", size.inner));
         ForEachVectorTarget(devID, [&] {
-            for (const TENSOR_DATA_TYPE type : {X_FLOAT, X_BFLOAT16, X_DOUBLE, X_INT8}) {
-                for (const Operator& op : {Sum(), Mean(), Position()}) expectSame(op, RandomRows(type, size));
+            for (const TENSOR_DATA_TYPE type : kSummedTypes) {
+                for (const Operator& op : {Sum(), Mean(), Position(), Least()})
+                    expectSame(op, RandomRows(type, size));
             }
+            Rows zeros(X_FLOAT, size.outer, size.n, size.inner);
+            for (std::int64_t i = 0; i < zeros.Count() * zeros.n; ++i)
+                zeros.SetBits(i, Encode(X_FLOAT, -0.0));
+            expectSame(Sum(), zeros);
         });
         for (const DataKind kind : kAllDataKinds) {
             SCOPED_TRACE(DataKindName(kind));
             EXPECT_TRUE(HoldsTheBest(MakeRows(X_FLOAT, size.outer, size.n, size.inner, kind, 1), devID));
         }
     }
+}
+
+// A maximum that needs no index has faster kernels. One odd row among ordinary ones must not slip through.
+TEST_P(ReduceTest, OneRowOfSpecialValuesKeepsItsBits) {
+    constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+    const std::pair<double, double> specials[] = {{kNan, 1},     {1, -kNan},  {-kNan, kNan}, {kNan, kInf},
+                                                  {-kInf, kNan}, {-0.0, 0.0}, {0.0, -0.0}};
+    ForEachVectorTarget(devID, [&] {
+        for (const TENSOR_DATA_TYPE type : {X_FLOAT, X_FLOAT16, X_DOUBLE}) {
+            for (const Size size :
+                 {Size{30, 3, 1}, Size{30, 33, 1}, Size{3, 1100, 1}, Size{1, 8, 70}, Size{1, 300, 3}}) {
+                for (const auto& [most, last] : specials) {
+                    Rows rows = RandomRows(type, size);
+                    for (std::int64_t i = 0; i < size.n; ++i)
+                        rows.SetBits(i * size.inner, Encode(type, i + 1 < size.n ? most : last));
+                    EXPECT_TRUE(HoldsTheBest(rows, devID)) << most << ", " << last;
+                }
+            }
+        }
+    });
 }
 
 TEST_P(ReduceTest, TheBatchChangesNoBit) {

@@ -4,8 +4,14 @@
 //     State Identity()
 //     void Add(State*, Tile<Wide>&, const Chunk&)    takes in each row of the chunk
 //     void Merge(State&, const State& later)
+//
+// and, if it can take a segment of a contiguous row with no tile:
+//
+//     bool ReadsInPlace()
+//     State OfSegment(const Row&, first, count)
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <span>
 
@@ -57,6 +63,15 @@ public:
 private:
     [[nodiscard]] States<Op> FoldSegment(std::int64_t group, std::int64_t segment) const {
         States<Op> states = Identities(op_);
+        if constexpr (requires { op_.ReadsInPlace(); }) {
+            if (input_.strides.along == 1 && op_.ReadsInPlace()) {
+                const std::int64_t first = segment * kSegmentItems;
+                const auto count = static_cast<int>(std::min(kSegmentItems, plan_.n - first));
+                for (int r = 0; r < plan_.RowsOf(group); ++r)
+                    states[r] = op_.OfSegment(input_[group * plan_.groupRows + r], first, count);
+                return states;
+            }
+        }
         ForEachChunk<typename Op::Wide>(plan_, input_, group, segment, [&](auto& tile, const Chunk& chunk) {
             op_.Add(states.data(), tile, chunk);
         });

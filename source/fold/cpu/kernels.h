@@ -1,4 +1,4 @@
-// The vector loops over one chunk of contiguous items, of one row or of several. An output may be the input.
+// The vector loops over one chunk of contiguous items. An output may be the input.
 #pragma once
 
 #include <kbest/dtype.h>
@@ -8,21 +8,10 @@
 
 namespace kbest::fold::cpu {
 
-// Four vectors of 64 bytes.
-inline constexpr int kMaxPartialBytes = 256;
-
 template <class Wide>
 struct WideKernels {
-    // `sum` adds item i to partial sum i % partials. Then it adds the upper half of those to the lower, until
-    // one is left.
-    int partials;
-    void (*sum)(const Wide* const* rows, int rowCount, int count, Wide* sums);
     // Each running sum is added to `base` last.
     void (*scan)(const Wide* items, Wide* sums, int count, Wide base, bool isExclusive);
-    // In TopK's order. `worst` is BestProblem's.
-    void (*best)(const Wide* const* rows, int rowCount, int count, bool largest, Wide worst, Wide* best);
-    // The first place of a value that is there. NaN matches NaN.
-    int (*find)(const Wide* items, int count, Wide value);
 
     // These two take each item into an element of their own.
     void (*addEach)(const Wide* items, Wide* sums, int count);

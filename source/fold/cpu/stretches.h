@@ -8,38 +8,36 @@
 
 namespace kbest::fold::cpu {
 
-// Calls move(element, i, r) for the first `count` items i of each of the rows firstRow + r, in stretches of
-// evenly spaced rows.
-template <class T, class Move>
-void ForEachElement(const Table& view, std::int64_t firstRow, int rows, int count, Move move) {
+// Calls visit(row, stride, r, count) for each stretch of evenly spaced rows among `rows` neighbours. It
+// begins with row firstRow + r.
+template <class Visit>
+void ForEachStretch(const Table& view, std::int64_t firstRow, int rows, Visit visit) {
     const bool hasOneAxis = view.inner == 1;
     const std::int64_t stride = hasOneAxis ? view.strides.outer : view.strides.inner;
     for (int done = 0; done < rows;) {
         const std::int64_t row = firstRow + done;
         const std::int64_t even = hasOneAxis ? rows : view.inner - row % view.inner;
         const auto stretch = static_cast<int>(std::min<std::int64_t>(even, rows - done));
-        T* const start = view[row].template Address<T>();
-        for (int i = 0; i < count; ++i) {
-            T* const elements = start + i * view.strides.along;
-            // The compiler makes vectors of the first loop.
-            if (stride == 1) {
-                for (int r = 0; r < stretch; ++r) move(elements[r], i, done + r);
-            } else {
-                for (int r = 0; r < stretch; ++r) move(elements[r * stride], i, done + r);
-            }
-        }
+        visit(view[row], stride, done, stretch);
         done += stretch;
     }
 }
 
-// Writes value(r) as the one result of each of those rows.
-template <class Wide, class Value>
-void WriteRows(const Table& output, std::int64_t firstRow, int rows, Value value) {
-    DispatchDataType<TypesIn<Wide>>(output.type, [&]<class T>(std::type_identity<T>) {
-        ForEachElement<T>(output, firstRow, rows, 1, [&](T& element, int /*i*/, int r) {
-            element = FromWide<T>(static_cast<Wide>(value(r)));
-        });
-    });
+// Calls move(element, i, r) for the first `count` items i of each of the rows firstRow + r.
+template <class T, class Move>
+void ForEachElement(const Table& view, std::int64_t firstRow, int rows, int count, Move move) {
+    ForEachStretch(view, firstRow, rows,
+                   [&](const core::Row& row, std::int64_t stride, int done, int stretch) {
+                       for (int i = 0; i < count; ++i) {
+                           T* const elements = row.Address<T>(i);
+                           // The compiler makes vectors of the first loop.
+                           if (stride == 1) {
+                               for (int r = 0; r < stretch; ++r) move(elements[r], i, done + r);
+                           } else {
+                               for (int r = 0; r < stretch; ++r) move(elements[r * stride], i, done + r);
+                           }
+                       }
+                   });
 }
 
 }  // namespace kbest::fold::cpu

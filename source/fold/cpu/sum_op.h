@@ -2,9 +2,10 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
-#include "fold/cpu/kernels.h"
+#include "fold/cpu/sum_kernels.h"
 #include "fold/cpu/tile.h"
 #include "fold/problem.h"
 
@@ -22,26 +23,34 @@ struct SumOp {
     };
 
     const SumProblem& problem;
-    const WideKernels<Wide>& kernels = Choose<WideKernels<Wide>>();
+    const SumKernels<Wide>& ofInput = ChooseSumKernels<Wide>(problem.input.type);
+    const SumKernels<Wide>& ofTile = ChooseSumKernels<Wide>(DataTypeOf<Wide>());
 
     [[nodiscard]] State Identity() const { return 0; }
 
     void Add(State* sums, Tile<Wide>& tile, const Chunk& chunk) const {
-        const Wide* const* rows = tile.Inputs();
-        std::array<const Wide*, kMaxGroupRows> terms;
-        if constexpr (!std::is_integral_v<Wide>) {
-            for (int r = 0; problem.HasSteps() && r < chunk.rows; ++r) {
-                terms[r] = tile.Input(r);
+        for (int r = 0; r < chunk.rows; ++r) {
+            const Wide* terms = tile.Input(r);
+            if constexpr (!std::is_integral_v<Wide>) {
                 problem.ForEachStep<Wide>(chunk.firstRow + r, Curves{}, [&](auto step) {
-                    std::transform(terms[r], terms[r] + chunk.count, tile.Buffer(r), step);
-                    terms[r] = tile.Buffer(r);
+                    std::transform(terms, terms + chunk.count, tile.Buffer(r), step);
+                    terms = tile.Buffer(r);
                 });
-                rows = terms.data();
             }
+            Wide own = 0;
+            ofTile.along({terms, chunk.count}, &own);
+            Merge(sums[r], own);
         }
-        std::array<Wide, kMaxGroupRows> own;
-        kernels.sum(rows, chunk.rows, chunk.count, own.data());
-        for (int r = 0; r < chunk.rows; ++r) Merge(sums[r], own[r]);
+    }
+
+    [[nodiscard]] bool ReadsInPlace() const { return !problem.HasSteps(); }
+
+    [[nodiscard]] State OfSegment(const core::Row& row, std::int64_t first, int count) const {
+        std::array<Wide, kSegmentChunks> own;
+        const int chunks = ReduceChunks(row, first, count, own.data(), ofInput.along);
+        State sum = 0;
+        for (int i = 0; i < chunks; ++i) Merge(sum, own[i]);
+        return sum;
     }
 
     void Merge(State& sum, State later) const { sum = Plus(sum, later); }

@@ -35,7 +35,6 @@ class Tile {
 public:
     void Load(const Table& input, const Chunk& chunk);
     [[nodiscard]] const Wide* Input(int r) const { return inputs_[r]; }
-    [[nodiscard]] const Wide* const* Inputs() const { return inputs_.data(); }
 
     // Room for a row's items, which may be Input(r) itself.
     Wide* Buffer(int r) { return buffer_[r]; }

@@ -28,8 +28,9 @@ void ScanShortRows(const Problem& problem, const cpu::Plan& plan) {
 template <class Wide>
 void ScanRows(const Problem& problem, const cpu::Plan& plan, void* scratch) {
     using Sums = cpu::States<cpu::SumOp<Wide>>;
-    const fold::SumProblem plainSum{};
+    const fold::SumProblem plainSum{.input = problem.input, .output = {}, .shift = {}, .terms = {}};
     const cpu::SumOp<Wide> op{plainSum};
+    const auto scan = cpu::Choose<cpu::WideKernels<Wide>>().scan;
     const cpu::Fold fold(op, plan, problem.input, scratch);
 
     // Returns the segment's own sums, unless it is the last.
@@ -41,8 +42,8 @@ void ScanRows(const Problem& problem, const cpu::Plan& plan, void* scratch) {
             if (chunk.first + chunk.count < plan.n) op.Add(sums.data(), tile, chunk);
             for (int r = 0; r < chunk.rows; ++r) {
                 const auto base = static_cast<Wide>(fold::Plus(before[r], earlier[r]));
-                op.kernels.scan(tile.Input(r), tile.Output(problem.output, chunk, r), chunk.count, base,
-                                problem.isExclusive);
+                scan(tile.Input(r), tile.Output(problem.output, chunk, r), chunk.count, base,
+                     problem.isExclusive);
             }
             tile.Store(problem.output, chunk);
         };

@@ -3,8 +3,10 @@
 #include "fold/cpu/short_rows.h"
 #include "fold/cpu/sum_op.h"
 #include "fold/problem.h"
+#include "fold/reduce/cpu/best_kernels.h"
 #include "fold/reduce/cpu/columns.h"
 #include "fold/reduce/cpu/results.h"
+#include "fold/reduce/cpu/small_rows.h"
 
 namespace kbest::fold {
 namespace cpu {
@@ -16,21 +18,41 @@ struct BestOp {
     using State = Best<Wide>;
 
     const BestProblem& problem;
-    const WideKernels<Wide>& kernels = Choose<WideKernels<Wide>>();
+    const BestKernels<Wide>& ofInput = ChooseBestKernels<Wide>(problem.input.type);
+    const BestKernels<Wide>& ofTile = ChooseBestKernels<Wide>(DataTypeOf<Wide>());
 
     [[nodiscard]] State Identity() const { return {problem.Worst<Wide>(), 0}; }
 
     void Add(State* best, const Tile<Wide>& tile, const Chunk& chunk) const {
-        std::array<Wide, kMaxGroupRows> own;
-        kernels.best(tile.Inputs(), chunk.rows, chunk.count, problem.largest, problem.Worst<Wide>(),
-                     own.data());
         for (int r = 0; r < chunk.rows; ++r) {
-            if (!problem.IsBetter(own[r], best[r].value)) continue;
-            best[r].value = own[r];
-            if (NeedsIndex(problem, own[r]))
-                best[r].index =
-                    static_cast<int>(chunk.first) + kernels.find(tile.Input(r), chunk.count, own[r]);
+            const Lines items{tile.Input(r), chunk.count};
+            Wide own = 0;
+            ofTile.along(items, problem.largest, &own);
+            if (problem.IsBetter(own, best[r].value)) best[r] = Located(ofTile, items, chunk.first, own);
         }
+    }
+
+    [[nodiscard]] bool ReadsInPlace() const { return true; }
+
+    [[nodiscard]] State OfSegment(const core::Row& row, std::int64_t first, int count) const {
+        std::array<Wide, kSegmentChunks> own;
+        const int chunks = ReduceChunks(row, first, count, own.data(), [&](const Lines& lines, Wide* best) {
+            ofInput.along(lines, problem.largest, best);
+        });
+        const Lines all{own.data(), chunks};
+        Wide best = 0;
+        ofTile.along(all, problem.largest, &best);
+        const int start = Located(ofTile, all, 0, best).index * kChunkItems;
+        const Lines chunk{row.Bytes(first + start), std::min(kChunkItems, count - start)};
+        return Located(ofInput, chunk, first + start, best);
+    }
+
+    // A value that a line holds, with its index if that is needed. The line begins at index `first`.
+    [[nodiscard]] State Located(const BestKernels<Wide>& kernels, const Lines& line, std::int64_t first,
+                                Wide value) const {
+        int place = 0;
+        if (NeedsIndex(problem, value)) kernels.find(line, &value, &place);
+        return {value, static_cast<int>(first) + place};
     }
 
     void Merge(State& best, const State& later) const {
@@ -81,7 +103,7 @@ void FindInShortRows(const BestProblem& problem, const Plan& plan) {
 }  // namespace cpu
 
 void RunCpu(const SumProblem& problem, const cpu::Plan& plan, void* scratch) {
-    if (cpu::SumColumns(problem, plan)) return;
+    if (cpu::SumSmallRows(problem, plan) || cpu::SumColumns(problem, plan)) return;
     DispatchDataType<WideTypes>(WideType(problem.output.type), [&]<class Wide>(std::type_identity<Wide>) {
         if (plan.IsShort()) return cpu::SumShortRows<Wide>(problem, plan);
         cpu::FoldRows(cpu::SumOp<Wide>{problem}, plan, scratch,
@@ -92,7 +114,7 @@ void RunCpu(const SumProblem& problem, const cpu::Plan& plan, void* scratch) {
 }
 
 void RunCpu(const BestProblem& problem, const cpu::Plan& plan, void* scratch) {
-    if (cpu::FindInColumns(problem, plan)) return;
+    if (cpu::FindInSmallRows(problem, plan) || cpu::FindInColumns(problem, plan)) return;
     DispatchDataType<WideTypes>(WideType(problem.input.type), [&]<class Wide>(std::type_identity<Wide>) {
         if (plan.IsShort()) return cpu::FindInShortRows<Wide>(problem, plan);
         cpu::FoldRows(cpu::BestOp<Wide>{problem}, plan, scratch,
