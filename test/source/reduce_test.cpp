@@ -247,7 +247,8 @@ TEST_P(ReduceTest, ColumnsGetTheBitsOfContiguousRows) {
         EXPECT_TRUE(HaveSameBits(Apply(op, columns, 1), Apply(op, contiguous, 2)));
     };
     for (const Size size : {Size{2, 5, 40}, Size{9, 7, 5}, Size{1, 16, 531}, Size{3, 17, 16}, Size{2, 45, 3},
-                            Size{2, 63, 21}, Size{2, 65, 19}, Size{1, 531, 517}, Size{2, 33'100, 4}}) {
+                            Size{2, 63, 21}, Size{37, 9, 7}, Size{50, 33, 2}, Size{19, 128, 5},
+                            Size{17, 514, 3}, Size{2, 65, 19}, Size{1, 531, 517}, Size{2, 33'100, 4}}) {
         SCOPED_TRACE(MakeMessage(size.outer, " x ", size.n, " x ", size.inner));
         ForEachVectorTarget(devID, [&] {
             for (const TENSOR_DATA_TYPE type : kSummedTypes) {
@@ -273,8 +274,8 @@ TEST_P(ReduceTest, OneRowOfSpecialValuesKeepsItsBits) {
                                                   {-kInf, kNan}, {-0.0, 0.0}, {0.0, -0.0}};
     ForEachVectorTarget(devID, [&] {
         for (const TENSOR_DATA_TYPE type : {X_FLOAT, X_FLOAT16, X_DOUBLE}) {
-            for (const Size size :
-                 {Size{30, 3, 1}, Size{30, 33, 1}, Size{3, 1100, 1}, Size{1, 8, 70}, Size{1, 300, 3}}) {
+            for (const Size size : {Size{30, 3, 1}, Size{30, 33, 1}, Size{3, 1100, 1}, Size{1, 8, 70},
+                                    Size{1, 300, 3}, Size{40, 20, 9}}) {
                 for (const auto& [most, last] : specials) {
                     Rows rows = RandomRows(type, size);
                     for (std::int64_t i = 0; i < size.n; ++i)

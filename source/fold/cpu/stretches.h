@@ -12,8 +12,8 @@ namespace kbest::fold::cpu {
 // begins with row firstRow + r.
 template <class Visit>
 void ForEachStretch(const Table& view, std::int64_t firstRow, int rows, Visit visit) {
-    const bool hasOneAxis = view.inner == 1;
-    const std::int64_t stride = hasOneAxis ? view.strides.outer : view.strides.inner;
+    const std::int64_t stride = view.inner == 1 ? view.strides.outer : view.strides.inner;
+    const bool hasOneAxis = view.strides.outer == view.inner * stride;
     for (int done = 0; done < rows;) {
         const std::int64_t row = firstRow + done;
         const std::int64_t even = hasOneAxis ? rows : view.inner - row % view.inner;

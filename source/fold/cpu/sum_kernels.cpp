@@ -1,6 +1,7 @@
 // Compiles the loops of sums for each Highway target and type of item, and picks among them at run time.
 #include "fold/cpu/sum_kernels.h"
 
+#include <bit>
 #include <tuple>
 
 #include "core/vector_targets.h"
@@ -109,15 +110,41 @@ HWY_INLINE void Halve(const Load& load, int part, int count, Vector<Wide>* sums)
     }
 }
 
+// Lines that are shorter than a vector, and follow one another: each half of them is one run of items.
+template <class Wide, class T>
+HWY_INLINE void SumAcrossShort(const Lines& lines, Wide* sums) {
+    constexpr int kStep = kLanes<Wide>;
+    const Tag<Wide> d;
+    const T* const items = static_cast<const T*>(lines.first);
+    const int size = lines.count * lines.length;
+    int half = static_cast<int>(std::bit_ceil(static_cast<unsigned>(lines.count)) + 1) / 2 * lines.length;
+    Wide own[(kPartials<Wide> + 2) * kStep];
+    int i = 0;
+    for (; i < half; i += kStep) {
+        const auto upper = half + i < size ? LoadNext(items, half + i, size, Wide{0}) : hn::Zero(d);
+        hn::StoreU(hn::Add(LoadNext(items, i, size, Wide{0}), upper), d, own + i);
+    }
+    hn::StoreU(hn::Zero(d), d, own + i);
+    // The last vector of a round runs on into the upper half, but only into what the first has read.
+    for (half /= 2; half >= lines.length; half /= 2) {
+        for (i = 0; i < half; i += kStep)
+            hn::StoreU(hn::Add(hn::LoadU(d, own + i), hn::LoadU(d, own + half + i)), d, own + i);
+    }
+    for (i = 0; i < lines.length; ++i) sums[i] = own[i] + 0;
+}
+
+// Both ways end by adding 0, as partial sums that start from 0 are never -0.
 template <class Wide, class T>
 void SumAcross(const Lines& lines, Wide* sums) {
-    ReduceAcross<T, 2>(lines, sums, [count = lines.count](auto load, auto vectors, Wide* out) HWY_ATTR {
-        const Tag<Wide> d;
-        Vector<Wide> own[decltype(vectors)::value];
-        Halve<Wide, 1, decltype(vectors)::value>(load, 0, count, own);
-        // Partial sums that start from 0 are never -0.
-        for (int v = 0; v < vectors; ++v) hn::StoreU(hn::Add(own[v], hn::Zero(d)), d, out + v * kLanes<Wide>);
-    });
+    if (lines.length < kLanes<Wide>) return SumAcrossShort<Wide, T>(lines, sums);
+    ReduceAcross<T, 2, false>(lines, sums,
+                              [count = lines.count](auto load, auto vectors, Wide* out) HWY_ATTR {
+                                  const Tag<Wide> d;
+                                  Vector<Wide> own[decltype(vectors)::value];
+                                  Halve<Wide, 1, decltype(vectors)::value>(load, 0, count, own);
+                                  for (int v = 0; v < vectors; ++v)
+                                      hn::StoreU(hn::Add(own[v], hn::Zero(d)), d, out + v * kLanes<Wide>);
+                              });
 }
 
 template <class Wide>

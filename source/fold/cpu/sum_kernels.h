@@ -24,7 +24,8 @@ struct SumKernels {
 
     // A sum for each place in a line, of the lines in turn.
     Kernel acrossInTurn;
-    // The same in the order of `along`, for at most 2 x partials lines. The sums may overwrite the first.
+    // The same in the order of `along`, for at most 2 x partials lines. Those of under 16 items must
+    // follow one another.
     Kernel across;
 };
 

@@ -30,15 +30,15 @@ using Vector = hn::Vec<Tag<Wide>>;
 template <class Wide>
 constexpr int kLanes = static_cast<int>(hn::MaxLanes(Tag<Wide>()));
 
-// Asks for the `kCount` items that lie a page past these. The processor's own prefetching stops at each page:
-// on Zen 3, sums and maxima of 8,192 rows of 1,024 floats take a quarter less time with this.
+// Asks for the `kCount` items that lie two pages past these. The processor's own prefetching stops at each
+// page: on Zen 5, the sum of 2^24 floats takes a fifth less time than with one page.
 template <int kCount, class T>
 HWY_INLINE void PrefetchPast(const T* items) {
     constexpr std::size_t kCacheLine = 64;
-    constexpr std::size_t kPage = 4096;
+    constexpr std::size_t kAhead = 8192;
     for (std::size_t at = 0; at < kCount * sizeof(T); at += kCacheLine) {
         // By number, as the address may lie outside the tensor, which is harmless to a prefetch.
-        const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(items) + kPage + at;
+        const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(items) + kAhead + at;
         hwy::Prefetch(reinterpret_cast<const char*>(address));  // NOLINT(performance-no-int-to-ptr)
     }
 }
@@ -81,8 +81,8 @@ HWY_INLINE Vector<Wide> LoadNext(const T* items, int first, int count, Wide padd
     const Tag<Wide> d;
     if (first + kStep <= count) return LoadWide<Wide>(items + first);
     if (count < kStep) {
-        return hn::IfThenElse(hn::FirstN(d, count), LoadWide<Wide>(Tail<T, kStep>(items, count, T{}).items),
-                              hn::Set(d, padding));
+        const Tail<T, kStep> tail(items + first, count - first, T{});
+        return hn::IfThenElse(hn::FirstN(d, count - first), LoadWide<Wide>(tail.items), hn::Set(d, padding));
     }
     // Loading a vector that was just stored item by item would stall. So the last whole one is rotated.
     const hn::RebindToSigned<Tag<Wide>> di;
@@ -119,8 +119,8 @@ HWY_INLINE Vector<Wide> FoldVectors(const T* items, int count, Wide padding, Ter
 
 // Calls reduce(load, vectors, out) until every place in a line has its result. That writes to `out` what it
 // makes of so many neighbouring vectors of each line, which load(line, vector) gives it. A last, partial
-// vector comes first, so the results may overwrite a line.
-template <class T, int kMostVectors, class Wide, class Reduce>
+// vector comes first, so the results may overwrite a line. Unless kMayBeShort, a line fills a vector.
+template <class T, int kMostVectors, bool kMayBeShort = true, class Wide, class Reduce>
 HWY_INLINE void ReduceAcross(const Lines& lines, Wide* results, Reduce reduce) {
     constexpr int kStep = kLanes<Wide>;
     constexpr std::integral_constant<int, 1> kOne;
@@ -128,11 +128,18 @@ HWY_INLINE void ReduceAcross(const Lines& lines, Wide* results, Reduce reduce) {
     const std::int64_t stride = lines.stride;
     const int length = lines.length;
     Wide last[kStep];
-    if (length < kStep) {
-        reduce([=](int line, int) HWY_ATTR { return LoadNext(first + line * stride, 0, length, Wide{0}); },
-               kOne, last);
-        std::copy_n(last, length, results);
-        return;
+    if constexpr (kMayBeShort) {
+        if (length < kStep) {
+            // Where lines follow one another, a load reads on into the next ones, in lanes that are dropped.
+            const int size = lines.count * length;
+            const auto load = [=](int line, int /*vector*/) HWY_ATTR {
+                if (stride == length) return LoadNext(first, line * length, size, Wide{0});
+                return LoadNext(first + line * stride, 0, length, Wide{0});
+            };
+            reduce(load, kOne, last);
+            std::copy_n(last, length, results);
+            return;
+        }
     }
     const auto from = [=](int at) {
         return [=](int line, int vector)

@@ -24,7 +24,8 @@ constexpr int kLeastRun = 128;
 // Each line that a kernel reads beside others is a stream, and the processor prefetches only so many.
 constexpr int kLinesAtOnce = 16;
 
-// Each outer index has `count` strips of neighbouring rows.
+// Each outer index has `count` strips of neighbouring rows. A task takes one, or `together` whole matrices:
+// handing out a small one and writing its results would cost more than reading it.
 struct Strips {
     Strips(const Table& input, const Plan& plan)
         : count(std::max(
@@ -32,28 +33,30 @@ struct Strips {
               std::min(CeilDiv<std::int64_t>(plan.threads, input.outer), input.inner / kLeastSharedWidth))),
           width(static_cast<int>(CeilDiv(input.inner, count))) {
         count = CeilDiv<std::int64_t>(input.inner, width);
+        // Every thread keeps several tasks, so that their shares stay even.
+        if (count == 1)
+            together = std::clamp<std::int64_t>(input.outer / plan.threads / 8, 1, kMaxWidth / width);
     }
 
     std::int64_t count;
     int width;
+    std::int64_t together = 1;
 };
 
-bool Suits(const Table& input, const Plan& plan) {
+// A narrow strip fills the vectors only if its lines follow one another, and hold `leastItems` in all.
+bool Suits(const Table& input, const Plan& plan, int leastItems) {
     if (!IsColumnar(input) || input.strides.inner != 1 || plan.n == 0) return false;
-    // A narrow strip fills the vectors only if its lines follow one another.
     const bool fillsVectors = input.inner >= kLeastSharedWidth ||
-                              (input.strides.along == input.inner && input.inner * input.length >= kLeastRun);
+                              (input.strides.along == input.inner && input.inner * plan.n >= leastItems);
     return fillsVectors && input.outer * Strips(input, plan).count >= plan.threads;
 }
 
 template <class Wide>
 class Strip {
 public:
-    Strip(const Table& input, const Strips& strips, std::int64_t task)
-        : firstRow(task / strips.count * input.inner + task % strips.count * strips.width),
-          width(static_cast<int>(
-              std::min<std::int64_t>(strips.width, input.inner - task % strips.count * strips.width))),
-          row_(input[firstRow]) {}
+    // From row (outer, inner) on.
+    Strip(const Table& input, std::int64_t outer, std::int64_t inner, int rows)
+        : firstRow(outer * input.inner + inner), width(rows), row_(input(outer, inner)) {}
 
     [[nodiscard]] bool HasNoGaps() const { return row_.stride == width; }
 
@@ -82,20 +85,55 @@ private:
     alignas(64) std::array<Wide, kMaxWidth> buffer_;
 };
 
-// Calls visit(strip) for each, on the plan's threads.
-template <class Wide, class Visit>
-void ForEachStrip(const Table& input, const Table& output, const Plan& plan, const Visit& visit) {
-    const Strips strips(input, plan);
-    ForEachTask(plan, input.outer * strips.count, [&](std::int64_t task) {
-        Strip<Wide> strip(input, strips, task);
-        // Short rows have many results, whose cache lines can then arrive while the strip is read.
-        if (plan.IsShort() && output.strides.inner == 1) {
-            const auto* results = static_cast<const char*>(output[strip.firstRow].Bytes(0));
-            const int bytes = strip.width * UnitSize(output.type);
-            for (int at = 0; output.inner == input.inner && at < bytes; at += 64)
-                __builtin_prefetch(results + at, 1);
+// Asks for the bytes from a row's first item on.
+void Prefetch(const core::Row& row, std::int64_t bytes) {
+    const auto* first = static_cast<const char*>(row.Bytes(0));
+    for (std::int64_t at = 0; at < bytes; at += 64) __builtin_prefetch(first + at);
+}
+
+// One task's strips, whose rows are neighbours.
+struct Task {
+    const Table& input;
+    std::int64_t outer;
+    std::int64_t inner;
+    int width;
+    int strips;
+
+    [[nodiscard]] std::int64_t FirstRow() const { return outer * input.inner + inner; }
+    [[nodiscard]] int Rows() const { return strips * width; }
+
+    // Calls visit(strip, r) for each, which begins with the task's row r.
+    template <class Wide, class Visit>
+    void ForEachStrip(const Visit& visit) const {
+        // The kernels go down a matrix's columns, which the processor's own prefetching does not follow. So a
+        // small one is asked for while the one before is read, if the input is too large for L2.
+        constexpr std::int64_t kMostAheadBytes = 32768;
+        constexpr std::int64_t kCachedBytes = 1 << 20;
+        const std::int64_t bytes = input.length * width * UnitSize(input.type);
+        const bool looksAhead =
+            input.strides.along == width && bytes <= kMostAheadBytes && input.outer > kCachedBytes / bytes;
+        for (int i = 0; i < strips; ++i) {
+            if (looksAhead && outer + i + 1 < input.outer) Prefetch(input(outer + i + 1, inner), bytes);
+            Strip<Wide> strip(input, outer + i, inner, width);
+            visit(strip, i * width);
         }
-        visit(strip);
+    }
+};
+
+// Calls visit(task) for each, on the plan's threads.
+template <class Visit>
+void ShareStrips(const Table& input, const Table& output, const Plan& plan, const Visit& visit) {
+    const Strips strips(input, plan);
+    ForEachTask(plan, CeilDiv(input.outer, strips.together) * strips.count, [&](std::int64_t number) {
+        const std::int64_t outer = number / strips.count * strips.together;
+        const std::int64_t inner = number % strips.count * strips.width;
+        const Task task{input, outer, inner,
+                        static_cast<int>(std::min<std::int64_t>(strips.width, input.inner - inner)),
+                        static_cast<int>(std::min(strips.together, input.outer - outer))};
+        // Short rows have many results, whose cache lines can then arrive while the strip is read.
+        if (plan.IsShort() && output.strides.inner == 1 && output.inner == input.inner)
+            Prefetch(output(outer, inner), std::int64_t{task.width} * UnitSize(output.type));
+        visit(task);
     });
 }
 
@@ -116,43 +154,48 @@ Lines ReduceParts(const Strip<Wide>& strip, std::int64_t first, int count, int p
 }
 
 template <class Wide>
-void SumStrip(const SumProblem& problem, const Plan& plan, const SumKernels<Wide>& kernels,
-              const SumKernels<Wide>& ofWide, const Strip<Wide>& strip) {
+void SumStrips(const SumProblem& problem, const Plan& plan, const SumKernels<Wide>& ofInput,
+               const SumKernels<Wide>& ofWide, const Task& task) {
     using State = typename SumOp<Wide>::State;
     const std::int64_t n = plan.n;
-    alignas(64) std::array<Wide, kMaxPartialBytes / sizeof(Wide) * kMaxWidth> sums;
-    // Leaves each row's sum at the start of `sums`, which has a line for each partial sum.
-    const auto sumChunk = [&](std::int64_t first) {
+    alignas(64) std::array<Wide, kMaxPartialBytes / sizeof(Wide) * kMaxWidth> partials;
+    alignas(64) std::array<Wide, kMaxWidth> sums;
+    // Of each row's chunk from `first` on, in the order that a contiguous row has.
+    const auto sumChunk = [&](const Strip<Wide>& strip, std::int64_t first, Wide* own) {
         const auto count = static_cast<int>(std::min<std::int64_t>(kChunkItems, n - first));
-        if (plan.IsShort()) return kernels.acrossInTurn(strip.Runs(0, 1, count, 1), sums.data());
-        if (n <= 2 * kernels.partials && strip.width >= kLeastSharedWidth)
-            return kernels.across(strip.Runs(0, 1, count, 1), sums.data());
-        ofWide.across(ReduceParts(strip, first, count, kernels.partials, sums.data(), kernels.acrossInTurn),
-                      sums.data());
+        if (plan.IsShort()) return ofInput.acrossInTurn(strip.Runs(0, 1, count, 1), own);
+        if (n <= 2 * ofInput.partials && (strip.width >= kLeastSharedWidth || strip.HasNoGaps()))
+            return ofInput.across(strip.Runs(0, 1, count, 1), own);
+        ofWide.across(
+            ReduceParts(strip, first, count, ofInput.partials, partials.data(), ofInput.acrossInTurn), own);
     };
     if (n <= kChunkItems) {
-        sumChunk(0);
-        return WriteSums<Wide>(problem, strip.firstRow, strip.width, sums.data());
+        task.ForEachStrip<Wide>([&](const Strip<Wide>& strip, int r) { sumChunk(strip, 0, &sums[r]); });
+        return WriteSums<Wide>(problem, task.FirstRow(), task.Rows(), sums.data());
     }
-    std::array<State, kMaxWidth> totals;
-    std::array<State, kMaxWidth> segment;
-    std::fill_n(totals.begin(), strip.width, 0);
-    for (std::int64_t start = 0; start < n; start += kSegmentItems) {
-        std::fill_n(segment.begin(), strip.width, 0);
-        for (std::int64_t first = start; first < std::min(n, start + kSegmentItems); first += kChunkItems) {
-            sumChunk(first);
-            for (int r = 0; r < strip.width; ++r) segment[r] = Plus<State>(segment[r], sums[r]);
+    task.ForEachStrip<Wide>([&](const Strip<Wide>& strip, int /*r*/) {
+        std::array<State, kMaxWidth> totals;
+        std::array<State, kMaxWidth> segment;
+        std::fill_n(totals.begin(), strip.width, 0);
+        for (std::int64_t start = 0; start < n; start += kSegmentItems) {
+            std::fill_n(segment.begin(), strip.width, 0);
+            for (std::int64_t first = start; first < std::min(n, start + kSegmentItems);
+                 first += kChunkItems) {
+                sumChunk(strip, first, sums.data());
+                for (int r = 0; r < strip.width; ++r) segment[r] = Plus<State>(segment[r], sums[r]);
+            }
+            for (int r = 0; r < strip.width; ++r) totals[r] = Plus(totals[r], segment[r]);
         }
-        for (int r = 0; r < strip.width; ++r) totals[r] = Plus(totals[r], segment[r]);
-    }
-    WriteSums<Wide>(problem, strip.firstRow, strip.width, totals.data());
+        WriteSums<Wide>(problem, strip.firstRow, strip.width, totals.data());
+    });
 }
 
-// Writes the rows' best values without tracking their places. Returns false if those are needed after all.
+// The rows' best values, without tracking their places.
 template <class Wide>
-bool TryValuesAlone(const BestProblem& problem, const BestKernels<Wide>& ofInput,
-                    const BestKernels<Wide>& ofWide, const Strip<Wide>& strip) {
+void FindValues(const BestProblem& problem, const BestKernels<Wide>& ofInput, const BestKernels<Wide>& ofWide,
+                const Strip<Wide>& strip, Wide* values) {
     const auto n = static_cast<int>(problem.input.length);
+    if (n <= 2 * kLinesAtOnce) return ofInput.across(strip.Runs(0, 1, n, 1), problem.largest, values);
     // Where there are no gaps, the lines of all parts are one long stream.
     constexpr int kMaxParts = 16;
     const int parts = strip.HasNoGaps() ? std::min(CeilDiv(n, kLinesAtOnce), kMaxParts) : 1;
@@ -172,8 +215,7 @@ bool TryValuesAlone(const BestProblem& problem, const BestKernels<Wide>& ofInput
             ofWide.across({best.data(), own.count * strip.width, 2, size}, problem.largest, best.data());
         }
     }
-    if (held.count > 1) ofWide.across(held, problem.largest, best.data());
-    return WriteValuesAlone(problem, ofInput, strip.firstRow, strip.width, best.data());
+    ofWide.across(held, problem.largest, values);
 }
 
 // Each line of a run keeps a best of its own, and the position of the run that it came from.
@@ -209,26 +251,32 @@ void FindInStrip(const BestProblem& problem, Strip<Wide>& strip) {
 }  // namespace
 
 bool SumColumns(const SumProblem& problem, const Plan& plan) {
-    // A short row has one partial sum, so only the strip's width can fill the vectors.
-    const bool isNarrow = plan.IsShort() && problem.input.inner < kLeastSharedWidth;
-    if (isNarrow || problem.HasSteps() || !Suits(problem.input, plan)) return false;
+    // Matrices of fewer items are summed faster with a row in each lane.
+    constexpr int kLeastItems = 32;
+    if (problem.HasSteps() || !Suits(problem.input, plan, kLeastItems)) return false;
     DispatchDataType<WideTypes>(WideType(problem.output.type), [&]<class Wide>(std::type_identity<Wide>) {
         const auto& kernels = ChooseSumKernels<Wide>(problem.input.type);
         const auto& ofWide = ChooseSumKernels<Wide>(DataTypeOf<Wide>());
-        ForEachStrip<Wide>(problem.input, problem.output, plan,
-                           [&](Strip<Wide>& strip) { SumStrip(problem, plan, kernels, ofWide, strip); });
+        ShareStrips(problem.input, problem.output, plan,
+                    [&](const Task& task) { SumStrips(problem, plan, kernels, ofWide, task); });
     });
     return true;
 }
 
 bool FindInColumns(const BestProblem& problem, const Plan& plan) {
-    if (!Suits(problem.input, plan)) return false;
+    if (!Suits(problem.input, plan, kLeastRun)) return false;
     DispatchDataType<WideTypes>(WideType(problem.input.type), [&]<class Wide>(std::type_identity<Wide>) {
         const auto& ofInput = ChooseBestKernels<Wide>(problem.input.type);
         const auto& ofWide = ChooseBestKernels<Wide>(DataTypeOf<Wide>());
-        ForEachStrip<Wide>(problem.input, problem.output, plan, [&](Strip<Wide>& strip) {
-            if (problem.wantsIndex || !TryValuesAlone(problem, ofInput, ofWide, strip))
-                FindInStrip(problem, strip);
+        ShareStrips(problem.input, problem.output, plan, [&](const Task& task) {
+            if (!problem.wantsIndex) {
+                alignas(64) std::array<Wide, kMaxWidth> values;
+                task.ForEachStrip<Wide>([&](const Strip<Wide>& strip, int r) {
+                    FindValues(problem, ofInput, ofWide, strip, &values[r]);
+                });
+                if (WriteValuesAlone(problem, ofInput, task.FirstRow(), task.Rows(), values.data())) return;
+            }
+            task.ForEachStrip<Wide>([&](Strip<Wide>& strip, int /*r*/) { FindInStrip(problem, strip); });
         });
     });
     return true;

@@ -5,7 +5,7 @@
 
 #include "core/math/integer.h"
 #include "fold/cpu/stretches.h"
-#include "fold/cpu/sum_kernels.h"
+#include "fold/cpu/sum_op.h"
 #include "fold/reduce/cpu/best_kernels.h"
 #include "fold/reduce/cpu/results.h"
 
@@ -15,8 +15,8 @@ namespace {
 // A batch that is read a second time, for its winners' places, is still in L1.
 constexpr std::int64_t kBatchBytes = 16384;
 
-bool Suits(const Table& input) {
-    return input.strides.along == 1 && input.length > 1 && input.length <= kChunkItems;
+bool Suits(const Table& input, std::int64_t mostItems) {
+    return input.strides.along == 1 && input.length > 1 && input.length <= mostItems;
 }
 
 // Neighbouring rows.
@@ -46,9 +46,15 @@ void ForEachBatch(const Table& input, const Plan& plan, const Visit& visit) {
 
 template <class Wide>
 void Sum(const SumProblem& problem, const Plan& plan) {
-    const auto& kernels = ChooseSumKernels<Wide>(problem.input.type);
-    const auto sum = plan.IsShort() ? kernels.alongInTurn : kernels.along;
+    const SumOp<Wide> op{problem};
+    const auto sum = plan.IsShort() ? op.ofInput.alongInTurn : op.ofInput.along;
     ForEachBatch(problem.input, plan, [&](const Batch& batch) {
+        if (plan.n > kChunkItems) {
+            std::array<typename SumOp<Wide>::State, kMaxResults> totals;
+            for (int r = 0; r < batch.rows; ++r)
+                totals[r] = op.OfSegment(problem.input[batch.firstRow + r], 0, static_cast<int>(plan.n));
+            return WriteSums<Wide>(problem, batch.firstRow, batch.rows, totals.data());
+        }
         std::array<Wide, kMaxResults> sums;
         batch.ForEachStretch([&](const Lines& lines, int r) { sum(lines, &sums[r]); });
         WriteSums<Wide>(problem, batch.firstRow, batch.rows, sums.data());
@@ -74,7 +80,7 @@ void Find(const BestProblem& problem, const Plan& plan) {
 }  // namespace
 
 bool SumSmallRows(const SumProblem& problem, const Plan& plan) {
-    if (problem.HasSteps() || !Suits(problem.input)) return false;
+    if (problem.HasSteps() || !Suits(problem.input, kSegmentItems)) return false;
     DispatchDataType<WideTypes>(WideType(problem.output.type),
                                 [&]<class Wide>(std::type_identity<Wide>) { Sum<Wide>(problem, plan); });
     return true;
@@ -83,7 +89,9 @@ bool SumSmallRows(const SumProblem& problem, const Plan& plan) {
 bool FindInSmallRows(const BestProblem& problem, const Plan& plan) {
     // The places in so few items are found faster with a row in each lane.
     constexpr std::int64_t kTinyItems = 5;
-    if (!Suits(problem.input) || (problem.wantsIndex && plan.n <= kTinyItems)) return false;
+    // A longer row is searched again only in the chunk that holds its best.
+    const std::int64_t mostItems = problem.wantsIndex ? kChunkItems : kSegmentItems;
+    if (!Suits(problem.input, mostItems) || (problem.wantsIndex && plan.n <= kTinyItems)) return false;
     DispatchDataType<WideTypes>(WideType(problem.input.type),
                                 [&]<class Wide>(std::type_identity<Wide>) { Find<Wide>(problem, plan); });
     return true;

@@ -1,4 +1,4 @@
-// Reductions of contiguous rows of one chunk. A kernel takes many at a time, where they lie.
+// Reductions of contiguous rows of one segment, which are read where they lie and written in batches.
 #pragma once
 
 #include "fold/cpu/plan.h"
