@@ -194,6 +194,52 @@ protected:
 INSTANTIATE_TEST_SUITE_P(Targets, CpuTopKTest, testing::ValuesIn(hwy::SupportedAndGeneratedTargets()),
                          [](const auto& target) { return hwy::TargetName(target.param); });
 
+// A short list is sorted by its keys' top bits. One far key leaves the others alike in those.
+TEST_P(CpuTopKTest, SortsCloseKeysBesideAFarOne) {
+    for (const TENSOR_DATA_TYPE type : {X_FLOAT, X_DOUBLE, X_INT, X_INT64}) {
+        for (const int64_t n : {44, 45, 64, 65, 128, 129, 255, 256}) {
+            // Row r falls but for one rise after item r, so that each place in the list gets its turn.
+            Rows rows(type, n - 2, n, 1);
+            for (int64_t r = 0; r < rows.outer; ++r) {
+                for (int64_t i = 0; i < n; ++i) rows.SetBits(r * n + i, 2 * (n - i));
+                rows.SetBits(r * n + r + 1, 2 * (n - r) + 1);
+                rows.SetBits(r * n + n - 1, std::uint64_t{0x7E} << (8 * UnitSize(type) - 8));
+            }
+            CheckRows({.type = type, .outer = rows.outer, .n = n, .k = n}, rows);
+        }
+    }
+}
+
+TEST_P(CpuTopKTest, AnyGuessAtTheGroupsBoundGivesTheSameWinners) {
+    namespace cpu = select::cpu;
+    constexpr int kItems = 16384;
+    constexpr int kBest = 40;
+    // Each group of 32 ends with its position and is otherwise 0, so the winners need kBest groups.
+    alignas(64) static std::array<std::int32_t, kItems> items;
+    for (int i = 31; i < kItems; i += 32) items[i] = i;
+    static int guessed = 0;
+    static int guesses = 0;
+    auto kernels = cpu::ChooseKernels<std::int32_t>(cpu::FormatOf(X_INT, true));
+    kernels.guessBound = [](const std::byte* /*maxima*/, int64_t /*count*/, int64_t /*k*/) {
+        ++guesses;
+        return guessed;
+    };
+    for (const int groupsAbove : {0, 1, kBest - 1, kBest, kBest + 1, kItems / 32}) {
+        guessed = kItems - 32 * groupsAbove;
+        guesses = 0;
+        std::vector<std::vector<std::int32_t>> room(6, std::vector<std::int32_t>(2 * kItems));
+        const cpu::Selector<std::int32_t> selector(
+            kernels, TopKAlgorithm::Heap, {kBest, kItems, kItems / 32}, {room[0].data(), room[1].data()},
+            reinterpret_cast<std::byte*>(room[2].data()), room[3].data());
+        cpu::RowState<std::int32_t> row{{room[4].data(), room[5].data()}};
+        selector.Feed(row, reinterpret_cast<const std::byte*>(items.data()), kItems, 0);
+        const auto best = selector.Finish(row.list, true);
+        EXPECT_EQ(guesses, 1);
+        ASSERT_EQ(best.count, kBest) << groupsAbove;
+        for (int i = 0; i < kBest; ++i) EXPECT_EQ(best.positions[i], kItems - 1 - 32 * i) << groupsAbove;
+    }
+}
+
 TEST_P(CpuTopKTest, MatchesOnSeededProblems) {
     std::mt19937_64 random(GetParam());
     const auto pick = [&](const auto& from) { return from[random() % from.size()]; };

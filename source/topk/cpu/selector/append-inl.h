@@ -11,6 +11,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <cstring>
 
 #include "topk/cpu/selector/kernels.h"
 #include "topk/cpu/selector/keys-inl.h"
@@ -21,9 +22,12 @@ namespace kbest::select::cpu::HWY_NAMESPACE {
 // Bit i is lane i.
 template <class D>
 HWY_INLINE std::uint64_t MaskBits(D d, hn::Mask<D> mask) {
-    std::array<std::uint8_t, 8> bytes{};
+    // No wider than what is stored: a load that spans a recent store and other bytes would stall.
+    std::array<std::uint8_t, 8> bytes;
     hn::StoreMaskBits(d, mask, bytes.data());
-    return kLanes<D> <= 8 ? bytes[0] : std::bit_cast<std::uint64_t>(bytes);
+    hwy::UnsignedFromSize<(kLanes<D> + 7) / 8> bits = 0;
+    std::memcpy(&bits, bytes.data(), sizeof bits);
+    return bits;
 }
 
 // Moves the lanes of a mask to the front of any number of vectors.

@@ -39,12 +39,11 @@ HWY_INLINE hn::Vec<D> CountBeyond(D d, hn::Vec<D> own, const hn::TFromD<D>* keys
     // With one sum, each step would wait for the last.
     auto even = hn::Zero(d);
     auto odd = hn::Zero(d);
-    std::int64_t i = 0;
-    for (; i + 4 <= count; i += 4) {
+    for (std::int64_t i = 0; i + 4 <= count; i += 4) {
         even = add(i + 2, add(i, even));
         odd = add(i + 3, add(i + 1, odd));
     }
-    for (; i < count; ++i) even = add(i, even);
+    for (std::int64_t i = count - count % 4; i < count; ++i) even = add(i, even);
     return hn::Add(even, odd);
 }
 
@@ -106,8 +105,8 @@ HWY_INLINE std::int64_t KeepSide(const Key* keys, std::int64_t count, Key pivot,
 }
 
 // Steps of the golden ratio fall in with no period of the data.
-template <class Key>
-HWY_INLINE void Sample(const Key* keys, std::int64_t count, Key* sample, std::int64_t samples) {
+template <class Item, class Key>
+HWY_INLINE void Sample(const Item* keys, std::int64_t count, Key* sample, std::int64_t samples) {
     std::uint32_t fraction = 0;
     for (std::int64_t i = 0; i < samples; ++i) {
         fraction += 0x9E3779B9U;
@@ -124,6 +123,15 @@ HWY_INLINE Key ChoosePivot(const Key* keys, std::int64_t count, std::int64_t k) 
     Sample(keys, count, sample.data(), samples);
     const std::int64_t rank = k * samples / count + (2 * k < count ? 1 + margin : -margin);
     return PairwiseKth(sample.data(), samples, std::clamp<std::int64_t>(rank, 1, samples));
+}
+
+// The rank in the sample leaves a margin, so that only one or two guesses in a hundred are too high.
+template <class Item>
+KeyFor<Item> GuessBound(const std::byte* maxima, std::int64_t count, std::int64_t k) {
+    constexpr std::int64_t kSamples = 32;
+    std::array<KeyFor<Item>, kSamples> sample;
+    Sample(reinterpret_cast<const Item*>(maxima), count, sample.data(), kSamples);
+    return PairwiseKth(sample.data(), kSamples, std::min(3 * kSamples * k / (2 * count) + 4, kSamples));
 }
 
 template <class Key>
@@ -228,75 +236,6 @@ void Thin(Candidates<Key>& list, std::int64_t k) {
     Candidates<Key> kept{all.keys, all.positions, 0};
     KeepAbove<true>(all, 0, PairwiseKth(maxima.data(), sets, k), kept);
     list.count = kept.count;
-}
-
-// A candidate's rank is the number of greater keys, plus that of equal keys before it.
-template <class Key>
-HWY_NOINLINE void RankPairs(const Candidates<Key>& list, const Candidates<Key>& out) {
-    using D = hn::ScalableTag<Key>;
-    const D d;
-    const Candidates<Key> all = list;
-    const Candidates<Key> sorted = out;
-    for (std::int64_t begin = 0; begin < all.count; begin += kLanes<D>) {
-        const std::int64_t end = std::min(all.count, begin + kLanes<D>);
-        const auto own = hn::LoadU(d, all.keys + begin);
-        auto ahead = hn::Sub(hn::Set(d, static_cast<Key>(begin)), CountBeyond<true>(d, own, all.keys, begin));
-        auto distance = hn::Iota(d, 0);  // from candidate j to each lane's own
-        for (std::int64_t j = begin; j < end; ++j, distance = hn::Sub(distance, hn::Set(d, 1))) {
-            const auto other = hn::Set(d, all.keys[j]);
-            const auto tiesEarlier = hn::And(hn::Eq(other, own), hn::Gt(distance, hn::Zero(d)));
-            ahead = CountIf(d, hn::Or(hn::Gt(other, own), tiesEarlier), ahead);
-        }
-        ahead = hn::Add(ahead, CountBeyond<false>(d, own, all.keys + end, all.count - end));
-        std::array<Key, kLanes<D>> ranks;
-        hn::StoreU(ahead, d, ranks.data());
-        for (std::int64_t j = begin; j < end; ++j) {
-            sorted.keys[ranks[j - begin]] = all.keys[j];
-            sorted.positions[ranks[j - begin]] = all.positions[j];
-        }
-    }
-}
-
-// Sampled pivots first cut a longer list into buckets, which leaves far fewer pairs.
-template <class Key>
-void Rank(const Candidates<Key>& list, Candidates<Key>& out) {
-    using D = hn::ScalableTag<Key>;
-    const D d;
-    constexpr std::int64_t kBucketKeys = 32;
-    constexpr std::int64_t kSamplesPerBucket = 4;
-    const Candidates<Key> all = list;
-    const std::int64_t buckets = all.count / kBucketKeys;
-    out.count = all.count;
-    if (all.count <= 8 * kLanes<D> || buckets < 2) {
-        RankPairs(all, out);
-        return;
-    }
-    std::array<Key, kMaxRanked + kLanes<D>> keys;
-    std::array<Key, kMaxRanked + kLanes<D>> positions;
-    std::array<Key, kMaxRanked / kBucketKeys * kSamplesPerBucket> pivots;
-    const std::int64_t samples = buckets * kSamplesPerBucket;
-    Sample(all.keys, all.count, keys.data(), samples);
-    RankPairs<Key>({keys.data(), keys.data(), samples}, {pivots.data(), positions.data()});
-
-    Candidates<Key> rest = out;
-    auto highest = hn::Set(d, std::numeric_limits<Key>::max());
-    for (std::int64_t b = 1; b <= buckets; ++b) {
-        // The last bucket has no lower limit.
-        const auto takesAll = hn::FirstN(d, b == buckets ? kLanes<D> : 0);
-        const auto pivot = hn::Set(d, pivots[b * kSamplesPerBucket - 1]);
-        Candidates<Key> bucket{keys.data(), positions.data()};
-        const auto take = [&](std::int64_t i, hn::Mask<D> wanted) HWY_ATTR {
-            const auto v = hn::LoadU(d, all.keys + i);
-            Append(d, hn::And(wanted, hn::AndNot(hn::Gt(v, highest), hn::Or(takesAll, hn::Gt(v, pivot)))), v,
-                   hn::LoadU(d, all.positions + i), bucket);
-        };
-        std::int64_t i = 0;
-        for (; i + kLanes<D> <= all.count; i += kLanes<D>) take(i, hn::FirstN(d, kLanes<D>));
-        take(i, hn::FirstN(d, all.count - i));
-        RankPairs<Key>({bucket}, rest);
-        rest = {rest.keys + bucket.count, rest.positions + bucket.count};
-        highest = pivot;
-    }
 }
 
 }  // namespace kbest::select::cpu::HWY_NAMESPACE

@@ -16,6 +16,7 @@
 #include <limits>
 
 #include "topk/cpu/selector/append-inl.h"
+#include "topk/cpu/selector/groups-inl.h"
 #include "topk/cpu/selector/kernels.h"
 #include "topk/cpu/selector/keys-inl.h"
 
@@ -133,17 +134,16 @@ HWY_INLINE std::int64_t LoneHit(D d, const Item* group, std::int64_t groupItems,
 
 // A group mostly holds one winner, which is then its maximum, and all that is missing is its position. A
 // cheap screen finds that, and only a group with several items that may reach the bound is filtered in full.
-template <class Item, bool kIsFloat>
-std::int64_t FilterGroups(const ItemFormat& format, const Groups& groups,
-                          const Candidates<KeyFor<Item>>& chosen, KeyFor<Item> bound, std::int64_t room,
+template <class Item, bool kIsFloat, class Size>
+std::int64_t ScreenGroups(const ItemFormat& format, const Groups groups, Size groupItems,
+                          const Candidates<KeyFor<Item>> best, KeyFor<Item> bound, std::int64_t room,
                           Candidates<KeyFor<Item>>& out) {
     using Key = KeyFor<Item>;
     using Limits = std::numeric_limits<Item>;
     const hn::ScalableTag<Item> d;
     constexpr std::int64_t kGroupsAhead = 8;
     const auto* items = reinterpret_cast<const Item*>(groups.items);
-    const std::int64_t groupItems = groups.groupItems;
-    const Candidates<Key> best = chosen;
+    Candidates<Key> list = out;  // a local, which the stores cannot alias
     const std::int64_t lastCount = out.count + room - groupItems;
 
     const auto mask = hn::Set(d, ScreenMask<Item, kIsFloat>(format, bound));
@@ -153,7 +153,7 @@ std::int64_t FilterGroups(const ItemFormat& format, const Groups& groups,
     const bool canScreen = bound > Limits::min() + 1;
     bool screens = canScreen;
     std::int64_t done = 0;
-    for (; done < best.count && out.count <= lastCount; ++done) {
+    for (; done < best.count && list.count <= lastCount; ++done) {
         const Key maximum = best.keys[done];
         if (maximum < bound) continue;
         const std::int64_t begin = best.positions[done] * groupItems;
@@ -163,17 +163,28 @@ std::int64_t FilterGroups(const ItemFormat& format, const Groups& groups,
                 items + best.positions[std::min(done + kGroupsAhead, best.count - 1)] * groupItems;
             if (const std::int64_t place = LoneHit(d, items + begin, groupItems, mask, limit, later);
                 place >= 0) {
-                out.keys[out.count] = maximum;
-                out.positions[out.count++] = static_cast<Key>(groups.origin + begin + place);
+                list.keys[list.count] = maximum;
+                list.positions[list.count++] = static_cast<Key>(groups.origin + begin + place);
                 continue;
             }
         }
-        const std::int64_t before = out.count;
+        out.count = list.count;
         Filter<Item, kIsFloat>(format, groups.items, begin, begin + groupItems, groups.origin, bound, out);
         // Crowded groups come in runs, as in a sorted row.
-        screens = canScreen && out.count - before <= 2;
+        screens = canScreen && out.count - list.count <= 2;
+        list.count = out.count;
     }
+    out.count = list.count;
     return done;
+}
+
+template <class Item, bool kIsFloat>
+std::int64_t FilterGroups(const ItemFormat& format, const Groups& groups,
+                          const Candidates<KeyFor<Item>>& chosen, KeyFor<Item> bound, std::int64_t room,
+                          Candidates<KeyFor<Item>>& out) {
+    return WithGroupItems<Item, kIsFloat>(groups.groupItems, [&](auto groupItems) HWY_ATTR {
+        return ScreenGroups<Item, kIsFloat>(format, groups, groupItems, chosen, bound, room, out);
+    });
 }
 
 }  // namespace kbest::select::cpu::HWY_NAMESPACE

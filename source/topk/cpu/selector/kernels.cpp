@@ -12,6 +12,7 @@
 #include "topk/cpu/selector/filter-inl.h"
 #include "topk/cpu/selector/lanes-inl.h"
 #include "topk/cpu/selector/maxima-inl.h"
+#include "topk/cpu/selector/rank-inl.h"
 #include "topk/cpu/selector/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -27,6 +28,7 @@ Kernels<KeyFor<Item>> KernelsFor(const ItemFormat& format) {
             .filterBest = FilterBest<Item, kIsFloat>,
             .filterMaxima = Filter<Item, false>,
             .groupMaxima = GroupMaxima<Item, kIsFloat>,
+            .guessBound = GuessBound<Item>,
             .filterGroups = FilterGroups<Item, kIsFloat>,
             .selectInLanes = SelectInLanes<Item, kIsFloat>,
             .gatherTile = GatherTile<Item>,

@@ -61,6 +61,8 @@ struct Kernels {
     // Writes each group's greatest key as an integer of the items' width.
     void (*groupMaxima)(const ItemFormat& format, const Groups& groups, std::int64_t count,
                         std::byte* maxima);
+    // From a sample of the maxima: a key that k of them are likely to reach, but not many more.
+    Key (*guessBound)(const std::byte* maxima, std::int64_t count, std::int64_t k);
     // Filters the chosen groups, given by maximum and number, while a whole group is sure to fit in `room`.
     // Returns how many it has done.
     std::int64_t (*filterGroups)(const ItemFormat& format, const Groups& groups,
@@ -78,7 +80,7 @@ struct Kernels {
     void (*applyCut)(Candidates<Key>& list, Cut<Key> cut);
     // Drops most of the keys that are not among the best k. Needs 2k <= kMaxPairwiseCut, and 3k + 16 keys.
     void (*thin)(Candidates<Key>& list, std::int64_t k);
-    // Sorts into `out`, best first, by counting the keys that come before each.
+    // Sorts into `out`, best first.
     void (*rank)(const Candidates<Key>& list, Candidates<Key>& out);
 };
 

@@ -13,6 +13,7 @@
 #include <limits>
 
 #include "select/paths.h"
+#include "topk/cpu/selector/groups-inl.h"
 #include "topk/cpu/selector/kernels.h"
 #include "topk/cpu/selector/keys-inl.h"
 
@@ -36,6 +37,16 @@ HWY_INLINE hn::Vec<D> Pick(D d, hn::Vec<D> a, hn::Vec<D> b) {
     }
 }
 
+// GCC would load the vector again for each use, and the loads would then set the pace.
+template <class D>
+HWY_INLINE hn::Vec<D> LoadOnce(D d, const hn::TFromD<D>* items) {
+    auto v = hn::LoadU(d, items);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+    asm("" : "+v"(v.raw));
+#endif
+    return v;
+}
+
 // Reduces a vector's 16-byte blocks to one, and stores that.
 template <Extreme kExtreme, class D>
 HWY_INLINE void StoreFolded(D d, hn::Vec<D> v, hn::TFromD<D>* to) {
@@ -49,42 +60,8 @@ HWY_INLINE void StoreFolded(D d, hn::Vec<D> v, hn::TFromD<D>* to) {
     }
 }
 
-// Notices negative NaNs, whose bits are the greatest of all as unsigned integers.
-#if HWY_TARGET == HWY_AVX3
-// Intel cores have one port for 512-bit maxima, which the extremes fill, and another for comparisons.
-template <class D>
-class NanWatch {
-public:
-    using Item = hn::TFromD<D>;
-
-    HWY_INLINE explicit NanWatch(const ItemFormat& format)
-        : limit_(hn::Set(D{}, static_cast<Item>(std::numeric_limits<Item>::min() + format.infinity))) {}
-
-    HWY_INLINE void See(hn::Vec<D> a, hn::Vec<D> b) {
-        Narrow(even_, a);
-        Narrow(odd_, b);
-    }
-
-    HWY_INLINE bool FoundOne(const Item* /*items*/, std::int64_t /*count*/) const {
-        return !hn::AllTrue(D{}, hn::And(even_, odd_));
-    }
-
-private:
-    // One masked comparison, which Highway's And of two masks does not become.
-    HWY_INLINE void Narrow(hn::Mask<D>& clear, hn::Vec<D> bits) const {
-        if constexpr (sizeof(Item) == 2)
-            clear.raw = _mm512_mask_cmple_epu16_mask(clear.raw, bits.raw, limit_.raw);
-        if constexpr (sizeof(Item) == 4)
-            clear.raw = _mm512_mask_cmple_epu32_mask(clear.raw, bits.raw, limit_.raw);
-        if constexpr (sizeof(Item) == 8)
-            clear.raw = _mm512_mask_cmple_epu64_mask(clear.raw, bits.raw, limit_.raw);
-    }
-
-    hn::Vec<D> limit_;  // -inf
-    hn::Mask<D> even_ = hn::FirstN(D{}, kLanes<D>);
-    hn::Mask<D> odd_ = even_;
-};
-#else
+// Notices negative NaNs, whose bits are the greatest of all as unsigned integers. Masked comparisons
+// would spare Intel's one port for 512-bit maxima, but on Zen 5 they make the pass 2.5 times as slow.
 template <class D>
 class NanWatch {
 public:
@@ -109,9 +86,8 @@ public:
     }
 
 private:
-    // These targets have no 64-bit maximum. That of each half is an upper bound, which -inf can push too
-    // high.
-    static constexpr bool kInHalves = sizeof(Item) == 8 && kLanes<D> > 1;
+    // Only AVX-512 has a 64-bit maximum. That of each half is an upper bound, which -inf can push too high.
+    static constexpr bool kInHalves = sizeof(Item) == 8 && kLanes<D> > 1 && HWY_TARGET != HWY_AVX3;
     using Words = hn::Repartition<hwy::UnsignedFromSize<kInHalves ? 4 : sizeof(Item)>, D>;
 
     HWY_INLINE hn::Mask<D> IsNan(hn::Vec<D> bits) const {
@@ -121,7 +97,6 @@ private:
     hn::Vec<D> infinity_;
     hn::Vec<Words> ceiling_;
 };
-#endif
 
 // Reads groups from first to last, as a plain maximum would, so that hardware prefetchers keep up. The pass
 // is bound by its instruction count when a row lies in L2, so the templates unroll it without index
@@ -147,10 +122,10 @@ public:
                                   hn::BitCast(d, hn::InterleaveUpper(runs, a, b)));
         }
 #endif
-        const Item* end = at + groupItems_;
         auto best = ReadItems<kStepItems>(at);
-        for (at += kStepItems; at != end; at += kStepItems)
-            best = Pick<kExtreme>(d, best, ReadItems<kStepItems>(at));
+        for (std::int64_t i = kStepItems; i < groupItems_; i += kStepItems)
+            best = Pick<kExtreme>(d, best, ReadItems<kStepItems>(at + i));
+        at += groupItems_;
         return best;
     }
 
@@ -167,8 +142,8 @@ private:
             const auto first = ReadItems<kItems / 2>(at);
             return Pick<kExtreme>(d, first, ReadItems<kItems / 2>(at + kItems / 2));
         } else {
-            const auto a = hn::LoadU(d, at);
-            const auto b = hn::LoadU(d, at + kLanes<D>);
+            const auto a = LoadOnce(d, at);
+            const auto b = LoadOnce(d, at + kLanes<D>);
             if constexpr (kExtreme == Extreme::Key) return hn::Max(makeKeys_(a), makeKeys_(b));
             if constexpr (kIsFloat) watch.See(a, b);
             return Pick<kExtreme>(d, a, b);
@@ -185,17 +160,20 @@ HWY_NOINLINE bool GroupExtremes(const ItemFormat& format, const Item* items, std
                                 std::int64_t groupItems, Item* out) {
     using D = hn::ScalableTag<Item>;
     constexpr int kBatch = std::min(kLanes<D>, MinGroups(sizeof(Item)));
-    GroupReader<Item, kIsFloat, kExtreme> reader(format, groupItems);
-    const Item* at = items;
-    for (std::int64_t group = 0; group < groups; group += kBatch) {
-        // The last batch overlaps the one before.
-        if (group > groups - kBatch) [[unlikely]] {
-            group = groups - kBatch;
-            at = items + group * groupItems;
+    constexpr bool kIsCommon = kIsFloat && kExtreme != Extreme::Key;
+    return WithGroupItems<Item, kIsCommon>(groupItems, [=, &format](auto size) HWY_ATTR {
+        GroupReader<Item, kIsFloat, kExtreme> reader(format, size);
+        const Item* at = items;
+        for (std::int64_t group = 0; group < groups; group += kBatch) {
+            // The last batch overlaps the one before.
+            if (group > groups - kBatch) [[unlikely]] {
+                group = groups - kBatch;
+                at = items + group * size;
+            }
+            StoreFolded<kExtreme>(D{}, reader.template ReadGroups<kBatch>(at), out + group);
         }
-        StoreFolded<kExtreme>(D{}, reader.template ReadGroups<kBatch>(at), out + group);
-    }
-    return !reader.watch.FoundOne(items, groups * groupItems);
+        return !reader.watch.FoundOne(items, groups * size);
+    });
 }
 
 template <class Item>

@@ -9,6 +9,8 @@ namespace kbest::select::cpu {
 namespace {
 
 constexpr std::int64_t kMinGroupedItems = 512;
+// With fewer groups, a guess at their bound costs more than it saves.
+constexpr std::int64_t kMinGuessedGroups = 256;
 
 }  // namespace
 
@@ -61,9 +63,8 @@ void Selector<Key>::FeedGroups(RowState<Key>& row, const std::byte* items, std::
     }
 
     const Groups groups{items + head * size, groupItems, origin + head};
-    Candidates<Key> best = groupList_;
     kernels_.groupMaxima(kernels_.format, groups, groupCount, maxima_);
-    kernels_.filterMaxima(ItemFormat{.size = size}, maxima_, 0, groupCount, 0, row.bound, best);
+    Candidates<Key> best = ListGroups(groupCount, row.bound);
     if (best.count > sizes_.k) row.bound = chooser_.Shrink(best);
 
     FeedRange(row, items, 0, head, origin);
@@ -75,6 +76,21 @@ void Selector<Key>::FeedGroups(RowState<Key>& row, const std::byte* items, std::
         CountPath(Path::CpuGroupsResumed, best.count > 0);
     }
     FeedRange(row, items, head + groupCount * groupItems, count, origin);
+}
+
+// Lists the groups whose maxima reach the bound, or only those that reach a guessed one, if they are over k.
+template <class Key>
+inline Candidates<Key> Selector<Key>::ListGroups(std::int64_t count, Key bound) const {
+    const auto reaching = [&](Key key) {
+        Candidates<Key> list = groupList_;
+        kernels_.filterMaxima(ItemFormat{.size = kernels_.format.size}, maxima_, 0, count, 0, key, list);
+        return list;
+    };
+    if (count < std::max(kMinGuessedGroups, 3 * sizes_.k)) return reaching(bound);
+    const Key guess = kernels_.guessBound(maxima_, count, sizes_.k);
+    if (guess <= bound) return reaching(bound);
+    const Candidates<Key> likely = reaching(guess);
+    return likely.count > sizes_.k ? likely : reaching(bound);
 }
 
 template <class Key>

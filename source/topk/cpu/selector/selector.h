@@ -51,6 +51,7 @@ public:
 private:
     void FeedGroups(RowState<Key>& row, const std::byte* items, std::int64_t count, std::int64_t origin,
                     std::int64_t groupItems) const;
+    Candidates<Key> ListGroups(std::int64_t count, Key bound) const;
     void FeedRange(RowState<Key>& row, const std::byte* items, std::int64_t begin, std::int64_t end,
                    std::int64_t origin) const;
     std::int64_t MakeRoom(RowState<Key>& row, std::int64_t wanted) const;
