@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from .cases import DTYPES
+from .cases import DTYPES, Case
 from .native import Call, Filters, HostCost, Library, OperatorCall
 from .results import FORCED, Job
 
@@ -64,21 +64,15 @@ class NativeContender(Contender):
         arguments: Arguments,
     ) -> None:
         super().__init__(answer)
-        case = job.case
         self._inputs = inputs
         self._library = library
         self._call = Call(
-            outer=case.outer,
-            n=case.n,
-            inner=case.inner,
-            k=case.k,
-            data_type=DTYPES[case.dtype].code,
             # FORCED follows TopKAlgorithm, whose first member is Auto.
             algorithm=FORCED.index(job.contender) + 1 if job.contender in FORCED else 0,
             sorted=job.is_sorted,
             input=inputs[0].data_ptr(),
             stream=stream,
-            **_fields({**answer, **arguments}),
+            **_fields(job.case, answer, arguments),
         )
         self.plan = library.prepare(self._call)
         self.scratch_bytes = self._call.scratch_bytes
@@ -109,22 +103,16 @@ class NativeOperator(Contender):
     ) -> None:
         super().__init__(answer)
         self._arguments = arguments  # the call has only their addresses
-        case = job.case
         self._inputs = inputs
         self._library = library
         if job.vectors:
             library.use_vectors(job.vectors)
         self._call = OperatorCall(
             name=name.encode(),
-            outer=case.outer,
-            n=case.n,
-            inner=case.inner,
-            k=case.k,
-            data_type=DTYPES[case.dtype].code,
             device=-1 if job.threads else 0,
             threads=job.threads,
             stream=stream,
-            **_fields({**answer, **arguments}),
+            **_fields(job.case, answer, arguments),
         )
 
     def run(self, which: int) -> None:
@@ -136,5 +124,8 @@ class NativeOperator(Contender):
         self._library.run(self._call)
 
 
-def _fields(arguments: Arguments) -> dict[str, object]:
-    return {name: v.data_ptr() if isinstance(v, torch.Tensor) else v for name, v in arguments.items()}
+def _fields(case: Case, answer: Answer, arguments: Arguments) -> dict[str, object]:
+    """Those that both kinds of native call have."""
+    shape = {name: getattr(case, name) for name in ("outer", "n", "inner", "k")}
+    given = {**shape, "data_type": DTYPES[case.dtype].code, **answer, **arguments}
+    return {name: v.data_ptr() if isinstance(v, torch.Tensor) else v for name, v in given.items()}

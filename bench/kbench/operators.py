@@ -152,7 +152,7 @@ def _step_with_option(data: str = LOGITS) -> Operator:
 
 
 # For rows x words in f32: the recorded floor, and the best peer's recorded time with each sampler.
-_RECORDED_DRAWS = {
+_RECORDED_DRAWS: dict[tuple[int, int], tuple[float, dict[str, float]]] = {
     (1, 128_256): (1.6, {SAMPLE_ALL: 4.8, SAMPLE_TOP_P: 26, SAMPLE_MIN_P: 29, SAMPLE: 26}),
     (8, 151_936): (3.2, {SAMPLE_ALL: 14, SAMPLE_TOP_P: 34, SAMPLE_MIN_P: 37, SAMPLE: 32}),
     (32, 151_936): (7.7, {SAMPLE_ALL: 24, SAMPLE_TOP_P: 59, SAMPLE_MIN_P: 53, SAMPLE: 62}),

@@ -80,7 +80,9 @@ class TextTest(unittest.TestCase):
         times = {"floor": 2, "normal": 3, "few": 7}
         results = {job: Outcome(OK, us=times.get(job.contender) or times.get(job.case.data)) for job in jobs}
         self.assertEqual(sum(job.contender == "floor" for job in jobs), 1)
-        self.assertIn("1x32000 k=4 2.0 3.0 - - - - - - 7.0 - - - 3.50", " ".join(summary(results, True).split()))
+        self.assertIn(
+            "1x32000 k=4 2.0 3.0 - - - - - - 7.0 - - - 3.50", " ".join(summary(results, True).split())
+        )
 
     def test_a_wrong_answer_has_no_time_and_is_named(self):
         job = Job("cases", OPERATORS["beam_step"].cases[0], "kbest", op="beam_step")
