@@ -110,7 +110,7 @@ HWY_INLINE void Sample(const Item* keys, std::int64_t count, Key* sample, std::i
     std::uint32_t fraction = 0;
     for (std::int64_t i = 0; i < samples; ++i) {
         fraction += 0x9E3779B9U;
-        sample[i] = keys[(fraction * count) >> 32];
+        sample[i] = keys[(fraction * count) >> 32];  // NOLINT(bugprone-signed-char-misuse): a key has a sign
     }
 }
 
