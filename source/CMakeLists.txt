@@ -38,7 +38,8 @@ set_source_files_properties(decode/beam_step/cpu/kernels.cpp decode/beam_step/cp
 set_source_files_properties(decode/sample/cpu/cpu_sample.cpp decode/sample/cpu/kernels.cpp decode/sample/prepare.cpp
   PROPERTIES COMPILE_OPTIONS "-ffp-contract=off;-fno-trapping-math" SKIP_PRECOMPILE_HEADERS ON)
 
-# Its thousands of inlined temporaries make this one check take minutes to compile.
+# Their thousands of inlined temporaries make this one check take minutes to compile.
 if(KBEST_SANITIZE MATCHES "address")
-  set_source_files_properties(topk/cpu/selector/kernels.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize-address-use-after-scope)
+  set_source_files_properties(topk/cpu/selector/kernels.cpp fold/cpu/sum_kernels.cpp fold/reduce/cpu/best_kernels.cpp
+    PROPERTIES COMPILE_OPTIONS -fno-sanitize-address-use-after-scope)
 endif()

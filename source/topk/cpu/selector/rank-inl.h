@@ -92,7 +92,10 @@ private:
             hn::Eq(hn::And(hn::Iota(d, 0), hn::Set(d, std::bit_floor(kLaneFlips))), hn::Zero(d));
         // Counts through the vectors that lack the top flipped bit, which are the lower of each pair.
         constexpr unsigned kTopFlip = std::bit_floor(kFlips % kVectors);
+        // Unrolled, the vectors stay in registers. A sanitizer would take minutes to instrument so much code.
+#if HWY_TARGET != HWY_SCALAR && !defined(__SANITIZE_ADDRESS__)
         HWY_UNROLL(32)
+#endif
         for (unsigned i = 0; i < (kTopFlip == 0 ? kVectors : kVectors / 2); ++i) {
             const unsigned v = i + (i & -kTopFlip);
             const unsigned other = v ^ kFlips % kVectors;
