@@ -1,7 +1,6 @@
 // Compiles the loops of sums for each Highway target and type of item, and picks among them at run time.
 #include "fold/cpu/sum_kernels.h"
 
-#include <algorithm>
 #include <bit>
 #include <tuple>
 
@@ -138,26 +137,14 @@ HWY_INLINE void SumAcrossShort(const Lines& lines, Wide* sums) {
 template <class Wide, class T>
 void SumAcross(const Lines& lines, Wide* sums) {
     if (lines.length < kLanes<Wide>) return SumAcrossShort<Wide, T>(lines, sums);
-    // For the rarer types the last rounds are loops: up to half slower, with an eighth of the code to
-    // compile.
-    constexpr int kLeft = std::is_same_v<Wide, float> ? 1 : std::min(8, kPartials<Wide>);
-    const int count = lines.count;
-    ReduceAcross<T, 2, false>(lines, sums, [count](auto load, auto vectors, Wide* out) HWY_ATTR {
-        const Tag<Wide> d;
-        Vector<Wide> own[kLeft][decltype(vectors)::value];
-        HWY_UNROLL(1)
-        for (int part = 0; part < kLeft; ++part) {
-            for (int v = 0; v < vectors; ++v) own[part][v] = hn::Zero(d);
-            if (part < count) Halve<Wide, kLeft, decltype(vectors)::value>(load, part, count, own[part]);
-        }
-        for (int half = kLeft / 2; half > 0; half /= 2) {
-            for (int part = 0; part < half; ++part) {
-                for (int v = 0; v < vectors; ++v) own[part][v] = hn::Add(own[part][v], own[part + half][v]);
-            }
-        }
-        for (int v = 0; v < vectors; ++v)
-            hn::StoreU(hn::Add(own[0][v], hn::Zero(d)), d, out + v * kLanes<Wide>);
-    });
+    ReduceAcross<T, 2, false>(lines, sums,
+                              [count = lines.count](auto load, auto vectors, Wide* out) HWY_ATTR {
+                                  const Tag<Wide> d;
+                                  Vector<Wide> own[decltype(vectors)::value];
+                                  Halve<Wide, 1, decltype(vectors)::value>(load, 0, count, own);
+                                  for (int v = 0; v < vectors; ++v)
+                                      hn::StoreU(hn::Add(own[v], hn::Zero(d)), d, out + v * kLanes<Wide>);
+                              });
 }
 
 template <class Wide>

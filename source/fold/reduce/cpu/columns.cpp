@@ -85,10 +85,17 @@ private:
     alignas(64) std::array<Wide, kMaxWidth> buffer_;
 };
 
-// Asks for the bytes from a row's first item on.
-void Prefetch(const core::Row& row, std::int64_t bytes) {
-    const auto* first = static_cast<const char*>(row.Bytes(0));
-    for (std::int64_t at = 0; at < bytes; at += 64) __builtin_prefetch(first + at);
+// The kernels go down a matrix's columns, which the processor's own prefetching does not follow. So where the
+// input is too large for L2, a piece of up to kMostAheadBytes is asked for while the one before is read.
+constexpr std::int64_t kMostAheadBytes = 32768;
+
+bool IsBeyondCache(const Table& input) {
+    constexpr std::int64_t kCachedBytes = 1 << 20;
+    return input.RowCount() > kCachedBytes / (input.length * UnitSize(input.type));
+}
+
+void Prefetch(const void* first, std::int64_t bytes) {
+    for (std::int64_t at = 0; at < bytes; at += 64) __builtin_prefetch(static_cast<const char*>(first) + at);
 }
 
 // One task's strips, whose rows are neighbours.
@@ -105,15 +112,12 @@ struct Task {
     // Calls visit(strip, r) for each, which begins with the task's row r.
     template <class Wide, class Visit>
     void ForEachStrip(const Visit& visit) const {
-        // The kernels go down a matrix's columns, which the processor's own prefetching does not follow. So a
-        // small one is asked for while the one before is read, if the input is too large for L2.
-        constexpr std::int64_t kMostAheadBytes = 32768;
-        constexpr std::int64_t kCachedBytes = 1 << 20;
         const std::int64_t bytes = input.length * width * UnitSize(input.type);
         const bool looksAhead =
-            input.strides.along == width && bytes <= kMostAheadBytes && input.outer > kCachedBytes / bytes;
+            input.strides.along == width && bytes <= kMostAheadBytes && IsBeyondCache(input);
         for (int i = 0; i < strips; ++i) {
-            if (looksAhead && outer + i + 1 < input.outer) Prefetch(input(outer + i + 1, inner), bytes);
+            if (looksAhead && outer + i + 1 < input.outer)
+                Prefetch(input(outer + i + 1, inner).Bytes(0), bytes);
             Strip<Wide> strip(input, outer + i, inner, width);
             visit(strip, i * width);
         }
@@ -132,7 +136,7 @@ void ShareStrips(const Table& input, const Table& output, const Plan& plan, cons
                         static_cast<int>(std::min(strips.together, input.outer - outer))};
         // Short rows have many results, whose cache lines can then arrive while the strip is read.
         if (plan.IsShort() && output.strides.inner == 1 && output.inner == input.inner)
-            Prefetch(output(outer, inner), std::int64_t{task.width} * UnitSize(output.type));
+            Prefetch(output(outer, inner).Bytes(0), std::int64_t{task.width} * UnitSize(output.type));
         visit(task);
     });
 }
@@ -196,9 +200,13 @@ void FindValues(const BestProblem& problem, const BestKernels<Wide>& ofInput, co
                 const Strip<Wide>& strip, Wide* values) {
     const auto n = static_cast<int>(problem.input.length);
     if (n <= 2 * kLinesAtOnce) return ofInput.across(strip.Runs(0, 1, n, 1), problem.largest, values);
-    // Where there are no gaps, the lines of all parts are one long stream.
+    // Where there are no gaps, the lines of several parts are one run, which fills the vectors.
     constexpr int kMaxParts = 16;
-    const int parts = strip.HasNoGaps() ? std::min(CeilDiv(n, kLinesAtOnce), kMaxParts) : 1;
+    const int lineBytes = strip.width * UnitSize(problem.input.type);
+    const int mostParts =
+        std::clamp(static_cast<int>(kMostAheadBytes) / 2 / kLinesAtOnce / lineBytes, 1, kMaxParts);
+    const int parts = strip.HasNoGaps() ? std::min(CeilDiv(n, kLinesAtOnce), mostParts) : 1;
+    const bool looksAhead = strip.HasNoGaps() && IsBeyondCache(problem.input);
     const int size = parts * strip.width;
     const int step = parts * kLinesAtOnce;
     // The best so far for each part, and then those of the latest lines.
@@ -206,6 +214,9 @@ void FindValues(const BestProblem& problem, const BestKernels<Wide>& ofInput, co
     Lines held{};
     for (int first = 0, count = 0; first < n; first += count) {
         count = std::min(step, n - first);
+        if (const int next = std::min(step, n - first - count); looksAhead && next > 0)
+            Prefetch(strip.Runs(first + count, 1, next, 1).first,
+                     std::min<std::int64_t>(kMostAheadBytes, std::int64_t{next} * lineBytes));
         const Lines own = ReduceParts(
             strip, first, count, parts, best.data() + (first == 0 ? 0 : size),
             [&](const Lines& lines, Wide* results) { ofInput.across(lines, problem.largest, results); });
