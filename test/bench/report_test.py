@@ -34,6 +34,24 @@ class ComparisonTest(unittest.TestCase):
         results |= timed(is_sorted=False, cub=3)
         self.assertEqual([c.peer.us for c in compare(results, "cases")], [9, 3])
 
+    def test_indices_alone_count_only_against_a_peer_that_writes_no_values(self):
+        case = replace(BEAM, recorded=replace(BEAM.recorded, best_unsorted_by="sglang_idx"))
+        for peers, expected in (({}, 3), ({"cub": 10}, 4)):
+            results = timed(case=case, kbest=5) | timed(
+                "cases", case, False, kbest=4, kbest_indices=3, **peers
+            )
+            self.assertEqual([c.us for c in compare(results, "cases")], [5, expected])
+            self.assertEqual("3.0 idx" in summary(results, True), expected == 3)
+        self.assertEqual(compare(timed(is_sorted=False, kbest=4, kbest_indices=3), "cases")[0].us, 4)
+
+    def test_a_samplers_recorded_peer_is_marked_and_stays_off_the_cpu(self):
+        def first_row(threads, use_recorded):
+            jobs = plan_jobs(Choice(["sample_top_p"], ["cases"], ["kbest"], [], [], threads))
+            return " ".join(summary({jobs[0]: Outcome(OK, us=13)}, use_recorded).split())
+
+        self.assertIn("1x128256 f32 13.0 1.6 floor* 8.12 - 26.0 flashinfer_sample* 2.00", first_row(0, True))
+        self.assertNotIn("*", first_row(0, False) + first_row(1, True))
+
 
 class TextTest(unittest.TestCase):
     def test_the_sweep_lists_only_shapes_with_a_faster_family(self):
@@ -56,12 +74,22 @@ class TextTest(unittest.TestCase):
         self.assertIn("TopK, sorted, gains 4.00x", summary(results, True))
         self.assertIn("normal data is 2.20, for 1x32000 k=4 equal", summary(results, True))
 
+    def test_every_kind_of_data_is_set_beside_one_floor(self):
+        case = Case(n=32000, k=4)
+        jobs = plan_jobs(Choice(["topk"], ["data"], CONTENDERS, [case], []))
+        times = {"floor": 2, "normal": 3, "few": 7}
+        results = {job: Outcome(OK, us=times.get(job.contender) or times.get(job.case.data)) for job in jobs}
+        self.assertEqual(sum(job.contender == "floor" for job in jobs), 1)
+        self.assertIn(
+            "1x32000 k=4 2.0 3.0 - - - - - - 7.0 - - - 3.50", " ".join(summary(results, True).split())
+        )
+
     def test_a_wrong_answer_has_no_time_and_is_named(self):
         job = Job("cases", OPERATORS["beam_step"].cases[0], "kbest", op="beam_step")
         results = {job: Outcome(WRONG, note="why"), replace(job, contender="floor"): Outcome(OK, us=4.0)}
-        text = " ".join(summary(results, True).split())
-        self.assertIn("beam_step 1x4x32128 f32 - 4.0 floor", text)
-        self.assertIn("kbest WRONG on beam_step 1x4x32128 f32: why", text)
+        text = " ".join(summary(results, False).split())
+        self.assertIn("beam_step 1x4x58101 f16 - 4.0 floor", text)
+        self.assertIn("kbest WRONG on beam_step 1x4x58101 f16: why", text)
 
     def test_results_survive_the_file(self):
         job = Job("host", BEAM, "kbest_plain", False, "sort", 16, "avx2")
@@ -89,6 +117,14 @@ class SuiteTest(unittest.TestCase):
             jobs = plan_jobs(Choice(list(OPERATORS), ["cases", "sweep"], CONTENDERS, [BEAM], [BEAM], threads))
             found = {(job.suite, job.op) for job in jobs if job.contender == "kbest"}
             self.assertEqual(found, {(suite, op) for suite in ("cases", "sweep") for op in OPERATORS})
+
+    def test_a_sampler_gets_fewer_rows_on_the_cpu(self):
+        def most_items(threads):
+            jobs = plan_jobs(Choice(["sample_top_p"], SUITES, ["kbest"], [], [], threads))
+            return max(job.case.items for job in jobs)
+
+        self.assertEqual(most_items(0), 256 * 262_144)
+        self.assertLessEqual(most_items(1), 2**21)
 
     def test_the_sweep_has_every_dtype(self):
         self.assertEqual({case.dtype for case in sweep_cases()}, set(DTYPES))
