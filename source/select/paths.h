@@ -33,15 +33,11 @@ enum class Path {
     GpuBinsEvenedOut,
     GpuBinsCrowded,
     GpuBoundCutTies,
-    GpuStripesOverflowed,
-    GpuSieveKeptTooFew,
-    GpuSieveKeptTooMany,
     GpuHeapBoundRaised,
     GpuHeapStripeClosed,
     GpuGridCountsJoined,
     GpuGridCountedAgain,
     GpuGridUndecidedRanked,
-    GpuBucketOverflowed,
     GpuScratchReusedByBatch,
 };
 

@@ -41,15 +41,11 @@ constexpr std::pair<Path, const char*> kPathNames[] = {
     {Path::GpuBinsEvenedOut, "full bins were evened out"},
     {Path::GpuBinsCrowded, "crowded bins fell back to the merge sort"},
     {Path::GpuBoundCutTies, "a bound from parts cut through ties"},
-    {Path::GpuStripesOverflowed, "stripes kept too many, and one block read the row again"},
-    {Path::GpuSieveKeptTooFew, "the sieve kept too few, and read the row again"},
-    {Path::GpuSieveKeptTooMany, "the sieve kept too many, and read the row again"},
     {Path::GpuHeapBoundRaised, "a heap's sampled bound was raised"},
     {Path::GpuHeapStripeClosed, "a heap closed on the greatest key"},
     {Path::GpuGridCountsJoined, "the last block joined a row's counts"},
     {Path::GpuGridCountedAgain, "the grid counted again"},
     {Path::GpuGridUndecidedRanked, "the grid ranked undecided items"},
-    {Path::GpuBucketOverflowed, "a bucket was merged in scratch"},
     {Path::GpuScratchReusedByBatch, "a later batch reused the scratch"},
 };
 static_assert(std::size(kPathNames) == select::kPathCount);

@@ -28,6 +28,8 @@ constexpr InputShape kSizes[] = {
     {.n = 9001, .k = 200},
     {.n = 17001, .k = 8},
     {.batch = 1, .n = 33001, .k = 8},
+    {.batch = 1, .n = 33001, .k = 600},
+    {.batch = 1, .n = 33001, .k = 32800},
     {.batch = 1, .n = 66001, .k = 8},
     {.batch = 1, .n = 132001, .k = 8},
 };

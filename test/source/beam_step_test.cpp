@@ -174,8 +174,10 @@ TEST_P(BeamStepTest, TakesAnyNumberOfSentences) {
 
 TEST_P(BeamStepTest, TakesAnyK) {
     for (const int words : {40, 1500, 9001}) {
-        Check(BeamCase(2, 4, words),
-              {1, 2, 3, 31, 32, 33, 63, 64, 65, 127, 128, 129, 159, 257, 1025, 5000, 4 * words - 1, kAll});
+        Check(
+            BeamCase(2, 4, words),
+            {1,   2, 3, 31, 32, 33, 63, 64, 65, 127, 128, 129, 159, 257, 640, 641, 1025, 5000, 4 * words - 1,
+             kAll});
     }
 }
 
@@ -191,6 +193,28 @@ TEST_P(BeamStepTest, TakesUnkindData) {
         }
         Check(BeamCase(1, 40, 5000, kind), {2, 80, 128});
     }
+}
+
+// On a GPU a cluster chooses for few sentences, and a lone block for many.
+TEST_P(BeamStepTest, TakesManyBeamsWithAnyDataAndOptions) {
+    unsigned options = 0;
+    for (const Kind kind : kKinds) {
+        SCOPED_TRACE(MakeMessage("kind ", kind));
+        BeamCase c(1, 200, 4100, kind, X_FLOAT16);
+        Check(c, {100, 400, 640});
+        AddOptions(c, options = (options + 77) % (1U << kOptions));
+        Check(c, {50, 400});
+    }
+    Check(BeamCase(70, 12, 3100, Kind::Ties), {24, 400});
+}
+
+// Such a beam has no word that is plain or ruled out, so the dead beams must fill the rest.
+TEST_P(BeamStepTest, TakesBeamsWhoseWordsAreAllPenalised) {
+    BeamCase c(1, 300, 1);
+    c.repeated = {.rowAxes = 0, .items = {0}, .type = X_INT};
+    c.numbers.repetitionPenalty = 1.5F;
+    std::fill(c.logits.begin() + 10, c.logits.end(), -kInf);
+    Check(c, {12, 20, 30, 100});
 }
 
 TEST_P(BeamStepTest, TakesEveryCombinationOfOptions) {

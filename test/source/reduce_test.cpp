@@ -267,6 +267,23 @@ TEST_P(ReduceTest, ColumnsGetTheBitsOfContiguousRows) {
     }
 }
 
+// A GPU reads long contiguous rows of 16-bit items with a kernel of their own. An odd length gives the rows
+// every alignment.
+TEST_P(ReduceTest, NarrowRowsGetTheBitsOfColumns) {
+    for (const TENSOR_DATA_TYPE type : {X_FLOAT16, X_BFLOAT16}) {
+        for (const Size size : {Size{1, 1501, 9}, Size{1, 2041, 9}, Size{1, 2048, 2}, Size{1, 2049, 9},
+                                Size{1, 4099, 150}, Size{1, 16'391, 140}, Size{1, 70'001, 9}}) {
+            SCOPED_TRACE(MakeMessage(DataTypeName(type), " ", size.n, " x ", size.inner));
+            const XTensor columns = ToTensor(RandomRows(type, size), devID);
+            const XTensor contiguous = CopyToDevice(TransposeView(columns, 1, 2), devID);
+            for (const Operator& op : {Sum(), Position(), Least()})
+                EXPECT_TRUE(HaveSameBits(Apply(op, columns, 1), Apply(op, contiguous, 2)));
+        }
+        for (const DataKind kind : kAllDataKinds)
+            EXPECT_TRUE(HoldsTheBest(MakeRows(type, 9, 4099, 1, kind, 1), devID)) << DataKindName(kind);
+    }
+}
+
 // A maximum that needs no index has faster kernels. One odd row among ordinary ones must not slip through.
 TEST_P(ReduceTest, OneRowOfSpecialValuesKeepsItsBits) {
     constexpr double kNan = std::numeric_limits<double>::quiet_NaN();

@@ -220,7 +220,13 @@ TEST_P(SampleTest, TakesALargeVocabulary) {
     CheckKind(2, 131077, Kind::Peaked, X_BFLOAT16, settings);
 }
 
-// Most of these put more words in one bin than a block can list.
+// A GPU cannot hold these rows in shared memory, alone or beside so many others.
+TEST_P(SampleTest, TakesRowsThatAreReadMoreThanOnce) {
+    CheckKind(1, 1500003, Kind::Bell, X_FLOAT, {{}, {.topP = 0.9F}, {.minP = 0.01F}});
+    CheckKind(140, 30001, Kind::Bell, X_FLOAT, {{.topP = 0.9F}, {.topK = 2000}});
+}
+
+// Most of these crowd a great many words into one bin.
 TEST_P(SampleTest, TakesUnkindData) {
     int turn = 0;
     for (const Kind kind : kKinds) {
@@ -229,7 +235,7 @@ TEST_P(SampleTest, TakesUnkindData) {
     }
 }
 
-TEST_P(SampleTest, TakesBinsThatJustFitTheListAndJustDoNot) {
+TEST_P(SampleTest, TakesThousandsOfTiesBelowTheBestWord) {
     for (const int tied : {4095, 4096, 4097}) {
         std::vector<float> row(9000, -1);
         for (int i = 0; i < tied; ++i) row[2 * i + 1] = 0;

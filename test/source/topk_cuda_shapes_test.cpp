@@ -4,6 +4,7 @@
 #include <kbest/devices.h>
 #include <kbest/tensor_view.h>
 
+#include <functional>
 #include <random>
 
 #include "support/dense_problem.h"
@@ -48,9 +49,23 @@ protected:
         return c;
     }
 
-    // Runs `count` random cases, each with a shape from `drawShape` that fits it.
+    int DrawThreads(int mostShift) {
+        return 32 * (Between(0, 3) == 0 ? Between(1, 1 << mostShift) : 1 << Between(0, mostShift));
+    }
+    topk::StripesShape DrawStripes() { return {DrawThreads(4), 1 << Between(0, 4), Between(0, 5)}; }
+    topk::SieveShape DrawSieve() {
+        return {.threads = DrawThreads(5),
+                .clusterSize = 1 << Between(0, 4),
+                .guess = Between(0, std::ssize(topk::kGuesses) - 1),
+                .samplesWholeVectors = Between(0, 1) == 0,
+                .tilesAhead = Between(0, 2)};
+    }
+
+    // Runs `count` random cases, each with a shape from `drawShape` that fits it. `alter` may change
+    // its plan.
     template <class DrawShape>
-    void ExpectShapesMatch(int count, int64_t mostN, int64_t mostK, const DrawShape& drawShape) {
+    void ExpectShapesMatch(int count, int64_t mostN, int64_t mostK, const DrawShape& drawShape,
+                           const std::function<void(topk::CudaPlan&)>& alter = {}) {
         while (count > 0 && !HasFailure()) {
             const TopKCase c = DrawCase(mostN, mostK);
             topk::Problem problem = DenseProblem(c.outer, c.n, c.inner, c.k, c.dataType);
@@ -60,6 +75,7 @@ protected:
             if (!plan) continue;
             // Smaller batches fit the same scratch.
             if (Between(0, 3) == 0) plan->batchRows = (plan->batchRows + 2) / 3;
+            if (alter) alter(*plan);
             ExpectPlanMatches(c, problem, *plan);
             --count;
         }
@@ -130,20 +146,49 @@ TEST_F(TopKCudaShapes, BlockRadix) {
 }
 
 TEST_F(TopKCudaShapes, Stripes) {
-    ExpectShapesMatch(1000, 500000, 700, [&] {
-        return topk::StripesShape{32 * (Between(0, 3) == 0 ? Between(1, 16) : 1 << Between(0, 4)),
-                                  1 << Between(0, 4), Between(0, 5)};
-    });
+    ExpectShapesMatch(1000, 500000, 700, [&] { return DrawStripes(); });
+}
+
+// No team can meet this quota, so every item reaches the bound.
+TEST_F(TopKCudaShapes, StripesThatOverflow) {
+    ExpectShapesMatch(
+        150, 500000, 700, [&] { return DrawStripes(); },
+        [](topk::CudaPlan& plan) { std::get<topk::StripesPlan>(plan.kernel).quorum.quota = 33; });
 }
 
 TEST_F(TopKCudaShapes, Sieve) {
-    ExpectShapesMatch(1000, 500000, 40000, [&] {
-        return topk::SieveShape{.threads = 32 * (Between(0, 3) == 0 ? Between(1, 32) : 1 << Between(0, 5)),
-                                .clusterSize = 1 << Between(0, 4),
-                                .guess = Between(0, std::ssize(topk::kGuesses) - 1),
-                                .samplesWholeVectors = Between(0, 1) == 0,
-                                .tilesAhead = Between(0, 2)};
-    });
+    ExpectShapesMatch(1000, 500000, 40000, [&] { return DrawSieve(); });
+}
+
+// A quota of 1 guesses far too high, and one of 32 far too low.
+TEST_F(TopKCudaShapes, SieveThatGuessesWrong) {
+    ExpectShapesMatch(
+        200, 300000, 20000, [&] { return DrawSieve(); },
+        [&](topk::CudaPlan& plan) {
+            std::get<topk::SievePlan>(plan.kernel).quorum.quota = Between(0, 1) == 0 ? 1 : 32;
+        });
+}
+
+// As in a green context.
+TEST_F(TopKCudaShapes, SieveInASmallerCluster) {
+    ExpectShapesMatch(
+        200, 300000, 20000, [&] { return DrawSieve(); },
+        [&](topk::CudaPlan& plan) {
+            int& size = std::get<topk::SievePlan>(plan.kernel).clusterSize;
+            size = std::max(size >> Between(1, 4), 1);
+        });
+}
+
+TEST_F(TopKCudaShapes, BucketsThatOverflow) {
+    ExpectShapesMatch(
+        150, 300000, 300000,
+        [&] {
+            return topk::SegmentedSortShape{topk::kNoGroups, 1 << Between(6, 12)};
+        },
+        [](topk::CudaPlan& plan) {
+            topk::BucketPlan& buckets = std::get<topk::SegmentedSortPlan>(plan.kernel).buckets;
+            buckets.room = std::max(buckets.room / 3, buckets.tiles + 1);
+        });
 }
 
 TEST_F(TopKCudaShapes, SegmentedSort) {

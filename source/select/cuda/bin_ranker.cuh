@@ -62,10 +62,9 @@ public:
     // Calls emit(rank, item) for each of the best k. Without `ordered` the ranks are only distinct and below
     // k. Returns false, having emitted nothing, if a bin stays crowded.
     template <class Emit>
-    __device__ bool Rank(unsigned k, bool ordered, bool mayEvenOut, Item<K>* spare, Emit emit) {
+    __device__ bool Rank(unsigned k, bool ordered, Item<K>* spare, Emit emit) {
         // Unordered items are compared in one bin only.
         if (!Count(ordered ? kFullBin + count_ / blockDim.x : kFewItems)) {
-            if (!mayEvenOut) return false;
             CountPath(Path::GpuBinsEvenedOut);
             EvenOut();
             if (!Count(kFewItems)) return false;

@@ -224,14 +224,13 @@ public:
         if (ordered || list.count > k) {
             // Counting is quadratic, but has no barrier, and crowds do not slow it.
             const unsigned comparisons = list.count * list.count;
-            const bool canCount = comparisons <= kBearableComparisons * blockDim.x;
             if (comparisons > kQuickComparisons * blockDim.x) {
                 const Window<K> range = window();
                 const Positions<K> positions(range, range.IsOverKeys() ? length - 1 : range.lastIndex);
                 BinRanker<K> ranker(list.items, list.count, positions, histogram_, state_->counts);
-                if (ranker.Rank(k, ordered, !canCount, list.spare, emit)) return true;
+                if (ranker.Rank(k, ordered, list.spare, emit)) return true;
             }
-            if (canCount) {
+            if (comparisons <= kBearableComparisons * blockDim.x) {
                 RankByCounting(list.items, list.count, k, emit);
                 return true;
             }
@@ -245,8 +244,8 @@ public:
     }
 
 private:
-    // For each thread. Up to the first, counting beats bins, and up to the second, what crowded bins need.
-    static constexpr unsigned kQuickComparisons = 24;
+    // For each thread. Up to the first, counting beats bins, and up to the second, the merge sort.
+    static constexpr unsigned kQuickComparisons = 32;
     static constexpr unsigned kBearableComparisons = 160;
 
     __device__ unsigned* MyBins() const { return histogram_ + threadIdx.x * kBinsPerThread; }

@@ -26,8 +26,9 @@ __device__ void RankByCounting(const Ranked* items, unsigned count, unsigned k, 
         const unsigned steps = (count + lanes - 1 - (task & (lanes - 1))) >> shift;
         bool isRanked = false;
         if constexpr (requires { item.LeadingKey(); }) {
-            // Wide items are compared by their first 32 bits, and in full only if another has the same.
-            if (steps > 16) {
+            // Wide items that are many enough for several blocks are compared by their first 32 bits, and in
+            // full only if another has the same.
+            if (stepShift > 0 && steps > 16) {
                 unsigned reach = 0;
 #pragma unroll 8
                 for (unsigned step = 0; step < steps; ++step) {

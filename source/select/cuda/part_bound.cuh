@@ -137,17 +137,11 @@ public:
     // if they have that key.
     template <class HintTies>
     __device__ Item<unsigned> Find(HintTies hintTies) const {
-        Item<unsigned> bound{};
-        // A loop, so that a kernel holds one copy of Find.
-#pragma unroll 1
-        for (bool isForTies = false;; isForTies = true) {
-            const auto found = keys.After(isForTies ? 1 : 0).Find();
-            if (isForTies) return {found.key, bound.key};
-            bound.key = found.key;
-            if (!found.isTied) return bound;
-            CountPath(Path::GpuBoundCutTies);
-            hintTies(found.key);
-        }
+        const auto found = keys.Find();
+        if (__builtin_expect(!found.isTied, true)) return {0, found.key};
+        CountPath(Path::GpuBoundCutTies);
+        hintTies(found.key);
+        return {ties.Find().key, found.key};
     }
 
     static constexpr unsigned kAbove = ~0U;

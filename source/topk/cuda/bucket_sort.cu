@@ -226,7 +226,6 @@ __global__ void __launch_bounds__(BucketPlan::kThreads, 2)
         selector.Order(
             list, bucket.count, true, [&] { return window; }, window.lastIndex + 1, write);
     } else {
-        CountPath(Path::GpuBucketOverflowed);
         const Entry* const sorted =
             BlockSort(items, row.Items(plan.buckets.spareOffset) + bucket.firstRank, bucket.count);
         output.WriteAll(sorted, bucket.count, bucket.firstRank, bucket.firstRank + bucket.count);

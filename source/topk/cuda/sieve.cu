@@ -95,7 +95,6 @@ public:
         const ClusterList<Item> lists(List().items, &Counters().listed, Counters().lengths);
         const unsigned total = lists.Total();
         const bool isWhole = total >= k && lists.Longest() <= plan_.capacity;
-        CountPath(total < k ? Path::GpuSieveKeptTooFew : Path::GpuSieveKeptTooMany, !isWhole);
         RankSlices(lists, isWhole && Slices() == Cluster::Size(), row, k, bound);
         if (Cluster::Rank() == 0) Output().WriteAll(nullptr, 0, k, static_cast<unsigned>(batch_.problem.K()));
     }

@@ -229,11 +229,10 @@ __global__ void __launch_bounds__(StripesPlan::kMostThreads, 2)
 
     const unsigned k = Winners(batch, row);
     const unsigned count = plan.counts.Data()[isGathered ? 1 : 0];
-    if (count <= plan.block.capacity) {
+    if (__builtin_expect(count <= plan.block.capacity, true)) {
         selection.Adopt((isGathered ? plan.block.secondBuffer : plan.block.firstBuffer).Data<ItemOf<T>>(),
                         count, bound, row.length);
     } else {
-        CountPath(Path::GpuStripesOverflowed);
         selection.template Descend<false>(row, k);
     }
     selection.Finish(k, row.length);

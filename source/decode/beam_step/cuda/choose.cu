@@ -116,6 +116,7 @@ private:
 };
 
 // A warp's half of a chosen chunk: its words of one kind.
+template <bool kIsPlain>
 class Slice {
 public:
     static constexpr auto kStage = kWords;
@@ -124,12 +125,12 @@ public:
         const Batch& batch = sentence.batch;
         const Candidate chunk = sentence.chunks[number / 2];
         const unsigned kind = Chunk::KindOf(chunk);
-        const bool isPenalised = kind != Chunk::kPlain;
+        const bool isPenalised = !kIsPlain && kind != Chunk::kPlain;
         beam_ = chunk.Beam();
         first_ = Chunk::FirstWord(chunk) + number % 2 * (kChunkWords / 2);
         scorer_ = sentence.ScorerOf(beam_);
         penalty_ = isPenalised ? batch.problem.repetitionPenalty : 1;
-        words_ = WordReader<kSlots>(batch, sentence.number, beam_, first_).Read();
+        words_ = WordReader<kSlots, FloatTypes, kIsPlain>(batch, sentence.number, beam_, first_).Read();
         if (scorer_.isDead || isPenalised || (words_.ruledOut | words_.penalised) != 0) {
 #pragma unroll
             for (int i = 0; i < kSlots; ++i) {
@@ -247,9 +248,12 @@ __device__ Found Collect(const auto& sentence, Turns turns, bool offersAtOnce, u
     }
 }
 
-// Blocks from `choosers` on score the probes, which so take no time of their own. They need more registers
-// than there are, so a call with no probes has a kernel without them.
-template <class Cluster, bool kHasProbes>
+// What a call needs. The kernel's time is one chain of steps, most of them run once, so code that it only
+// jumps over still costs it misses in the instruction cache.
+enum class Needs : std::uint8_t { kNothing, kRules, kProbes };
+
+// Blocks from `choosers` on score the probes, which so take no time of their own.
+template <class Cluster, Needs kNeeds>
 __global__ void __launch_bounds__(1024)
     ChooseKernel(const __grid_constant__ Batch batch, const __grid_constant__ ChooserPlan plan,
                  unsigned choosers) {
@@ -263,11 +267,11 @@ __global__ void __launch_bounds__(1024)
     WarmArgument(plan);
     AwaitEarlierKernels();
     AdmitNextKernel();
-    if constexpr (kHasProbes) {
+    if constexpr (kNeeds == Needs::kProbes) {
         if (blockIdx.x >= choosers) return probing::ScoreProbes(batch, blockIdx.x - choosers);
     }
 
-    WarmRules(batch, sentence.number);
+    if (kNeeds != Needs::kNothing) WarmRules(batch, sentence.number);
     ScoreBeams(sentence);
     const Turns ownChunks{threadIdx.x, blockDim.x, sentence.OwnBeams() * batch.chunksPerRow};
     Found chunks = Collect<Chunk>(sentence, ownChunks, false, 2 * k + 16, chooser);
@@ -279,7 +283,8 @@ __global__ void __launch_bounds__(1024)
     if (ranksChunks) chunks = chooser.KeepBestChunks(chunks);
     sentence.chunks = chunks.candidates;
     const Turns slices{(UniformWarpId() << Cluster::SizeShift()) + Cluster::Rank(), warps, 2 * chunks.count};
-    const Found words = Collect<Slice>(sentence, slices, ranksChunks && k <= warps, plan.capacity, chooser);
+    const Found words = Collect<Slice<kNeeds == Needs::kNothing>>(sentence, slices, ranksChunks && k <= warps,
+                                                                  plan.capacity, chooser);
 
     // No block leaves while another may read its memory.
     Cluster::Arrive();
@@ -292,15 +297,14 @@ __global__ void __launch_bounds__(1024)
 void LaunchClusters(const Batch& batch, const ChooserPlan& plan, std::int64_t clusters, unsigned choosers,
                     CUstream_st* stream) {
     const LaunchShape shape{clusters, plan.threads, plan.sharedBytes, plan.clusterSize};
-    if (batch.problem.probes != nullptr) {
-        Launch<ChooseKernel<LoneBlock, true>>("BeamStep: choose and probe", shape, stream, batch, plan,
-                                              choosers);
-    } else if (plan.clusterSize == 1) {
-        Launch<ChooseKernel<LoneBlock, false>>("BeamStep: choose", shape, stream, batch, plan, choosers);
-    } else {
-        Launch<ChooseKernel<Cluster, false>>("BeamStep: choose in clusters", shape, stream, batch, plan,
-                                             choosers);
-    }
+    const auto launch = [&]<class Cluster, Needs kNeeds>() {
+        Launch<ChooseKernel<Cluster, kNeeds>>("BeamStep: choose", shape, stream, batch, plan, choosers);
+    };
+    if (batch.problem.probes != nullptr) return launch.operator()<LoneBlock, Needs::kProbes>();
+    if (plan.clusterSize > 1) return launch.operator()<select::Cluster, Needs::kRules>();
+    if (batch.hasWordRules || batch.problem.bias.IsPresent())
+        return launch.operator()<LoneBlock, Needs::kRules>();
+    launch.operator()<LoneBlock, Needs::kNothing>();
 }
 
 }  // namespace

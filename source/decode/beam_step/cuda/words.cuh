@@ -47,7 +47,8 @@ __device__ inline MaskGroup* WarpMask() {
 
 // All 32 lanes make the same calls. `first` is a multiple of 32. The logits have one of Types, which is
 // looked up at run time so that most kernels are compiled only once.
-template <int kSlots, class Types = FloatTypes>
+// kIsPlain leaves out the code for a bias and for word rules.
+template <int kSlots, class Types = FloatTypes, bool kIsPlain = false>
 class WordReader {
 public:
     static constexpr unsigned kWords = kSlots * kWarpSize;
@@ -59,7 +60,7 @@ public:
           place_(sentence_),
           beam_(beam),
           first_(first),
-          hasRules_(batch.hasWordRules),
+          hasRules_(!kIsPlain && batch.hasWordRules),
           logits_(LogitsAt(sentence_)) {}
 
     // All the steps below.
@@ -81,7 +82,7 @@ public:
             if (problem.forced.IsPresent()) forced_ = problem.forced(sentence_).Get();
         }
         isFinished_ = problem.IsFinished(sentence_, beam_) | (place_ < 0);
-        if (problem.places != nullptr) logits_ = LogitsAt(place_);
+        if (hasRules_ && problem.places != nullptr) logits_ = LogitsAt(place_);
     }
 
     // Finds the words that are ruled out or penalised. Call it with the logits' loads in flight.
@@ -132,7 +133,7 @@ public:
 #pragma unroll
             for (int i = 0; i < kSlots; ++i) words.x[i] = Widen<T>(bits[i]);
         });
-        if (problem_.bias.IsPresent()) AddBias(words.x);
+        if (!kIsPlain && problem_.bias.IsPresent()) AddBias(words.x);
         if (!hasRules_) return words;
         if (__any_sync(kFullWarp, ruledOut_ != 0)) words.ruledOut = Transposed(ruledOut_);
         if (__any_sync(kFullWarp, penalised_ != 0)) words.penalised = Transposed(penalised_);
