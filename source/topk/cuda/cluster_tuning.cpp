@@ -69,7 +69,7 @@ StripesShape StripesShapeFor(const Problem& problem, const DeviceLimits& limits)
 // candidates.
 std::optional<CudaPlan> SieveWithBestGuess(const Problem& problem, SieveShape shape,
                                            const DeviceLimits& limits) {
-    const double eachSample = InputBytes(problem) > 4 * kCachedBytes ? 3 : 1;
+    const double eachSample = InputBytes(problem) > 4 * kCachedBytes && Vectors(problem) > 1 << 16 ? 3 : 1;
     std::optional<CudaPlan> best;
     double leastCost = std::numeric_limits<double>::infinity();
     for (shape.guess = 0; shape.guess < std::ssize(kGuesses); ++shape.guess) {
