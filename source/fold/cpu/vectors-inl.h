@@ -27,8 +27,9 @@ template <class Wide>
 using Tag = hn::ScalableTag<Wide>;
 template <class Wide>
 using Vector = hn::Vec<Tag<Wide>>;
+// Not by MaxLanes, which GCC 13 refuses in a variable template.
 template <class Wide>
-constexpr int kLanes = static_cast<int>(hn::MaxLanes(Tag<Wide>()));
+constexpr int kLanes = static_cast<int>(HWY_LANES(Wide));
 
 // Asks for the `kCount` items that lie two pages past these. The processor's own prefetching stops at each
 // page: on Zen 5, the sum of 2^24 floats takes a fifth less time than with one page.

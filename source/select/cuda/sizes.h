@@ -45,8 +45,8 @@ struct Quorum {
     }
 };
 
-// A team's 32 parts in this block, the same joined over the cluster, and its result for other blocks. The odd
-// size also keeps neighbouring teams out of each other's banks.
+// A team's 32 parts in this block, the same joined over the cluster, and its result for other blocks. Not
+// being a multiple of 32 keeps neighbouring teams out of each other's banks.
 inline constexpr unsigned kTeamPitch = 68;
 
 // The teams' results come first.

@@ -65,8 +65,8 @@ StripesShape StripesShapeFor(const Problem& problem, const DeviceLimits& limits)
             teamShift};
 }
 
-// The guess that costs least, if any fits. A sample from memory costs about as much as three spare
-// candidates.
+// The guess that costs least, if any fits. A sample costs about as much as a spare candidate, or as three if
+// it has left L2 by the time that the row is read.
 std::optional<CudaPlan> SieveWithBestGuess(const Problem& problem, SieveShape shape,
                                            const DeviceLimits& limits) {
     const double eachSample = InputBytes(problem) > 4 * kCachedBytes && Vectors(problem) > 1 << 16 ? 3 : 1;
@@ -92,15 +92,17 @@ std::optional<CudaPlan> SieveWithBestGuess(const Problem& problem, SieveShape sh
     return best;
 }
 
-// The block radix select is as quick for very many rows, and for large inputs of 16-bit items (1,024 x
-// 65,536, k = 2,048: 181 against 184; 100 x 2^20 bfloat16, k = 1,024: 94 against 103).
+// The block radix select is quicker for large inputs of 16-bit items (100 x 2^20 bfloat16, k = 1,024: 94
+// against 103), and for very many rows unless its groups would be tiny (1,024 x 65,536, k = 2,048: 177
+// against 166).
 bool SuitsSieve(const Problem& problem, const DeviceLimits& limits) {
     if (problem.K() > kMostSieved) return false;
     if (problem.K() > MaxBlockRadixK(problem.input.type, limits)) return true;
     if (problem.K() < 512 || problem.N() * problem.K() < (Rows(problem) <= 8 ? 1 << 24 : 1 << 26))
         return false;
-    return UnitSize(problem.input.type) == 4 ? Rows(problem) <= 4 * limits.multiprocessors
-                                             : InputBytes(problem) <= kCachedBytes / 2;
+    if (UnitSize(problem.input.type) == 2) return InputBytes(problem) <= kCachedBytes / 2;
+    return Rows(problem) <= 4 * std::int64_t{limits.multiprocessors} ||
+           (problem.K() >= 2048 && problem.K() <= 4096 && problem.N() >= 16 * problem.K());
 }
 
 }  // namespace

@@ -70,9 +70,10 @@ public:
                 bestKey = candidates.IsReal() ? max(bestKey, key) : bestKey;
         };
         const unsigned warp = UniformWarpId();
-        if (warp == 0 && Cluster::Rank() == 0 && row.EndItems() > 0)
+        if (warp == 0 && Cluster::Rank() == 0 && row.EndItems() > 0) {
             list(EndCandidate(row, batch_.ranking, LaneId()));
-            // A warp takes the next tile when it is ready, or the slowest would finish alone.
+        }
+        // A warp takes the next tile when it is ready, or the slowest would finish alone.
 #pragma unroll 1
         for (unsigned number = warp;;) {
             const unsigned first = Tile::FirstOf(number);

@@ -16,7 +16,6 @@ public:
     static constexpr int kLoads = SievePlan::kLoads;
     static constexpr unsigned kVectors = kLoads * kWarpSize;
     using Vector = select::Vector<T>;
-    using Item = select::ItemOf<T>;
 
     // The first vector of a block's tile with this number. Blocks take turns tile by tile, in an order that
     // keeps changing, so that the winners are spread over all of them even in a row with a trend or a period.

@@ -123,7 +123,7 @@ public:
         const unsigned kept = min(chunks.count, problem_.k + (problem_.repeated.IsPresent() ? 1 : 0));
         Rank(chunks, kept, [&](unsigned rank, const Candidate& chunk) { List(2)[rank] = chunk; });
         __syncthreads();
-        SetBound(List(2)[problem_.k - 1]);
+        RaiseBound(List(2)[problem_.k - 1]);
         return {List(2), kept};
     }
 
