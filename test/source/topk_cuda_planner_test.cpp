@@ -163,6 +163,31 @@ TEST(TopKCudaPlanner, EachGuessFailsForOneRowInAMillion) {
     }
 }
 
+// In a descending or tied row, the samples raise their parts in order, and the one that completes the quorum
+// is the bound.
+TEST(TopKCudaPlanner, GuessesHoldForSortedRows) {
+    int sieved = 0;
+    for (const int64_t rows : {1, 8, 64, 100}) {
+        for (int64_t n = 30011; n < 1 << 21; n += n / 3) {
+            for (int64_t k = 512; k < n / 2; k += k / 5) {
+                const CudaPlan plan = Planned(DenseProblem(rows, n, 1, k));
+                const auto* sieve = std::get_if<topk::SievePlan>(&plan.kernel);
+                if (sieve == nullptr) continue;
+                ++sieved;
+                const select::Quorum quorum = sieve->quorum;
+                const unsigned last = ((quorum.quota - 1) << quorum.teamShift) + quorum.teams - 1;
+                unsigned sample = 0;
+                while (sieve->HintNumber(sample) < last) ++sample;
+                const int64_t itemsPerSample = int64_t{sieve->spacing} * 4;
+                EXPECT_GE(sample * itemsPerSample, k) << rows << " x " << n;
+                EXPECT_LE((sample + 1) * itemsPerSample, int64_t{sieve->capacity} * sieve->clusterSize)
+                    << rows << " x " << n << ", k = " << k;
+            }
+        }
+    }
+    EXPECT_GT(sieved, 100);
+}
+
 // All of a plan that does not change with every size.
 struct Signature {
     static std::string Of(const topk::Pyramid& pyramid) {

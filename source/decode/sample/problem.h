@@ -13,6 +13,8 @@ using core::Table;
 
 // The most words that are drawn among from TopK's result alone. A kernel gives each a thread.
 inline constexpr int kMaxShortlist = 1024;
+// With no top-k, a longer row is quicker to tally than to sort (4,096 x 512 on an H100: 25 against 90 us).
+inline constexpr int kMaxSortedRow = 256;
 
 // There is at least one row and one word.
 struct Problem {
@@ -53,7 +55,9 @@ struct Problem {
     Table modelLogits;
     const beam::Normaliser* normalisers = nullptr;
 
-    [[nodiscard]] KBEST_HOST_DEVICE bool ReadsWholeRows() const { return topK > kMaxShortlist; }
+    [[nodiscard]] KBEST_HOST_DEVICE bool ReadsWholeRows() const {
+        return topK > (topK == vocabulary ? kMaxSortedRow : kMaxShortlist);
+    }
     // Whole rows need only their maxima.
     [[nodiscard]] KBEST_HOST_DEVICE int Listed() const { return ReadsWholeRows() ? 1 : topK; }
 };

@@ -82,8 +82,17 @@ HWY_INLINE Vector<Wide> LoadNext(const T* items, int first, int count, Wide padd
     const Tag<Wide> d;
     if (first + kStep <= count) return LoadWide<Wide>(items + first);
     if (count < kStep) {
-        const Tail<T, kStep> tail(items + first, count - first, T{});
-        return hn::IfThenElse(hn::FirstN(d, count - first), LoadWide<Wide>(tail.items), hn::Set(d, padding));
+        if constexpr (sizeof(T) == 1) {
+            // Below -O3, GCC 13 crashes on the masked widening of bytes.
+            Wide lanes[kStep];
+            for (int i = 0; i < kStep; ++i)
+                lanes[i] = first + i < count ? ToWide<Wide>(items[first + i]) : padding;
+            return hn::LoadU(d, lanes);
+        } else {
+            const Tail<T, kStep> tail(items + first, count - first, T{});
+            return hn::IfThenElse(hn::FirstN(d, count - first), LoadWide<Wide>(tail.items),
+                                  hn::Set(d, padding));
+        }
     }
     // Loading a vector that was just stored item by item would stall. So the last whole one is rotated.
     const hn::RebindToSigned<Tag<Wide>> di;

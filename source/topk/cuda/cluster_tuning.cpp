@@ -98,11 +98,27 @@ std::optional<CudaPlan> SieveWithBestGuess(const Problem& problem, SieveShape sh
 bool SuitsSieve(const Problem& problem, const DeviceLimits& limits) {
     if (problem.K() > kMostSieved) return false;
     if (problem.K() > MaxBlockRadixK(problem.input.type, limits)) return true;
-    if (problem.K() < 512 || problem.N() * problem.K() < (Rows(problem) <= 8 ? 1 << 24 : 1 << 26))
+    if (problem.K() < 512 || problem.N() * problem.K() < (Rows(problem) <= 8 ? 1 << 24 : 1 << 27))
         return false;
     if (UnitSize(problem.input.type) == 2) return InputBytes(problem) <= kCachedBytes / 2;
     return Rows(problem) <= 4 * std::int64_t{limits.multiprocessors} ||
            (problem.K() >= 2048 && problem.K() <= 4096 && problem.N() >= 16 * problem.K());
+}
+
+// Whether the read that the sieve saves is worth its work on the candidates, which every block repeats.
+bool SievePays(const Problem& problem, int64_t blocks, const DeviceLimits& limits) {
+    const int64_t k = problem.K();
+    // With no order to find, a histogram is all that a short row needs (202 x 39,525 float16, k = 8,842: 43
+    // against 103).
+    if (!problem.sorted && Vectors(problem) < 12288 * blocks && k >= std::min<int64_t>(768 * blocks, 8192))
+        return false;
+    // A vector of 16-bit items has twice as many to list, for the same read (34 x 224,080, k = 1,098: 23
+    // against 34).
+    if (UnitSize(problem.input.type) == 2 && k < 2048 && blocks < 8) return false;
+    // Much of the row is kept anyway, and lone blocks would all run at once (125 x 42,058, k = 8,740: 43
+    // against 57).
+    return problem.N() >= 6 * k || Rows(problem) * blocks <= limits.multiprocessors ||
+           k > MaxBlockRadixK(problem.input.type, limits);
 }
 
 }  // namespace
@@ -110,7 +126,11 @@ bool SuitsSieve(const Problem& problem, const DeviceLimits& limits) {
 std::optional<CudaPlan> TunedStripes(const Problem& problem, const DeviceLimits& limits) {
     if (!IsContiguousFloats(problem) || !SuitsStripes(problem)) return std::nullopt;
     const StripesShape shape = StripesShapeFor(problem, limits);
-    const bool isTooLong = Vectors(problem) > int64_t{256} * shape.threads * shape.clusterSize;
+    // Many long blocks end unevenly, where a kernel of maxima keeps the card full (32 x 1,281,030, k = 10: 64
+    // against 61).
+    const int64_t mostEach =
+        2 * Rows(problem) * shape.clusterSize > 3 * int64_t{limits.multiprocessors} ? 64 : 256;
+    const bool isTooLong = Vectors(problem) > mostEach * shape.threads * shape.clusterSize;
     if (isTooLong || LossOfReading(problem, shape.clusterSize) > 3) return std::nullopt;
     return PlanFor(problem, shape, limits);
 }
@@ -132,7 +152,8 @@ std::optional<CudaPlan> TunedSieve(const Problem& problem, const DeviceLimits& l
                              (Vectors(problem) / blocks > 16384 && Rows(problem) <= limits.multiprocessors);
         const SieveShape shape{
             .threads = isLarge ? 1024 : 512, .clusterSize = static_cast<int>(blocks), .tilesAhead = 1};
-        if (const auto plan = SieveWithBestGuess(problem, shape, limits)) return plan;
+        if (const auto plan = SieveWithBestGuess(problem, shape, limits))
+            return SievePays(problem, blocks, limits) ? plan : std::nullopt;
         // The work of a larger cluster is repeated too often to beat the sort.
         if (blocks >= 4 || problem.K() <= MaxBlockRadixK(problem.input.type, limits) / 2) break;
     }

@@ -95,6 +95,7 @@ struct SievePlan {
     unsigned spacing = 1;              // the bound is guessed from one vector in so many
     bool samplesWholeVectors = false;  // or only their first elements
     unsigned tilesAhead = 0;           // that each warp brings into L2 meanwhile
+    unsigned repeats = 0;              // of 2^32 samples, those that go to the same part as the one before
 
     unsigned capacity = 0;     // of a block's list
     unsigned leastSlices = 1;  // of neighbouring ranks; a full cluster has one for each block
@@ -109,6 +110,11 @@ struct SievePlan {
     SharedArray<std::byte> list;
     SharedArray<std::byte> slice;
     std::size_t sharedBytes = 0;
+
+    // The number under which a sample is hinted.
+    [[nodiscard]] KBEST_HOST_DEVICE unsigned HintNumber(unsigned sample) const {
+        return sample - static_cast<unsigned>(std::uint64_t{sample} * repeats >> 32);
+    }
 };
 
 // Sorts a great many winners in two passes: sampled splitters cut them into buckets, and a block sorts each.

@@ -50,12 +50,12 @@ public:
     // From one vector at a random place in every `spacing`. Finish checks that it was not too high.
     __device__ Item GuessBound(const Row<T>& row) const {
         const ItemBound bound = MakeBound();
-        ForEachSample(row, true, [&](unsigned sample, unsigned key, unsigned /*index*/) {
-            bound.keys.Hint(sample, key);
+        ForEachSample(row, true, [&](unsigned number, unsigned key, unsigned /*index*/) {
+            bound.keys.Hint(number, key);
         });
         return bound.Find([&](unsigned found) {
-            ForEachSample(row, false, [&](unsigned sample, unsigned key, unsigned index) {
-                if (key >= found) bound.ties.Hint(sample, key > found ? bound.kAbove : bound.TieAt(index));
+            ForEachSample(row, false, [&](unsigned number, unsigned key, unsigned index) {
+                if (key >= found) bound.ties.Hint(number, key > found ? bound.kAbove : bound.TieAt(index));
             });
         });
     }
@@ -142,7 +142,8 @@ private:
                 if (vectors[i] >= row.WholeVectors()) break;
                 const unsigned key = plan_.samplesWholeVectors ? BestKey(loaded[i], batch_.ranking)
                                                                : KeyOf<T>(loaded[i][0], batch_.ranking);
-                visit(first + i * threads, key, row.HeadItems() + (vectors[i] + 1) * row.kWidth - 1);
+                visit(plan_.HintNumber(first + i * threads), key,
+                      row.HeadItems() + (vectors[i] + 1) * row.kWidth - 1);
             }
             first += kLoads * threads;
         } while (first * plan_.spacing < row.WholeVectors());

@@ -31,7 +31,13 @@ int64_t PlanGuess(const Problem& problem, const SieveShape& shape, SievePlan& pl
     plan.quorum = guess.quorum;
     plan.spacing = static_cast<unsigned>(spacing);
     plan.samplesWholeVectors = shape.samplesWholeVectors;
-    const double ifSorted = ((guess.quorum.quota << guess.quorum.teamShift) + 2) * spacing * width;
+
+    // The best samples of a random row often share a part. Those of a sorted or tied row are neighbours, and
+    // would make the quorum too soon if each had a part of its own.
+    const double numbers = ((guess.quorum.quota - 1) << guess.quorum.teamShift) + guess.quorum.teams;
+    const double distinct = std::min(std::max(numbers - 2, 1.0) / (k / spacing / width + 2), 1.0);
+    plan.repeats = static_cast<unsigned>((1 - distinct) * 0x1p32);
+    const double ifSorted = (numbers / distinct + 2) * spacing * width;
     return static_cast<int64_t>(std::max(guess.most * k * spacing / exact, ifSorted));
 }
 
