@@ -1,8 +1,8 @@
 // The tuned shape of each kernel for a problem.
 //
-// Every threshold here and in planner.cpp comes from one sweep on an H100 80GB HBM3, which times all
-// plausible shapes of each problem:  kbest_tune < bench/tune/problems.txt.  Figures in comments are its
-// microseconds for float32, as "rows x n, k" or "outer x n x inner, k".
+// Every threshold here and in planner.cpp comes from sweeps on an H100 80GB HBM3, which time all
+// plausible shapes of each problem, as in  kbest_tune < bench/tune/problems.txt.  Figures in comments are
+// microseconds, for float32 unless they name a type, as "rows x n, k" or "outer x n x inner, k".
 #pragma once
 
 #include "topk/cuda/shapes.h"
