@@ -110,7 +110,8 @@ def test_the_whole_range_of_each_integer_is_ranked(xp, dtype):
 
 
 def test_other_dtypes_are_refused(xp):
-    with pytest.raises(TypeError, match=r"topk: x has dtype .*complex64 but .* or an integer type"):
+    # JAX adds a note on a line of its own.
+    with pytest.raises(TypeError, match=r"(?m)topk: x has dtype .*complex64 but .* or an integer type$"):
         kbest.topk(xp.put(np.zeros(4, "complex64")), 1)
 
 

@@ -49,8 +49,9 @@ template <class T, int kCount>
 struct Tail {
     T items[kCount];
 
-    HWY_INLINE Tail(const T* source, int count, T padding) {
-        for (int i = 0; i < kCount; ++i) items[i] = i < count ? source[i] : padding;
+    template <class Source>
+    HWY_INLINE Tail(const Source* source, int count, T padding) {
+        for (int i = 0; i < kCount; ++i) items[i] = i < count ? static_cast<T>(source[i]) : padding;
     }
 };
 
@@ -84,10 +85,7 @@ HWY_INLINE Vector<Wide> LoadNext(const T* items, int first, int count, Wide padd
     if (count < kStep) {
         if constexpr (sizeof(T) == 1) {
             // Below -O3, GCC 13 crashes on the masked widening of bytes.
-            Wide lanes[kStep];
-            for (int i = 0; i < kStep; ++i)
-                lanes[i] = first + i < count ? ToWide<Wide>(items[first + i]) : padding;
-            return hn::LoadU(d, lanes);
+            return hn::LoadU(d, Tail<Wide, kStep>(items + first, count - first, padding).items);
         } else {
             const Tail<T, kStep> tail(items + first, count - first, T{});
             return hn::IfThenElse(hn::FirstN(d, count - first), LoadWide<Wide>(tail.items),
