@@ -9,7 +9,7 @@ if(KBEST_SANITIZE)
   endif()
   set(kbest_is_sanitized 1)
   if(KBEST_SANITIZE_LIBRARY_ONLY)
-    set(kbest_is_sanitized "$<IN_LIST:$<TARGET_PROPERTY:NAME>,kbest_device$<SEMICOLON>kbest_tensor$<SEMICOLON>kbest_source>")
+    set(kbest_is_sanitized "$<BOOL:$<TARGET_PROPERTY:KBEST_IS_LAYER>>")
   endif()
   # Instrumented code is slow to optimise, and too slow to run without any optimisation.
   foreach(flag -fsanitize=${KBEST_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g1)

@@ -8,7 +8,8 @@ install(TARGETS kbest EXPORT kbestTargets FILE_SET HEADERS INCLUDES DESTINATION 
 install(TARGETS kbest_c EXPORT kbestCTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
 set(kbest_data_dir ${CMAKE_INSTALL_DATADIR}/kbest)
-install(DIRECTORY source/niutensor/ DESTINATION ${kbest_data_dir})
+install(DIRECTORY bindings/niutensor/ DESTINATION ${kbest_data_dir}
+  FILES_MATCHING PATTERN "niu*.*" PATTERN include EXCLUDE)
 
 # The pkg-config file finds the other folders from its own.
 set(kbest_pc_dir "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig")
@@ -32,7 +33,8 @@ install(EXPORT kbestTargets NAMESPACE kbest:: DESTINATION ${kbest_package_dir})
 install(EXPORT kbestCTargets NAMESPACE kbest:: DESTINATION ${kbest_package_dir})
 configure_package_config_file(cmake/kbestConfig.cmake.in kbestConfig.cmake INSTALL_DESTINATION ${kbest_package_dir}
   PATH_VARS kbest_data_dir)
-write_basic_package_version_file(kbestConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+# A project that asks for an earlier minor version builds against this one too.
+write_basic_package_version_file(kbestConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES "${PROJECT_BINARY_DIR}/kbestConfig.cmake" "${PROJECT_BINARY_DIR}/kbestConfigVersion.cmake"
   cmake/kbestNiuTensor.cmake cmake/kbestInjectNiuTensor.cmake cmake/kbestInjectNiuTransNMT.cmake
   DESTINATION ${kbest_package_dir})

@@ -14,6 +14,14 @@ function(kbest_configure_target target)
   endif()
 endfunction()
 
+# A program of one file and a library, in bin/ of the build folder.
+function(kbest_add_program target main library)
+  add_executable(${target} ${main})
+  kbest_configure_target(${target})
+  target_link_libraries(${target} PRIVATE ${library})
+  set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+endfunction()
+
 # Parsing the same headers again is most of the time of a small file. A compiler cache does better without this.
 function(kbest_precompile target)
   if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
@@ -32,7 +40,7 @@ function(kbest_add_layer name)
   kbest_precompile(${layer} algorithm array atomic cmath functional map memory memory_resource mutex optional
     ostream span string variant vector)
   set_target_properties(${layer} PROPERTIES
-    CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+    CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON KBEST_IS_LAYER ON)
   target_include_directories(${layer} PUBLIC include PRIVATE .)
   if(arg_BELOW)
     target_link_libraries(${layer} PUBLIC kbest_${arg_BELOW})

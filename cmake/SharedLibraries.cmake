@@ -4,7 +4,8 @@
 function(kbest_link_objects target)
   get_target_property(libraries kbest LINK_LIBRARIES)
   target_sources(${target} PRIVATE
-    $<TARGET_OBJECTS:kbest_device> $<TARGET_OBJECTS:kbest_tensor> $<TARGET_OBJECTS:kbest_source>)
+    $<TARGET_OBJECTS:kbest_device> $<TARGET_OBJECTS:kbest_tensor> $<TARGET_OBJECTS:kbest_source>
+    $<TARGET_OBJECTS:kbest_c_functions>)
   target_link_libraries(${target} PRIVATE ${libraries})
 endfunction()
 
@@ -34,11 +35,11 @@ add_library(kbest_c SHARED)
 add_library(kbest::c ALIAS kbest_c)
 kbest_link_objects(kbest_c)
 kbest_export_only(kbest_c "kbest_*")
-target_include_directories(kbest_c INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/source/include>")
+target_include_directories(kbest_c INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/bindings/c/include>")
 # The C ABI only grows, so a new minor version keeps the SONAME.
 set_target_properties(kbest_c PROPERTIES
   EXPORT_NAME c LINKER_LANGUAGE CXX VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
-  KBEST_ADAPTER_DIR "${PROJECT_SOURCE_DIR}/source/niutensor")
+  KBEST_ADAPTER_DIR "${PROJECT_SOURCE_DIR}/bindings/niutensor")
 if(NOT KBEST_INSTALL)
   set_target_properties(kbest_c PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()

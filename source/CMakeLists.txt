@@ -1,10 +1,8 @@
-# Every file below this folder is built, except the adapters, which go into a user's sources.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
 file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cu)
 # Planners need no CUDA, so plans for any card can be made and tested in every build. These two call kernels.
 set(launchers decode/beam_step/cuda/run.cpp topk/cuda/cuda_topk.cpp)
 list(REMOVE_ITEM sources ${launchers})
-list(FILTER sources EXCLUDE REGEX ^niutensor/)
 
 # nvcc spends seconds on the headers of even a tiny file. The files are dealt out in turn, so that those of one
 # folder, whose unnamed namespaces may hold the same names, land in different batches.
@@ -25,9 +23,6 @@ endif()
 kbest_add_layer(source BELOW tensor
   SOURCES ${sources} CUDA_SOURCES ${cuda_sources} ${launchers}
   LINK hwy::hwy hwy::hwy_contrib OpenMP::OpenMP_CXX)
-
-set_property(SOURCE capi/library.cpp PROPERTY COMPILE_DEFINITIONS KBEST_MAJOR=${PROJECT_VERSION_MAJOR}
-  KBEST_MINOR=${PROJECT_VERSION_MINOR} KBEST_PATCH=${PROJECT_VERSION_PATCH} KBEST_VERSION="${PROJECT_VERSION}")
 
 # A chunk's bound and its words' scores must round alike, so no step may be fused with the next.
 set_source_files_properties(decode/beam_step/cpu/kernels.cpp decode/beam_step/cpu/sentence_search.cpp

@@ -1,4 +1,4 @@
-kbest_add_sample_program(kbest_decode main.cpp kbest::kbest)
+kbest_add_program(kbest_decode main.cpp kbest::kbest)
 target_sources(kbest_decode PRIVATE model.cpp)
 target_include_directories(kbest_decode PRIVATE ..)
 

@@ -180,7 +180,7 @@ print(jax.grad(jax.shard_map(total, mesh=mesh, in_specs=words, out_specs=jax.P()
 @pytest.mark.on("jax-cpu")
 def test_our_declarations_match_the_header_of_jaxlib(xp):
     here = Path(__file__).parent
-    folders = [xp.module.ffi.include_dir(), here.parents[1] / "python" / "native"]
+    folders = [xp.module.ffi.include_dir(), here.parents[1] / "bindings/python/native"]
     command = ["c++", "-std=c++20", "-xc++", "-fsyntax-only", *(f"-I{folder}" for folder in folders)]
     done = subprocess.run([*command, here / "xla_abi_check.h"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -1,11 +1,7 @@
-if(NOT KBEST_BUILD_SAMPLES)
-  return()
-endif()
-
-add_executable(kbest_sample_test command_test.cpp demo_test.cpp readme_test.cpp ../support/reference.cpp)
+add_executable(kbest_sample_test demo_test.cpp readme_test.cpp ../support/reference.cpp)
 kbest_configure_target(kbest_sample_test)
 target_compile_definitions(kbest_sample_test PRIVATE KBEST_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-target_link_libraries(kbest_sample_test PRIVATE kbest_command_parts kbest_demo_parts kbest_test_main)
+target_link_libraries(kbest_sample_test PRIVATE kbest_demo_parts kbest_test_main)
 
 include(GoogleTest)
 gtest_discover_tests(kbest_sample_test TEST_PREFIX sample. DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES

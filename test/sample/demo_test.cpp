@@ -8,9 +8,9 @@
 
 #include "demo/next_words.h"
 #include "demo/recording.h"
-#include "files.h"
 #include "support/bad_data.h"
 #include "support/devices.h"
+#include "support/files.h"
 #include "support/reference.h"
 
 namespace kbest::test {

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "files.h"
+#include "support/files.h"
 
 namespace kbest::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "command/device_list.h"
+#include "device_list.h"
 
 #include <kbest/devices.h>
 #include <omp.h>

@@ -21,7 +21,7 @@ extern "C" {
 #pragma GCC visibility push(default)
 
 /* This header's version, as 10000 * major + 100 * minor + patch. */
-#define KBEST_VERSION_NUMBER 100
+#define KBEST_VERSION_NUMBER 300
 
 /* The version of the library that is loaded: in the same form, and as "major.minor.patch". */
 int32_t kbest_version_number(void);

@@ -1,4 +1,4 @@
-#include "command/table.h"
+#include "table.h"
 
 #include <kbest/tensor_print.h>
 

@@ -1,3 +1,3 @@
-#include "command/command.h"
+#include "command.h"
 
 int main(int argc, char** argv) { return kbest::command::Main(argc, argv); }

@@ -31,12 +31,7 @@ set_property(TARGET kbest_python PROPERTY INSTALL_RPATH "$ORIGIN/../nvidia/cu13/
 # scripts/build-wheel puts OpenMP's runtime here.
 set_property(TARGET kbest_python APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../kbest.libs")
 
-# Without CLI11 the package still builds, and its command says what is missing.
-find_package(CLI11 2.1 CONFIG QUIET)
 if(CLI11_FOUND)
-  if(NOT TARGET kbest_command_parts)
-    add_subdirectory(../sample/command "${PROJECT_BINARY_DIR}/sample/command")
-  endif()
   target_link_libraries(kbest_python PRIVATE kbest_command_parts)
 endif()
 set_source_files_properties(native/command.cpp PROPERTIES COMPILE_DEFINITIONS KBEST_WITH_COMMAND=$<BOOL:${CLI11_FOUND}>)

@@ -1,4 +1,4 @@
-#include "capi/status.h"
+#include "status.h"
 
 #include <cstdio>
 #include <iterator>

@@ -4,7 +4,7 @@
 #if KBEST_WITH_COMMAND
 #include <vector>
 
-#include "command/command.h"
+#include "command.h"
 #endif
 
 namespace kbest::python {

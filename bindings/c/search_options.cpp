@@ -1,4 +1,4 @@
-#include "capi/search_options.h"
+#include "search_options.h"
 
 #include <algorithm>
 #include <vector>

@@ -1,4 +1,4 @@
-#include "command/command.h"
+#include "command.h"
 
 #include <gmock/gmock.h>
 #include <kbest/kbest.h>
@@ -12,10 +12,10 @@
 #include <thread>
 #include <vector>
 
-#include "command/device_list.h"
-#include "command/signals.h"
-#include "files.h"
+#include "device_list.h"
+#include "signals.h"
 #include "support/devices.h"
+#include "support/files.h"
 
 namespace kbest::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "command/command.h"
+#include "command.h"
 
 #include <kbest/error.h>
 
@@ -10,9 +10,9 @@
 #include <string>
 #include <string_view>
 
-#include "command/device_list.h"
-#include "command/signals.h"
-#include "command/topk_request.h"
+#include "device_list.h"
+#include "signals.h"
+#include "topk_request.h"
 
 namespace kbest::command {
 namespace {

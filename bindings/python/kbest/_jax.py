@@ -1,4 +1,4 @@
-"""Calls on JAX arrays, through XLA's foreign function interface. python/native/xla.h has the other half."""
+"""Calls on JAX arrays, through XLA's foreign function interface. native/xla.h has the other half."""
 
 import dataclasses
 from collections.abc import Iterable, Sequence

@@ -6,9 +6,9 @@
 #include <kbest/sort.h>
 #include <kbest/topk.h>
 
-#include "capi/arguments.h"
-#include "capi/status.h"
+#include "arguments.h"
 #include "core/arguments.h"
+#include "status.h"
 
 namespace kbest::capi {
 namespace {

@@ -1,4 +1,4 @@
-// Files for the samples' tests: the checkout's, and a folder that lasts for one test.
+// Files for the tests of programs: the checkout's, and a folder that lasts for one test.
 #pragma once
 
 #include <cstdlib>

@@ -1,4 +1,4 @@
-#include "capi/arguments.h"
+#include "arguments.h"
 
 #include <kbest/tensor_view.h>
 
@@ -6,7 +6,7 @@
 #include <cstring>
 #include <span>
 
-#include "capi/status.h"
+#include "status.h"
 
 namespace kbest::capi {
 namespace {

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "capi/search_options.h"
-#include "capi/status.h"
+#include "search_options.h"
+#include "status.h"
 
 using namespace kbest;
 using namespace kbest::capi;

@@ -2,8 +2,8 @@
 #include <kbest/c_api.h>
 #include <kbest/devices.h>
 
-#include "capi/arguments.h"
-#include "capi/status.h"
+#include "arguments.h"
+#include "status.h"
 
 using kbest::GDevs;
 using kbest::capi::Arguments;

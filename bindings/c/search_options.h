@@ -4,7 +4,7 @@
 #include <kbest/beam_search.h>
 #include <kbest/c_beam_search.h>
 
-#include "capi/arguments.h"
+#include "arguments.h"
 
 namespace kbest::capi {
 

@@ -1,4 +1,4 @@
-#include "command/signals.h"
+#include "signals.h"
 
 #include <pthread.h>
 

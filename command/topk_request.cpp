@@ -1,12 +1,12 @@
-#include "command/topk_request.h"
+#include "topk_request.h"
 
 #include <kbest/kbest.h>
 
 #include <ostream>
 #include <vector>
 
-#include "command/device_list.h"
-#include "command/table.h"
+#include "device_list.h"
+#include "table.h"
 
 namespace kbest::command {
 namespace {
