@@ -3,9 +3,9 @@ kbest_add_layer(device
     context.cpp devices.cpp error.cpp event.cpp fault_record.cpp fork.cpp graph.cpp lane.cpp launch_shape.cpp log.cpp
     memory.cpp stream.cpp trace.cpp pool/arena.cpp pool/block_cache.cpp pool/buf_stacks.cpp pool/parked.cpp
     pool/scratch.cpp pool/upstream.cpp pool/xmem.cpp blas/cblas.cpp blas/library.cpp
-  CUDA_SOURCES blas/cublas.cpp blas/cublas_bias.cpp gpu/cuda_backend.cpp gpu/cluster_probe.cu
+  CUDA_SOURCES blas/cublas.cpp blas/cublaslt.cpp gpu/cuda_backend.cpp gpu/cluster_probe.cu
   NO_CUDA_SOURCES gpu/absent_backend.cpp
   LINK spdlog::spdlog Threads::Threads ${CMAKE_DL_LIBS})
 
 # Where to look for cuBLAS when the loader does not find it.
-set_property(SOURCE blas/cublas.cpp blas/cublas_bias.cpp PROPERTY COMPILE_DEFINITIONS KBEST_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
+set_property(SOURCE blas/cublas.cpp PROPERTY COMPILE_DEFINITIONS KBEST_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")

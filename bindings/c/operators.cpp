@@ -7,7 +7,6 @@
 #include <kbest/topk.h>
 
 #include "arguments.h"
-#include "core/arguments.h"
 #include "status.h"
 
 namespace kbest::capi {
@@ -137,7 +136,7 @@ kbest_status kbest_topk_scratch_bytes(const kbest_tensor* input, const kbest_ten
     return Guarded([&] {
         Arguments arguments("kbest_topk_scratch_bytes");
         const Ranking tensors(arguments, input, values, index, index != nullptr);
-        arguments.NotNull(bytes, "bytes") = core::ScratchBytesOf(
+        arguments.NotNull(bytes, "bytes") = detail::ScratchBytesOf(
             Convert(arguments, options), [&](const TopKOptions& dry) { RunTopK(tensors, dim, k, dry); });
     });
 }
@@ -181,7 +180,7 @@ kbest_status kbest_project_scratch_bytes(const kbest_tensor* hidden, const kbest
             _Project(arguments.Tensor(hidden, "hidden"), arguments.Tensor(weight, "weight"),
                      arguments.Tensor(logits, "logits"), dry);
         };
-        arguments.NotNull(bytes, "bytes") = core::ScratchBytesOf(Convert(arguments, options), call);
+        arguments.NotNull(bytes, "bytes") = detail::ScratchBytesOf(Convert(arguments, options), call);
     });
 }
 

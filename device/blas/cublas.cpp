@@ -1,31 +1,118 @@
-// Plain products with cuBLAS.
+// Opening cuBLAS, lending its handles, and products without a bias.
 #include "blas/cublas.h"
 
 #include <kbest/devices.h>
+#include <kbest/error.h>
+
+#include <mutex>
 
 namespace kbest {
 namespace blas {
 namespace {
 
-int Enqueue(const Cublas& cublas, Handle handle, const Gemm& gemm) {
-    const ColumnProduct p(gemm);
-    const Gemm::Operand& c = gemm.c;
-    if (gemm.batch == 1) {
-        return cublas.gemm(handle, p.transposeA, p.transposeB, p.m, p.n, gemm.k, p.Alpha(), p.a.data, p.type,
-                           p.a.pitch, p.b.data, p.type, p.b.pitch, p.Beta(), c.data, p.type, c.pitch,
-                           p.compute, kDefaultAlgorithm);
-    }
-    return cublas.batchedGemm(handle, p.transposeA, p.transposeB, p.m, p.n, gemm.k, p.Alpha(), p.a.data,
-                              p.type, p.a.pitch, p.a.batchStride, p.b.data, p.type, p.b.pitch,
-                              p.b.batchStride, p.Beta(), c.data, p.type, c.pitch, c.batchStride, gemm.batch,
-                              p.compute, kDefaultAlgorithm);
+// cuBLAS brings its own CUDA runtime, and versions 12 and 13 agree on all that kbest calls. So a framework's
+// copy serves even if it is of the other version, and saves loading a second one.
+std::vector<std::string> CublasFiles() {
+    constexpr int kOwnVersion = CUDART_VERSION / 1000;
+    const std::string own = MakeMessage("libcublas.so.", kOwnVersion);
+    const std::string other = MakeMessage("libcublas.so.", kOwnVersion == 12 ? 13 : 12);
+    return LoadedFirst({own, KBEST_CUDA_LIBRARY_DIR "/" + own, other});
+}
+
+// Neither the library nor a handle is ever destroyed, since that waits for the GPU, and CUDA may be gone at
+// exit.
+const Cublas& TheCublas(const char* op) {
+    static const Cublas& cublas = *new Cublas(op);
+    return cublas;
+}
+
+// There are as many handles as calls ever ran at once.
+struct IdleHandles {
+    std::mutex mutex;
+    std::multimap<int, Handle> byDevice;
+};
+
+IdleHandles& TheIdleHandles() {
+    static IdleHandles& idle = *new IdleHandles;
+    return idle;
+}
+
+cudaDataType DataTypeOf(Gemm::Type type) {
+    if (type == Gemm::Type::kFloat16) return CUDA_R_16F;
+    if (type == Gemm::Type::kBFloat16) return CUDA_R_16BF;
+    return type == Gemm::Type::kFloat64 ? CUDA_R_64F : CUDA_R_32F;
+}
+
+cublasComputeType_t ComputeTypeOf(const Gemm& gemm) {
+    if (gemm.type == Gemm::Type::kFloat64) return CUBLAS_COMPUTE_64F;
+    return gemm.type == Gemm::Type::kFloat32 && gemm.allowTF32 ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                                               : CUBLAS_COMPUTE_32F;
+}
+
+ColumnMajorGemm::Factor FactorOf(const Gemm& gemm, double value) {
+    if (gemm.type == Gemm::Type::kFloat64) return {.wide = value};
+    return {.single = static_cast<float>(value)};
 }
 
 }  // namespace
 
-Cublas& TheCublas(const char* op) {
-    static Cublas& cublas = *new Cublas(op);
-    return cublas;
+Cublas::Cublas(const char* op)
+    : library({"cuBLAS", "KBEST_CUBLAS", "cublasCreate_v2",
+               "Put the CUDA toolkit's libraries on the loader's path"},
+              CublasFiles(), op) {}
+
+void Cublas::Check(cublasStatus_t status, const char* op, const char* step) const {
+    if (status == CUBLAS_STATUS_SUCCESS) return;
+    const std::string message =
+        MakeMessage(op, ": cuBLAS failed in ", step, ": ", cublasGetStatusString(status));
+    if (status == CUBLAS_STATUS_ALLOC_FAILED) throw OutOfMemory(message);
+    // cuBLAS does not tell CUDA's own error, which matters if it is a sticky one.
+    CheckCuda(cudaFree(nullptr), message.c_str());
+    throw DeviceFault(message, cudaErrorUnknown, false);
+}
+
+ColumnMajorGemm::ColumnMajorGemm(const Gemm& gemm)
+    : a(gemm.c.isByRows ? gemm.b : gemm.a),
+      b(gemm.c.isByRows ? gemm.a : gemm.b),
+      c(gemm.c),
+      alpha(FactorOf(gemm, gemm.alpha)),
+      beta(FactorOf(gemm, gemm.beta)) {
+    const auto transpose = [&](const Gemm::Operand& x) {
+        return x.isByRows == c.isByRows ? CUBLAS_OP_N : CUBLAS_OP_T;
+    };
+    shape = {.type = DataTypeOf(gemm.type),
+             .computeType = ComputeTypeOf(gemm),
+             .transposeA = transpose(a),
+             .transposeB = transpose(b),
+             .m = c.isByRows ? gemm.n : gemm.m,
+             .n = c.isByRows ? gemm.m : gemm.n,
+             .k = gemm.k,
+             .pitchA = a.pitch,
+             .pitchB = b.pitch,
+             .pitchC = c.pitch};
+}
+
+BorrowedHandle::BorrowedHandle(int devID, const char* op) : cublas_(TheCublas(op)) {
+    // A new thread has a current GPU but no context yet, and some of cuBLAS's kernels do not bind one.
+    CheckCuda(cudaSetDevice(devID), "cudaSetDevice");
+    IdleHandles& idle = TheIdleHandles();
+    const std::lock_guard lock(idle.mutex);
+    auto found = idle.byDevice.find(devID);
+    if (found == idle.byDevice.end()) {
+        cublasHandle_t handle = nullptr;
+        cublas_.Check(cublas_.cublasCreate_v2(&handle), op, "creating a handle");
+        // Partial sums in 16 bits could overflow where the whole sum does not.
+        cublas_.Check(cublas_.cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION), op,
+                      "setting the math mode");
+        found = idle.byDevice.emplace(devID, Handle{handle, {}});
+    }
+    entry_ = idle.byDevice.extract(found);
+}
+
+BorrowedHandle::~BorrowedHandle() {
+    IdleHandles& idle = TheIdleHandles();
+    const std::lock_guard lock(idle.mutex);
+    idle.byDevice.insert(std::move(entry_));
 }
 
 }  // namespace blas
@@ -36,13 +123,24 @@ std::size_t detail::CublasWorkspaceBytes(int devID) {
 }
 
 void detail::RunCublas(const Gemm& gemm, int devID, const Stream& stream, void* workspace, const char* op) {
-    blas::WithCublas(devID, op, [&](const blas::Cublas& cublas, blas::Handle handle) {
-        // Setting the stream drops the workspace, so it comes first.
-        cublas.Check(cublas.setStream(handle, stream.HandleFor(devID)), op, "setting the stream");
-        cublas.Check(cublas.setWorkspace(handle, workspace, CublasWorkspaceBytes(devID)), op,
-                     "setting the workspace");
-        cublas.Check(blas::Enqueue(cublas, handle, gemm), op, "the product");
-    });
+    const blas::BorrowedHandle borrowed(devID, op);
+    const blas::Cublas& cublas = borrowed.Functions();
+    cublasHandle_t handle = borrowed->handle;
+    // Setting the stream drops the workspace, so it comes first.
+    cublas.Check(cublas.cublasSetStream_v2(handle, stream.HandleFor(devID)), op, "setting the stream");
+    cublas.Check(cublas.cublasSetWorkspace_v2(handle, workspace, CublasWorkspaceBytes(devID)), op,
+                 "setting the workspace");
+
+    const auto [a, b, c, alpha, beta, s] = blas::ColumnMajorGemm(gemm);
+    const cublasStatus_t status =
+        gemm.batch == 1 ? cublas.cublasGemmEx_64(handle, s.transposeA, s.transposeB, s.m, s.n, s.k, &alpha,
+                                                 a.data, s.type, a.pitch, b.data, s.type, b.pitch, &beta,
+                                                 c.data, s.type, c.pitch, s.computeType, CUBLAS_GEMM_DEFAULT)
+                        : cublas.cublasGemmStridedBatchedEx_64(
+                              handle, s.transposeA, s.transposeB, s.m, s.n, s.k, &alpha, a.data, s.type,
+                              a.pitch, a.batchStride, b.data, s.type, b.pitch, b.batchStride, &beta, c.data,
+                              s.type, c.pitch, c.batchStride, gemm.batch, s.computeType, CUBLAS_GEMM_DEFAULT);
+    cublas.Check(status, op, "the product");
 }
 
 }  // namespace kbest

@@ -4,27 +4,26 @@
 #include <kbest/error.h>
 #include <kbest/log.h>
 
+#include <algorithm>
 #include <cstdlib>
-#include <vector>
 
 namespace kbest::blas {
 
-Library::Library(const Wanted& wanted, std::initializer_list<std::string> files, const char* op) : op_(op) {
-    const char* chosen = std::getenv(wanted.variable);
+Library::Library(const Description& description, std::vector<std::string> files, const char* op) : op_(op) {
+    if (IsSet(description.variable)) files = {std::getenv(description.variable)};
     std::string problems;
-    for (const std::string& file :
-         chosen != nullptr && *chosen != '\0' ? std::vector<std::string>{chosen} : std::vector(files)) {
+    for (const std::string& file : files) {
         handle_ = dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL);
-        if (handle_ != nullptr && dlsym(handle_, wanted.symbol) != nullptr) {
+        if (handle_ != nullptr && dlsym(handle_, description.symbol) != nullptr) {
             file_ = file;
-            Log(LogLevel::Debug, op, ": opened ", file, " as ", wanted.name);
+            Log(LogLevel::Debug, op, ": opened ", file, " as ", description.name);
             return;
         }
         const char* why = dlerror();
         problems += MakeMessage(problems.empty() ? "" : "; ", why != nullptr ? why : file.c_str());
     }
-    throw IOError(MakeMessage(op, ": cannot open ", wanted.name, ". ", wanted.advice, ", or set ",
-                              wanted.variable, " to the library's file. (", problems, ")"));
+    throw IOError(MakeMessage(op, ": cannot open ", description.name, ". ", description.advice, ", or set ",
+                              description.variable, " to the library's file. (", problems, ")"));
 }
 
 bool Library::Has(const char* symbol) const { return dlsym(handle_, symbol) != nullptr; }
@@ -32,6 +31,18 @@ bool Library::Has(const char* symbol) const { return dlsym(handle_, symbol) != n
 void* Library::Address(const char* symbol) const {
     if (void* address = dlsym(handle_, symbol)) return address;
     throw IOError(MakeMessage(op_, ": ", file_, " has no function ", symbol));
+}
+
+bool IsSet(const char* variable) {
+    const char* value = std::getenv(variable);
+    return value != nullptr && *value != '\0';
+}
+
+std::vector<std::string> LoadedFirst(std::vector<std::string> files) {
+    std::ranges::stable_partition(files, [](const std::string& file) {
+        return dlopen(file.c_str(), RTLD_LAZY | RTLD_NOLOAD) != nullptr;
+    });
+    return files;
 }
 
 }  // namespace kbest::blas

@@ -1,14 +1,14 @@
 // A shared library that is opened while the program runs, and stays open.
 #pragma once
 
-#include <initializer_list>
 #include <string>
+#include <vector>
 
 namespace kbest::blas {
 
 class Library {
 public:
-    struct Wanted {
+    struct Description {
         const char* name;      // for messages
         const char* variable;  // the environment variable that, if set, names the only file to try
         const char* symbol;    // one that the file must have
@@ -16,13 +16,14 @@ public:
     };
 
     // Opens the first of `files` that works. This and Find throw IOError in `op`'s name.
-    Library(const Wanted& wanted, std::initializer_list<std::string> files, const char* op);
+    Library(const Description& description, std::vector<std::string> files, const char* op);
 
+    [[nodiscard]] const std::string& File() const { return file_; }
     bool Has(const char* symbol) const;
 
     template <class Function>
-    void Find(const char* symbol, Function*& function) const {
-        function = reinterpret_cast<Function*>(Address(symbol));
+    Function* Find(const char* symbol) const {
+        return reinterpret_cast<Function*>(Address(symbol));
     }
 
 private:
@@ -32,5 +33,11 @@ private:
     std::string file_;
     void* handle_ = nullptr;
 };
+
+// Whether the environment variable has a value.
+bool IsSet(const char* variable);
+
+// Of several versions of one library, puts those first that the process has already loaded.
+std::vector<std::string> LoadedFirst(std::vector<std::string> files);
 
 }  // namespace kbest::blas

@@ -7,33 +7,23 @@
 
 #include <dlfcn.h>
 
-#include <cstdlib>
-
 #include "blas/library.h"
 
 namespace kbest::blas {
 
 class MklThreads {
 public:
-    MklThreads() = default;
-
     // Does nothing to another library. MKL is known by its functions, since libblas.so.3 may be a link to it.
     explicit MklThreads(const Library& library) {
         if (!library.Has("MKL_Set_Threading_Layer")) return;
-        // Only its first call counts, and only before MKL has started.
-        int (*proposeLayer)(int) = nullptr;
-        int (*countThreads)() = nullptr;
-        library.Find("MKL_Set_Threading_Layer", proposeLayer);
-        library.Find("MKL_Get_Max_Threads", countThreads);
-
-        // A proposal would outrank the host's variable.
-        const char* chosen = std::getenv("MKL_THREADING_LAYER");
-        if (chosen == nullptr || *chosen == '\0') proposeLayer(kGnuLayer);
-        countThreads();  // starts MKL, which loads the layer's runtime
-        if (AreRuntimesMixed()) library.Find("MKL_Set_Num_Threads_Local", limitThisThread_);
+        // Only the first choice of a layer counts, and ours would outrank the program's variable.
+        if (!IsSet("MKL_THREADING_LAYER")) library.Find<int(int)>("MKL_Set_Threading_Layer")(kGnuLayer);
+        // This starts MKL, which loads the layer's runtime.
+        library.Find<int()>("MKL_Get_Max_Threads")();
+        if (AreRuntimesMixed()) limitThisThread_ = library.Find<int(int)>("MKL_Set_Num_Threads_Local");
     }
 
-    // Where the host's own choice mixes the runtimes, `multiply` runs on one thread, which needs neither.
+    // Where the program's own choice mixes the runtimes, `multiply` runs on one thread, which needs neither.
     template <class Multiply>
     void Run(const Multiply& multiply) const {
         if (limitThisThread_ == nullptr) return multiply();

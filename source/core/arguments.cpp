@@ -39,27 +39,37 @@ std::array<std::int64_t, kMaxOrder> SizesBut1(const Shape& shape) {
 }  // namespace
 
 Arguments::Arguments(const char* op, Named first, const Context& context, Types types)
-    : op_(op), context_(context) {
+    : op_(op), context_(&context) {
     Read(first, types);
-    CheckContext(op, context, first.name, DevID());
+    MoveTo(context);
 }
 
-void Arguments::Read(Named tensor, Types types) { Add({tensor, false}, types, nullptr); }
+void Arguments::Read(Named tensor, Types types) { Add({tensor, false}, types); }
 
-void Arguments::Write(Named tensor, Types types, const XTensor* twin) { Add({tensor, true}, types, twin); }
+void Arguments::Write(Named tensor, Types types, const XTensor* twin) { Add({tensor, true, twin}, types); }
 
-void Arguments::Add(Entry entry, Types types, const XTensor* twin, const Shape* shape) {
+void Arguments::Add(Entry entry, Types types, const Shape* shape) {
     const auto [tensor, name] = entry.named;
     if (tensor == nullptr) Fail(name, " is a null pointer");
-    const bool isOnlyShape = context_.dryRun != nullptr && tensor->order >= 0 && tensor->data == nullptr;
-    if (!isOnlyShape) entry.isWritten ? tensor->CheckWritable(op_, name) : tensor->CheckReadable(op_, name);
+    CheckMemory(entry);
     if (!entries_->empty()) CheckSameDevice(op_, name, tensor->devID, First().name, DevID());
     CheckType(op_, name, tensor->dataType, types);
     if (shape != nullptr) CheckShape(op_, entry.named, *shape);
+    CheckOverlap(entries_->emplace_back(entry));
+}
 
-    entry.extent = detail::ExtentOf(*tensor);
-    const bool isTwin = twin != nullptr && twin->dataType == tensor->dataType && IsSameView(*tensor, *twin);
-    for (const Entry& other : *entries_) {
+void Arguments::CheckMemory(const Entry& entry) const {
+    const auto [tensor, name] = entry.named;
+    const bool isOnlyShape = context_->dryRun != nullptr && tensor->order >= 0 && tensor->data == nullptr;
+    if (!isOnlyShape) entry.isWritten ? tensor->CheckWritable(op_, name) : tensor->CheckReadable(op_, name);
+}
+
+void Arguments::CheckOverlap(Entry& entry) const {
+    const XTensor& tensor = *entry.named.tensor;
+    const XTensor* twin = entry.twin;
+    entry.extent = detail::ExtentOf(tensor);
+    const bool isTwin = twin != nullptr && twin->dataType == tensor.dataType && IsSameView(tensor, *twin);
+    for (const Entry& other : std::span(entries_->data(), &entry)) {
         if (!entry.extent.Meets(other.extent)) continue;
         if (isTwin && other.named.tensor == twin && !other.isWritten) continue;
         if (entry.isWritten) {
@@ -68,23 +78,35 @@ void Arguments::Add(Entry entry, Types types, const XTensor* twin, const Shape* 
             CheckApart(op_, other.named, entry.named);
         }
     }
-    entries_->push_back(entry);
+}
+
+void Arguments::MoveTo(const Context& context) {
+    context_ = &context;
+    CheckContext(op_, context, First().name, DevID());
+}
+
+void Arguments::CheckAddresses() {
+    for (Entry& entry : *entries_) {
+        CheckMemory(entry);
+        CheckOverlap(entry);
+    }
+    if (statusTensor_ != nullptr) status_.data = DataOf(*statusTensor_);
 }
 
 void Arguments::Make(Target target, const Shape& shape, TENSOR_DATA_TYPE type) const {
     if (!target.isNew) return;
-    *target.tensor = context_.dryRun != nullptr ? ShapeOnly(shape, type, DevID())
-                                                : MakeTensor(shape, type, DevID(), context_, op_);
+    *target.tensor = context_->dryRun != nullptr ? ShapeOnly(shape, type, DevID())
+                                                 : MakeTensor(shape, type, DevID(), *context_, op_);
 }
 
 void Arguments::Output(Target target, const char* name, const Shape& shape, TENSOR_DATA_TYPE type) {
     Make(target, shape, type);
-    Add({{target.tensor, name}, true}, {&type, 1}, nullptr, &shape);
+    Add({{target.tensor, name}, true}, {&type, 1}, &shape);
 }
 
 void Arguments::OutputLikeFirst(Target target, const char* name, const Shape& shape, const XTensor* twin) {
     Make(target, shape, First().tensor->dataType);
-    Add({{target.tensor, name}, true}, {}, twin, &shape);
+    Add({{target.tensor, name}, true, twin}, {}, &shape);
     CheckSameType(op_, {target.tensor, name}, First());
 }
 
@@ -92,7 +114,7 @@ void Arguments::IndexOutput(Target target, const char* name, const Shape& shape,
                             TENSOR_DATA_TYPE byDefault) {
     CheckType(op_, "indexType", option, kIndexTypes);
     Make(target, shape, option);
-    Add({{target.tensor, name}, true}, kIndexTypes, nullptr, &shape);
+    Add({{target.tensor, name}, true}, kIndexTypes, &shape);
     if (option != byDefault) CheckTypeOption(op_, "indexType", option, {target.tensor, name});
 }
 
@@ -106,12 +128,14 @@ void Arguments::WriteStatus(const XTensor* status, const Shape& rows) {
         Fail(kStatusName, " of shape ", status->ShapeString(),
              " has gaps between its rows, but its entries must be evenly spaced in memory");
     }
+    statusTensor_ = status;
     status_ = {DataOf(*status), status->dataType, status->unitNum, 1, 1, {.outer = *stride}};
 }
 
 void Arguments::CheckScratchIsApart(std::size_t bytes) const {
-    if (context_.scratch == nullptr || bytes == 0) return;
-    const XTensor written = WrapTensor(context_.scratch, {static_cast<std::int64_t>(bytes)}, X_INT8, DevID());
+    if (context_->scratch == nullptr || bytes == 0) return;
+    const XTensor written =
+        WrapTensor(context_->scratch, {static_cast<std::int64_t>(bytes)}, X_INT8, DevID());
     for (const Entry& entry : *entries_) CheckApart(op_, {&written, "the context's scratch"}, entry.named);
 }
 
@@ -129,6 +153,11 @@ Table TableOf(const XTensor& tensor, int rowAxes) {
     if (table.inner > 1) table.strides.inner = tensor.strides[1];
     if (hasItems) table.strides.along = table.length > 1 ? tensor.strides[rowAxes] : 1;
     return table;
+}
+
+XTensor TensorOf(const Table& table, int devID) {
+    return WrapStrided(table.data, {table.outer, table.inner, table.length},
+                       {table.strides.outer, table.strides.inner, table.strides.along}, table.type, devID);
 }
 
 }  // namespace kbest::core

@@ -56,6 +56,11 @@ public:
     // spaced in memory.
     void WriteStatus(const XTensor* status, const Shape& rows);
 
+    // For another run of a prepared call. The first replaces the context. The second repeats the checks that
+    // depend on the tensors' addresses, which may have changed.
+    void MoveTo(const Context& context);
+    void CheckAddresses();
+
     // That the first `bytes` of the context's own scratch, if it has any, hold no part of a tensor.
     void CheckScratchIsApart(std::size_t bytes) const;
 
@@ -65,7 +70,7 @@ public:
     }
 
     [[nodiscard]] const char* Op() const { return op_; }
-    [[nodiscard]] const Context& GetContext() const { return context_; }
+    [[nodiscard]] const Context& GetContext() const { return *context_; }
     [[nodiscard]] Named First() const { return entries_->front().named; }
     [[nodiscard]] int DevID() const { return First().tensor->devID; }
     // With one entry in each row. It is absent if the call has no status.
@@ -75,14 +80,19 @@ private:
     struct Entry {
         Named named;
         bool isWritten;
+        const XTensor* twin = nullptr;
         detail::Extent extent = {};
     };
 
-    void Add(Entry entry, Types types, const XTensor* twin, const Shape* shape = nullptr);
+    void Add(Entry entry, Types types, const Shape* shape = nullptr);
+    void CheckMemory(const Entry& entry) const;
+    // Finds the entry's extent, and checks it against those of the entries before it.
+    void CheckOverlap(Entry& entry) const;
 
     const char* op_;
-    const Context& context_;
+    const Context* context_;
     SmallList<Entry, 24> entries_;
+    const XTensor* statusTensor_ = nullptr;
     Table status_;
 };
 
@@ -93,13 +103,7 @@ void* DataOf(const XTensor& tensor);
 // A tensor with no elements gives an absent table.
 Table TableOf(const XTensor& tensor, int rowAxes);
 
-// The scratch that call(options) would take, from a dry run of it.
-template <class Options, class Call>
-std::size_t ScratchBytesOf(Options options, const Call& call) {
-    std::size_t bytes = 0;
-    options.context.dryRun = &bytes;
-    call(options);
-    return bytes;
-}
+// A table's rows as a tensor of [outer, inner, length].
+XTensor TensorOf(const Table& table, int devID);
 
 }  // namespace kbest::core

@@ -13,7 +13,6 @@
 
 #include "core/call.h"
 #include "core/stages.h"
-#include "core/staging.h"
 #include "core/table.h"
 
 namespace kbest::core {
@@ -28,29 +27,33 @@ public:
     const Table& operator[](Slot slot) const { return tables_[slot]; }
 
     // The scratch that the copies take.
-    [[nodiscard]] std::size_t CopyBytes() const { return staging_ ? staging_->Bytes() : 0; }
+    [[nodiscard]] std::size_t CopyBytes() const;
 
-    // The first stage fills the copies that are read, and the last hands back those that are written.
+    // The first stage takes the tensors' present addresses, and fills the copies that are read. The last
+    // hands back those that are written.
     void Load(Stages& stages);
     void Store(const Stages& stages) const;
 
 private:
     // Returns false, and changes nothing, if the axes do not collapse.
     bool Describe(const Tensors& tensors);
+    // Returns the call's tensors with copies in the place of as few as it can.
+    Tensors PlanCopies();
+    [[nodiscard]] bool IsCopied(int slot) const { return copies_ && (*copies_)[slot].order >= 0; }
 
     const Call& call_;
     std::array<Table, kSlotCount> tables_;
-    std::optional<Staging> staging_;
+    std::optional<std::array<XTensor, kSlotCount>> copies_;
 };
 
-// Runs operation(stages, rows), unless the call writes nothing.
-template <class Operation>
-void RunRows(const Call& call, const Operation& operation) {
+// Runs work(stages, rows), unless the call writes nothing.
+template <class Work>
+void RunRows(const Call& call, const Work& work) {
     if (call.WritesNothing()) return;
     Rows rows(call);
     Stages::Run(call, [&](Stages& stages) {
         rows.Load(stages);
-        operation(stages, rows);
+        work(stages, rows);
         rows.Store(stages);
     });
 }

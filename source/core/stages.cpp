@@ -3,66 +3,26 @@
 #include <kbest/devices.h>
 #include <kbest/tensor_copy.h>
 #include <kbest/tensor_view.h>
-#include <kbest/trace.h>
 
 #include <algorithm>
-#include <memory_resource>
 
 #include "core/arguments.h"
 #include "core/faults.h"
+#include "core/prepared_call.h"
 
 namespace kbest::core {
-namespace {
-
-XTensor TensorOf(const Table& table, int devID) {
-    return WrapStrided(table.data, {table.outer, table.inner, table.length},
-                       {table.strides.outer, table.strides.inner, table.strides.along}, table.type, devID);
-}
-
-}  // namespace
-
-// What a call keeps from one stage to the next.
-struct Stages::Memory {
-    // Each plan follows the address of the next.
-    struct alignas(std::max_align_t) Link {
-        Link* next = nullptr;
-    };
-
-    alignas(Link) std::byte room[4096];  // enough for a usual call, which so allocates nothing
-    std::pmr::monotonic_buffer_resource plans{room, sizeof(room), std::pmr::new_delete_resource()};
-    Link first;
-    Link* lastPlan = &first;
-    FaultSink sink;
-    bool hasSink = false;
-    detail::FaultWords hostFaults{};
-};
 
 Stages::Stages(const Arguments& arguments, Memory& memory)
     : arguments_(arguments),
       memory_(memory),
-      gpu_(arguments.DevID() < 0 ? nullptr : &GDevs.GetGPU(arguments.DevID()).limits) {}
-
-void Stages::Run(const Arguments& arguments, const void* operation, void (*call)(const void*, Stages&)) {
-    const Context& context = arguments.GetContext();
-    Memory memory;
-    Stages stages(arguments, memory);
-    call(operation, stages);
-    if (context.dryRun != nullptr) {
-        *context.dryRun = std::max(*context.dryRun, stages.peakBytes_);
-        return;
-    }
-
-    const TraceRange range(arguments.Op());
-    const DeviceGuard guard(arguments.DevID());
-    const Scratch scratch(context, arguments.DevID(), stages.peakBytes_, arguments.Op());
-    arguments.CheckScratchIsApart(scratch.Size());
-    stages.stream_ = context.stream.HandleFor(arguments.DevID());
-    stages.arrays_ = detail::ScratchLayout(scratch.Data());
-    stages.isRunning_ = true;
+      gpu_(arguments.DevID() < 0 ? nullptr : &GDevs.GetGPU(arguments.DevID()).limits) {
     memory.lastPlan = &memory.first;
-    call(operation, stages);
-    if (memory.hostFaults.fault != 0) throw DecodeFault(memory.hostFaults.fault);
+    memory.sink = {};
+    memory.hasSink = false;
+    memory.hostFaults = {};
 }
+
+void Stages::Run(const Arguments& arguments, Work work) { PreparedCall(arguments, work).Run(); }
 
 const FaultSink& Stages::Faults() {
     if (isRunning_ && !memory_.hasSink) {
@@ -95,11 +55,16 @@ Table Stages::NewTable(const Table& like, std::int64_t length, TENSOR_DATA_TYPE 
     return Table::Dense(data, type, like.outer, like.inner, length);
 }
 
-Table Stages::CopyOf(const Table& table) {
-    const Table copy = NewTable(table, table.length, table.type);
-    const int devID = arguments_.DevID();
-    if (isRunning_) CopyValues(TensorOf(table, devID), TensorOf(copy, devID), arguments_.GetContext());
+XTensor Stages::DenseCopy(const XTensor& original, bool isRead, std::span<const std::int64_t> strides) {
+    XTensor copy = WrapTensor(NewArray<std::byte>(original.GetDataSizeInChar()), original.GetShape(),
+                              original.dataType, original.devID);
+    std::ranges::copy(strides, copy.strides);
+    if (isRead && isRunning_) CopyValues(original, copy, arguments_.GetContext());
     return copy;
+}
+
+void Stages::CopyBack(const XTensor& copy, XTensor& original) const {
+    if (isRunning_) CopyValues(copy, original, arguments_.GetContext());
 }
 
 }  // namespace kbest::core

@@ -1,7 +1,7 @@
 // The frame in which every operator runs: its trace range, its device, its scratch and its bad data.
 //
-// An operator's work is a function of a Stages, which is called twice: once to plan and add up the scratch,
-// and once to run. So every error comes before the first write, and the size cannot disagree with the use.
+// An operator's work is a function of a Stages. It is called once to plan and add up the scratch, and again
+// for each run. So every error comes before the first write, and the size cannot disagree with the use.
 #pragma once
 
 #include <kbest/device_limits.h>
@@ -10,25 +10,43 @@
 #include <cstddef>
 #include <cstdint>
 #include <new>
+#include <span>
 #include <type_traits>
 
 #include "core/table.h"
 
 struct CUstream_st;  // NOLINT(readability-identifier-naming): cudaStream_t points to this
 
+namespace kbest {
+struct XTensor;
+}
+
 namespace kbest::core {
 
 class Arguments;
+class PreparedCall;
 struct FaultSink;
 
 class Stages {
 public:
-    // A dry run stops after the first call of operation(stages). On the CPU, bad data throws at the end.
-    template <class Operation>
-    static void Run(const Arguments& arguments, const Operation& operation) {
-        Run(arguments, &operation,
-            [](const void* erased, Stages& stages) { (*static_cast<const Operation*>(erased))(stages); });
-    }
+    // Refers to anything that can be called as work(stages), and does not keep it alive.
+    class Work {
+    public:
+        template <class Function>
+        Work(const Function& work)  // NOLINT(google-explicit-constructor): callers pass lambdas.
+            : work_(&work), call_([](const void* erased, Stages& stages) {
+                  (*static_cast<const Function*>(erased))(stages);
+              }) {}
+
+        void operator()(Stages& stages) const { call_(work_, stages); }
+
+    private:
+        const void* work_;
+        void (*call_)(const void*, Stages&);
+    };
+
+    // Prepares a call and runs it once: see PreparedCall.
+    static void Run(const Arguments& arguments, Work work);
 
     [[nodiscard]] const Arguments& GetArguments() const { return arguments_; }
     // Null on the CPU.
@@ -39,7 +57,7 @@ public:
     // Where the call's bad data goes. While measuring, it leads nowhere.
     const FaultSink& Faults();
 
-    // Returns make(), which is called only while measuring. The plan lasts as long as the call.
+    // Returns make(), which is called only while measuring. Every run gets that same plan.
     template <class Make, class Plan = std::invoke_result_t<Make>>
     const Plan& PlanOnce(const Make& make) {
         static_assert(std::is_trivially_destructible_v<Plan> && alignof(Plan) <= alignof(std::max_align_t));
@@ -56,15 +74,21 @@ public:
     }
     // Dense rows, as many as `like` has.
     Table NewTable(const Table& like, std::int64_t length, TENSOR_DATA_TYPE type);
-    Table CopyOf(const Table& table);
     // Scratch that the next stage may use again.
     void* Borrow(std::size_t bytes);
 
-    // Calls work(), whose arrays later stages may use again.
-    template <class Work>
-    void Briefly(const Work& work) {
+    // A dense tensor in scratch, for a stage that cannot use `original` where it lies. It gets the original's
+    // values if it `isRead`. It is row-major, unless `strides` give its axes another order.
+    XTensor DenseCopy(const XTensor& original, bool isRead = true,
+                      std::span<const std::int64_t> strides = {});
+    // Hands what was written to such a copy back to its original.
+    void CopyBack(const XTensor& copy, XTensor& original) const;
+
+    // Calls stage(), whose arrays later stages may use again.
+    template <class Stage>
+    void Briefly(const Stage& stage) {
         const detail::ScratchLayout before = arrays_;
-        work();
+        stage();
         arrays_ = before;
     }
 
@@ -81,10 +105,10 @@ public:
     }
 
 private:
+    friend PreparedCall;
     struct Memory;
 
     Stages(const Arguments& arguments, Memory& memory);
-    static void Run(const Arguments& arguments, const void* operation, void (*call)(const void*, Stages&));
     // New memory while measuring, and the same again while running.
     void* RoomForPlan(std::size_t bytes);
 

@@ -85,8 +85,6 @@ struct Table {
     std::int64_t length = 0;
     Strides strides = {};
 
-    bool operator==(const Table&) const = default;
-
     // Rows that follow one another with no gap.
     static Table Dense(void* data, TENSOR_DATA_TYPE type, std::int64_t outer, std::int64_t inner,
                        std::int64_t length) {

@@ -123,7 +123,7 @@ std::size_t ScratchBytes(Pairing pairing, Factor a, Factor b, const XTensor& c,
                          const MatrixMulOptions& options) {
     // Nothing is written, and the caller's own tensor stays uninitialised if it is.
     XTensor output = c.order < 0 ? XTensor() : View(const_cast<XTensor&>(c));
-    return core::ScratchBytesOf(options, [&](const auto& dry) { Call(pairing, a, b, &output, dry).Run(); });
+    return detail::ScratchBytesOf(options, [&](const auto& dry) { Call(pairing, a, b, &output, dry).Run(); });
 }
 
 }  // namespace

@@ -9,16 +9,6 @@
 namespace kbest::matmul {
 namespace {
 
-// The tensor itself, or a dense one in scratch.
-XTensor ForBlas(core::Stages& stages, ViewSource source, bool isRead) {
-    const XTensor& tensor = source.tensor;
-    if (SuitsBlas(tensor)) return View(source);
-    XTensor dense = WrapTensor(stages.NewArray<std::byte>(tensor.GetDataSizeInChar()), tensor.GetShape(),
-                               tensor.dataType, tensor.devID);
-    if (isRead && stages.IsRunning()) CopyValues(tensor, dense, stages.GetArguments().GetContext());
-    return dense;
-}
-
 void RunProduct(const core::Stages& stages, const Product& product, void* work) {
     const core::Arguments& call = stages.GetArguments();
     for (std::int64_t i = 0; i < product.repeats.count; ++i) {
@@ -50,9 +40,9 @@ bool RunWithBias(const core::Stages& stages, const Product& product, const XTens
 void Multiply(core::Stages& stages, const XTensor& a, const XTensor& b, XTensor& c, Pairing pairing,
               const Scaling& scaling) {
     const core::Arguments& call = stages.GetArguments();
-    const XTensor left = ForBlas(stages, a, true);
-    const XTensor right = ForBlas(stages, b, true);
-    XTensor result = ForBlas(stages, c, scaling.beta != 0);
+    const XTensor left = SuitsBlas(a) ? View(a) : stages.DenseCopy(a);
+    const XTensor right = SuitsBlas(b) ? View(b) : stages.DenseCopy(b);
+    XTensor result = SuitsBlas(c) ? View(c) : stages.DenseCopy(c, /*isRead=*/scaling.beta != 0);
     Product product(left, right, result, pairing);
     product.gemm.alpha = scaling.alpha;
     product.gemm.beta = scaling.beta;
@@ -74,7 +64,7 @@ void Multiply(core::Stages& stages, const XTensor& a, const XTensor& b, XTensor&
         product.gemm.beta = 1;
         RunProduct(stages, product, work);
     }
-    if (!SuitsBlas(c)) CopyValues(result, c, call.GetContext());
+    if (!SuitsBlas(c)) stages.CopyBack(result, c);
 }
 
 }  // namespace kbest::matmul

@@ -74,7 +74,7 @@ SortResult Sort(InputTensor a, int dim, const SortOptions& options) {
 
 std::size_t SortScratchBytes(const XTensor* a, const XTensor* b, const XTensor* index, int dim,
                              const SortOptions& options) {
-    return core::ScratchBytesOf(options, [&](const SortOptions& dry) {
+    return detail::ScratchBytesOf(options, [&](const SortOptions& dry) {
         sort::Run("Sort", a, core::Unwritten(b), core::Unwritten(index), dim, dry);
     });
 }

@@ -2,6 +2,7 @@
 
 #include <variant>
 
+#include "core/arguments.h"
 #include "sort/cuda/kernels.h"
 #include "topk/stage.h"
 
@@ -15,7 +16,10 @@ void SortRows(core::Stages& stages, Problem problem, SortAlgorithm algorithm, bo
     if (const auto* block = std::get_if<BlockPlan>(&plan))
         return stages.Do([] {}, [&] { LaunchBlockSort(problem, *block, stages.GpuStream()); });
     // The others look up NaNs and zeros in the input while they write the result.
-    if (isInPlace) problem.input = stages.CopyOf(problem.input);
+    if (isInPlace) {
+        const XTensor input = core::TensorOf(problem.input, stages.GetArguments().DevID());
+        problem.input = core::TableOf(stages.DenseCopy(input), 2);
+    }
     if (const auto* radix = std::get_if<RadixPlan>(&plan)) {
         void* const scratch = stages.Borrow(radix->ScratchBytes());
         return stages.Do([] {}, [&] { LaunchRadixSort(problem, *radix, scratch, stages.GpuStream()); });

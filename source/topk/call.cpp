@@ -9,39 +9,39 @@
 
 namespace kbest::topk {
 
-Call::Call(const XTensor* a, std::optional<core::Target> b, core::Target index, int dim, std::int64_t k,
-           const TopKOptions& options)
-    : core::Call(kOperator, a, dim, options.context), options_(options) {
-    RequireK(k, 0);
-    if (options.lengths != nullptr)
-        Read(core::kExtra, {options.lengths, "the lengths tensor"}, core::OnePerRow(), core::kIndexTypes);
-    if (options.algorithm < TopKAlgorithm::Auto || options.algorithm > TopKAlgorithm::Sort)
-        Fail("the algorithm is ", options.algorithm, " but must be Auto, Heap, Radix or Sort");
-    if (options.limits) CheckLimits(*options.limits);
-    if (b) {
-        WriteSelection(*b, index, core::Sized("k", k), options.indexType);
+Call::Call(const Operands& operands, const Settings& settings, const Context& context)
+    : core::Call(kOperator, operands.input, settings.dim, context), settings_(settings) {
+    RequireK(settings.k, 0);
+    if (operands.lengths != nullptr)
+        Read(core::kExtra, {operands.lengths, "the lengths tensor"}, core::OnePerRow(), core::kIndexTypes);
+    if (settings.algorithm < TopKAlgorithm::Auto || settings.algorithm > TopKAlgorithm::Sort)
+        Fail("the algorithm is ", settings.algorithm, " but must be Auto, Heap, Radix or Sort");
+    if (settings.limits) CheckLimits(*settings.limits);
+    const core::Along along = core::Sized("k", settings.k);
+    if (operands.values) {
+        WriteSelection(*operands.values, operands.index, along, settings.indexType);
     } else {
-        WriteIndex(core::kIndex, index, core::kIndexName, core::Sized("k", k), options.indexType);
+        WriteIndex(core::kIndex, operands.index, core::kIndexName, along, settings.indexType);
     }
-    if (options.status != nullptr) WriteStatus(options.status, ShapeOf(core::OnePerRow()));
+    if (operands.status != nullptr) WriteStatus(operands.status, ShapeOf(core::OnePerRow()));
 }
 
 Problem Call::ProblemOf(const core::Rows& rows) const {
     const bool hasValues = OutputAt(core::kOutput) != nullptr;
     const Table values = hasValues ? rows[core::kOutput] : Table{.length = rows[core::kIndex].length};
-    return {rows[core::kInput], values,           rows[core::kIndex],
-            rows[core::kExtra], options_.largest, options_.isSorted};
+    return {rows[core::kInput], values, rows[core::kIndex], rows[core::kExtra], settings_.largest,
+            settings_.isSorted};
 }
 
 const DeviceLimits* Call::Limits() const {
     if (DevID() < 0) return nullptr;
-    return options_.limits ? &*options_.limits : &GDevs.GetGPU(DevID()).limits;
+    return settings_.limits ? &*settings_.limits : &GDevs.GetGPU(DevID()).limits;
 }
 
 TopKPlan Call::Explain(const DeviceLimits* gpu) const {
     if (WritesNothing()) return {.kernel = "none", .reason = "the result is empty", .launch = "none"};
     const core::Rows rows(*this);
-    const Plan plan = MakePlan(ProblemOf(rows), options_.algorithm, gpu);
+    const Plan plan = MakePlan(ProblemOf(rows), settings_.algorithm, gpu);
     const auto explain = [&](const auto& own, const char* kernel, std::string launch) -> TopKPlan {
         return {own.algorithm,   kernel, own.reason, std::move(launch), rows.CopyBytes() + own.scratchBytes,
                 rows.CopyBytes()};
@@ -54,13 +54,13 @@ TopKPlan Call::Explain(const DeviceLimits* gpu) const {
 }
 
 void Call::RequireLimitsFit() const {
-    if (!options_.limits || DevID() < 0) return;
+    if (!settings_.limits || DevID() < 0) return;
     const DeviceLimits& real = GDevs.GetGPU(DevID()).limits;
     const auto checkAtMost = [&](const char* field, auto value, auto most) {
         if (value > most) Fail("limits.", field, " is ", value, " but GPU ", DevID(), " has only ", most);
     };
-    checkAtMost("sharedBytesPerBlock", options_.limits->sharedBytesPerBlock, real.sharedBytesPerBlock);
-    checkAtMost("maxClusterSize", options_.limits->maxClusterSize, real.maxClusterSize);
+    checkAtMost("sharedBytesPerBlock", settings_.limits->sharedBytesPerBlock, real.sharedBytesPerBlock);
+    checkAtMost("maxClusterSize", settings_.limits->maxClusterSize, real.maxClusterSize);
 }
 
 void CheckLimits(const DeviceLimits& limits) {

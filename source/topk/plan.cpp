@@ -13,7 +13,8 @@ TopKPlan Explain(const XTensor& a, core::Target b, core::Target index, int dim, 
                  TopKOptions options, const DeviceLimits* limits = nullptr) {
     std::size_t ignored = 0;
     options.context.dryRun = &ignored;
-    const topk::Call call(&a, b, index, dim, k, options);
+    const topk::Call call({&a, b, index, options.lengths, options.status}, {dim, k, options},
+                          options.context);
     return call.Explain(limits != nullptr ? limits : call.Limits());
 }
 

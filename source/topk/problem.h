@@ -21,8 +21,6 @@ struct Problem {
     bool largest = true;
     bool sorted = true;
 
-    bool operator==(const Problem&) const = default;
-
     [[nodiscard]] KBEST_HOST_DEVICE std::int64_t N() const { return input.length; }
     [[nodiscard]] KBEST_HOST_DEVICE std::int64_t K() const { return values.length; }
     [[nodiscard]] select::Ranking Ranking() const { return select::Ranking::Of(input.type, largest); }

@@ -18,6 +18,10 @@ expect(0 "CPU only, since .* is CUDA 11.8, and kbest needs 12.0" ${configure})
 write_nvcc(12.0)
 expect(0 "CPU only, since .* cannot compile .*unsupported GNU version" ${configure})
 expect(1 "KBEST_CUDA is ON, but .* cannot compile" ${configure} -DKBEST_CUDA=ON)
+file(READ "${work}/nvcc" script)
+string(REPLACE "unsupported GNU version" "#error no cuBLAS" script "${script}")
+file(WRITE "${work}/nvcc" "${script}")
+expect(1 "KBEST_CUDA is ON, but .* lacks cuBLAS's headers" ${configure} -DKBEST_CUDA=ON)
 expect(0 "CPU only, since KBEST_CUDA is OFF" ${configure} -DKBEST_CUDA=OFF)
 
 expect(1 "needs hwy 1.0.3 or newer.* apt-get install libhwy-dev libspdlog-dev" ${configure}

@@ -6,9 +6,7 @@
 #include <kbest/topk.h>
 #include <kbest/topk_merge.h>
 
-#include <algorithm>
 #include <array>
-#include <optional>
 #include <vector>
 
 #include "bindings.h"
@@ -65,69 +63,18 @@ struct TopKRequest {
     TopKOptions options;
 };
 
-// The last dry run of a topk with no keyword options. A decoder repeats one call, and a dry run is an eighth
-// of a small call's time on the host. The real run still makes every check. The GIL guards it.
-class LastDryRun {
-public:
-    TopKResult Run(const XTensor& x, int dim, std::int64_t k, const TopKOptions& dry) {
-        Question asked{.alignment = reinterpret_cast<std::uintptr_t>(x.data) % kMemAlignment,
-                       .k = k,
-                       .dim = dim,
-                       .order = x.order,
-                       .devID = x.devID,
-                       .type = x.dataType,
-                       .indexType = dry.indexType,
-                       .largest = dry.largest,
-                       .isSorted = dry.isSorted};
-        std::ranges::copy(x.dimSize, asked.sizes.begin());
-        std::ranges::copy(x.strides, asked.strides.begin());
-        if (asked != question_) {
-            const TopKResult result = TopK(x, dim, k, dry);
-            shape_ = result.values.GetShape();
-            scratchBytes_ = *dry.context.dryRun;
-            question_ = asked;
-        }
-        *dry.context.dryRun = scratchBytes_;
-        return {ShapeOnly(shape_, x.dataType, x.devID), ShapeOnly(shape_, dry.indexType, x.devID)};
-    }
-
-private:
-    struct Question {
-        std::array<std::int64_t, kMaxOrder> sizes = {};
-        std::array<std::int64_t, kMaxOrder> strides = {};
-        std::uintptr_t alignment;
-        std::int64_t k;
-        int dim;
-        int order;
-        int devID;
-        TENSOR_DATA_TYPE type;
-        TENSOR_DATA_TYPE indexType;
-        bool largest;
-        bool isSorted;
-
-        bool operator==(const Question&) const = default;
-    };
-
-    std::optional<Question> question_;
-    Shape shape_;
-    std::size_t scratchBytes_ = 0;
-};
-
 nb::tuple RunTopK(handle framework, handle array, handle kValue, handle dimValue, handle largest,
                   handle sorted, const nb::dict& given) {
     Call call("topk", framework, array, "x");
     TopKRequest request(call, kValue, dimValue, largest, sorted, given);
-    const auto plan = [&](const TopKOptions& dry) {
-        static LastDryRun last;
-        const XTensor& x = call.First();
-        return given.size() == 0 ? last.Run(x, request.dim, request.k, dry)
-                                 : TopK(x, request.dim, request.k, dry);
-    };
-    return Select(call, request.options, plan,
-                  [x = &call.First(), dim = request.dim, k = request.k](const auto& chosen, XTensor& values,
-                                                                        XTensor& index) {
-                      TopK(*x, values, index, dim, k, chosen);
-                  });
+    const XTensor* const x = &call.First();
+    const int dim = request.dim;
+    const std::int64_t k = request.k;
+    return Select(
+        call, request.options, [&](const auto& dry) { return TopK(*x, dim, k, dry); },
+        [=](const auto& chosen, XTensor& values, XTensor& index) {
+            TopK(*x, values, index, dim, k, chosen);
+        });
 }
 
 nb::tuple RunTopKIndices(handle framework, handle array, handle kValue, handle dimValue, handle largest,

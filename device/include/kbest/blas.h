@@ -33,7 +33,11 @@ struct Gemm {
     bool allowTF32 = false;
 };
 
+// Whether RunCblas has a library. It throws only if the one that KBEST_CBLAS names cannot be opened.
+bool HasTunedCblas(const char* op);
+
 // For float32 and float64. Like RunCublas, it throws IOError in `op`'s name if the library cannot be opened.
+// The reference BLAS is many times as slow as a tuned one, and counts only if KBEST_CBLAS names it.
 void RunCblas(const Gemm& gemm, const char* op);
 
 // Only a build with CUDA has the next three.
@@ -43,7 +47,7 @@ std::size_t CublasWorkspaceBytes(int devID);
 void RunCublas(const Gemm& gemm, int devID, const Stream& stream, void* workspace, const char* op);
 
 // The same for one product with a beta of 0 and a result by rows, which also adds n dense elements to each
-// row. Returns false, and enqueues nothing, if cuBLAS has no kernel for that.
+// row. It plans once for each layout. Returns false, and enqueues nothing, if cuBLAS has no kernel for that.
 bool RunCublasWithBias(const Gemm& gemm, const void* bias, int devID, const Stream& stream, void* workspace,
                        const char* op);
 

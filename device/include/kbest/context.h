@@ -31,4 +31,17 @@ struct Context {
     void Synchronize() const;
 };
 
+namespace detail {
+
+// The scratch that call(options) would take, from a dry run of it.
+template <class Options, class Call>
+std::size_t ScratchBytesOf(Options options, const Call& call) {
+    std::size_t bytes = 0;
+    options.context.dryRun = &bytes;
+    call(options);
+    return bytes;
+}
+
+}  // namespace detail
+
 }  // namespace kbest

@@ -15,6 +15,8 @@ struct DeviceLimits {
     std::size_t sharedBytesPerMultiprocessor = 0;
     std::size_t sharedBytesPerBlock = 0;  // with opt-in
     int maxClusterSize = 1;               // a power of two; 1 on a card without clusters
+
+    bool operator==(const DeviceLimits&) const = default;
 };
 
 }  // namespace kbest

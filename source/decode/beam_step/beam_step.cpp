@@ -116,7 +116,7 @@ BeamStepResult BeamStep(InputTensor logits, InputTensor beamScores, std::int64_t
 
 std::size_t BeamStepScratchBytes(InputTensor logits, InputTensor beamScores, std::int64_t k,
                                  const BeamStepOptions& options) {
-    return core::ScratchBytesOf(options, [&](const auto& dry) { BeamStep(logits, beamScores, k, dry); });
+    return detail::ScratchBytesOf(options, [&](const auto& dry) { BeamStep(logits, beamScores, k, dry); });
 }
 
 }  // namespace kbest

@@ -171,7 +171,7 @@ SampleResult Sample(InputTensor logits, const SampleOptions& options) {
 }
 
 std::size_t SampleScratchBytes(InputTensor logits, const SampleOptions& options) {
-    return core::ScratchBytesOf(options, [&](const SampleOptions& dry) { Sample(logits, dry); });
+    return detail::ScratchBytesOf(options, [&](const SampleOptions& dry) { Sample(logits, dry); });
 }
 
 }  // namespace kbest

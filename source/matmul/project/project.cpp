@@ -1,4 +1,5 @@
 // Project's front: check, and choose between a BLAS and plain dot products.
+#include <kbest/blas.h>
 #include <kbest/project.h>
 #include <kbest/tensor_view.h>
 
@@ -10,7 +11,7 @@
 #include "core/rows.h"
 #include "matmul/project/problem.h"
 #include "matmul/stage.h"
-#include "pointwise/gather/problem.h"
+#include "pointwise/gather/stage.h"
 
 namespace kbest {
 namespace project {
@@ -59,30 +60,19 @@ std::int64_t ReadInputs(core::Call& call, const XTensor* weight, const ProjectOp
 
 // The rows of the shortlist's words, dense in scratch.
 Table Pick(Stages& stages, const Table& all, const Table& shortlist) {
+    const int devID = stages.GetArguments().DevID();
     const Table picked = stages.NewTable({.outer = shortlist.length}, all.length, all.type);
-    detail::Loop loop;
-    loop.Add(shortlist.length, {.second = shortlist.strides.along, .output = all.length, .row = 1});
-    loop.Add(all.length, {.first = all.strides.along, .output = 1});
+    const XTensor words =
+        WrapStrided(shortlist.data, {shortlist.length}, {shortlist.strides.along}, shortlist.type, devID);
     // The front reports bad words itself, so Gather's reports lead nowhere.
-    const gather::Picks picks{.source = all.data,
-                              .index = shortlist.data,
-                              .output = picked.data,
-                              .unitSize = UnitSize(all.type),
-                              .indexIs64 = shortlist.type == X_INT64,
-                              .n = all.outer,
-                              .stride = all.strides.outer};
-    stages.Do([&] { gather::RunCpu(loop, picks); },
-              [&] { gather::RunCuda(loop, picks, stages.GpuStream()); });
+    gather::TakeRows(stages, core::TensorOf(all, devID), words, core::TensorOf(picked, devID), {});
     return picked;
 }
 
 // As [batch, rows, length], with one matrix if the rows have one axis.
 XTensor MatricesOf(const Table& table, int devID) {
-    const auto [outer, along, inner] = table.strides;
-    if (table.inner == 1)
-        return WrapStrided(table.data, {1, table.outer, table.length}, {0, outer, along}, table.type, devID);
-    return WrapStrided(table.data, {table.outer, table.inner, table.length}, {outer, inner, along},
-                       table.type, devID);
+    XTensor rows = core::TensorOf(table, devID);
+    return table.inner == 1 ? TransposeView(rows, 0, 1) : View(rows);
 }
 
 // The first n logits of each row.
@@ -103,8 +93,15 @@ void Compute(Stages& stages, Dots dots, bool allowTF32) {
     const bool hasDots = dots.hidden.type != X_DOUBLE;
     // With words side by side in memory, a word's own weights lie too far apart.
     const bool readsWords = dots.weight.strides.along == 1 || dots.shortlist.IsPresent();
-    if (stages.Gpu() == nullptr && hasDots && readsWords && dots.hidden.RowCount() <= kMostCpuDotRows)
-        return RunCpu(stages, dots);
+    if (stages.Gpu() == nullptr && hasDots) {
+        if (readsWords && dots.hidden.RowCount() <= kMostCpuDotRows) return RunCpu(stages, dots);
+        // Planning opens no library, so it takes enough scratch for either way.
+        if (!stages.IsRunning()) {
+            stages.Briefly([&] { RunCpu(stages, dots); });
+        } else if (!detail::HasTunedCblas(stages.GetArguments().Op())) {
+            return RunCpu(stages, dots);
+        }
+    }
 
     if (const Table shortlist = std::exchange(dots.shortlist, {}); shortlist.IsPresent()) {
         dots.weight = Pick(stages, dots.weight, shortlist);

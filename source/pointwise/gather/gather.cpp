@@ -1,13 +1,12 @@
-// Gather's front: check, and lay all three tensors over the output's axes.
+// Gather's front.
 #include <kbest/gather.h>
 #include <kbest/tensor_view.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "core/arguments.h"
 #include "core/faults.h"
-#include "pointwise/gather/problem.h"
+#include "pointwise/gather/stage.h"
 
 namespace kbest {
 namespace gather {
@@ -17,43 +16,19 @@ constexpr const char* kOperator = "Gather";
 
 struct Call : core::Arguments {
     Call(const XTensor* s, const XTensor* index, const GatherOptions& options)
-        : Arguments(kOperator, {s, "the source"}, options.context), picks(index) {
+        : Arguments(kOperator, {s, "the source"}, options.context) {
         Read({index, "the index"}, core::kIndexTypes);
         WriteStatus(options.status, index->GetShape());
     }
 
-    // The steps along one of the index's own axes, or along none with -1.
-    [[nodiscard]] detail::Steps AlongIndex(int axis) const {
-        if (axis < 0 || picks->dimSize[axis] == 1) return {};
-        return {.second = picks->strides[axis],
-                .row = std::reduce(picks->dimSize + axis + 1, picks->dimSize + picks->order, std::int64_t{1},
-                                   std::multiplies())};
-    }
-
-    // Checks the output, and calls describe(loop) unless that is empty.
-    template <class Describe>
-    void Run(int dim, XTensor* t, const Shape& shape, const Describe& describe) {
+    // Checks the output, and calls take(stages) unless that is empty.
+    void Run(XTensor* t, const Shape& shape, core::Stages::Work take) {
         OutputLikeFirst(core::NewIfEmpty(t), core::kOutputName, shape);
-        const XTensor& s = *First().tensor;
         core::Stages::Run(*this, [&](core::Stages& stages) {
             core::ClearStatus(stages);
-            if (t->unitNum == 0 || !stages.IsRunning()) return;
-            detail::Loop loop;
-            describe(loop);
-            loop.Fuse();
-            const Picks problem{.source = s.data,
-                                .index = picks->data,
-                                .output = t->data,
-                                .unitSize = s.unitSize,
-                                .indexIs64 = picks->dataType == X_INT64,
-                                .n = s.dimSize[dim],
-                                .stride = s.strides[dim],
-                                .faults = stages.Faults()};
-            stages.Do([&] { RunCpu(loop, problem); }, [&] { RunCuda(loop, problem, stages.GpuStream()); });
+            if (t->unitNum > 0 && stages.IsRunning()) take(stages);
         });
     }
-
-    const XTensor* picks;
 };
 
 Shape ShapeOfRows(const XTensor& s, const XTensor& index) {
@@ -65,12 +40,6 @@ Shape ShapeOfRows(const XTensor& s, const XTensor& index) {
     std::int64_t sizes[kMaxOrder] = {};
     std::copy(s.dimSize + 1, s.dimSize + s.order, std::copy_n(index.dimSize, index.order, sizes));
     return {order, sizes, kOperator};
-}
-
-// The index's own axis that lies along an axis of the source, or -1.
-int IndexAxis(const XTensor& index, int dim, int axis) {
-    if (index.order == 1) return axis == dim ? 0 : -1;
-    return axis < index.order ? axis : -1;
 }
 
 void CheckIndexShape(const XTensor& s, const XTensor& index, int dim) {
@@ -93,15 +62,9 @@ void _Gather(const XTensor* s, XTensor* t, const XTensor* index, const GatherOpt
     const Shape shape = gather::ShapeOfRows(*s, *index);
     const bool isFlat = t != nullptr && t->order == s->order;
     const Shape given = isFlat ? s->GetShape().With(0, index->unitNum) : shape;
-    call.Run(0, t, given, [&](detail::Loop& loop) {
+    call.Run(t, given, [&](core::Stages& stages) {
         // Splitting an axis never needs a copy.
-        const XTensor rows = ReshapeView(*t, shape);
-        for (int axis = 0; axis < rows.order; ++axis) {
-            const bool isOfIndex = axis < index->order;
-            const detail::Steps own{.first = isOfIndex ? 0 : s->strides[axis - index->order + 1],
-                                    .output = rows.strides[axis]};
-            loop.Add(shape[axis], own + call.AlongIndex(isOfIndex ? axis : -1));
-        }
+        gather::TakeRows(stages, *s, *index, ReshapeView(*t, shape), stages.Faults());
     });
 }
 
@@ -111,12 +74,8 @@ void detail::GatherAlong(const XTensor* s, XTensor* t, const XTensor* index, int
     dim = NormalizeDim(gather::kOperator, dim, s->GetShape());
     gather::CheckIndexShape(*s, *index, dim);
     const Shape given = s->GetShape().With(dim, index->dimSize[gather::IndexAxis(*index, dim, dim)]);
-    call.Run(dim, t, given, [&](detail::Loop& loop) {
-        for (int axis = 0; axis < t->order; ++axis) {
-            const detail::Steps own{.first = axis == dim ? 0 : s->strides[axis], .output = t->strides[axis]};
-            loop.Add(t->dimSize[axis], own + call.AlongIndex(gather::IndexAxis(*index, dim, axis)));
-        }
-    });
+    call.Run(t, given,
+             [&](core::Stages& stages) { gather::TakeAlong(stages, *s, *index, dim, *t, stages.Faults()); });
 }
 
 void Gather(InputTensor s, OutputTensor t, InputTensor index, const GatherOptions& options) {

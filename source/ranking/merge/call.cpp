@@ -1,12 +1,12 @@
-#include "topk/merge/call.h"
+#include "ranking/merge/call.h"
 
 #include <limits>
 #include <string>
 
 #include "core/call.h"
-#include "topk/merge/steps.h"
+#include "ranking/merge/steps.h"
 
-namespace kbest::topk {
+namespace kbest::ranking {
 namespace {
 
 using core::Named;
@@ -96,4 +96,4 @@ Unstacked::Unstacked(const XTensor* values, const XTensor* index, std::span<cons
     }
 }
 
-}  // namespace kbest::topk
+}  // namespace kbest::ranking

@@ -5,10 +5,10 @@
 #include <array>
 
 #include "core/for_each.h"
+#include "ranking/distinct/problem.h"
 #include "select/row_keys.h"
-#include "topk/distinct/problem.h"
 
-namespace kbest::topk {
+namespace kbest::ranking {
 namespace {
 
 template <class T>
@@ -52,4 +52,4 @@ void RunDistinctScan(const DistinctScan& scan) {
                       [&](std::int64_t task) { scanPiece(scan.TaskAt(task), scan.k, scan.largest); });
 }
 
-}  // namespace kbest::topk
+}  // namespace kbest::ranking

@@ -7,7 +7,7 @@
 #include "core/table.h"
 #include "select/row_keys.h"
 
-namespace kbest::topk {
+namespace kbest::ranking {
 
 using core::Row;
 using core::Table;
@@ -77,4 +77,4 @@ struct WriteZero {
     KBEST_HOST_DEVICE void operator()(std::int64_t row, std::int64_t i) const { target[row].Set(i, 0); }
 };
 
-}  // namespace kbest::topk
+}  // namespace kbest::ranking

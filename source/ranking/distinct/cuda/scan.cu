@@ -3,11 +3,11 @@
 #include <kbest/block/warp.cuh>
 #include <kbest/launch.cuh>
 
+#include "ranking/distinct/problem.h"
 #include "select/cuda/item.cuh"
 #include "select/cuda/sizes.h"
-#include "topk/distinct/problem.h"
 
-namespace kbest::topk {
+namespace kbest::ranking {
 namespace {
 
 constexpr int kWarps = 4;
@@ -90,4 +90,4 @@ void LaunchDistinctScan(const DistinctScan& scan, CUstream_st* stream) {
     });
 }
 
-}  // namespace kbest::topk
+}  // namespace kbest::ranking

@@ -8,7 +8,7 @@
 
 struct CUstream_st;  // NOLINT(readability-identifier-naming)
 
-namespace kbest::topk {
+namespace kbest::ranking {
 
 using core::Row;
 using core::Table;
@@ -63,4 +63,4 @@ struct DistinctScan {
 void RunDistinctScan(const DistinctScan& scan);
 void LaunchDistinctScan(const DistinctScan& scan, CUstream_st* stream);
 
-}  // namespace kbest::topk
+}  // namespace kbest::ranking

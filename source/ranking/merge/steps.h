@@ -7,10 +7,10 @@
 
 #include "core/fault_sink.h"
 #include "core/table.h"
+#include "ranking/steps.h"
 #include "select/row_keys.h"
-#include "topk/steps.h"
 
-namespace kbest::topk {
+namespace kbest::ranking {
 
 // The global index of an empty slot. It ranks after every real one.
 inline constexpr std::int64_t kEmptySlot = INT64_MAX;
@@ -143,4 +143,4 @@ struct WriteWinners {
     }
 };
 
-}  // namespace kbest::topk
+}  // namespace kbest::ranking

@@ -10,7 +10,7 @@
 
 #include "core/arguments.h"
 
-namespace kbest::topk {
+namespace kbest::ranking {
 
 inline constexpr const char* kMergeOperator = "TopKMerge";
 
@@ -53,4 +53,4 @@ private:
     std::vector<TopKShard> shards_;
 };
 
-}  // namespace kbest::topk
+}  // namespace kbest::ranking

@@ -3,11 +3,11 @@
 
 #include "core/for_each.h"
 #include "core/rows.h"
+#include "ranking/steps.h"
 #include "topk/stage.h"
-#include "topk/steps.h"
 
 namespace kbest {
-namespace topk {
+namespace ranking {
 namespace {
 
 using core::Stages;
@@ -21,16 +21,16 @@ Table FindKth(Stages& stages, const Table& input, std::int64_t k, bool largest) 
     const Table best = stages.NewTable(input, k, input.type);
     const Table positions = stages.NewTable(input, k, X_INT);
     const bool sorted = k <= kMaxSortedK;
-    Select(stages,
-           {.input = input, .values = best, .index = positions, .largest = largest, .sorted = sorted});
+    topk::Select(stages,
+                 {.input = input, .values = best, .index = positions, .largest = largest, .sorted = sorted});
     if (sorted) return positions.Slice(k - 1, 1);
 
     // Among the winners with the worst value, it is the one with the highest position.
     const Table worst = stages.NewTable(input, 1, input.type);
     const Table last = stages.NewTable(input, 1, X_INT);
-    Select(stages, {.input = best, .values = worst, .largest = !largest});
+    topk::Select(stages, {.input = best, .values = worst, .largest = !largest});
     core::ForEach(stages, best, KeepTies{best, worst, positions});
-    Select(stages, {.input = positions, .values = last});
+    topk::Select(stages, {.input = positions, .values = last});
     return last;
 }
 
@@ -49,32 +49,32 @@ void Run(const XTensor* a, core::Target b, core::Target index, int dim, std::int
 }
 
 }  // namespace
-}  // namespace topk
+}  // namespace ranking
 
 void _KthValue(const XTensor* a, XTensor* b, XTensor* index, int dim, std::int64_t k,
                const KthValueOptions& options) {
-    topk::Run(a, b, index, dim, k, options);
+    ranking::Run(a, b, index, dim, k, options);
 }
 
 void KthValue(InputTensor a, OutputTensor b, OutputTensor index, int dim, std::int64_t k,
               const KthValueOptions& options) {
-    topk::Run(a.tensor, b.tensor, index.tensor, dim, k, options);
+    ranking::Run(a.tensor, b.tensor, index.tensor, dim, k, options);
 }
 
 void KthValue(InputTensor a, OutputTensor b, int dim, std::int64_t k, const KthValueOptions& options) {
-    topk::Run(a.tensor, b.tensor, nullptr, dim, k, options);
+    ranking::Run(a.tensor, b.tensor, nullptr, dim, k, options);
 }
 
 KthValueResult KthValue(InputTensor a, int dim, std::int64_t k, const KthValueOptions& options) {
     KthValueResult result;
-    topk::Run(a.tensor, core::New(result.values), core::New(result.index), dim, k, options);
+    ranking::Run(a.tensor, core::New(result.values), core::New(result.index), dim, k, options);
     return result;
 }
 
 std::size_t KthValueScratchBytes(const XTensor* a, const XTensor* b, const XTensor* index, int dim,
                                  std::int64_t k, const KthValueOptions& options) {
-    return core::ScratchBytesOf(options, [&](const KthValueOptions& dry) {
-        topk::Run(a, core::Unwritten(b), core::Unwritten(index), dim, k, dry);
+    return detail::ScratchBytesOf(options, [&](const KthValueOptions& dry) {
+        ranking::Run(a, core::Unwritten(b), core::Unwritten(index), dim, k, dry);
     });
 }
 

@@ -1,10 +1,10 @@
 // The small passes of KthValue, TopKDistinct and TopKMerge as kernels.
 #include "core/for_each.cuh"
-#include "topk/merge/steps.h"
-#include "topk/steps.h"
+#include "ranking/merge/steps.h"
+#include "ranking/steps.h"
 
 using kbest::core::ByItem;
-using namespace kbest::topk;
+using namespace kbest::ranking;
 
 KBEST_FOR_EACH_KERNEL(ByItem<WriteItems>);
 KBEST_FOR_EACH_KERNEL(ByItem<KeepTies>);

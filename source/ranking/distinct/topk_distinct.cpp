@@ -5,14 +5,14 @@
 
 #include "core/for_each.h"
 #include "core/rows.h"
+#include "ranking/distinct/problem.h"
+#include "ranking/steps.h"
 #include "select/row_keys.h"
 #include "sort/stage.h"
-#include "topk/distinct/problem.h"
 #include "topk/stage.h"
-#include "topk/steps.h"
 
 namespace kbest {
-namespace topk {
+namespace ranking {
 namespace {
 
 using core::Stages;
@@ -74,7 +74,7 @@ Table FindBySorting(Stages& stages, const Table& input, const Table& positions, 
     sort::SortRows(stages, {input, sorted, order, largest});
     const Table marks = stages.NewTable(input, input.length, X_INT);
     core::ForEach(stages, sorted, MarkRunStarts{sorted, marks});
-    Select(stages, {.input = marks, .values = positions, .largest = false});
+    topk::Select(stages, {.input = marks, .values = positions, .largest = false});
     return order;
 }
 
@@ -106,30 +106,30 @@ void Run(const XTensor* a, core::Target b, core::Target index, core::Target coun
 }
 
 }  // namespace
-}  // namespace topk
+}  // namespace ranking
 
 void _TopKDistinct(const XTensor* a, XTensor* b, XTensor* index, XTensor* count, int dim, std::int64_t k,
                    const TopKDistinctOptions& options) {
-    topk::Run(a, b, index, count, dim, k, options);
+    ranking::Run(a, b, index, count, dim, k, options);
 }
 
 void TopKDistinct(InputTensor a, OutputTensor b, OutputTensor index, OutputTensor count, int dim,
                   std::int64_t k, const TopKDistinctOptions& options) {
-    topk::Run(a.tensor, b.tensor, index.tensor, count.tensor, dim, k, options);
+    ranking::Run(a.tensor, b.tensor, index.tensor, count.tensor, dim, k, options);
 }
 
 TopKDistinctResult TopKDistinct(InputTensor a, int dim, std::int64_t k, const TopKDistinctOptions& options) {
     TopKDistinctResult result;
-    topk::Run(a.tensor, core::New(result.values), core::New(result.index), core::New(result.count), dim, k,
-              options);
+    ranking::Run(a.tensor, core::New(result.values), core::New(result.index), core::New(result.count), dim, k,
+                 options);
     return result;
 }
 
 std::size_t TopKDistinctScratchBytes(const XTensor* a, const XTensor* b, const XTensor* index,
                                      const XTensor* count, int dim, std::int64_t k,
                                      const TopKDistinctOptions& options) {
-    return core::ScratchBytesOf(options, [&](const TopKDistinctOptions& dry) {
-        topk::Run(a, core::Unwritten(b), core::Unwritten(index), core::Unwritten(count), dim, k, dry);
+    return detail::ScratchBytesOf(options, [&](const TopKDistinctOptions& dry) {
+        ranking::Run(a, core::Unwritten(b), core::Unwritten(index), core::Unwritten(count), dim, k, dry);
     });
 }
 

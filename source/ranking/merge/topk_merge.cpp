@@ -3,14 +3,14 @@
 
 #include "core/faults.h"
 #include "core/for_each.h"
+#include "ranking/merge/call.h"
+#include "ranking/merge/steps.h"
 #include "select/row_keys.h"
 #include "sort/stage.h"
-#include "topk/merge/call.h"
-#include "topk/merge/steps.h"
 #include "topk/stage.h"
 
 namespace kbest {
-namespace topk {
+namespace ranking {
 namespace {
 
 using core::Stages;
@@ -88,8 +88,9 @@ void SelectInIndexOrder(Stages& stages, const Candidates& candidates, const Merg
 
     const Table best = stages.NewTable(values, k, values.type);
     const Table positions = stages.NewTable(values, k, X_INT);
-    Select(stages,
-           {.input = ordered, .values = best, .index = positions, .lengths = lengths, .largest = largest});
+    topk::Select(
+        stages,
+        {.input = ordered, .values = best, .index = positions, .lengths = lengths, .largest = largest});
     core::ForEach(stages, best, WriteWinners{best, positions, sortedIndex, outputs});
 }
 
@@ -119,11 +120,11 @@ void Run(std::span<const TopKShard> shards, core::Target b, core::Target index, 
 }
 
 }  // namespace
-}  // namespace topk
+}  // namespace ranking
 
 void _TopKMerge(ListOf<TopKShard> shards, XTensor* b, XTensor* index, int dim, std::int64_t k,
                 const TopKMergeOptions& options) {
-    topk::Run(shards, b, index, dim, k, options);
+    ranking::Run(shards, b, index, dim, k, options);
 }
 
 void TopKMerge(ListOf<TopKShard> shards, OutputTensor b, OutputTensor index, int dim, std::int64_t k,
@@ -133,14 +134,14 @@ void TopKMerge(ListOf<TopKShard> shards, OutputTensor b, OutputTensor index, int
 
 TopKResult TopKMerge(ListOf<TopKShard> shards, int dim, std::int64_t k, const TopKMergeOptions& options) {
     TopKResult result;
-    topk::Run(shards, core::New(result.values), core::New(result.index), dim, k, options);
+    ranking::Run(shards, core::New(result.values), core::New(result.index), dim, k, options);
     return result;
 }
 
 void _TopKMerge(const XTensor* shardValues, const XTensor* shardIndex, ListOf<std::int64_t> offsets,
                 XTensor* b, XTensor* index, int dim, std::int64_t k, const TopKMergeOptions& options) {
-    _TopKMerge(topk::Unstacked(shardValues, shardIndex, offsets, options.context).Shards(), b, index, dim, k,
-               options);
+    _TopKMerge(ranking::Unstacked(shardValues, shardIndex, offsets, options.context).Shards(), b, index, dim,
+               k, options);
 }
 
 void TopKMerge(InputTensor shardValues, InputTensor shardIndex, ListOf<std::int64_t> offsets, OutputTensor b,
@@ -151,22 +152,23 @@ void TopKMerge(InputTensor shardValues, InputTensor shardIndex, ListOf<std::int6
 TopKResult TopKMerge(InputTensor shardValues, InputTensor shardIndex, ListOf<std::int64_t> offsets, int dim,
                      std::int64_t k, const TopKMergeOptions& options) {
     return TopKMerge(
-        topk::Unstacked(shardValues.tensor, shardIndex.tensor, offsets, options.context).Shards(), dim, k,
+        ranking::Unstacked(shardValues.tensor, shardIndex.tensor, offsets, options.context).Shards(), dim, k,
         options);
 }
 
 std::size_t TopKMergeScratchBytes(ListOf<TopKShard> shards, const XTensor* b, const XTensor* index, int dim,
                                   std::int64_t k, const TopKMergeOptions& options) {
-    return core::ScratchBytesOf(options, [&](const TopKMergeOptions& dry) {
-        topk::Run(shards, core::Unwritten(b), core::Unwritten(index), dim, k, dry);
+    return detail::ScratchBytesOf(options, [&](const TopKMergeOptions& dry) {
+        ranking::Run(shards, core::Unwritten(b), core::Unwritten(index), dim, k, dry);
     });
 }
 
 std::size_t TopKMergeScratchBytes(const XTensor* shardValues, const XTensor* shardIndex,
                                   ListOf<std::int64_t> offsets, const XTensor* b, const XTensor* index,
                                   int dim, std::int64_t k, const TopKMergeOptions& options) {
-    return TopKMergeScratchBytes(topk::Unstacked(shardValues, shardIndex, offsets, options.context).Shards(),
-                                 b, index, dim, k, options);
+    return TopKMergeScratchBytes(
+        ranking::Unstacked(shardValues, shardIndex, offsets, options.context).Shards(), b, index, dim, k,
+        options);
 }
 
 }  // namespace kbest
