@@ -1,4 +1,4 @@
-# Options that instrument the build for the checks of docs/contributing.md.
+# Options that instrument the build for the checks of test/safety/README.md.
 set(KBEST_SANITIZE "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined or thread")
 option(KBEST_SANITIZE_LIBRARY_ONLY "Leave tests and samples as they are in other builds, for a compiler cache" OFF)
 option(KBEST_COUNT_PATHS "Count how often each overflow and retry path is taken" OFF)

@@ -9,6 +9,9 @@ namespace kbest::npy {
 
 // A regular file is written beside its place and moved into it, through any symbolic links and with the old
 // file's permissions. A device, a pipe or a descriptor's name such as /dev/stdout is written directly.
+// Until Install the new file has no name (O_TMPFILE), so even SIGKILL leaves nothing behind. Hidden
+// .kbest-*.tmp names exist only while Install replaces a file, or from the first Write on a file system with
+// no unnamed files, such as NFS. The caller holds its thread's signals for that time: see HeldSignals.
 // Call Write, Finish and Install, in that order. Failures throw std::system_error.
 class OutputFile {
 public:
