@@ -61,6 +61,9 @@ target_link_libraries(kbest_source_test PRIVATE kbest_test_support hwy::hwy Open
 set_source_files_properties(source/topk_context_test.cpp source/topk_cuda_shapes_test.cpp
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
+# This one chooses its own Highway target, which it must do before any other file's headers.
+set_source_files_properties(source/emulated_vectors_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 include(device/AddMklStandIn.cmake)
 include(niutensor/AddTests.cmake)
 add_subdirectory(package)

@@ -1,5 +1,8 @@
 // Vectors of floats: loads and stores of the three types that are computed in float, and a fast exponential.
 // Compiled once for each Highway target. In all of them D is a tag of floats.
+//
+// Targets disagree on what Min and Max make of a NaN, and on which of two zeros they return. So a kernel
+// deals with those values apart.
 #if defined(KBEST_MATH_FLOATS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef KBEST_MATH_FLOATS_INL_H
 #undef KBEST_MATH_FLOATS_INL_H
@@ -9,12 +12,33 @@
 
 #include <hwy/highway.h>
 
+#include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 
 #include "core/math/convert.h"
 
 HWY_BEFORE_NAMESPACE();
+
+// The emulated target starts these two from a finite number, and returns that number when all lanes are
+// infinite. Overloads correct every call of them, so that no kernel has to remember another name.
+#if HWY_TARGET == HWY_EMU128
+namespace hwy::HWY_NAMESPACE {
+
+template <std::floating_point T, std::size_t kCount>
+HWY_API Vec128<T, kCount> MinOfLanes(Simd<T, kCount, 0> d, Vec128<T, kCount> v) {
+    return Set(d, *std::min_element(v.raw, v.raw + kCount));
+}
+
+template <std::floating_point T, std::size_t kCount>
+HWY_API Vec128<T, kCount> MaxOfLanes(Simd<T, kCount, 0> d, Vec128<T, kCount> v) {
+    return Set(d, *std::max_element(v.raw, v.raw + kCount));
+}
+
+}  // namespace hwy::HWY_NAMESPACE
+#endif
+
 namespace kbest::math::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
