@@ -1,6 +1,7 @@
 #include "pool/arena.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace kbest::detail {
 namespace {
@@ -11,13 +12,11 @@ constexpr std::size_t kMostDoublings = 12;
 
 }  // namespace
 
-std::shared_ptr<void> Arena::Take(std::size_t bytes, const Stream& stream) {
+void* Arena::Take(std::size_t bytes, const Stream& stream) {
     const std::lock_guard lock(mutex_);
     const std::size_t size = AlignSize(bytes);
     Chunk& chunk = ChunkWithRoom(size, stream);
-    void* const piece = static_cast<char*>(chunk.memory.get()) + chunk.used;
-    chunk.used += size;
-    return {chunk.memory, piece};
+    return static_cast<char*>(chunk.memory.get()) + std::exchange(chunk.used, chunk.used + size);
 }
 
 Arena::Chunk& Arena::ChunkWithRoom(std::size_t bytes, const Stream& stream) {

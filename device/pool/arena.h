@@ -1,4 +1,6 @@
-// UNI_FREE mode: pieces are cut one after another from large chunks, and reclaimed together.
+// Alloc in UNI_FREE mode: pieces are cut one after another from large chunks, and reclaimed together.
+// A piece that has an owner, such as a tensor, never comes from here, since an arena cannot take it back
+// alone.
 #pragma once
 
 #include <memory>
@@ -13,8 +15,7 @@ class Arena {
 public:
     Arena(BlockCache& cache, std::size_t largestChunk) : cache_(cache), largestChunk_(largestChunk) {}
 
-    // The piece shares ownership of its chunk, so reclaiming never pulls memory from under a live tensor.
-    std::shared_ptr<void> Take(std::size_t bytes, const Stream& stream);
+    void* Take(std::size_t bytes, const Stream& stream);
     void SetPin();
     void BackToPin();
     void Clear();

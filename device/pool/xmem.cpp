@@ -55,18 +55,16 @@ void XMem::Initialize(int myDevID, MEMPOOL_MODE myMode, MTYPE blockSize, int /*b
 std::shared_ptr<XMem> XMem::Share() const { return std::shared_ptr<XMem>(new XMem(state_)); }
 
 std::shared_ptr<void> XMem::AllocShared(MTYPE bytes, const Stream& stream) {
-    if (bytes == 0) return nullptr;
-    return state_->mode == UNI_FREE ? state_->arena.Take(bytes, stream)
-                                    : state_->cache->TakeShared(bytes, stream);
+    return bytes == 0 ? nullptr : state_->cache->TakeShared(bytes, stream);
 }
 
 void* XMem::Alloc(MTYPE bytes, const Stream& stream) {
+    if (bytes == 0) return nullptr;
+    if (state_->mode == UNI_FREE) return state_->arena.Take(bytes, stream);
     std::shared_ptr<void> piece = AllocShared(bytes, stream);
     void* const p = piece.get();
-    if (p != nullptr && state_->mode == FREE_ON_THE_FLY) {
-        const std::lock_guard lock(state_->mutex);
-        state_->pieces.emplace(p, std::move(piece));
-    }
+    const std::lock_guard lock(state_->mutex);
+    state_->pieces.emplace(p, std::move(piece));
     return p;
 }
 

@@ -160,6 +160,30 @@ TEST_P(XMemTest, AnArenaReclaimsOnlyAtAPinOrClear) {
     EXPECT_EQ(arena.GetStats().usedBytes, 0U);
 }
 
+TEST_P(XMemTest, OwnedPiecesReturnInAnyOrder) {
+    const Stream stream = Stream::Create(devID);
+    for (XMem* const mem : {&pool, &arena}) {
+        const auto longLived = mem->AllocShared(70000, stream);
+        XMemSet(devID, longLived.get(), 1, 70000, stream);
+        std::shared_ptr<void> pieces[4];
+        for (int i = 0; i < 400; ++i) {
+            auto& piece = pieces[i * i % 7 % 4] = mem->AllocShared(70000, stream);
+            XMemSet(devID, piece.get(), 2, 70000, stream);
+        }
+        EXPECT_LE(mem->GetStats().driverAllocations, 5U);
+        EXPECT_TRUE(AllBytesAre(1, longLived.get(), devID, 70000, stream));
+    }
+}
+
+TEST(XMemStreamTest, AnOwnedPieceOfAnArenaStaysOnItsStream) {
+    KBEST_NEED_GPU();
+    XMem arena(0);
+    const Stream stream = Stream::Create(0);
+    const void* const released = arena.AllocShared(100, stream).get();
+    EXPECT_NE(arena.AllocShared(100, Stream::Create(0)).get(), released);
+    EXPECT_EQ(arena.AllocShared(100, stream).get(), released);
+}
+
 TEST_P(XMemTest, SharedPiecesOutliveClearAndThePoolObject) {
     for (const MEMPOOL_MODE mode : {UNI_FREE, FREE_ON_THE_FLY}) {
         auto mem = std::make_unique<XMem>(devID, mode);
