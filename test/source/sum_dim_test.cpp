@@ -1,6 +1,8 @@
 
 #include <kbest/kbest.h>
 
+#include <utility>
+
 #include "support/contexts.h"
 #include "support/devices.h"
 #include "support/errors.h"
@@ -23,13 +25,34 @@ TEST_P(SumDimTest, TakesNiuTensorsForms) {
     EXPECT_TRUE(Holds(SumDim(a, b, 1, {}), {11, 22, 13, 24}));
     EXPECT_TRUE(Holds(SumDim(a, b, 0, 0.5F), {6, 7, 13, 14}));
     EXPECT_TRUE(Holds(SumDim(a, b, 1, false), {11, 22, 13, 24}));
-    EXPECT_TRUE(Holds(SumDim(a, b, 1, true, 2), {21, 42, 23, 44}));
+    EXPECT_TRUE(Holds(SumDim(a, b, 1, false, 2), {21, 42, 23, 44}));
+    EXPECT_TRUE(Holds(SumDim(a, b, 1, 0), {11, 22, 13, 24}));
     XTensor c;
     SumDim(a, b, c, -1, -1);
     EXPECT_TRUE(Holds(c, {-9, -18, -7, -16}));
     _SumDim(&a, &b, 0);
     _SumDim(&a, &b, 1, 2);
     EXPECT_TRUE(Holds(a, {31, 52, 43, 64}));
+    _SumDim(&a, &b, 0, -0.5F);
+    EXPECT_TRUE(Holds(a, {26, 47, 33, 54}));
+}
+
+TEST_P(SumDimTest, InPlaceOverwritesTheInputAndSharesItsMemory) {
+    XTensor a = TensorOf({2, 2}, {1, 2, 3, 4}, devID);
+    const XTensor b = TensorOf({2}, {10, 20}, devID);
+    const void* const memory = a.data;
+    SumDim(a, b, 1, /*inPlace=*/true);
+    EXPECT_TRUE(Holds(a, {11, 22, 13, 24}));
+    SumDim(TransposeView(a, 0, 1), b, 1, /*inPlace=*/1, 2);
+    EXPECT_TRUE(Holds(a, {31, 42, 53, 64}));
+    a = SumDim(a, b, 1, true, -1);
+    EXPECT_EQ(a.data, memory);
+
+    XTensor sum = SumDim(std::as_const(a), b, 1, true);
+    EXPECT_TRUE(Holds(a, {31, 42, 53, 64}));
+    a = XTensor();
+    EXPECT_EQ(sum.MutableData<float>(), memory);
+    EXPECT_TRUE(Holds(sum, {31, 42, 53, 64}));
 }
 
 TEST_P(SumDimTest, MatchesTheReferenceOnRandomViews) {
@@ -59,7 +82,7 @@ TEST_P(SumDimTest, MasksWithInfinityAndIgnoresTheVectorAtBetaZero) {
         const XTensor a = TensorOf({2}, {1, 2}, devID, type);
         const XTensor b = TensorOf({2}, {-infinity, 1}, devID, type);
         EXPECT_EQ(NumbersOf(SumDim(a, b, 0)), (Numbers{-infinity, 3}));
-        EXPECT_TRUE(Holds(SumDim(a, b, 0, 0), {1, 2}));
+        EXPECT_TRUE(Holds(SumDim(a, b, 0, 0.0), {1, 2}));
     }
     EXPECT_EQ(SumDim(MakeTensor({3, 0}, X_FLOAT, devID), MakeTensor({0}, X_FLOAT, devID), 1).GetShape(),
               (Shape{3, 0}));
@@ -78,6 +101,10 @@ TEST_P(SumDimTest, RefusesWrongCalls) {
     ExpectError([&] { SumDim(a, TransposeView(square, 0, 1), 1); }, "not evenly spaced");
     ExpectError([&] { SumDim(a, b, TransposeView(a, 0, 1), 1); }, "the output overlaps the input");
     ExpectError([&] { SumDim(a, SelectView(a, 0, 0), a, 1); }, "the output overlaps the vector");
+    ExpectError([&] { SumDim(a, b, 1, 2); }, "SumDim: inPlace is 2 but must be 0 or 1");
+    ExpectError([&] { SumDim(View(std::as_const(a)), b, 1, true); },
+                "SumDim: the output is a read-only view");
+    ExpectError([&] { SumDim(XTensor(), b, 1, true); }, "SumDim: the input is not initialised");
 }
 
 TEST(SumDimGraphTest, ReplaysWithANewVector) {

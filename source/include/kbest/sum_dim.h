@@ -12,6 +12,7 @@
 #include <kbest/output_tensor.h>
 
 #include <concepts>
+#include <cstdint>
 
 namespace KBEST_EXPORT kbest {
 
@@ -34,17 +35,27 @@ inline void _SumDim(XTensor* a, const XTensor* b, int n, const SumDimOptions& op
 inline void _SumDim(const XTensor* a, const XTensor* b, XTensor* c, int n, Coefficient beta) {
     _SumDim(a, b, c, n, {.beta = beta.value});
 }
-inline void _SumDim(XTensor* a, const XTensor* b, int n, Coefficient beta) { _SumDim(a, b, a, n, beta); }
+// A template, since `_SumDim(a, b, 0, beta)` would otherwise read its axis 0 as a null `c`.
+template <std::convertible_to<Coefficient> Number>
+void _SumDim(XTensor* a, const XTensor* b, int n, Number beta) {
+    _SumDim(a, b, a, n, beta);
+}
 inline void SumDim(InputTensor a, InputTensor b, OutputTensor c, int n, Coefficient beta) {
     _SumDim(a.tensor, b.tensor, c.tensor, n, beta);
 }
 inline XTensor SumDim(InputTensor a, InputTensor b, int n, Coefficient beta) {
     return SumDim(a, b, n, {.beta = beta.value});
 }
-// The flag only allows the result to reuse a's memory, and here it never does.
-template <std::same_as<bool> Flag>
-XTensor SumDim(InputTensor a, InputTensor b, int n, Flag /*inPlace*/, Coefficient beta = 1) {
-    return SumDim(a, b, n, beta);
+
+namespace detail {
+XTensor SumDimWithFlag(const XTensor& a, const XTensor& b, int n, std::int64_t inPlace, double beta);
+}
+
+// With `inPlace` the sum overwrites the elements of `a`, even a const one, and the result is a view of them.
+// An integer in that position is the flag too, and must be 0 or 1.
+template <std::integral Flag>
+XTensor SumDim(InputTensor a, InputTensor b, int n, Flag inPlace, Coefficient beta = 1) {
+    return detail::SumDimWithFlag(*a, *b, n, static_cast<std::int64_t>(inPlace), beta.value);
 }
 
 }  // namespace kbest

@@ -1,6 +1,7 @@
 // SumDim's front.
 #include <kbest/sum_dim.h>
 #include <kbest/tensor_copy.h>
+#include <kbest/tensor_view.h>
 
 #include "core/arguments.h"
 #include "pointwise/sum_dim/problem.h"
@@ -58,6 +59,16 @@ void SumDim(InputTensor a, InputTensor b, OutputTensor c, int n, const SumDimOpt
 XTensor SumDim(InputTensor a, InputTensor b, int n, const SumDimOptions& options) {
     XTensor c;
     _SumDim(a.tensor, b.tensor, &c, n, options);
+    return c;
+}
+
+XTensor detail::SumDimWithFlag(const XTensor& a, const XTensor& b, int n, std::int64_t inPlace, double beta) {
+    if (inPlace != 0 && inPlace != 1)
+        core::Fail(kOperator, "inPlace is ", inPlace,
+                   " but must be 0 or 1; for a factor, pass {.beta = ...}");
+    // NiuTensor's signature takes the tensor as const, so its callers may hold nothing else.
+    XTensor c = inPlace == 1 && a.order >= 0 ? View(const_cast<XTensor&>(a)) : XTensor();
+    _SumDim(&a, &b, &c, n, {.beta = beta});
     return c;
 }
 
