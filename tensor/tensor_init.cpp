@@ -16,15 +16,6 @@ Placement PlaceAgain(const XTensor& tensor, const Placement& wanted) {
     return kept;
 }
 
-void InitList(XTensor* tensor, std::initializer_list<std::int64_t> dims, TENSOR_DATA_TYPE type, int devID,
-              XMem* mem) {
-    InitTensorV2(tensor, static_cast<int>(dims.size()), dims.begin(), type, 1.0F, devID, mem);
-}
-
-XTensor* NewList(std::initializer_list<std::int64_t> dims, TENSOR_DATA_TYPE type, int devID, XMem* mem) {
-    return NewTensorV2(static_cast<int>(dims.size()), dims.begin(), type, 1.0F, devID, mem);
-}
-
 }  // namespace
 
 XTensor MakeTensor(const Shape& shape, TENSOR_DATA_TYPE type, int devID, const Context& context,
@@ -98,93 +89,14 @@ XTensor* NewTensorBufV2(const XTensor* reference, int devID, XMem* mem) {
 
 void DelTensorBuf(XTensor* tensor) { delete tensor; }
 
-void InitTensor0D(XTensor* tensor, TENSOR_DATA_TYPE type, int devID, PoolOrGradFlag last) {
-    InitList(tensor, {}, type, devID, last.mem);
-}
-void InitTensor1D(XTensor* tensor, std::int64_t d0, TENSOR_DATA_TYPE type, int devID, PoolOrGradFlag last) {
-    InitList(tensor, {d0}, type, devID, last.mem);
-}
-void InitTensor2D(XTensor* tensor, std::int64_t d0, std::int64_t d1, TENSOR_DATA_TYPE type, int devID,
-                  PoolOrGradFlag last) {
-    InitList(tensor, {d0, d1}, type, devID, last.mem);
-}
-void InitTensor3D(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2, TENSOR_DATA_TYPE type,
-                  int devID, PoolOrGradFlag last) {
-    InitList(tensor, {d0, d1, d2}, type, devID, last.mem);
-}
-void InitTensor4D(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
-                  TENSOR_DATA_TYPE type, int devID, PoolOrGradFlag last) {
-    InitList(tensor, {d0, d1, d2, d3}, type, devID, last.mem);
-}
-void InitTensor5D(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
-                  std::int64_t d4, TENSOR_DATA_TYPE type, int devID, PoolOrGradFlag last) {
-    InitList(tensor, {d0, d1, d2, d3, d4}, type, devID, last.mem);
+void detail::InitList(XTensor* tensor, std::initializer_list<std::int64_t> dims, TENSOR_DATA_TYPE type,
+                      int devID, XMem* mem) {
+    InitTensorV2(tensor, static_cast<int>(dims.size()), dims.begin(), type, 1.0F, devID, mem);
 }
 
-void InitTensor0DV2(XTensor* tensor, TENSOR_DATA_TYPE type, int devID, XMem* mem) {
-    InitList(tensor, {}, type, devID, mem);
-}
-void InitTensor1DV2(XTensor* tensor, std::int64_t d0, TENSOR_DATA_TYPE type, int devID, XMem* mem) {
-    InitList(tensor, {d0}, type, devID, mem);
-}
-void InitTensor2DV2(XTensor* tensor, std::int64_t d0, std::int64_t d1, TENSOR_DATA_TYPE type, int devID,
-                    XMem* mem) {
-    InitList(tensor, {d0, d1}, type, devID, mem);
-}
-void InitTensor3DV2(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2, TENSOR_DATA_TYPE type,
-                    int devID, XMem* mem) {
-    InitList(tensor, {d0, d1, d2}, type, devID, mem);
-}
-void InitTensor4DV2(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
-                    TENSOR_DATA_TYPE type, int devID, XMem* mem) {
-    InitList(tensor, {d0, d1, d2, d3}, type, devID, mem);
-}
-void InitTensor5DV2(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
-                    std::int64_t d4, TENSOR_DATA_TYPE type, int devID, XMem* mem) {
-    InitList(tensor, {d0, d1, d2, d3, d4}, type, devID, mem);
-}
-
-XTensor* NewTensor0D(TENSOR_DATA_TYPE type, int devID, PoolOrGradFlag last) {
-    return NewList({}, type, devID, last.mem);
-}
-XTensor* NewTensor1D(std::int64_t d0, TENSOR_DATA_TYPE type, int devID, PoolOrGradFlag last) {
-    return NewList({d0}, type, devID, last.mem);
-}
-XTensor* NewTensor2D(std::int64_t d0, std::int64_t d1, TENSOR_DATA_TYPE type, int devID,
-                     PoolOrGradFlag last) {
-    return NewList({d0, d1}, type, devID, last.mem);
-}
-XTensor* NewTensor3D(std::int64_t d0, std::int64_t d1, std::int64_t d2, TENSOR_DATA_TYPE type, int devID,
-                     PoolOrGradFlag last) {
-    return NewList({d0, d1, d2}, type, devID, last.mem);
-}
-XTensor* NewTensor4D(std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
-                     TENSOR_DATA_TYPE type, int devID, PoolOrGradFlag last) {
-    return NewList({d0, d1, d2, d3}, type, devID, last.mem);
-}
-XTensor* NewTensor5D(std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3, std::int64_t d4,
-                     TENSOR_DATA_TYPE type, int devID, PoolOrGradFlag last) {
-    return NewList({d0, d1, d2, d3, d4}, type, devID, last.mem);
-}
-
-XTensor* NewTensor0DV2(TENSOR_DATA_TYPE type, int devID, XMem* mem) { return NewList({}, type, devID, mem); }
-XTensor* NewTensor1DV2(std::int64_t d0, TENSOR_DATA_TYPE type, int devID, XMem* mem) {
-    return NewList({d0}, type, devID, mem);
-}
-XTensor* NewTensor2DV2(std::int64_t d0, std::int64_t d1, TENSOR_DATA_TYPE type, int devID, XMem* mem) {
-    return NewList({d0, d1}, type, devID, mem);
-}
-XTensor* NewTensor3DV2(std::int64_t d0, std::int64_t d1, std::int64_t d2, TENSOR_DATA_TYPE type, int devID,
-                       XMem* mem) {
-    return NewList({d0, d1, d2}, type, devID, mem);
-}
-XTensor* NewTensor4DV2(std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
-                       TENSOR_DATA_TYPE type, int devID, XMem* mem) {
-    return NewList({d0, d1, d2, d3}, type, devID, mem);
-}
-XTensor* NewTensor5DV2(std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3, std::int64_t d4,
-                       TENSOR_DATA_TYPE type, int devID, XMem* mem) {
-    return NewList({d0, d1, d2, d3, d4}, type, devID, mem);
+XTensor* detail::NewList(std::initializer_list<std::int64_t> dims, TENSOR_DATA_TYPE type, int devID,
+                         XMem* mem) {
+    return NewTensorV2(static_cast<int>(dims.size()), dims.begin(), type, 1.0F, devID, mem);
 }
 
 }  // namespace kbest

@@ -28,6 +28,33 @@ TEST_P(CreationTest, SetsNiuTensorsFields) {
     EXPECT_REFUSED(a.GetDim(3), "GetDim: dim is 3");
 }
 
+TEST(CreationFormTest, OrderZeroIsNoNullReference) {
+    int dims[] = {1};
+    EXPECT_EQ(std::unique_ptr<XTensor>(NewTensor(0, dims))->GetShape(), Shape());
+}
+
+template <class... Last>
+constexpr int FormsThatTake() {
+    constexpr const int* kDims = nullptr;
+    return int{requires(XTensor * tensor, Last... last){InitTensor(tensor, 1, kDims, X_FLOAT, last...);
+}
+}  // namespace
++ int{requires(Last... last){NewTensor(1, kDims, X_FLOAT, last...);
+}  // namespace kbest::test
+}
++ int{requires(Last... last){NewTensorBuf(1, kDims, X_FLOAT, last...);
+}
+}
+;
+}
+
+TEST(CreationFormTest, ADenseRatioIsNoDevice) {
+    EXPECT_EQ(FormsThatTake<int>(), 3);
+    EXPECT_EQ((FormsThatTake<int, XMem*>()), 3);
+    EXPECT_EQ(FormsThatTake<float>(), 0);
+    EXPECT_EQ((FormsThatTake<float, std::nullptr_t>()), 0);
+}
+
 TEST_P(CreationTest, EveryFamilyGivesItsShape) {
     XMem pool(devID, FREE_ON_THE_FLY);
     const int dims[] = {2, 3, 4, 5, 6};

@@ -7,6 +7,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <initializer_list>
 
 namespace KBEST_EXPORT kbest {
 
@@ -26,6 +27,13 @@ struct PoolOrGradFlag {
     XMem* mem = nullptr;
 };
 
+// What the 0D to 5D forms below share.
+namespace detail {
+void InitList(XTensor* tensor, std::initializer_list<std::int64_t> dims, TENSOR_DATA_TYPE type, int devID,
+              XMem* mem);
+XTensor* NewList(std::initializer_list<std::int64_t> dims, TENSOR_DATA_TYPE type, int devID, XMem* mem);
+}  // namespace detail
+
 // Init* gives a tensor, live or not, new storage. One that has a pool keeps that pool and its device.
 // A negative size asks for a shape with no storage, and `denseRatio` must be 1.
 void InitTensorV2(XTensor* tensor, int order, SizeArray dims, TENSOR_DATA_TYPE type = X_FLOAT,
@@ -38,60 +46,121 @@ void InitTensor(XTensor* tensor, const XTensor* reference);
 void InitTensorV2(XTensor* tensor, const XTensor* reference);
 void InitTensorOnCPU(XTensor* tensor, const XTensor* reference);
 
-void InitTensor0D(XTensor* tensor, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, PoolOrGradFlag last = {});
-void InitTensor1D(XTensor* tensor, std::int64_t d0, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
-                  PoolOrGradFlag last = {});
-void InitTensor2D(XTensor* tensor, std::int64_t d0, std::int64_t d1, TENSOR_DATA_TYPE type = X_FLOAT,
-                  int devID = -1, PoolOrGradFlag last = {});
-void InitTensor3D(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2,
-                  TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, PoolOrGradFlag last = {});
-void InitTensor4D(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
-                  TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, PoolOrGradFlag last = {});
-void InitTensor5D(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
-                  std::int64_t d4, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, PoolOrGradFlag last = {});
+inline void InitTensor0D(XTensor* tensor, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
+                         PoolOrGradFlag last = {}) {
+    detail::InitList(tensor, {}, type, devID, last.mem);
+}
+inline void InitTensor1D(XTensor* tensor, std::int64_t d0, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
+                         PoolOrGradFlag last = {}) {
+    detail::InitList(tensor, {d0}, type, devID, last.mem);
+}
+inline void InitTensor2D(XTensor* tensor, std::int64_t d0, std::int64_t d1, TENSOR_DATA_TYPE type = X_FLOAT,
+                         int devID = -1, PoolOrGradFlag last = {}) {
+    detail::InitList(tensor, {d0, d1}, type, devID, last.mem);
+}
+inline void InitTensor3D(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2,
+                         TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, PoolOrGradFlag last = {}) {
+    detail::InitList(tensor, {d0, d1, d2}, type, devID, last.mem);
+}
+inline void InitTensor4D(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
+                         TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, PoolOrGradFlag last = {}) {
+    detail::InitList(tensor, {d0, d1, d2, d3}, type, devID, last.mem);
+}
+inline void InitTensor5D(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
+                         std::int64_t d4, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
+                         PoolOrGradFlag last = {}) {
+    detail::InitList(tensor, {d0, d1, d2, d3, d4}, type, devID, last.mem);
+}
 
-void InitTensor0DV2(XTensor* tensor, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, XMem* mem = nullptr);
-void InitTensor1DV2(XTensor* tensor, std::int64_t d0, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
-                    XMem* mem = nullptr);
-void InitTensor2DV2(XTensor* tensor, std::int64_t d0, std::int64_t d1, TENSOR_DATA_TYPE type = X_FLOAT,
-                    int devID = -1, XMem* mem = nullptr);
-void InitTensor3DV2(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2,
-                    TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, XMem* mem = nullptr);
-void InitTensor4DV2(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
-                    TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, XMem* mem = nullptr);
-void InitTensor5DV2(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
-                    std::int64_t d4, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, XMem* mem = nullptr);
+inline void InitTensor0DV2(XTensor* tensor, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
+                           XMem* mem = nullptr) {
+    detail::InitList(tensor, {}, type, devID, mem);
+}
+inline void InitTensor1DV2(XTensor* tensor, std::int64_t d0, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
+                           XMem* mem = nullptr) {
+    detail::InitList(tensor, {d0}, type, devID, mem);
+}
+inline void InitTensor2DV2(XTensor* tensor, std::int64_t d0, std::int64_t d1, TENSOR_DATA_TYPE type = X_FLOAT,
+                           int devID = -1, XMem* mem = nullptr) {
+    detail::InitList(tensor, {d0, d1}, type, devID, mem);
+}
+inline void InitTensor3DV2(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2,
+                           TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, XMem* mem = nullptr) {
+    detail::InitList(tensor, {d0, d1, d2}, type, devID, mem);
+}
+inline void InitTensor4DV2(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2,
+                           std::int64_t d3, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
+                           XMem* mem = nullptr) {
+    detail::InitList(tensor, {d0, d1, d2, d3}, type, devID, mem);
+}
+inline void InitTensor5DV2(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2,
+                           std::int64_t d3, std::int64_t d4, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
+                           XMem* mem = nullptr) {
+    detail::InitList(tensor, {d0, d1, d2, d3, d4}, type, devID, mem);
+}
 
 // New* returns a tensor to end with DelTensor or `delete`.
 XTensor* NewTensorV2(int order, SizeArray dims, TENSOR_DATA_TYPE type = X_FLOAT, float denseRatio = 1.0F,
                      int devID = -1, XMem* mem = nullptr);
 XTensor* NewTensor(int order, SizeArray dims, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
                    PoolOrGradFlag last = {});
+// A template, since `NewTensor(0, dims)` would otherwise read its order 0 as a null reference.
+template <std::signed_integral Size>
+XTensor* NewTensor(int order, const Size* dims) {
+    return NewTensorV2(order, dims);
+}
 XTensor* NewTensor(const XTensor* reference, bool allocate = true);
 void DelTensor(XTensor* tensor);
 
-XTensor* NewTensor0D(TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, PoolOrGradFlag last = {});
-XTensor* NewTensor1D(std::int64_t d0, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
-                     PoolOrGradFlag last = {});
-XTensor* NewTensor2D(std::int64_t d0, std::int64_t d1, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
-                     PoolOrGradFlag last = {});
-XTensor* NewTensor3D(std::int64_t d0, std::int64_t d1, std::int64_t d2, TENSOR_DATA_TYPE type = X_FLOAT,
-                     int devID = -1, PoolOrGradFlag last = {});
-XTensor* NewTensor4D(std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
-                     TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, PoolOrGradFlag last = {});
-XTensor* NewTensor5D(std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3, std::int64_t d4,
-                     TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, PoolOrGradFlag last = {});
+inline XTensor* NewTensor0D(TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, PoolOrGradFlag last = {}) {
+    return detail::NewList({}, type, devID, last.mem);
+}
+inline XTensor* NewTensor1D(std::int64_t d0, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
+                            PoolOrGradFlag last = {}) {
+    return detail::NewList({d0}, type, devID, last.mem);
+}
+inline XTensor* NewTensor2D(std::int64_t d0, std::int64_t d1, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
+                            PoolOrGradFlag last = {}) {
+    return detail::NewList({d0, d1}, type, devID, last.mem);
+}
+inline XTensor* NewTensor3D(std::int64_t d0, std::int64_t d1, std::int64_t d2,
+                            TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, PoolOrGradFlag last = {}) {
+    return detail::NewList({d0, d1, d2}, type, devID, last.mem);
+}
+inline XTensor* NewTensor4D(std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
+                            TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, PoolOrGradFlag last = {}) {
+    return detail::NewList({d0, d1, d2, d3}, type, devID, last.mem);
+}
+inline XTensor* NewTensor5D(std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
+                            std::int64_t d4, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
+                            PoolOrGradFlag last = {}) {
+    return detail::NewList({d0, d1, d2, d3, d4}, type, devID, last.mem);
+}
 
-XTensor* NewTensor0DV2(TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, XMem* mem = nullptr);
-XTensor* NewTensor1DV2(std::int64_t d0, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, XMem* mem = nullptr);
-XTensor* NewTensor2DV2(std::int64_t d0, std::int64_t d1, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
-                       XMem* mem = nullptr);
-XTensor* NewTensor3DV2(std::int64_t d0, std::int64_t d1, std::int64_t d2, TENSOR_DATA_TYPE type = X_FLOAT,
-                       int devID = -1, XMem* mem = nullptr);
-XTensor* NewTensor4DV2(std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
-                       TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, XMem* mem = nullptr);
-XTensor* NewTensor5DV2(std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3, std::int64_t d4,
-                       TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, XMem* mem = nullptr);
+inline XTensor* NewTensor0DV2(TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, XMem* mem = nullptr) {
+    return detail::NewList({}, type, devID, mem);
+}
+inline XTensor* NewTensor1DV2(std::int64_t d0, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
+                              XMem* mem = nullptr) {
+    return detail::NewList({d0}, type, devID, mem);
+}
+inline XTensor* NewTensor2DV2(std::int64_t d0, std::int64_t d1, TENSOR_DATA_TYPE type = X_FLOAT,
+                              int devID = -1, XMem* mem = nullptr) {
+    return detail::NewList({d0, d1}, type, devID, mem);
+}
+inline XTensor* NewTensor3DV2(std::int64_t d0, std::int64_t d1, std::int64_t d2,
+                              TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, XMem* mem = nullptr) {
+    return detail::NewList({d0, d1, d2}, type, devID, mem);
+}
+inline XTensor* NewTensor4DV2(std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
+                              TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, XMem* mem = nullptr) {
+    return detail::NewList({d0, d1, d2, d3}, type, devID, mem);
+}
+inline XTensor* NewTensor5DV2(std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
+                              std::int64_t d4, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
+                              XMem* mem = nullptr) {
+    return detail::NewList({d0, d1, d2, d3, d4}, type, devID, mem);
+}
 
 // NiuTensor's short-lived tensors. Here they are ordinary ones, so they may end in any order.
 XTensor* NewTensorBuf(int order, SizeArray dims, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
@@ -101,5 +170,13 @@ XTensor* NewTensorBufV2(int order, SizeArray dims, TENSOR_DATA_TYPE type = X_FLO
 XTensor* NewTensorBuf(const XTensor* reference, int devID, PoolOrGradFlag last = {});
 XTensor* NewTensorBufV2(const XTensor* reference, int devID, XMem* mem);
 void DelTensorBuf(XTensor* tensor);
+
+// Early versions of NiuTensor gave these a denseRatio, which would turn into a devID. Call the V2 forms.
+template <std::floating_point Ratio, class... Rest>
+void InitTensor(XTensor*, int, SizeArray, TENSOR_DATA_TYPE, Ratio, Rest...) = delete;
+template <std::floating_point Ratio, class... Rest>
+XTensor* NewTensor(int, SizeArray, TENSOR_DATA_TYPE, Ratio, Rest...) = delete;
+template <std::floating_point Ratio, class... Rest>
+XTensor* NewTensorBuf(int, SizeArray, TENSOR_DATA_TYPE, Ratio, Rest...) = delete;
 
 }  // namespace kbest
