@@ -27,18 +27,18 @@ void CopyWithinDevice(const XTensor& source, XTensor& target, const Stream& stre
     LaunchCopy(copy, stream.HandleFor(target.devID));
 }
 
-// One end of a copy between devices. Only contiguous memory crosses, so another layout is staged.
+// One end of a copy between devices. Only contiguous memory crosses, so another layout goes by a dense copy.
 struct End {
     End(const XTensor& tensor, const Stream& onStream, XMem* pool)
-        : stream(BindStream(tensor.devID, onStream)), isStaged(!tensor.IsContiguous()) {
+        : stream(BindStream(tensor.devID, onStream)), isCopy(!tensor.IsContiguous()) {
         const Context context = {.stream = stream,
                                  .mem = pool != nullptr && pool->devID == tensor.devID ? pool : nullptr};
-        dense = isStaged ? TensorAccess::Like(kOp, tensor, Placement::On(kOp, tensor.devID, context))
-                         : View(tensor);
+        dense = isCopy ? TensorAccess::Like(kOp, tensor, Placement::On(kOp, tensor.devID, context))
+                       : View(tensor);
     }
 
     Stream stream;
-    bool isStaged;
+    bool isCopy;
     XTensor dense;
 };
 
@@ -52,17 +52,17 @@ void CopyAcrossDevices(const XTensor& source, XTensor& target, const Context& co
 
     const Stream& stream = target.devID >= 0 ? to.stream : from.stream;
     const bool isCapturing = context.stream.Handle() != nullptr && context.stream.IsCapturing();
-    if (isCapturing && (hasTwoGpus || (source.devID < 0 ? from : to).isStaged)) {
+    if (isCapturing && (hasTwoGpus || (source.devID < 0 ? from : to).isCopy)) {
         throw InvalidArgument(
             "CopyValues: a copy between devices can be captured only if one end is a contiguous host tensor");
     }
 
-    if (from.isStaged) CopyWithinDevice(source, from.dense, from.stream);
+    if (from.isCopy) CopyWithinDevice(source, from.dense, from.stream);
     if (hasTwoGpus) Finish(from.stream);
     (isCapturing ? XMemCopyAsync : XMemCopy)(to.dense.data, target.devID, from.dense.data, source.devID,
                                              source.GetDataSizeInChar(), stream);
-    if (to.isStaged) CopyWithinDevice(to.dense, target, to.stream);
-    if (to.isStaged || hasTwoGpus) Finish(to.stream);
+    if (to.isCopy) CopyWithinDevice(to.dense, target, to.stream);
+    if (to.isCopy || hasTwoGpus) Finish(to.stream);
 }
 
 void Copy(const XTensor& source, XTensor& target, const Context& context) {

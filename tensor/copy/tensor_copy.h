@@ -7,7 +7,7 @@
 
 namespace kbest {
 
-// CopyValues, for tensors that are known to suit it. Staging memory comes from the default pools.
+// CopyValues, for tensors that are known to suit it. Temporary copies come from the default pools.
 void CopyUnchecked(const XTensor& source, XTensor& target, const Stream& stream);
 
 // A finished, contiguous copy. It has no storage if `source` has none.

@@ -85,8 +85,8 @@ OutputFile::OutputFile(const fs::path& path) : target_(FollowLinks(path)) {
     }
     // If the folder itself is at fault, this reports it before any output has been written.
     Checked(faccessat(AT_FDCWD, Folder().c_str(), W_OK, AT_EACCESS));
-    const bool isUnnamed = access(kOpenFiles, X_OK) == 0 && OpenStaged(Folder(), O_TMPFILE);
-    staging_ = isUnnamed ? Staging::kUnnamed : Staging::kHidden;
+    const bool isUnnamed = access(kOpenFiles, X_OK) == 0 && OpenDraft(Folder(), O_TMPFILE);
+    draft_ = isUnnamed ? Draft::kUnnamed : Draft::kHidden;
 }
 
 OutputFile::~OutputFile() {
@@ -109,12 +109,12 @@ void OutputFile::OpenDirectly() {
 
 void OutputFile::OpenHidden() {
     fs::path name = HiddenName();
-    if (!OpenStaged(name, O_CREAT | O_EXCL)) ThrowSystemError(errno);
+    if (!OpenDraft(name, O_CREAT | O_EXCL)) ThrowSystemError(errno);
     newName_ = std::move(name);
 }
 
 // Creates the new file with the old one's owner and permissions. On failure errno says why.
-bool OutputFile::OpenStaged(const fs::path& path, int flags) {
+bool OutputFile::OpenDraft(const fs::path& path, int flags) {
     struct stat old = {};
     const bool hasOld = stat(target_.c_str(), &old) == 0;
     descriptor_ = open(path.c_str(), O_WRONLY | O_CLOEXEC | flags, hasOld ? 0600 : 0666);
@@ -137,8 +137,8 @@ bool OutputFile::HasSameTarget(const OutputFile& other) const {
 }
 
 void OutputFile::Write(std::span<const std::byte> bytes) {
-    if (descriptor_ < 0 && staging_ == Staging::kNone) OpenDirectly();
-    if (descriptor_ < 0 && staging_ == Staging::kHidden) OpenHidden();
+    if (descriptor_ < 0 && draft_ == Draft::kNone) OpenDirectly();
+    if (descriptor_ < 0 && draft_ == Draft::kHidden) OpenHidden();
     while (!bytes.empty()) {
         const ssize_t written = write(descriptor_, bytes.data(), bytes.size());
         if (written >= 0) {
@@ -151,9 +151,9 @@ void OutputFile::Write(std::span<const std::byte> bytes) {
 
 void OutputFile::Finish() {
     // Without the sync, a crash could leave the new name on a file whose data never reached the disk.
-    if (staging_ != Staging::kNone && fsync(descriptor_) != 0 && errno != EINVAL) ThrowSystemError(errno);
+    if (draft_ != Draft::kNone && fsync(descriptor_) != 0 && errno != EINVAL) ThrowSystemError(errno);
     // Closing an unnamed file would delete it.
-    if (staging_ != Staging::kUnnamed) Checked(close(std::exchange(descriptor_, -1)));
+    if (draft_ != Draft::kUnnamed) Checked(close(std::exchange(descriptor_, -1)));
 }
 
 // Names the unnamed file. On failure errno says why.
@@ -163,10 +163,10 @@ bool OutputFile::LinkAs(const fs::path& name) const {
 }
 
 void OutputFile::Install(bool mayUndo) {
-    if (staging_ == Staging::kNone) return;
+    if (draft_ == Draft::kNone) return;
     // Freeing a large file is slow. Held open, it is freed only after the hidden names have gone.
     oldDescriptor_ = open(target_.c_str(), O_PATH | O_CLOEXEC);
-    if (staging_ == Staging::kUnnamed) {
+    if (draft_ == Draft::kUnnamed) {
         isCreated_ = LinkAs(target_);
         if (isCreated_) return;
         // A link cannot replace a file. Only a rename can, and that needs a name to start from.

@@ -13,7 +13,7 @@ namespace kbest::npy {
 class OutputFile {
 public:
     // Where the bytes are until Install.
-    enum class Staging {
+    enum class Draft {
         kUnnamed,  // in a file with no name, which vanishes however the process ends
         kNone,     // at the target already
         kHidden,   // in a hidden file that the first Write makes, where the file system has no unnamed ones
@@ -27,7 +27,7 @@ public:
     OutputFile(const OutputFile&) = delete;
     OutputFile& operator=(const OutputFile&) = delete;
 
-    Staging GetStaging() const { return staging_; }
+    Draft GetDraft() const { return draft_; }
     // Whether both lead to one file now, or to one name in one folder.
     bool HasSameTarget(const OutputFile& other) const;
 
@@ -43,11 +43,11 @@ private:
     std::filesystem::path HiddenName() const;
     void OpenDirectly();
     void OpenHidden();
-    bool OpenStaged(const std::filesystem::path& path, int flags);
+    bool OpenDraft(const std::filesystem::path& path, int flags);
     bool LinkAs(const std::filesystem::path& name) const;
     void ReplaceAndKeepOld();
 
-    Staging staging_ = Staging::kNone;
+    Draft draft_ = Draft::kNone;
     int descriptor_ = -1;
     int oldDescriptor_ = -1;
     bool isCreated_ = false;  // whether Install made a file where there was none

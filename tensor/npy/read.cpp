@@ -97,14 +97,14 @@ XTensor ColumnMajorView(const XTensor& flat, const Shape& shape) {
 
 XTensor ReadArray(std::istream& in, int devID) {
     const npy::Header header = npy::ReadHeader(in);
-    // Memory that is only a stage has its own pool, so that the default one does not go on caching it.
-    XMem stagePool;
-    const bool isStaged = devID >= 0 || header.isFortranOrder;
-    XTensor flat = ElementReader(in, header).Read(isStaged ? &stagePool : nullptr);
+    // A temporary copy has its own pool, so that the default one does not go on caching it.
+    XMem temporaryPool;
+    const bool isTemporary = devID >= 0 || header.isFortranOrder;
+    XTensor flat = ElementReader(in, header).Read(isTemporary ? &temporaryPool : nullptr);
     if (header.isSwapped) SwapBytes(flat);
     XTensor shaped =
         header.isFortranOrder ? ColumnMajorView(flat, header.shape) : ReshapeView(flat, header.shape);
-    if (isStaged) return CopyToDevice(shaped, devID);
+    if (isTemporary) return CopyToDevice(shaped, devID);
     return shaped;
 }
 

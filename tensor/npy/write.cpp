@@ -56,11 +56,11 @@ public:
     void Write() {
         // What a pipe has been given cannot be taken back, so it goes after the unnamed files. It may also
         // wait for ever, so it goes before signals are held.
-        WriteThose(Staging::kUnnamed);
-        WriteThose(Staging::kNone);
+        WriteThose(Draft::kUnnamed);
+        WriteThose(Draft::kNone);
         // From here on there are hidden names, which a signal would leave behind.
         heldSignals_.emplace();
-        WriteThose(Staging::kHidden);
+        WriteThose(Draft::kHidden);
     }
 
     void Install() {
@@ -77,7 +77,7 @@ public:
     }
 
 private:
-    using Staging = npy::OutputFile::Staging;
+    using Draft = npy::OutputFile::Draft;
 
     // Calls step(i) for each output, and names the one that fails.
     template <class Step>
@@ -101,9 +101,9 @@ private:
         }
     }
 
-    void WriteThose(Staging staging) {
+    void WriteThose(Draft draft) {
         ForEach([&](std::size_t i) {
-            if (files_[i].GetStaging() != staging) return;
+            if (files_[i].GetDraft() != draft) return;
             Serialize(outputs_[i].tensor, [&](Bytes bytes) { files_[i].Write(bytes); });
             files_[i].Finish();
         });

@@ -287,8 +287,9 @@ TEST_P(ReduceTest, NarrowRowsGetTheBitsOfColumns) {
 // A maximum that needs no index has faster kernels. One odd row among ordinary ones must not slip through.
 TEST_P(ReduceTest, OneRowOfSpecialValuesKeepsItsBits) {
     constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-    const std::pair<double, double> specials[] = {{kNan, 1},     {1, -kNan},  {-kNan, kNan}, {kNan, kInf},
-                                                  {-kInf, kNan}, {-0.0, 0.0}, {0.0, -0.0}};
+    const std::pair<double, double> specials[] = {{kNan, 1},    {1, -kNan},    {-kNan, kNan},
+                                                  {kNan, kInf}, {-kInf, kNan}, {-0.0, 0.0},
+                                                  {0.0, -0.0},  {kInf, kInf},  {-kInf, -kInf}};
     ForEachVectorTarget(devID, [&] {
         for (const TENSOR_DATA_TYPE type : {X_FLOAT, X_FLOAT16, X_DOUBLE}) {
             for (const Size size : {Size{30, 3, 1}, Size{30, 33, 1}, Size{3, 1100, 1}, Size{1, 8, 70},
@@ -357,7 +358,7 @@ TEST(ReduceArrayTest, TakesHostArrays) {
 
 // Whether the tiling covers its rows with nodes of the tree, and fits the card.
 bool IsSound(const fold::cuda::Tiling& tiling, const DeviceLimits& limits) {
-    const std::int64_t pieceItems = std::int64_t{1} << (tiling.laneBits + tiling.runBits);
+    const std::int64_t pieceItems = std::int64_t{1} << (tiling.rowThreadBits + tiling.runBits);
     return tiling.pieces == math::CeilDiv(tiling.n, pieceItems) &&
            tiling.groups << tiling.rowBits >= tiling.rows && tiling.Threads() <= 1024 &&
            tiling.SharedBytes() <= limits.sharedBytesPerBlock;

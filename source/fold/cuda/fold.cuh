@@ -35,9 +35,9 @@ __global__ void __launch_bounds__(kMaxThreads)
     } else if (run.count > 0) {
         state = earlier[run.row * tiling.n + run.first];
     }
-    state = place.Climb(op, state, tiling.laneBits);
+    state = place.Climb(op, state, tiling.rowThreadBits);
 
-    if (place.lane != 0 || place.row >= tiling.rows) return;
+    if (place.rowThread != 0 || place.row >= tiling.rows) return;
     if constexpr (Op::kFinishes) {
         if (states == nullptr) return op.Finish(place.row, state);
     }

@@ -25,39 +25,40 @@ struct Run {
 struct Place {
     std::int64_t row;
     unsigned piece;
-    int lane;
-    int firstLaneBit;  // of the thread's number
+    int rowThread;  // which of its row's threads this is
+    int firstBit;   // where `rowThread` starts in the thread's number
 
     // Neighbouring blocks take neighbouring memory.
     __device__ Place(const Tiling& tiling, unsigned block) {
         const auto fastCount = static_cast<unsigned>(tiling.isAcross ? tiling.groups : tiling.pieces);
         const unsigned slow = block / fastCount;
         const unsigned fast = block - slow * fastCount;
-        const int lowBits = tiling.isAcross ? tiling.rowBits : tiling.laneBits;
+        const int lowBits = tiling.isAcross ? tiling.rowBits : tiling.rowThreadBits;
         const int high = static_cast<int>(threadIdx.x) >> lowBits;
         const int low = static_cast<int>(threadIdx.x) - (high << lowBits);
         row =
             (std::int64_t{tiling.isAcross ? fast : slow} << tiling.rowBits) + (tiling.isAcross ? low : high);
         piece = tiling.isAcross ? slow : fast;
-        lane = tiling.isAcross ? high : low;
-        firstLaneBit = tiling.isAcross ? lowBits : 0;
+        rowThread = tiling.isAcross ? high : low;
+        firstBit = tiling.isAcross ? lowBits : 0;
     }
 
     // For a second pass, which starts with what the first has left in the cache.
     __device__ static Place FromTheEnd(const Tiling& tiling) { return {tiling, gridDim.x - 1 - blockIdx.x}; }
 
     __device__ Run RunAt(const Tiling& tiling) const {
-        const std::int64_t first = ((std::int64_t{piece} << tiling.laneBits) + lane) << tiling.runBits;
+        const std::int64_t first = ((std::int64_t{piece} << tiling.rowThreadBits) + rowThread)
+                                   << tiling.runBits;
         return {row, first, row < tiling.rows ? Clamp(tiling.n - first, 1 << tiling.runBits) : 0};
     }
 
-    __device__ bool IsRightAt(int level) const { return (lane >> level & 1) != 0; }
+    __device__ bool IsRightAt(int level) const { return (rowThread >> level & 1) != 0; }
 
-    // The state of the lane that differs from this one in bit `level`. All threads call it.
+    // The state of the row's thread that differs from this one in bit `level`. All threads call it.
     template <class State>
     __device__ State Exchange(const State& own, int level) const {
         static_assert(sizeof(State) <= 16);
-        const int bit = firstLaneBit + level;
+        const int bit = firstBit + level;
         if (bit < kWarpBits) return Shuffle(own, LaneId() ^ (1 << bit));
         *reinterpret_cast<State*>(Slot(threadIdx.x)) = own;
         __syncthreads();
@@ -66,7 +67,8 @@ struct Place {
         return other;
     }
 
-    // Merges the states of each 2^levels neighbouring lanes. All threads call it and get the result.
+    // Merges the states of each 2^levels neighbouring threads of a row. All threads call it and get the
+    // result.
     template <class Op>
     __device__ typename Op::State Climb(const Op& op, typename Op::State state, int levels) const {
         const auto merge = [&](const typename Op::State& other, bool isRight) {
@@ -74,7 +76,7 @@ struct Place {
         };
         int level = 0;
         // A whole warp of one row is the usual case, and takes far fewer instructions unrolled.
-        if (firstLaneBit == 0 && levels >= kWarpBits) {
+        if (firstBit == 0 && levels >= kWarpBits) {
 #pragma unroll
             for (; level < kWarpBits; ++level)
                 merge(Shuffle(state, LaneId() ^ (1 << level)), IsRightAt(level));

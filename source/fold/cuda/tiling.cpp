@@ -33,10 +33,10 @@ Tiling Cut(const Table& input, int runBits, int threadBits, int wantedRowBits = 
         .rows = input.RowCount(), .n = input.length, .runBits = runBits, .isAcross = IsColumnar(input)};
     const int leastRowBits = tiling.isAcross ? std::min(wantedRowBits, BitsFor(input.inner)) : 0;
     const std::int64_t runs = std::max<std::int64_t>(CeilDiv(input.length, 1 << runBits), 1);
-    tiling.laneBits = std::min(BitsFor(runs), threadBits - leastRowBits);
-    tiling.rowBits = threadBits - tiling.laneBits;
+    tiling.rowThreadBits = std::min(BitsFor(runs), threadBits - leastRowBits);
+    tiling.rowBits = threadBits - tiling.rowThreadBits;
     tiling.groups = CeilDiv(input.RowCount(), 1 << tiling.rowBits);
-    tiling.pieces = CeilDiv(runs, 1 << tiling.laneBits);
+    tiling.pieces = CeilDiv(runs, 1 << tiling.rowThreadBits);
     return tiling;
 }
 
@@ -51,7 +51,7 @@ Tiling Checked(const Tiling& tiling) {
 }
 
 // Small blocks drift apart, so that some load while others add. On an H100, 128 threads beat 256 by up to 7%
-// on rows of 50,000 16-bit items, and tie on f32. Columns need 32 threads for each lane.
+// on rows of 50,000 16-bit items, and tie on f32. Columns need 32 times the threads of one row.
 Tiling Split(const Table& input, int runBits) {
     return Checked(Cut(input, runBits, IsColumnar(input) ? kUsualThreadBits : kUsualThreadBits - 1));
 }

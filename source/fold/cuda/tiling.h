@@ -20,18 +20,18 @@ inline constexpr int kMaxThreads = 1024;
 inline constexpr int kRunBytes = 128;              // of wide items
 inline constexpr int kSlotBytes = kRunBytes + 16;  // a thread's shared memory
 
-// A block takes one piece of each row of a group. A piece has one run for each lane.
+// A block takes one piece of each row of a group. A piece has one run for each of its threads.
 struct Tiling {
     std::int64_t rows = 0;
     std::int64_t n = 0;
-    int runBits = 0;  // the logarithms of a run's items, a row's lanes and a group's rows
-    int laneBits = 0;
+    int runBits = 0;  // the logarithms of a run's items, a row's threads and a group's rows
+    int rowThreadBits = 0;
     int rowBits = 0;
     bool isAcross = false;  // neighbouring threads take neighbouring rows instead of neighbouring runs
     std::int64_t groups = 0;
     std::int64_t pieces = 0;
 
-    [[nodiscard]] int Threads() const { return 1 << (laneBits + rowBits); }
+    [[nodiscard]] int Threads() const { return 1 << (rowThreadBits + rowBits); }
     [[nodiscard]] std::int64_t Blocks() const { return groups * pieces; }
     [[nodiscard]] std::size_t SharedBytes() const { return static_cast<std::size_t>(Threads()) * kSlotBytes; }
 };

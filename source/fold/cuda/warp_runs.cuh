@@ -36,13 +36,13 @@ public:
         constexpr int kMaxStride = 1 << 25;
         if (tiling.isAcross) return sizeof(T) << tiling.rowBits < kSectorBytes;
         if (view.strides.along != 1 || tiling.n <= 8) return false;
-        return tiling.laneBits >= kWarpBits ||
+        return tiling.rowThreadBits >= kWarpBits ||
                (view.inner == 1 && -kMaxStride < view.strides.outer && view.strides.outer < kMaxStride);
     }
 
     __device__ WarpRuns(const Tiling& tiling, const Table& view, const Run& run)
         : stride_(static_cast<int>(view.strides.outer)) {
-        const int laneBits = min(tiling.laneBits, kWarpBits);
+        const int laneBits = min(tiling.rowThreadBits, kWarpBits);
         const std::int64_t row = run.row - (LaneId() >> laneBits);
         const std::int64_t first = run.first - (LaneId() & ((1 << laneBits) - 1)) * kItems;
         start_ = view[row].template Address<T>(first);

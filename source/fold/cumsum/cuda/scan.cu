@@ -35,7 +35,7 @@ __device__ void SweepDown(Items<Wide>& items, Wide carry) {
     }
 }
 
-// The carry into this lane's run, from the carry into its tile.
+// The carry into this thread's run, from the carry into its tile.
 template <class Wide>
 __device__ Wide CarryIntoRun(const Place& place, int levels, Wide sum, Wide carry) {
     Wide* const siblings = reinterpret_cast<Wide*>(Slot(threadIdx.x) + sizeof(uint4));
@@ -78,7 +78,7 @@ __global__ void __launch_bounds__(kMaxThreads)
         const int levels = Place::LevelsFor(static_cast<int>(tiling.pieces));
         carry = Shuffle(CarryIntoRun(place, levels, carry, Wide{0}), static_cast<int>(place.piece));
     }
-    carry = CarryIntoRun(place, tiling.laneBits, sum, carry);
+    carry = CarryIntoRun(place, tiling.rowThreadBits, sum, carry);
     SweepDown<0, kCount>(items, carry);
     items.at[kCount - 1] = Plus(carry, sum);
 

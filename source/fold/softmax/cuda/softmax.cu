@@ -67,15 +67,15 @@ struct TotalOp {
     }
 };
 
-constexpr int kPiecesPerLane = 2;
+constexpr int kPiecesPerThread = 2;
 
-// Each 2^levels neighbouring lanes share out all pieces of their row.
+// Each 2^levels neighbouring threads share out all pieces of their row.
 template <class Wide>
 __device__ void LoadPieces(const Tiling& tiling, const Place& place, const PieceStates<Total<Wide>>& pieces,
-                           int levels, Total<Wide> (&own)[kPiecesPerLane]) {
-    const int first = (place.lane & ((1 << levels) - 1)) * kPiecesPerLane;
+                           int levels, Total<Wide> (&own)[kPiecesPerThread]) {
+    const int first = (place.rowThread & ((1 << levels) - 1)) * kPiecesPerThread;
 #pragma unroll
-    for (int i = 0; i < kPiecesPerLane; ++i) {
+    for (int i = 0; i < kPiecesPerThread; ++i) {
         const bool exists = place.row < tiling.rows && first + i < pieces.count;
         own[i] = exists ? pieces.states[place.row * pieces.count + first + i] : TotalOp<Wide>{}.Identity();
     }
@@ -89,8 +89,9 @@ __global__ void __launch_bounds__(kMaxThreads)
     const Place place = Place::FromTheEnd(tiling);
     const Run run = place.RunAt(tiling);
     const bool isWhole = pieces.states == nullptr;
-    const int levels = isWhole ? tiling.laneBits : Place::LevelsFor((pieces.count + 1) / kPiecesPerLane);
-    Total<Wide> pair[kPiecesPerLane] = {};
+    const int levels =
+        isWhole ? tiling.rowThreadBits : Place::LevelsFor((pieces.count + 1) / kPiecesPerThread);
+    Total<Wide> pair[kPiecesPerThread] = {};
     Items<Wide> items;
     items.AwaitAndLoad(tiling, problem.input, run, [&] {
         if (!isWhole) LoadPieces(tiling, place, pieces, levels, pair);
@@ -115,7 +116,7 @@ void Run(core::Stages& stages, const Problem& problem) {
     PieceStates<Total<Wide>> pieces;
     if (tiling.pieces > 1) {
         pieces = FoldRows(stages, kWhat, TotalOp<Wide>{problem.input, problem.isLog}, problem.input,
-                          kPiecesPerLane << tiling.laneBits);
+                          kPiecesPerThread << tiling.rowThreadBits);
     }
     if (stages.IsRunning())
         LaunchTiles<NormalizeKernel<Wide>>(kWhat, tiling, stages.GpuStream(), problem, pieces);
