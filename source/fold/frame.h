@@ -42,4 +42,13 @@ void Run(const core::Call& call, Describe describe) {
     });
 }
 
+// Calls an operator's pointer form with a new output, and returns that.
+template <class Options>
+XTensor Returned(void (*pointerForm)(const XTensor*, XTensor*, int, const Options&), const XTensor& a,
+                 int dim, const Options& options) {
+    XTensor b;
+    pointerForm(&a, &b, dim, options);
+    return b;
+}
+
 }  // namespace kbest::fold

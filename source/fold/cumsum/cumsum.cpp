@@ -19,9 +19,7 @@ void CumSum(InputTensor a, OutputTensor b, int dim, const CumSumOptions& options
 }
 
 XTensor CumSum(InputTensor a, int dim, const CumSumOptions& options) {
-    XTensor b;
-    _CumSum(a.tensor, &b, dim, options);
-    return b;
+    return fold::Returned(_CumSum, *a, dim, options);
 }
 
 }  // namespace kbest

@@ -80,15 +80,6 @@ void FindBest(const BestRequest& request, const XTensor* a, XTensor* b, int dim,
     });
 }
 
-// The value form of an operator's pointer form.
-template <class Options>
-XTensor Returned(void (*reduction)(const XTensor*, XTensor*, int, const Options&), const XTensor& a, int dim,
-                 const Options& options) {
-    XTensor b;
-    reduction(&a, &b, dim, options);
-    return b;
-}
-
 }  // namespace
 }  // namespace fold
 

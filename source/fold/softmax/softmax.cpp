@@ -26,9 +26,7 @@ void Softmax(InputTensor x, OutputTensor y, int dim, const SoftmaxOptions& optio
 }
 
 XTensor Softmax(InputTensor x, int dim, const SoftmaxOptions& options) {
-    XTensor y;
-    _Softmax(x.tensor, &y, dim, options);
-    return y;
+    return fold::Returned(_Softmax, *x, dim, options);
 }
 
 void _LogSoftmax(const XTensor* x, XTensor* y, int dim, const SoftmaxOptions& options) {
@@ -40,9 +38,7 @@ void LogSoftmax(InputTensor x, OutputTensor y, int dim, const SoftmaxOptions& op
 }
 
 XTensor LogSoftmax(InputTensor x, int dim, const SoftmaxOptions& options) {
-    XTensor y;
-    _LogSoftmax(x.tensor, &y, dim, options);
-    return y;
+    return fold::Returned(_LogSoftmax, *x, dim, options);
 }
 
 }  // namespace kbest
