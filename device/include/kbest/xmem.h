@@ -20,7 +20,7 @@ namespace KBEST_EXPORT kbest {
 using MTYPE = unsigned long long;
 
 enum MEMPOOL_MODE {      // NOLINT: NiuTensor's names
-    UNI_FREE = 0,        // an arena: Release does nothing, and Clear or BackToPin reclaims
+    UNI_FREE = 0,        // Alloc cuts from an arena: Release does nothing, and Clear or BackToPin reclaims
     FREE_ON_THE_FLY = 1  // a released piece is used again
 };
 
@@ -62,7 +62,7 @@ public:
     // Another handle to this pool, which stays usable after this object is destroyed.
     std::shared_ptr<XMem> Share() const;
 
-    // A piece that is released with its last owner. It outlives Clear, BackToPin and this object.
+    // A piece that its last owner releases, in either mode. It outlives Clear, BackToPin and this object.
     std::shared_ptr<void> AllocShared(MTYPE bytes, const Stream& stream = {});
 
     // A piece that lasts until Release, Clear, or the end of the pool. A devID must be the pool's.
@@ -75,7 +75,7 @@ public:
     MTYPE GetSignature() const;
     // Reclaims everything from Alloc.
     void Clear();
-    // For an arena: BackToPin reclaims what was allocated since SetPin.
+    // For an arena: BackToPin reclaims what Alloc gave since SetPin.
     void SetPin();
     void BackToPin();
 
