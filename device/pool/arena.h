@@ -1,6 +1,5 @@
 // Alloc in UNI_FREE mode: pieces are cut one after another from large chunks, and reclaimed together.
-// A piece that has an owner, such as a tensor, never comes from here, since an arena cannot take it back
-// alone.
+// A piece with an owner, such as a tensor, never comes from here: an arena cannot take back just one.
 #pragma once
 
 #include <memory>

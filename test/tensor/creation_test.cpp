@@ -33,19 +33,15 @@ TEST(CreationFormTest, OrderZeroIsNoNullReference) {
     EXPECT_EQ(std::unique_ptr<XTensor>(NewTensor(0, dims))->GetShape(), Shape());
 }
 
-template <class... Last>
-constexpr int FormsThatTake() {
-    constexpr const int* kDims = nullptr;
-    return int{requires(XTensor * tensor, Last... last){InitTensor(tensor, 1, kDims, X_FLOAT, last...);
-}
-}  // namespace
-+ int{requires(Last... last){NewTensor(1, kDims, X_FLOAT, last...);
-}  // namespace kbest::test
-}
-+ int{requires(Last... last){NewTensorBuf(1, kDims, X_FLOAT, last...);
-}
-}
-;
+// How many of the three plain forms compile with these arguments after the sizes.
+template <class... Rest>
+int FormsThatTake() {
+    const auto init = [](auto... all) -> decltype(InitTensor(nullptr, 1, all...)) {};
+    const auto make = [](auto... all) -> decltype(void(NewTensor(1, all...))) {};
+    const auto makeBuf = [](auto... all) -> decltype(void(NewTensorBuf(1, all...))) {};
+    return std::is_invocable_v<decltype(init), int*, TENSOR_DATA_TYPE, Rest...> +
+           std::is_invocable_v<decltype(make), int*, TENSOR_DATA_TYPE, Rest...> +
+           std::is_invocable_v<decltype(makeBuf), int*, TENSOR_DATA_TYPE, Rest...>;
 }
 
 TEST(CreationFormTest, ADenseRatioIsNoDevice) {
