@@ -1,4 +1,5 @@
-// UNI_FREE mode: pieces are cut one after another from large chunks, and reclaimed together.
+// Alloc in UNI_FREE mode: pieces are cut one after another from large chunks, and reclaimed together.
+// A piece with an owner, such as a tensor, never comes from here: an arena cannot take back just one.
 #pragma once
 
 #include <memory>
@@ -13,8 +14,7 @@ class Arena {
 public:
     Arena(BlockCache& cache, std::size_t largestChunk) : cache_(cache), largestChunk_(largestChunk) {}
 
-    // The piece shares ownership of its chunk, so reclaiming never pulls memory from under a live tensor.
-    std::shared_ptr<void> Take(std::size_t bytes, const Stream& stream);
+    void* Take(std::size_t bytes, const Stream& stream);
     void SetPin();
     void BackToPin();
     void Clear();

@@ -28,6 +28,29 @@ TEST_P(CreationTest, SetsNiuTensorsFields) {
     EXPECT_REFUSED(a.GetDim(3), "GetDim: dim is 3");
 }
 
+TEST(CreationFormTest, OrderZeroIsNoNullReference) {
+    int dims[] = {1};
+    EXPECT_EQ(std::unique_ptr<XTensor>(NewTensor(0, dims))->GetShape(), Shape());
+}
+
+// How many of the three plain forms compile with these arguments after the sizes.
+template <class... Rest>
+int FormsThatTake() {
+    const auto init = [](auto... all) -> decltype(InitTensor(nullptr, 1, all...)) {};
+    const auto make = [](auto... all) -> decltype(void(NewTensor(1, all...))) {};
+    const auto makeBuf = [](auto... all) -> decltype(void(NewTensorBuf(1, all...))) {};
+    return std::is_invocable_v<decltype(init), int*, TENSOR_DATA_TYPE, Rest...> +
+           std::is_invocable_v<decltype(make), int*, TENSOR_DATA_TYPE, Rest...> +
+           std::is_invocable_v<decltype(makeBuf), int*, TENSOR_DATA_TYPE, Rest...>;
+}
+
+TEST(CreationFormTest, ADenseRatioIsNoDevice) {
+    EXPECT_EQ(FormsThatTake<int>(), 3);
+    EXPECT_EQ((FormsThatTake<int, XMem*>()), 3);
+    EXPECT_EQ(FormsThatTake<float>(), 0);
+    EXPECT_EQ((FormsThatTake<float, std::nullptr_t>()), 0);
+}
+
 TEST_P(CreationTest, EveryFamilyGivesItsShape) {
     XMem pool(devID, FREE_ON_THE_FLY);
     const int dims[] = {2, 3, 4, 5, 6};
