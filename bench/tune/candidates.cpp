@@ -32,7 +32,7 @@ public:
             for (int shift = kNoGroups; shift <= kMaxGroupShift; ++shift) {
                 if (!GroupsPay(problem_.N(), shift)) continue;
                 for (const int bucketItems : {0, 1024, 2048, 4096}) {
-                    if (16 * bucketItems <= problem_.K()) Add(SegmentedSortShape{shift, bucketItems});
+                    if (16 * bucketItems <= problem_.K()) Add(GridRadixShape{shift, bucketItems});
                 }
             }
         }
@@ -67,10 +67,10 @@ private:
 
     // Every way to finish `shape`, whose top level has `length` elements.
     void AddBlockRadix(BlockRadixShape shape, int64_t length) {
-        for (shape.summitShift = kNoGroups; shape.summitShift <= kMaxGroupShift; ++shape.summitShift) {
+        for (shape.fusedShift = kNoGroups; shape.fusedShift <= kMaxGroupShift; ++shape.fusedShift) {
             const int64_t top =
-                shape.summitShift == kNoGroups ? length : GroupCount(problem_, length, shape.summitShift);
-            if (GroupsPay(length, shape.summitShift) && top <= 8192 + 64 * problem_.K())
+                shape.fusedShift == kNoGroups ? length : GroupCount(problem_, length, shape.fusedShift);
+            if (GroupsPay(length, shape.fusedShift) && top <= 8192 + 64 * problem_.K())
                 AddBlocks(shape, length);
         }
         if (shape.levels == Pyramid::kMaxLevels || (shape.levels > 0 && length < 65536)) return;
@@ -86,7 +86,7 @@ private:
         for (shape.threads = 32; shape.threads <= 1024; shape.threads *= 2) {
             if (shape.threads > std::max<int64_t>(length, 128) || 64 * shape.threads < problem_.K()) continue;
             if (shape.threads < 128 && rows_ < 512) continue;
-            const int mostBlocks = shape.summitShift == kNoGroups ? 1 : limits_.maxClusterSize;
+            const int mostBlocks = shape.fusedShift == kNoGroups ? 1 : limits_.maxClusterSize;
             for (shape.clusterSize = 1; shape.clusterSize <= mostBlocks; shape.clusterSize *= 2) {
                 const int64_t perBlock = length / shape.clusterSize;
                 if (shape.clusterSize > 1 &&
@@ -104,9 +104,9 @@ private:
                 const int64_t loads = vectors / threads / blocks;
                 if (loads < 1 || (blocks > 1 && rows_ * blocks > 2200)) break;
                 if (loads > 32 && rows_ * blocks * threads < 30000 && blocks * threads < 8192) continue;
-                for (int teamShift = 0; teamShift <= 5; ++teamShift) {
-                    if (teamShift == 0 || problem_.K() > 3 << teamShift)
-                        Add(StripesShape{threads, blocks, teamShift});
+                for (int setShift = 0; setShift <= 5; ++setShift) {
+                    if (setShift == 0 || problem_.K() > 3 << setShift)
+                        Add(StripesShape{threads, blocks, setShift});
                 }
                 if (problem_.K() >= 64) AddGuesses({threads, blocks});
             }
@@ -119,9 +119,10 @@ private:
             for (const bool wholeVectors : {true, false}) {
                 shape.samplesWholeVectors = wholeVectors;
                 const double sampled =
-                    kGuesses[shape.guess].winners / k * (wholeVectors ? 1 : VectorWidth(problem_));
+                    kGuesses[shape.guess].sampledWinners / k * (wholeVectors ? 1 : VectorWidth(problem_));
                 if (sampled < 0.002 || sampled > 0.3) continue;
-                for (shape.tilesAhead = 0; shape.tilesAhead <= 1; ++shape.tilesAhead) Add(shape);
+                for (shape.prefetchedTiles = 0; shape.prefetchedTiles <= 1; ++shape.prefetchedTiles)
+                    Add(shape);
             }
         }
     }
@@ -146,20 +147,21 @@ struct Name {
         return MakeMessage("heap t", plan.threads, " r", 1 << plan.rowShift, " e", plan.sampleStride);
     }
     std::string operator()(const BlockRadixPlan& plan) const {
-        return MakeMessage("radix ", Shifts(plan.pyramid), " s",
-                           plan.hasSummit ? plan.pyramid.maxima[plan.pyramid.levels].groupShift : kNoGroups,
-                           " t", plan.threads, " c", plan.clusterSize);
+        return MakeMessage(
+            "radix ", Shifts(plan.pyramid), " s",
+            plan.hasFusedLevel ? plan.pyramid.maxima[plan.pyramid.levels].groupShift : kNoGroups, " t",
+            plan.threads, " c", plan.clusterSize);
     }
     std::string operator()(const StripesPlan& plan) const {
         return MakeMessage("stripes t", plan.block.threads, " c", plan.block.clusterSize, " q",
-                           1 << plan.quorum.teamShift);
+                           1 << plan.quorum.setShift);
     }
     std::string operator()(const SievePlan& plan) const {
-        return MakeMessage("sieve t", plan.threads, " c", plan.clusterSize, " q", 1 << plan.quorum.teamShift,
+        return MakeMessage("sieve t", plan.threads, " c", plan.clusterSize, " q", 1 << plan.quorum.setShift,
                            "x", plan.quorum.quota, plan.samplesWholeVectors ? " v" : " e", plan.spacing, " a",
-                           plan.tilesAhead);
+                           plan.prefetchedTiles);
     }
-    std::string operator()(const SegmentedSortPlan& plan) const {
+    std::string operator()(const GridRadixPlan& plan) const {
         return MakeMessage("sort ", Shifts(plan.pyramid), " b", plan.buckets.count);
     }
 };

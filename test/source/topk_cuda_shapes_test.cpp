@@ -58,7 +58,7 @@ protected:
                 .clusterSize = 1 << Between(0, 4),
                 .guess = Between(0, std::ssize(topk::kGuesses) - 1),
                 .samplesWholeVectors = Between(0, 1) == 0,
-                .tilesAhead = Between(0, 2)};
+                .prefetchedTiles = Between(0, 2)};
     }
 
     // Runs `count` random cases, each with a shape from `drawShape` that fits it. `alter` may change
@@ -136,10 +136,10 @@ TEST_F(TopKCudaShapes, Heaps) {
 
 TEST_F(TopKCudaShapes, BlockRadix) {
     ExpectShapesMatch(800, 300000, 12000, [&] {
-        const int summitShift = Between(topk::kNoGroups, 5);
+        const int fusedShift = Between(topk::kNoGroups, 5);
         return topk::BlockRadixShape{.threads = 1 << Between(5, 10),
-                                     .clusterSize = summitShift == topk::kNoGroups ? 1 : 1 << Between(0, 4),
-                                     .summitShift = summitShift,
+                                     .clusterSize = fusedShift == topk::kNoGroups ? 1 : 1 << Between(0, 4),
+                                     .fusedShift = fusedShift,
                                      .levels = Between(0, 1) * Between(1, topk::Pyramid::kMaxLevels),
                                      .groupShifts = {Between(0, 5), Between(0, 5), Between(0, 5)}};
     });
@@ -149,7 +149,7 @@ TEST_F(TopKCudaShapes, Stripes) {
     ExpectShapesMatch(1000, 500000, 700, [&] { return DrawStripes(); });
 }
 
-// No team can meet this quota, so every item reaches the bound.
+// No set can meet this quota, so every item reaches the bound.
 TEST_F(TopKCudaShapes, StripesThatOverflow) {
     ExpectShapesMatch(
         150, 500000, 700, [&] { return DrawStripes(); },
@@ -183,18 +183,18 @@ TEST_F(TopKCudaShapes, BucketsThatOverflow) {
     ExpectShapesMatch(
         150, 300000, 300000,
         [&] {
-            return topk::SegmentedSortShape{topk::kNoGroups, 1 << Between(6, 12)};
+            return topk::GridRadixShape{topk::kNoGroups, 1 << Between(6, 12)};
         },
         [](topk::CudaPlan& plan) {
-            topk::BucketPlan& buckets = std::get<topk::SegmentedSortPlan>(plan.kernel).buckets;
-            buckets.room = std::max(buckets.room / 3, buckets.tiles + 1);
+            topk::BucketPlan& buckets = std::get<topk::GridRadixPlan>(plan.kernel).buckets;
+            buckets.capacity = std::max(buckets.capacity / 3, buckets.tiles + 1);
         });
 }
 
 TEST_F(TopKCudaShapes, SegmentedSort) {
     ExpectShapesMatch(500, 300000, 300000, [&] {
-        return topk::SegmentedSortShape{Between(0, 1) == 0 ? topk::kNoGroups : Between(0, 5),
-                                        Between(0, 2) == 0 ? 0 : 1 << Between(4, 12)};
+        return topk::GridRadixShape{Between(0, 1) == 0 ? topk::kNoGroups : Between(0, 5),
+                                    Between(0, 2) == 0 ? 0 : 1 << Between(4, 12)};
     });
 }
 

@@ -1,5 +1,5 @@
-// Ranking many items of one block: a pass deals them into bins, and each finds its rank among the few of its
-// bin.
+// A bucket sort within one block: count the items into bins, scatter them by bin, and let each item find its
+// rank among the few of its own bin.
 #pragma once
 
 #include <kbest/block/scan.cuh>
@@ -10,8 +10,8 @@
 
 namespace kbest::select {
 
-// Maps the items of a window onto 32 bits, best first. Where the keys leave bits over, the index fills them,
-// which spreads ties as well.
+// Maps the items of a window to 32-bit positions, the best to the least. The index fills any low bits that
+// the range of keys leaves over, which spreads equal keys over the bins too.
 template <class K>
 class Positions {
 public:
@@ -43,9 +43,8 @@ private:
     unsigned last_;
 };
 
-// Bins are first cut evenly. Keys are seldom spread that way: floats crowd away from zero, and a tail towards
-// its start. If some bin is then too full, the range is cut again, into bins that hold about as many each.
-// All threads of the block make the same calls.
+// The bins start with equal widths. Keys are seldom uniform, so if a bin is too full the histogram is
+// equalised: it is cut again into bins that hold about as many items each. All threads make the same calls.
 template <class K>
 class BinRanker {
 public:
@@ -60,31 +59,31 @@ public:
           storage_(storage) {}
 
     // Calls emit(rank, item) for each of the best k. Without `ordered` the ranks are only distinct and below
-    // k. Returns false, having emitted nothing, if a bin stays crowded.
+    // k. Returns false, having emitted nothing, if a bin is still too full after equalising.
     template <class Emit>
     __device__ bool Rank(unsigned k, bool ordered, Item<K>* spare, Emit emit) {
-        // Unordered items are compared in one bin only.
+        // Without `ordered`, only the bin that holds rank k needs comparisons, so fuller bins are bearable.
         if (!Count(ordered ? kFullBin + count_ / blockDim.x : kFewItems)) {
             CountPath(Path::GpuBinsEvenedOut);
-            EvenOut();
+            Equalise();
             if (!Count(kFewItems)) return false;
-            BlockScan<unsigned, kEvenBinsPerThread>::InPlace(counters_, ScanKind::Exclusive, SumOp{}, 0, 0,
-                                                             storage_);
+            BlockScan<unsigned, kEqualisedBinsPerThread>::InPlace(counters_, ScanKind::Exclusive, SumOp{}, 0,
+                                                                  0, storage_);
         } else {
             BlockScan<unsigned, kBinsPerThread>::InPlace(counters_, ScanKind::Exclusive, SumOp{}, 0, 0,
                                                          storage_);
         }
         const unsigned room = BinRankerRoom(count_, k, blockDim.x);
-        Deal(spare, room);
+        Scatter(spare, room);
         RankInBins(spare, room, k, ordered, emit);
         return true;
     }
 
 private:
-    // Past this many items in a bin, comparing them costs more than the pass that evens the bins out.
+    // Past this many items in a bin, comparing them costs more than the pass that equalises the bins.
     static constexpr unsigned kFullBin = 24;
-    // Fewer than before, which leaves room for the table that defines them.
-    static constexpr int kEvenBinsPerThread = kBinsPerThread - 2;
+    // Equalised bins are fewer, which leaves room in the histogram for the table FirstBins.
+    static constexpr int kEqualisedBinsPerThread = kBinsPerThread - 2;
 
     // Rounded down by more than the division can err.
     __device__ static unsigned ScaleFor(unsigned lastPosition) {
@@ -92,57 +91,59 @@ private:
             __fdividef(0.9999F * 0x1p32F * static_cast<float>(blockDim.x), static_cast<float>(lastPosition)));
     }
 
-    // A stretch is one thread's even cuts. This is the first evened bin of each, and then their number.
-    __device__ unsigned* FirstBins() const { return counters_ + kEvenBinsPerThread * blockDim.x; }
+    // A segment is the range of one thread's equal-width bins. This table holds the first equalised bin of
+    // each segment, and one more entry that ends the last.
+    __device__ unsigned* FirstBins() const { return counters_ + kEqualisedBinsPerThread * blockDim.x; }
 
     __device__ unsigned BinOf(const Item<K>& item) const {
         const unsigned position = positions_.Of(item);
-        if (!isEvened_) return __umulhi(position, kBinsPerThread * scale_);
+        if (!isEqualised_) return __umulhi(position, kBinsPerThread * scale_);
         const unsigned* const first = FirstBins() + __umulhi(position, scale_);
         return first[0] + __umulhi(position * scale_, first[1] - first[0]);
     }
 
     // Returns whether no bin holds more than `most`.
     __device__ bool Count(unsigned most) const {
-        bool isCrowded = false;
+        bool isTooFull = false;
 #pragma unroll 2
         for (unsigned i = threadIdx.x; i < count_; i += blockDim.x)
-            isCrowded |= atomicAdd(&counters_[BinOf(items_[i])], 1U) >= most;
-        return __syncthreads_or(isCrowded) == 0;
+            isTooFull |= atomicAdd(&counters_[BinOf(items_[i])], 1U) >= most;
+        return __syncthreads_or(isTooFull) == 0;
     }
 
-    // Gives each stretch its share of the bins, and empties those.
-    __device__ void EvenOut() {
+    // Gives each segment a number of bins in proportion to its items, and empties the bins.
+    __device__ void Equalise() {
         unsigned own = 0;
 #pragma unroll
         for (int i = 0; i < kBinsPerThread; ++i) own += counters_[threadIdx.x * kBinsPerThread + i];
         const unsigned before = BlockExclusiveScan(own, SumOp{}, 0U, storage_).before;
-        const unsigned lastBin = kEvenBinsPerThread * blockDim.x - 1;
+        const unsigned lastBin = kEqualisedBinsPerThread * blockDim.x - 1;
         FirstBins()[threadIdx.x] = before * lastBin / count_;
         if (threadIdx.x == 0) FirstBins()[blockDim.x] = lastBin;
 #pragma unroll
-        for (int i = 0; i < kEvenBinsPerThread; ++i) counters_[threadIdx.x * kEvenBinsPerThread + i] = 0;
-        isEvened_ = true;
+        for (int i = 0; i < kEqualisedBinsPerThread; ++i)
+            counters_[threadIdx.x * kEqualisedBinsPerThread + i] = 0;
+        isEqualised_ = true;
         __syncthreads();
     }
 
-    // It moves each bin's counter from its start to its end.
-    __device__ void Deal(Item<K>* dealt, unsigned room) const {
+    // Copies the items into the order of their bins. That moves each bin's counter from its start to its end.
+    __device__ void Scatter(Item<K>* binned, unsigned room) const {
 #pragma unroll 2
         for (unsigned i = threadIdx.x; i < count_; i += blockDim.x) {
             const Item<K> item = items_[i];
             const unsigned slot = atomicAdd(&counters_[BinOf(item)], 1U);
-            if (slot < room) dealt[slot] = item;
+            if (slot < room) binned[slot] = item;
         }
         __syncthreads();
     }
 
     template <class Emit>
-    __device__ void RankInBins(const Item<K>* dealt, unsigned room, unsigned k, bool ordered,
+    __device__ void RankInBins(const Item<K>* binned, unsigned room, unsigned k, bool ordered,
                                Emit emit) const {
 #pragma unroll 1
         for (unsigned i = threadIdx.x; i < room; i += blockDim.x) {
-            const Item<K> item = dealt[i];
+            const Item<K> item = binned[i];
             const unsigned bin = BinOf(item);
             const unsigned first = bin == 0 ? 0 : counters_[bin - 1];
             const unsigned end = counters_[bin];
@@ -150,7 +151,7 @@ private:
             if (first < k && (ordered || end > k)) {
                 rank = first;
 #pragma unroll 1
-                for (unsigned other = first; other < end; ++other) rank += dealt[other].Beats(item) ? 1 : 0;
+                for (unsigned other = first; other < end; ++other) rank += binned[other].Beats(item) ? 1 : 0;
             }
             if (rank < k) emit(rank, item);
         }
@@ -159,10 +160,10 @@ private:
     const Item<K>* items_;
     unsigned count_;
     Positions<K> positions_;
-    unsigned scale_;  // from a position to its stretch, in units of 2^-32
+    unsigned scale_;  // from a position to its segment, in units of 2^-32
     unsigned* counters_;
     unsigned* storage_;
-    bool isEvened_ = false;
+    bool isEqualised_ = false;
 };
 
 }  // namespace kbest::select

@@ -1,6 +1,6 @@
-// The phases of a radix select by one block: bound, count, narrow, collect, order.
-//
-// Every thread of the block, which has whole warps, calls each phase with the same arguments.
+// The phases of a radix select by one block. Bound gives a first window. Count and Narrow shrink it to the
+// histogram bin of the k-th best item, as often as needed. Collect or Split gathers the candidates, and Order
+// ranks them. All threads of the block, which has whole warps, call each phase with the same arguments.
 #pragma once
 
 #include <kbest/block/reduce.cuh>
@@ -31,10 +31,10 @@ public:
     };
     static_assert(sizeof(State) <= SelectorStateBytes(sizeof(K)));
 
-    // `histogram` has HistogramSize(blockDim.x) counters.
+    // Takes the arrays of a SelectorLayout for this block's size.
     __device__ BlockSelector(State* state, unsigned* histogram) : state_(state), histogram_(histogram) {}
 
-    // Comes first, and a barrier after it. Collect and Split alone need only ClearCount.
+    // Call it before any phase, with a barrier after it. Collect and Split need only ClearCount.
     __device__ void Clear() const {
 #pragma unroll
         for (int i = 0; i < kBinsPerThread; ++i) MyBins()[i] = 0;
@@ -130,11 +130,12 @@ public:
     __device__ unsigned Collect(const Source& source, const Window<K>& window, Item<K>* out,
                                 unsigned capacity) {
         const Item<K> worst = window.WorstAdmitted();
-        // A thread that finds the buffer full only counts from then on, or a flood would queue on the atomic.
+        // A thread that finds the buffer full only counts from then on, so ties do not queue on the atomic.
         bool isFull = false;
         unsigned unstored = 0;
         source.ForEach([&](const auto& candidates) {
-            const Wanted wanted(candidates, [&](const Item<K>& item) { return !worst.Beats(item); });
+            const PassingCandidates wanted(candidates,
+                                           [&](const Item<K>& item) { return !worst.Beats(item); });
             unstored += isFull ? wanted.count : 0;
             if (isFull || wanted.count == 0) return;
             const unsigned slot = Reserve(&state_->collected, wanted.count) - collectedBefore_;
@@ -166,7 +167,8 @@ public:
         const Item<K> best = window.BestInside();
         const Item<K> worst = window.WorstAdmitted();
         source.ForEach([&](const auto& candidates) {
-            const Wanted winners(candidates, [&](const Item<K>& item) { return item.Beats(best); });
+            const PassingCandidates winners(candidates,
+                                            [&](const Item<K>& item) { return item.Beats(best); });
             if (__any_sync(kFullWarp, winners.count != 0)) {
                 constexpr int kMost = std::decay_t<decltype(candidates)>::kSize;
                 const unsigned slot =
@@ -202,35 +204,36 @@ public:
         __syncthreads();
     }
 
-    __device__ K BestKeyOf(const ItemSource<K>& source) const {
+    __device__ K BestKeyOf(const Item<K>* items, unsigned count) const {
         K best = 0;
-        source.ForEach([&](const Candidates<K, 1>& candidate) { best = max(best, candidate.key[0]); });
+        for (unsigned i = threadIdx.x; i - LaneId() < count; i += blockDim.x)
+            best = max(best, items[min(i, count - 1)].key);
         return BlockReduce(best, MaxOp{}, state_->keys);
     }
 
     struct Unordered {
         Item<K>* items;
         unsigned count;
-        Item<K>* spare;  // with room for BinRankerRoom items at least
-        bool hasRoomForAll = true;
+        Item<K>* spare;             // with room for BinRankerRoom items at least
+        bool hasRoomForAll = true;  // whether `spare` holds `count` items
     };
 
     // Calls emit(rank, item) for each of the best k items. Without `ordered` the ranks are only distinct and
-    // below k. window() returns one that holds all the items, of a row of `length`. Returns false, having
-    // emitted nothing, if it needs room for all and lacks it. No phase but Clear may follow.
+    // below k. window() returns a window that holds all the items, of a row of `length`. Returns false,
+    // having emitted nothing, if it needs the merge sort and lacks the room. Only Clear may follow.
     template <class GetWindow, class Emit>
     __device__ bool Order(Unordered list, unsigned k, bool ordered, GetWindow window, unsigned length,
                           Emit emit) const {
         if (ordered || list.count > k) {
-            // Counting is quadratic, but has no barrier, and crowds do not slow it.
+            // Ranking by counting is quadratic, but has no barrier, and close keys do not slow it.
             const unsigned comparisons = list.count * list.count;
-            if (comparisons > kQuickComparisons * blockDim.x) {
+            if (comparisons > kComparisonsBeforeBins * blockDim.x) {
                 const Window<K> range = window();
                 const Positions<K> positions(range, range.IsOverKeys() ? length - 1 : range.lastIndex);
                 BinRanker<K> ranker(list.items, list.count, positions, histogram_, state_->counts);
                 if (ranker.Rank(k, ordered, list.spare, emit)) return true;
             }
-            if (comparisons <= kBearableComparisons * blockDim.x) {
+            if (comparisons <= kComparisonsBeforeSort * blockDim.x) {
                 RankByCounting(list.items, list.count, k, emit);
                 return true;
             }
@@ -244,9 +247,9 @@ public:
     }
 
 private:
-    // For each thread. Up to the first, counting beats bins, and up to the second, the merge sort.
-    static constexpr unsigned kQuickComparisons = 32;
-    static constexpr unsigned kBearableComparisons = 160;
+    // Comparisons for each thread up to which ranking by counting beats the bins, and beats the merge sort.
+    static constexpr unsigned kComparisonsBeforeBins = 32;
+    static constexpr unsigned kComparisonsBeforeSort = 160;
 
     __device__ unsigned* MyBins() const { return histogram_ + threadIdx.x * kBinsPerThread; }
 

@@ -8,13 +8,13 @@
 
 namespace kbest::select {
 
-// Calls emit(rank, item) for the best k of a few items, whose ranks it finds by counting. Several blocks that
-// hold the same items may share them: this one takes item `first`, and every 2^stepShift after it.
+// Calls emit(rank, item) for the best k of a few items. An item's rank is the count of those that beat it.
+// Blocks that hold the same items may split them: this one ranks every 2^stepShift-th item from `first`.
 template <class Ranked, class Emit>
 __device__ void RankByCounting(const Ranked* items, unsigned count, unsigned k, Emit emit, unsigned first = 0,
                                unsigned stepShift = 0) {
     const unsigned own = (count + (1U << stepShift) - 1 - first) >> stepShift;
-    // Spare threads share an item's comparisons.
+    // If threads outnumber the items, several lanes split one item's comparisons.
     const int shift = min(max(__clz(static_cast<int>(own - 1)) - __clz(static_cast<int>(blockDim.x - 1)), 0),
                           stepShift == 0 ? 3 : 5);
     const unsigned lanes = 1U << shift;
@@ -101,7 +101,7 @@ __device__ void SortGrain(Item<K>* items, unsigned first, unsigned count) {
     }
 }
 
-// A thread's part in one list of a block: it takes the items, and the grains, lane, lane + lanes, ...
+// A thread's share of one list: items, or grains, number lane, lane + lanes, and so on.
 struct Share {
     unsigned lane;
     unsigned lanes;

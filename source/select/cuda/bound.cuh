@@ -1,5 +1,4 @@
-// Proven lower bounds for a row's k-th best key. The k-th best of the maxima of disjoint parts of a row is
-// one, since each of k parts then holds an item that reaches it.
+// First bounds for one block's radix select, from the maxima of a row's parts or of its vectors.
 #pragma once
 
 #include <kbest/block/warp.cuh>
@@ -69,7 +68,8 @@ __device__ KeyRange<K> BisectParts(const K* parts, unsigned k) {
 #pragma unroll
         for (const K key : keys) reach += __popc(__ballot_sync(kFullWarp, key >= probe));
         if (reach < k) {
-            // A second miss with no more parts than the first is in a gap, such as that above a mask.
+            // If a lower probe is reached by no more parts, it lies in a gap between keys, such as that above
+            // masked logits. Skip the gap.
             highest = reach == missedReach ? greatestBelow(probe) : probe - 1;
             missedReach = reach;
         } else {

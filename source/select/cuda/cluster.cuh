@@ -1,13 +1,12 @@
-// A block's cluster, whose blocks can read each other's shared memory, and an array that they fill for the
-// first of them, the leader.
-// Before sm_90 every block is a cluster of one.
+// Thread block clusters, whose blocks can read each other's shared memory, and an array that they fill for
+// their first block, the leader. Before sm_90 every block is a cluster of one.
 #pragma once
 
 #include <cstdint>
 
 namespace kbest::select {
 
-// What Cluster is for a kernel that is never launched in clusters, and so need not ask at every step.
+// Stands in for Cluster in a kernel that is never launched in clusters, and saves it the run-time checks.
 struct LoneBlock {
     __device__ static unsigned Size() { return 1; }
     __device__ static unsigned SizeShift() { return 0; }
@@ -135,8 +134,8 @@ public:
     }
 
 private:
-    static constexpr bool kCountsBytes =
-        sizeof(Element) == 4 && CUDART_VERSION >= 12010;  // 12.0 has no st.async
+    // CUDA 12.0 has no st.async.
+    static constexpr bool kCountsBytes = sizeof(Element) == 4 && CUDART_VERSION >= 12010;
 
     __device__ static unsigned Address(const void* shared) {
         return static_cast<unsigned>(__cvta_generic_to_shared(shared));

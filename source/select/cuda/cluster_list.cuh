@@ -16,7 +16,7 @@ struct ItemList {
     // Adds the candidates that pass the test. A whole warp calls it.
     template <int kCount, class Test>
     __device__ void Add(const Candidates<K, kCount>& candidates, Test test) const {
-        const Wanted wanted(candidates, test);
+        const PassingCandidates wanted(candidates, test);
         const unsigned slot = ReserveForWarp<kCount>(count, wanted.count);
         if (slot + wanted.count <= capacity) wanted.Store(candidates, items + slot);
     }
@@ -26,8 +26,8 @@ struct ItemList {
 template <class Element>
 class ClusterList {
 public:
-    // `lengths` is room for 32 numbers. One warp fetches them, since each costs the cluster a message. For a
-    // cluster of several blocks it is a barrier.
+    // `lengths` is shared memory for 32 numbers. One warp fetches the lists' lengths into it, since reads
+    // from other blocks are costly. In a cluster of several blocks this is a block barrier.
     __device__ ClusterList(const Element* own, const unsigned* count, unsigned* lengths) : own_(own) {
         if (Cluster::Size() == 1) {
             count_ = LaneId() == 0 ? *count : 0;

@@ -1,5 +1,4 @@
-// The best element of every group of neighbouring vectors, in one read whose cost does not depend on the
-// data.
+// The best element of each group of neighbouring vectors, in one read whose cost does not depend on the data.
 //
 // Rank a row's groups by (best element, then lower position). Each of the first k groups holds an element
 // that beats everything in the later ones, so the row's best k lie in those k groups. The maxima have the

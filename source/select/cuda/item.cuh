@@ -1,5 +1,5 @@
-// A candidate: a key and an index. No two items of a row are equal, so ties vanish and no result depends on
-// the order in which threads find them.
+// An item is a key and an index. No two items of a row are equal, so there are no ties among items, and no
+// result depends on the order in which threads find them.
 #pragma once
 
 #include <cstdint>

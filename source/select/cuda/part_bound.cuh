@@ -1,8 +1,7 @@
 // A bound for the best items of a row that a whole cluster reads, in a fixed and small number of steps.
 //
-// Threads hint at keys, which raise the maxima of disjoint parts. The parts form teams of 32, and a warp
-// finds the key that a quota of its team's parts reach. If every team reaches a key, then so do teams x quota
-// items.
+// Threads report keys, which raise the maxima of the row's parts. The parts come in sets of 32, and a warp
+// finds the greatest key that `quota` parts of its set reach. If s sets reach a key, s x quota items do.
 #pragma once
 
 #include <kbest/block/warp.cuh>
@@ -16,8 +15,7 @@ namespace kbest::select {
 
 // The greatest of 32 keys in shared memory that `quota` of them reach. Each lane has one as its `own`.
 __device__ inline unsigned KeyOfRank(const unsigned* keys, unsigned own, unsigned quota) {
-    // The borrow of a subtraction counts a lesser key, in two instructions. Four chains, since one would wait
-    // on itself.
+    // The borrow of a subtraction counts a lesser key in two instructions. Four counters hide their latency.
     unsigned reach[4] = {kWarpSize};
     const auto count = [&](unsigned key, unsigned& counter) {
         asm("{ .reg .u32 t; sub.cc.u32 t, %1, %2; subc.u32 %0, %0, 0; }"
@@ -35,76 +33,74 @@ __device__ inline unsigned KeyOfRank(const unsigned* keys, unsigned own, unsigne
     return WarpReduce(reach[0] + reach[1] + reach[2] + reach[3] >= quota ? own : 0U, MaxOp{});
 }
 
-// It finds one bound. All threads of the cluster make the same calls, but for Hint.
+// An object finds one bound. All threads of the cluster make the same calls, except for Hint.
 template <class Cluster = select::Cluster>
 class PartBound {
 public:
     struct Result {
         unsigned key;
-        bool isTied;  // many parts have this very key, so a great many items may
+        bool isTied;  // many parts have exactly this key, so a great many items may tie at it
     };
 
     // `storage` has PartBoundSize(quorum) numbers, and is aligned to 16 bytes.
     __device__ PartBound(const Quorum& quorum, unsigned* storage) : quorum_(quorum), storage_(storage) {}
 
-    // Comes first, and a barrier after it. It clears `count` bounds that lie one after another.
+    // Call it first, with a barrier after it. It clears `count` PartBounds that lie one after another.
     __device__ void Clear(unsigned count) const {
 #pragma unroll 1
         for (unsigned i = threadIdx.x; i < count * PartBoundSize(quorum_) / 4; i += blockDim.x)
             reinterpret_cast<uint4*>(storage_)[i] = {};
     }
 
-    // Says that an item has this key. No item is hinted twice. Neighbouring numbers go to different teams, so
-    // that a sorted row is bounded as tightly as a random one.
+    // Reports an item's key to part `number`, modulo Parts(). No item may be reported twice. Neighbouring
+    // numbers lie in different sets, so that a sorted row is bounded as tightly as a random one.
     __device__ void Hint(unsigned number, unsigned key) const {
-        atomicMax(PartsOf(number & (Teams() - 1)) + (number >> quorum_.teamShift) % kWarpSize, key);
+        atomicMax(PartsOf(number & (Sets() - 1)) + (number >> quorum_.setShift) % kWarpSize, key);
     }
 
-    // The greatest key that the quorum's number of teams reach. Other blocks read this one's parts until they
-    // pass their next cluster barrier.
+    // The greatest key that meets the quorum. Other blocks read these parts until the next cluster barrier.
     __device__ Result Find() const {
         Cluster::Sync();
-        // Blocks share one narrow link. Where all of them reading all parts would choke it, each ranks some
-        // teams.
-        const bool sharesTeams = Cluster::Size() > 1 && Teams() * Cluster::Size() * Cluster::Size() >= 1024;
-        const unsigned shift = sharesTeams ? Cluster::SizeShift() : 0;
+        // Reads between blocks have little bandwidth. Where every block reading every set would saturate it,
+        // the blocks split the sets and exchange their results.
+        const bool splitsSets = Cluster::Size() > 1 && Sets() * Cluster::Size() * Cluster::Size() >= 1024;
+        const unsigned shift = splitsSets ? Cluster::SizeShift() : 0;
         bool isTied = false;
 #pragma unroll 1
-        for (unsigned team = (UniformWarpId() << shift) + (sharesTeams ? Cluster::Rank() : 0); team < Teams();
-             team += blockDim.x / kWarpSize << shift)
-            isTied |= RankTeam(team);
-        if (sharesTeams) {
+        for (unsigned set = (UniformWarpId() << shift) + (splitsSets ? Cluster::Rank() : 0); set < Sets();
+             set += blockDim.x / kWarpSize << shift)
+            isTied |= RankSet(set);
+        if (splitsSets) {
             Cluster::Sync();
-            if (threadIdx.x < Teams()) {
+            if (threadIdx.x < Sets()) {
                 const uint2 result = *Cluster::At(ResultOf(threadIdx.x), threadIdx.x & (Cluster::Size() - 1));
                 storage_[threadIdx.x] = result.x;
                 isTied = result.y != 0 || isTied;
             }
         }
         isTied = __syncthreads_or(isTied) != 0;
-        if (Teams() == 1) return {storage_[0], isTied};
-        if (quorum_.teams == Teams())
-            return {WarpReduce(storage_[LaneId() & (Teams() - 1)], MinOp{}), isTied};
-        return {KeyOfRank(storage_, storage_[LaneId()], quorum_.teams), isTied};
+        if (Sets() == 1) return {storage_[0], isTied};
+        if (quorum_.sets == Sets()) return {WarpReduce(storage_[LaneId() & (Sets() - 1)], MinOp{}), isTied};
+        return {KeyOfRank(storage_, storage_[LaneId()], quorum_.sets), isTied};
     }
 
-    // The bound that lies so many after this one in the storage.
+    // The PartBound that lies `count` places after this one in the storage.
     __device__ PartBound After(unsigned count) const {
         return {quorum_, storage_ + count * PartBoundSize(quorum_)};
     }
 
-    __device__ unsigned Parts() const { return kWarpSize << quorum_.teamShift; }
+    __device__ unsigned Parts() const { return kWarpSize << quorum_.setShift; }
 
 private:
-    __device__ unsigned Teams() const { return 1U << quorum_.teamShift; }
-    __device__ unsigned* PartsOf(unsigned team) const { return storage_ + kWarpSize + team * kTeamPitch; }
-    __device__ uint2* ResultOf(unsigned team) const {
-        return reinterpret_cast<uint2*>(PartsOf(team) + 2 * kWarpSize);
+    __device__ unsigned Sets() const { return 1U << quorum_.setShift; }
+    __device__ unsigned* PartsOf(unsigned set) const { return storage_ + kWarpSize + set * kSetPitch; }
+    __device__ uint2* ResultOf(unsigned set) const {
+        return reinterpret_cast<uint2*>(PartsOf(set) + 2 * kWarpSize);
     }
 
-    // Returns whether many of the team's parts tie at its key.
-    __device__ bool RankTeam(unsigned team) const {
-        unsigned* parts = PartsOf(team);
+    // Stores the key that the set reaches, and returns whether many of its parts tie at that key.
+    __device__ bool RankSet(unsigned set) const {
+        unsigned* parts = PartsOf(set);
         const unsigned own = Cluster::template Fold<unsigned>(parts + LaneId(), MaxOp{});
         if (Cluster::Size() > 1) {
             parts += kWarpSize;
@@ -114,8 +110,8 @@ private:
         const unsigned key = KeyOfRank(parts, own, quorum_.quota);
         const bool isTied = __popc(__ballot_sync(kFullWarp, own == key)) > kWarpSize / 4;
         if (LaneId() == 0) {
-            storage_[team] = key;
-            if (Cluster::Size() > 1) *ResultOf(team) = {key, isTied ? 1U : 0U};
+            storage_[set] = key;
+            if (Cluster::Size() > 1) *ResultOf(set) = {key, isTied ? 1U : 0U};
         }
         return isTied;
     }
@@ -124,7 +120,8 @@ private:
     unsigned* storage_;
 };
 
-// A bound in two rounds: its key, and only among many ties the index of the last one that is needed.
+// A bound that is a whole item. The first round finds its key. Only if many items tie at that key, a second
+// round finds the index of the last tie that is needed, by the same method with inverted indices as keys.
 class ItemBound {
 public:
     // `storage` has room for two PartBounds.
@@ -133,19 +130,19 @@ public:
 
     __device__ void Clear() const { keys.Clear(2); }
 
-    // The keys have been hinted. hintTies(key) hints at the same items again: with kAbove, or else with TieAt
-    // if they have that key.
-    template <class HintTies>
-    __device__ Item<unsigned> Find(HintTies hintTies) const {
+    // Call it once the items have been reported to `keys`. reportTies(key) must report them again to `ties`:
+    // as kAbove if they beat that key, and as TieAt(index) if they have it.
+    template <class ReportTies>
+    __device__ Item<unsigned> Find(ReportTies reportTies) const {
         const auto found = keys.Find();
         if (__builtin_expect(!found.isTied, true)) return {0, found.key};
         CountPath(Path::GpuBoundCutTies);
-        hintTies(found.key);
+        reportTies(found.key);
         return {ties.Find().key, found.key};
     }
 
     static constexpr unsigned kAbove = ~0U;
-    // For an item at this index or before it.
+    // The second round's key for a tied item at this index or before it.
     __device__ static unsigned TieAt(unsigned index) { return ~index; }
 
     PartBound<> keys;

@@ -28,14 +28,13 @@ struct Row {
     }
     __device__ unsigned FirstIndex(unsigned vector) const { return vector * kWidth - head; }
 
-    // The whole vectors are FirstWhole() and the WholeVectors() - 1 after it. HeadItems() elements precede
-    // them.
+    // There are WholeVectors() whole vectors, from FirstWhole() on. HeadItems() elements precede them.
     __device__ unsigned FirstWhole() const { return head > 0 ? 1 : 0; }
     __device__ unsigned HeadItems() const { return min((kWidth - head) % kWidth, length); }
     __device__ unsigned WholeVectors() const { return stride == 1 ? (length - HeadItems()) / kWidth : 0; }
     __device__ bool IsWhole(unsigned vector) const { return vector - FirstWhole() < WholeVectors(); }
 
-    // The other elements of a contiguous row, fewer than 32, and the index of the i-th.
+    // The end items are the fewer than 32 elements of a contiguous row that lie outside its whole vectors.
     __device__ unsigned EndItems() const { return length - WholeVectors() * kWidth; }
     __device__ unsigned EndIndex(unsigned i) const {
         return i < HeadItems() ? i : i + WholeVectors() * kWidth;

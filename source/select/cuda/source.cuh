@@ -1,5 +1,5 @@
-// What a block selects from. ForEach hands every candidate to a visitor once, a few at a time; whole warps
-// call the visitor together, so it may use warp collectives.
+// A source is what a block selects from. Its ForEach hands every item to a visitor once, a few at a time.
+// Whole warps call the visitor together, so it may use warp collectives.
 #pragma once
 
 #include <kbest/block/warp.cuh>
@@ -32,12 +32,12 @@ __device__ Candidates<Key<T>, 1> EndCandidate(const Row<T>& row, Ranking ranking
 
 // Those of some candidates that pass a test.
 template <int kCount>
-struct Wanted {
+struct PassingCandidates {
     bool passes[kCount];
     unsigned count = 0;
 
     template <class K, class Test>
-    __device__ Wanted(const Candidates<K, kCount>& candidates, Test test) {
+    __device__ PassingCandidates(const Candidates<K, kCount>& candidates, Test test) {
 #pragma unroll
         for (int i = 0; i < kCount; ++i) {
             passes[i] = candidates.IsReal() & test(candidates[i]);
@@ -54,15 +54,14 @@ struct Wanted {
     }
 };
 
-// The first of `count` slots, from a counter in shared memory. threadIdx.y is 0: it stops the compiler from
-// wrapping the atomic in a warp-wide sum, which costs more than the few lanes that get here would lose by
-// queueing.
+// Reserves `count` slots from a counter in shared memory, and returns the first. threadIdx.y is 0, but stops
+// the compiler from aggregating the atomic over the warp, which costs more than it saves for so few lanes.
 __device__ inline unsigned Reserve(unsigned* counter, unsigned count) {
     return atomicAdd(counter + threadIdx.y, count);
 }
 
-// The same with one atomic for the warp, where many lanes want up to kMost slots.
-// Votes on the bits of `count` do not wait for each other, as the steps of a shuffle scan would.
+// Reserve with one atomic for the whole warp, for when many lanes want up to kMost slots each. The prefix sum
+// comes from a ballot on each bit of `count`; unlike the steps of a shuffle scan, those are independent.
 template <int kMost>
 __device__ unsigned ReserveForWarp(unsigned* counter, unsigned count) {
     const unsigned lowerLanes = (1U << LaneId()) - 1;
@@ -75,7 +74,7 @@ __device__ unsigned ReserveForWarp(unsigned* counter, unsigned count) {
     return before + __shfl_sync(kFullWarp, first, kWarpSize - 1);
 }
 
-// Deals [first, end) out to the block's threads. Each fetches one step ahead, past `end` too.
+// A block-strided loop over [first, end). Each thread fetches one step ahead, so `fetch` runs past `end` too.
 template <class Fetch, class Visit>
 __device__ void ForEachFetched(unsigned first, unsigned end, Fetch fetch, Visit visit) {
     unsigned position = first + threadIdx.x;
@@ -104,7 +103,7 @@ struct RowSource {
     int groupShift;
     unsigned firstSlot;
     unsigned endSlot;
-    bool hasLoneElements = row.stride != 1 || (row.head | row.length % kWidth) != 0;
+    bool hasScalarElements = row.stride != 1 || (row.head | row.length % kWidth) != 0;
 
     __device__ static RowSource Whole(const Row<T>& row, Ranking ranking) {
         return {row, ranking, nullptr, 0, 0, row.Vectors()};
@@ -124,7 +123,7 @@ struct RowSource {
                 visit(candidates);
             });
         }
-        if (hasLoneElements) ForEachLoneElement(visit);
+        if (hasScalarElements) ForEachScalarElement(visit);
     }
 
     // As ForEach, but a whole vector shows only its best key.
@@ -135,7 +134,7 @@ struct RowSource {
                 visit(Candidates<Key<T>, 1>{{BestKey(fetched.payload, ranking)}, fetched.index});
             });
         }
-        if (hasLoneElements) ForEachLoneElement(visit);
+        if (hasScalarElements) ForEachScalarElement(visit);
     }
 
     // Starts bringing the slots into L2, since ForEach alone has too few loads in flight to hide memory.
@@ -175,7 +174,7 @@ private:
 
     // The ends of a contiguous row, or all of a strided one.
     template <class Visit>
-    __device__ void ForEachLoneElement(Visit visit) const {
+    __device__ void ForEachScalarElement(Visit visit) const {
         const unsigned ends = firstSlot == 0 ? row.EndItems() : 0;
         const unsigned count = row.stride == 1 ? ends : (endSlot - firstSlot) * kWidth;
         const auto fetch = [&](unsigned i) {
@@ -190,21 +189,6 @@ private:
         ForEachFetched(0, count, fetch, [&](const Fetched<Bits<T>>& fetched) {
             visit(Candidates<Key<T>, 1>{{KeyOf<T>(fetched.payload, ranking)}, fetched.index});
         });
-    }
-};
-
-// Items that were collected earlier.
-template <class K>
-struct ItemSource {
-    const Item<K>* items;
-    unsigned count;
-
-    template <class Visit>
-    __device__ void ForEach(Visit visit) const {
-        for (unsigned i = threadIdx.x; i - LaneId() < count; i += blockDim.x) {
-            const Item<K> item = items[min(i, count - 1)];
-            visit(Candidates<K, 1>{{item.key}, i < count ? item.Index() : kPaddingIndex});
-        }
     }
 };
 

@@ -47,8 +47,7 @@ struct alignas(kVectorBytes) Vector {
 };
 
 #if __CUDA_ARCH__ >= 800
-// The better of two words, element by element. NaN is the greatest value, so max must keep it and min drop
-// it.
+// The better of two words, element by element. NaN is the greatest value, so max keeps it and min drops it.
 template <class T>
 __device__ unsigned BetterWord(unsigned a, unsigned b, bool largest) {
     unsigned greater = 0;

@@ -34,8 +34,8 @@ struct Window {
         return item.key == worstKey ? item.Index() - firstIndex : ~K{0};
     }
 
-    // This window over a row of group maxima, carried to the row below. A group is 2^groupBits elements, the
-    // first of which lacks `head`.
+    // Carries this window from a row of group maxima to the level below. There a group is 2^groupBits
+    // elements, but the first group is `head` elements short.
     __device__ Window Below(K rowBestKey, int groupBits, unsigned head, unsigned length) const {
         Window below = Over(rowBestKey, worstKey, length);
         below.lastIndex = min(below.lastIndex, ((lastIndex + 1) << groupBits) - head - 1);
@@ -43,8 +43,8 @@ struct Window {
     }
 };
 
-// Cuts a window into bins, best first, by an item's distance from its best end. Both ends have a bin to
-// themselves: they are often real values, and a flood of ties at one is then found in a single pass.
+// Cuts a window into bins, best first, by an item's distance from its best end. Each end has a bin to itself:
+// the ends are often keys of the row, and a great many ties at one are then found in a single pass.
 template <class K>
 class Binning {
 public:

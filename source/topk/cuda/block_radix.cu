@@ -1,5 +1,8 @@
-// The kernel in which one block selects and sorts a row: read the row into group maxima, find the best
-// groups, read only those again, and order the few candidates that are left.
+// Block radix select, the general kernel: one block for each row, of any type and stride, and any k whose
+// candidates fit shared memory. Long rows come with levels of group maxima (pyramid.cu).
+//   1. If the plan has a fused level, a cluster computes that top level into its first block's shared memory.
+//   2. That block selects the top level's best groups, reads only those in the level below, and so on down.
+//   3. It sorts the candidates that are left, and writes the best k.
 #include <kbest/dtype_traits.h>
 #include <kbest/launch.cuh>
 
@@ -17,16 +20,17 @@ __global__ void __launch_bounds__(1024)
     AwaitEarlierKernels();
     AdmitNextKernel();
     const Row<T> input = RowAccess<T>(batch, row).Input();
-    selection.BuildSummit(input);
+    selection.BuildFusedLevel(input);
     if (Cluster::Rank() != 0) return;
-    const unsigned k = Winners(batch, input);
+    const unsigned k = ResultCount(batch, input);
     selection.Descend(input, k);
-    selection.Finish(k, input.length);
+    selection.WriteResults(k, input.length);
 }
 
 }  // namespace
 
-void LaunchBlockRadix(const Batch& batch, const BlockRadixPlan& plan, CUstream_st* stream) {
+void LaunchBatch(const Batch& batch, const BlockRadixPlan& plan, CUstream_st* stream) {
+    LaunchPyramid(batch, plan.pyramid, stream);
     DispatchKeyType(batch.problem.input.type, [&]<class T>(std::type_identity<T>) {
         Launch<BlockRadixKernel<T>>("TopK: block radix select",
                                     {batch.rows, plan.threads, plan.sharedBytes, plan.clusterSize}, stream,

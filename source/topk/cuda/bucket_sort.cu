@@ -1,5 +1,8 @@
-// A sample sort of every row's selected items, for keys of up to 32 bits: choose splitters, deal each tile of
-// items into its buckets, and let one block gather and order each bucket.
+// A sample sort of the winners that the grid radix select leaves in scratch, for a very large k and keys of
+// up to 32 bits. Unlike the merge sort, it takes the same three launches for any k:
+//   1. A block for each row sorts a sample, and takes the splitters between the buckets from it.
+//   2. A block for each tile reorders the tile's items by bucket.
+//   3. A block for each bucket gathers it from all tiles, sorts it, and writes the results.
 #include <kbest/dtype_traits.h>
 #include <kbest/launch.cuh>
 
@@ -15,26 +18,25 @@ using Entry = Item<unsigned>;
 // One row's arrays in scratch.
 struct BucketRow {
     const Batch& batch;
-    const SegmentedSortPlan& plan;
+    const GridRadixPlan& plan;
     unsigned number;
     // The row's type does not matter for its length.
-    unsigned count = Winners(batch, RowAccess<std::int8_t>(batch, number).Input());
+    unsigned count = ResultCount(batch, RowAccess<std::int8_t>(batch, number).Input());
 
     __device__ Entry* Items(std::size_t offset) const {
-        return reinterpret_cast<Entry*>(batch.scratch + offset) + number * batch.problem.K();
+        return batch.Scratch<Entry>(offset) + number * batch.problem.K();
     }
     __device__ Entry* Splitters() const {
-        return reinterpret_cast<Entry*>(batch.scratch + plan.buckets.splittersOffset) +
-               std::size_t{number} * plan.buckets.count;
+        return batch.Scratch<Entry>(plan.buckets.splittersOffset) + std::size_t{number} * plan.buckets.count;
     }
     __device__ std::uint16_t* Starts(unsigned tile) const {
-        return reinterpret_cast<std::uint16_t*>(batch.scratch + plan.buckets.startsOffset) +
+        return batch.Scratch<std::uint16_t>(plan.buckets.startsOffset) +
                (std::size_t{number} * plan.buckets.tiles + tile) * (plan.buckets.count + 1);
     }
 };
 
-// The range of some items, which each thread notes and the block then joins.
-struct Extent {
+// The range of the items that a thread has seen.
+struct ItemRange {
     unsigned bestKey = 0;
     unsigned worstKey = ~0U;
     unsigned lastIndex = 0;
@@ -45,19 +47,19 @@ struct Extent {
         lastIndex = max(lastIndex, item.Index());
     }
 
-    // It is a barrier.
+    // The window over all threads' items. It is a block barrier.
     __device__ Window<unsigned> Join(unsigned* storage) const {
         return {BlockReduce(bestKey, MaxOp{}, storage), BlockReduce(worstKey, MinOp{}, storage), 0,
                 BlockReduce(lastIndex, MaxOp{}, storage)};
     }
 };
 
-// A block for each row. Splitter b is the worst item of bucket b. An empty one is beaten by every item.
+// Splitter b is the worst item of bucket b. The last splitter is the empty item, which every item beats.
 __global__ void __launch_bounds__(BucketPlan::kThreads)
-    SplittersKernel(const __grid_constant__ Batch batch, const __grid_constant__ SegmentedSortPlan plan) {
+    SplittersKernel(const __grid_constant__ Batch batch, const __grid_constant__ GridRadixPlan plan) {
     constexpr unsigned kEach = BucketPlan::kSamplesPerBucket;
-    auto* const state = plan.buckets.state.Data<BlockSelector<unsigned>::State>();
-    const BlockSelector<unsigned> selector(state, plan.buckets.histogram.Data());
+    auto* const state = plan.buckets.selector.state.Data<BlockSelector<unsigned>::State>();
+    const BlockSelector<unsigned> selector(state, plan.buckets.selector.histogram.Data());
     selector.Clear();
     AwaitEarlierKernels();
     AdmitNextKernel();
@@ -71,14 +73,14 @@ __global__ void __launch_bounds__(BucketPlan::kThreads)
     }
 
     Entry* const samples = plan.buckets.list.Data<Entry>();
-    Extent extent;
+    ItemRange range;
 #pragma unroll 8
     for (unsigned i = threadIdx.x; i < count; i += blockDim.x) {
         const auto first = static_cast<unsigned>(std::uint64_t{i} * row.count / count);
         samples[i] = row.Items(plan.itemsOffset[0])[first + __umulhi(i * 0x9E3779B9U, spacing)];
-        extent.Include(samples[i]);
+        range.Include(samples[i]);
     }
-    const Window<unsigned> window = extent.Join(state->keys);
+    const Window<unsigned> window = range.Join(state->keys);
     selector.Order(
         {samples, count, samples + count}, count, true, [&] { return window; }, window.lastIndex + 1,
         [&](unsigned rank, const Entry& item) {
@@ -94,9 +96,9 @@ struct TileStorage {
 };
 static_assert(3 * BucketPlan::kThreads > BucketPlan::kMostBuckets);
 
-// A block for each tile, whose items it puts in the order of their buckets.
+// Reorders a tile in place, and records where each bucket starts in it.
 __global__ void __launch_bounds__(BucketPlan::kThreads, 2)
-    DealKernel(const __grid_constant__ Batch batch, const __grid_constant__ SegmentedSortPlan plan) {
+    ScatterTileKernel(const __grid_constant__ Batch batch, const __grid_constant__ GridRadixPlan plan) {
     constexpr int kEach = BucketPlan::kTileItems / BucketPlan::kThreads;
     TileStorage& shared = *SharedArray<TileStorage>{}.Data();
     for (unsigned i = threadIdx.x; i < 3 * BucketPlan::kThreads; i += blockDim.x) shared.starts[i] = 0;
@@ -118,7 +120,8 @@ __global__ void __launch_bounds__(BucketPlan::kThreads, 2)
         shared.splitters[bucket] = row.Splitters()[bucket];
     __syncthreads();
 
-    // An item's bucket is the number of splitters that beat it. Its place there goes into the upper half.
+    // An item's bucket is the number of splitters that beat it. `places` holds that in its low 16 bits, and
+    // the item's position within the bucket above them.
     unsigned places[kEach] = {};
 #pragma unroll 1
     for (unsigned step = buckets / 2; step > 0; step /= 2) {
@@ -143,7 +146,7 @@ __global__ void __launch_bounds__(BucketPlan::kThreads, 2)
     for (unsigned i = threadIdx.x; i < count; i += blockDim.x) items[i] = shared.items[i];
 }
 
-// A bucket's items from one tile: where they start among the bucket's, and in the row.
+// A run is a bucket's items in one tile. It starts at `place` within the bucket, and at `source` in the row.
 struct BucketRun {
     unsigned place;
     unsigned source;
@@ -169,11 +172,12 @@ __device__ Bucket ListRuns(const BucketRow& row, unsigned bucket, BucketRun* run
     return {BlockReduce(before, SumOp{}, storage), count};
 }
 
-// Each item looks its run up, since a run may hold none of them or all.
-__device__ Extent GatherRuns(const BucketRow& row, const BucketRun* runs, unsigned count, Entry* gathered) {
+// Copies a bucket's runs together. Each item bisects for its run, since runs can have any length.
+__device__ ItemRange GatherRuns(const BucketRow& row, const BucketRun* runs, unsigned count,
+                                Entry* gathered) {
     constexpr int kLoads = 4;
     const unsigned tiles = row.plan.buckets.tiles;
-    Extent extent;
+    ItemRange range;
 #pragma unroll 1
     for (unsigned first = threadIdx.x; first < count; first += kLoads * blockDim.x) {
         const auto placeOf = [&](int i) { return min(first + i * blockDim.x, count - 1); };
@@ -194,18 +198,18 @@ __device__ Extent GatherRuns(const BucketRow& row, const BucketRun* runs, unsign
 #pragma unroll
         for (int i = 0; i < kLoads; ++i) {
             if (first + i * blockDim.x < count) gathered[first + i * blockDim.x] = loaded[i];
-            extent.Include(loaded[i]);
+            range.Include(loaded[i]);
         }
     }
-    return extent;
+    return range;
 }
 
-// A block for each bucket. One that shared memory cannot rank is merged in scratch, which is slow.
+// A bucket that exceeds shared memory is merge-sorted in scratch, which is slow but rare.
 template <class T>
 __global__ void __launch_bounds__(BucketPlan::kThreads, 2)
-    BucketKernel(const __grid_constant__ Batch batch, const __grid_constant__ SegmentedSortPlan plan) {
-    auto* const state = plan.buckets.state.Data<BlockSelector<unsigned>::State>();
-    const BlockSelector<unsigned> selector(state, plan.buckets.histogram.Data());
+    BucketKernel(const __grid_constant__ Batch batch, const __grid_constant__ GridRadixPlan plan) {
+    auto* const state = plan.buckets.selector.state.Data<BlockSelector<unsigned>::State>();
+    const BlockSelector<unsigned> selector(state, plan.buckets.selector.histogram.Data());
     selector.Clear();
     AwaitEarlierKernels();
     AdmitNextKernel();
@@ -222,7 +226,7 @@ __global__ void __launch_bounds__(BucketPlan::kThreads, 2)
 
     const auto write = [&](unsigned rank, const Entry& item) { output.Write(bucket.firstRank + rank, item); };
     const BlockSelector<unsigned>::Unordered list{items, bucket.count, plan.buckets.list.Data<Entry>()};
-    if (bucket.count <= plan.buckets.room) {
+    if (bucket.count <= plan.buckets.capacity) {
         selector.Order(
             list, bucket.count, true, [&] { return window; }, window.lastIndex + 1, write);
     } else {
@@ -234,7 +238,7 @@ __global__ void __launch_bounds__(BucketPlan::kThreads, 2)
 
 }  // namespace
 
-void LaunchBucketSort(const Batch& batch, const SegmentedSortPlan& plan, CUstream_st* stream) {
+void LaunchBucketSort(const Batch& batch, const GridRadixPlan& plan, CUstream_st* stream) {
     const BucketPlan& buckets = plan.buckets;
     const auto shapeOf = [&](std::int64_t blocksPerRow, std::size_t items) {
         return LaunchShape{batch.rows * blocksPerRow, BucketPlan::kThreads,
@@ -242,13 +246,13 @@ void LaunchBucketSort(const Batch& batch, const SegmentedSortPlan& plan, CUstrea
     };
     Launch<SplittersKernel>("TopK: splitters", shapeOf(1, 2 * buckets.count * BucketPlan::kSamplesPerBucket),
                             stream, batch, plan);
-    Launch<DealKernel>("TopK: dealing into buckets",
-                       {batch.rows * buckets.tiles, BucketPlan::kThreads, sizeof(TileStorage)}, stream, batch,
-                       plan);
+    Launch<ScatterTileKernel>("TopK: scattering into buckets",
+                              {batch.rows * buckets.tiles, BucketPlan::kThreads, sizeof(TileStorage)}, stream,
+                              batch, plan);
     using Types = TypeSet<float, Float16, BFloat16, std::int8_t, std::int16_t, std::int32_t>;
     DispatchDataType<Types>(KeyTypeOf(batch.problem.input.type), [&]<class T>(std::type_identity<T>) {
-        Launch<BucketKernel<T>>("TopK: sorting buckets", shapeOf(buckets.count, buckets.room), stream, batch,
-                                plan);
+        Launch<BucketKernel<T>>("TopK: sorting buckets", shapeOf(buckets.count, buckets.capacity), stream,
+                                batch, plan);
     });
 }
 

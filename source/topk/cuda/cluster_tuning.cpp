@@ -1,4 +1,4 @@
-// The shapes of the two kernels in which a cluster shares a row. tuning.h says where the figures come from.
+// The launch shapes of the stripes kernel and of the sieve. tuning.h says where the figures come from.
 #include <algorithm>
 #include <iterator>
 #include <limits>
@@ -13,20 +13,15 @@ using math::FloorLog2;
 using math::FloorPowerOfTwo;
 using std::int64_t;
 
-// Every block goes through all the candidates, so buckets win for more (64 x 131,072, k = 32,768: 127 against
-// 155).
-constexpr int64_t kMostSieved = 24576;
+// Each of the sieve's blocks goes through all the candidates, so above this k the grid radix select wins (64
+// x 131,072, k = 32,768: 127 against 155).
+constexpr int64_t kMaxSieveK = 24576;
 
 int64_t Vectors(const Problem& problem) { return problem.N() / VectorWidth(problem); }
 
-// The largest cluster with which all rows run at once.
-int64_t BlocksToFill(const Problem& problem, const DeviceLimits& limits) {
-    return std::min<int64_t>(FloorPowerOfTwo(limits.multiprocessors / Rows(problem)), limits.maxClusterSize);
-}
-
 // The microseconds that a few clusters lose to a kernel that reads with the whole card. A multiprocessor
 // takes in about a fiftieth of what memory can deliver.
-double LossOfReading(const Problem& problem, int64_t blocks) {
+double ReadingPenalty(const Problem& problem, int64_t blocks) {
     constexpr double kBytesPerMicrosecond = 3e6;
     const double share = std::min(static_cast<double>(Rows(problem) * blocks) / 50, 1.0);
     return InputBytes(problem) / kBytesPerMicrosecond * (1 / share - 1);
@@ -43,15 +38,14 @@ bool SuitsStripes(const Problem& problem) {
 StripesShape StripesShapeFor(const Problem& problem, const DeviceLimits& limits) {
     const int64_t rows = Rows(problem);
     const int64_t vectors = Vectors(problem);
-    const int teamShift = FloorLog2(CeilPowerOfTwo(math::CeilDiv<int64_t>(problem.K(), 16)));
+    const int setShift = FloorLog2(CeilPowerOfTwo(math::CeilDiv<int64_t>(problem.K(), 16)));
     const int64_t wanted =
         std::max({CeilPowerOfTwo(vectors / 8), std::min<int64_t>(CeilPowerOfTwo(vectors / 4), 256),
-                  int64_t{64} << teamShift});
+                  int64_t{64} << setShift});
     int64_t blocks =
         vectors <= 2048 ? 1 : std::min(BlocksToFill(problem, limits), std::max<int64_t>(wanted / 256, 2));
-    // Sixteen blocks are slow to place beside others, and their exchanges grow with the square of their
-    // number.
-    if (blocks == 16 && (rows > 4 || (teamShift > 0 && wanted <= 4096))) blocks = 8;
+    // Clusters of 16 are slow to schedule beside others, and a cluster's traffic grows with its size squared.
+    if (blocks == 16 && (rows > 4 || (setShift > 0 && wanted <= 4096))) blocks = 8;
     // Clusters that cover the card need room beside them for the next launch (16 x 500,000, k = 8: 15.5 with
     // 256 threads, 17.6 with 512).
     int64_t most =
@@ -59,14 +53,14 @@ StripesShape StripesShapeFor(const Problem& problem, const DeviceLimits& limits)
     most = std::clamp(
         std::max(FloorPowerOfTwo(limits.multiprocessors * most / rows), CeilPowerOfTwo(vectors / 32)),
         int64_t{64}, most);
-    // A lane reads a stripe again alone, so stripes stay short.
+    // A single thread reads a stripe again, so stripes must stay short.
     while (vectors > 128 * most * blocks && 2 * blocks <= std::min(limits.maxClusterSize, 8)) blocks *= 2;
     return {static_cast<int>(std::clamp<int64_t>(wanted / blocks, 64, most)), static_cast<int>(blocks),
-            teamShift};
+            setShift};
 }
 
-// The guess that costs least, if any fits. A sample costs about as much as a spare candidate, or as three if
-// it has left L2 by the time that the row is read.
+// The plan with the cheapest of kGuesses, if any fits. A sampled vector costs about as much as a surplus
+// candidate, or as three if it has left L2 by the time that the row is read.
 std::optional<CudaPlan> SieveWithBestGuess(const Problem& problem, SieveShape shape,
                                            const DeviceLimits& limits) {
     const double eachSample = InputBytes(problem) > 4 * kCachedBytes && Vectors(problem) > 1 << 16 ? 3 : 1;
@@ -82,7 +76,7 @@ std::optional<CudaPlan> SieveWithBestGuess(const Problem& problem, SieveShape sh
                 Rows(problem) > limits.multiprocessors && 2 * sieve.sharedBytes > limits.sharedBytesPerBlock;
             const double samples = static_cast<double>(Vectors(problem)) / sieve.spacing / shape.clusterSize;
             const double cost =
-                (eachSample * samples + kGuesses[shape.guess].usual * static_cast<double>(problem.K())) *
+                (eachSample * samples + kGuesses[shape.guess].medianKept * static_cast<double>(problem.K())) *
                 (crowdsOthersOut ? 1.3 : 1);
             if (cost >= leastCost) continue;
             best = plan;
@@ -96,7 +90,7 @@ std::optional<CudaPlan> SieveWithBestGuess(const Problem& problem, SieveShape sh
 // against 103), and for very many rows unless its groups would be tiny (1,024 x 65,536, k = 2,048: 177
 // against 166).
 bool SuitsSieve(const Problem& problem, const DeviceLimits& limits) {
-    if (problem.K() > kMostSieved) return false;
+    if (problem.K() > kMaxSieveK) return false;
     if (problem.K() > MaxBlockRadixK(problem.input.type, limits)) return true;
     if (problem.K() < 512 || problem.N() * problem.K() < (Rows(problem) <= 8 ? 1 << 24 : 1 << 27))
         return false;
@@ -123,38 +117,42 @@ bool SievePays(const Problem& problem, int64_t blocks, const DeviceLimits& limit
 
 }  // namespace
 
+int64_t BlocksToFill(const Problem& problem, const DeviceLimits& limits) {
+    return std::min<int64_t>(FloorPowerOfTwo(limits.multiprocessors / Rows(problem)), limits.maxClusterSize);
+}
+
 std::optional<CudaPlan> TunedStripes(const Problem& problem, const DeviceLimits& limits) {
     if (!IsContiguousFloats(problem) || !SuitsStripes(problem)) return std::nullopt;
     const StripesShape shape = StripesShapeFor(problem, limits);
-    // Many long blocks end unevenly, where a kernel of maxima keeps the card full (32 x 1,281,030, k = 10: 64
-    // against 61).
+    // Many long-running blocks finish unevenly, whereas a pyramid kernel keeps the card full (32 x 1,281,030,
+    // k = 10: 64 against 61).
     const int64_t mostEach =
         2 * Rows(problem) * shape.clusterSize > 3 * int64_t{limits.multiprocessors} ? 64 : 256;
     const bool isTooLong = Vectors(problem) > mostEach * shape.threads * shape.clusterSize;
-    if (isTooLong || LossOfReading(problem, shape.clusterSize) > 3) return std::nullopt;
+    if (isTooLong || ReadingPenalty(problem, shape.clusterSize) > 3) return std::nullopt;
     return PlanFor(problem, shape, limits);
 }
 
 std::optional<CudaPlan> TunedSieve(const Problem& problem, const DeviceLimits& limits) {
     if (!IsContiguousFloats(problem) || !SuitsSieve(problem, limits)) return std::nullopt;
     int64_t blocks = std::min(BlocksToFill(problem, limits), CeilPowerOfTwo(Vectors(problem) / 1024));
-    // Large clusters are slow to place once they cover half the card, and every block goes through all the
+    // Large clusters are slow to schedule once they cover half the card. Every block goes through all the
     // candidates, so two blocks gain little on a short row.
     if (blocks >= 4 && 2 * Rows(problem) * blocks > limits.multiprocessors) blocks /= 2;
     if (blocks == 2 && Vectors(problem) <= 8192) blocks = 1;
-    if (LossOfReading(problem, blocks) > 5 + static_cast<double>(problem.K()) / 500) return std::nullopt;
-    // Long rows with a large k need a longer list than leaves L1 room for the loads (100 x 2^20, k = 4,096:
-    // 178 with two blocks, 208 with one).
+    if (ReadingPenalty(problem, blocks) > 5 + static_cast<double>(problem.K()) / 500) return std::nullopt;
+    // For long rows and a large k, one block's list would leave too little L1 for the loads (100 x 2^20, k =
+    // 4,096: 178 with two blocks, 208 with one).
     if (blocks == 1 && problem.K() >= 4096 && Vectors(problem) >= 1 << 17)
         blocks = std::min(2, limits.maxClusterSize);
     for (; blocks <= limits.maxClusterSize; blocks *= 2) {
         const bool isLarge = problem.K() / blocks >= 2048 ||
                              (Vectors(problem) / blocks > 16384 && Rows(problem) <= limits.multiprocessors);
         const SieveShape shape{
-            .threads = isLarge ? 1024 : 512, .clusterSize = static_cast<int>(blocks), .tilesAhead = 1};
+            .threads = isLarge ? 1024 : 512, .clusterSize = static_cast<int>(blocks), .prefetchedTiles = 1};
         if (const auto plan = SieveWithBestGuess(problem, shape, limits))
             return SievePays(problem, blocks, limits) ? plan : std::nullopt;
-        // The work of a larger cluster is repeated too often to beat the sort.
+        // A larger cluster would repeat too much work to beat the other kernels.
         if (blocks >= 4 || problem.K() <= MaxBlockRadixK(problem.input.type, limits) / 2) break;
     }
     return std::nullopt;

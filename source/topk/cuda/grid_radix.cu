@@ -1,6 +1,11 @@
-// A radix select in which many blocks share a row, for a k whose candidates exceed shared memory.
-//
-// The host enqueues as many count passes as the worst data needs. Those that a row does not need end at once.
+// Grid radix select, for any k, type and stride. Many blocks share a row, whose state lies in scratch. These
+// kernels run on the level of group maxima, if there is one, and then on the input:
+//   1. Start sets the row's first window.
+//   2. Count adds the blocks' histograms, and the last block to finish narrows the window. The host enqueues
+//      as many passes as the worst data needs, and those that a row does not need end at once.
+//   3. Collect gathers the items that beat the window, and sets aside the few undecided ones inside it.
+//   4. Decide ranks those for the places that are left.
+// Sorted results then take segmented_sort.cu or bucket_sort.cu.
 #include <kbest/dtype_traits.h>
 #include <kbest/launch.cuh>
 
@@ -12,7 +17,7 @@ namespace kbest::topk {
 namespace {
 
 using namespace select;
-using Plan = SegmentedSortPlan;
+using Plan = GridRadixPlan;
 
 #if __CUDA_ARCH__ == 750
 constexpr int kCountBlocks = 1024 / Plan::kThreads;  // all that this card can hold
@@ -32,10 +37,9 @@ struct alignas(Plan::kRowStateBytes) RowState {
     unsigned finishedBlocks;
 };
 
-// One block's share of one level of a row.
+// The piece of one level of a row that a block works on, and that row's arrays in scratch.
 template <class T>
-struct Share {
-    using Selector = BlockSelector<Key<T>>;
+struct BlockTask {
     static_assert(sizeof(RowState<T>) == Plan::kRowStateBytes);
 
     const Batch& batch;
@@ -47,7 +51,7 @@ struct Share {
     Row<T> row;
     unsigned k;
 
-    __device__ Share(const Batch& batchIn, const Plan& planIn, int levelIn, std::int64_t blocksPerRow)
+    __device__ BlockTask(const Batch& batchIn, const Plan& planIn, int levelIn, std::int64_t blocksPerRow)
         : batch(batchIn),
           plan(planIn),
           level(levelIn),
@@ -55,35 +59,31 @@ struct Share {
           piece(blockIdx.x % static_cast<unsigned>(blocksPerRow)),
           access(batch, rowNumber),
           row(access.Input()),
-          k(Winners(batch, row)) {
+          k(ResultCount(batch, row)) {
         row = LevelOf(batch, plan.pyramid, rowNumber, row, level);
     }
 
-    __device__ RowState<T>& State() const {
-        return reinterpret_cast<RowState<T>*>(batch.scratch + plan.statesOffset)[rowNumber];
-    }
+    __device__ RowState<T>& State() const { return batch.Scratch<RowState<T>>(plan.statesOffset)[rowNumber]; }
     __device__ unsigned* Histogram() const {
-        return reinterpret_cast<unsigned*>(batch.scratch + plan.histogramsOffset) +
-               std::size_t{rowNumber} * kBins;
+        return batch.Scratch<unsigned>(plan.histogramsOffset) + std::size_t{rowNumber} * kBins;
     }
     __device__ ItemOf<T>* Items(int buffer) const {
-        return reinterpret_cast<ItemOf<T>*>(batch.scratch + plan.itemsOffset[buffer]) +
-               rowNumber * batch.problem.K();
+        return batch.Scratch<ItemOf<T>>(plan.itemsOffset[buffer]) + rowNumber * batch.problem.K();
     }
-    __device__ Selector MakeSelector() const {
-        return {plan.state.Data<typename Selector::State>(), plan.histogram.Data()};
+    __device__ ItemOf<T>* Undecided() const {
+        return batch.Scratch<ItemOf<T>>(plan.undecidedOffset) + std::size_t{rowNumber} * kFewItems;
     }
 
-    __device__ ItemOf<T>* Undecided() const {
-        return reinterpret_cast<ItemOf<T>*>(batch.scratch + plan.undecidedOffset) +
-               std::size_t{rowNumber} * kFewItems;
+    __device__ BlockSelector<Key<T>> MakeSelector() const {
+        return {plan.selector.state.Data<typename BlockSelector<Key<T>>::State>(),
+                plan.selector.histogram.Data()};
     }
 
     __device__ bool NeedsNoPass(const Window<Key<T>>& window) const {
-        return window.admitted <= k || Selector::IsNarrow(window);
+        return window.admitted <= k || BlockSelector<Key<T>>::IsNarrow(window);
     }
 
-    // Winners are the groups for the level below, the sort's input, or the results.
+    // If not, the winners go to scratch, as the groups to read in the level below or as the sort's input.
     __device__ bool WritesResults() const { return level == 0 && !batch.problem.sorted; }
 
     __device__ RowSource<T> Source() const {
@@ -104,32 +104,31 @@ __global__ void __launch_bounds__(Plan::kThreads)
     StartKernel(const __grid_constant__ Batch batch, const __grid_constant__ Plan plan, int level) {
     AwaitEarlierKernels();
     AdmitNextKernel();
-    const Share<T> share(batch, plan, level, 1);
+    const BlockTask<T> task(batch, plan, level, 1);
     if (plan.levels[level].countBlocks > 1) {
-        for (unsigned bin = threadIdx.x; bin < kBins; bin += blockDim.x) share.Histogram()[bin] = 0;
+        for (unsigned bin = threadIdx.x; bin < kBins; bin += blockDim.x) task.Histogram()[bin] = 0;
     }
     if (threadIdx.x != 0) return;
-    RowState<T>& state = share.State();
+    RowState<T>& state = task.State();
     if (level == plan.pyramid.levels) {
-        state = {Window<Key<T>>::Over(kGreatestKey<T>, 0, share.row.length), 0, 0, 0};
+        state = {Window<Key<T>>::Over(kGreatestKey<T>, 0, task.row.length), 0, 0, 0};
     } else {
         const int groupBits = GroupBits<T>(plan.pyramid.maxima[0].groupShift);
-        state = {state.window.Below(kGreatestKey<T>, groupBits, share.row.head, share.row.length), 0, 0, 0};
+        state = {state.window.Below(kGreatestKey<T>, groupBits, task.row.head, task.row.length), 0, 0, 0};
     }
 }
 
-// Adds this block's counts to the row's. The last block to do so gets the sums, and true.
+// Adds this block's histogram to the row's. Returns true in the last block to do so, which gets the sums.
 template <class T>
-__device__ bool JoinCounts(const Share<T>& share, unsigned blocks) {
-    unsigned* const mine = share.plan.histogram.Data();
-    unsigned* const sums = share.Histogram();
+__device__ bool JoinCounts(const BlockTask<T>& task, unsigned blocks) {
+    unsigned* const mine = task.plan.selector.histogram.Data();
+    unsigned* const sums = task.Histogram();
     for (unsigned bin = threadIdx.x; bin < kBins; bin += blockDim.x) {
         if (mine[bin] != 0) atomicAdd(&sums[bin], mine[bin]);
     }
-    __threadfence();  // the counts must land before the ticket does
+    __threadfence();  // the counts must be visible before this block counts as finished
     __syncthreads();
-    const bool isLast =
-        threadIdx.x == 0 && atomicInc(&share.State().finishedBlocks, blocks - 1) == blocks - 1;
+    const bool isLast = threadIdx.x == 0 && atomicInc(&task.State().finishedBlocks, blocks - 1) == blocks - 1;
     if (__syncthreads_or(isLast) == 0) return false;
     CountPath(Path::GpuGridCountsJoined);
     __threadfence();
@@ -144,23 +143,23 @@ __global__ void __launch_bounds__(Plan::kThreads, kCountBlocks)
     AwaitEarlierKernels();
     AdmitNextKernel();
     const auto blocks = static_cast<unsigned>(plan.levels[level].countBlocks);
-    const Share<T> share(batch, plan, level, blocks);
-    Window<Key<T>> window = share.State().window;
-    if (share.NeedsNoPass(window)) return;
+    const BlockTask<T> task(batch, plan, level, blocks);
+    Window<Key<T>> window = task.State().window;
+    if (task.NeedsNoPass(window)) return;
 
-    const auto selector = share.MakeSelector();
+    const auto selector = task.MakeSelector();
     selector.Clear();
     __syncthreads();
-    const RowSource<T> whole = share.Source();
-    const RowSource<T> source = share.Piece(whole, CeilDiv(whole.endSlot, blocks * kWarpSize) * kWarpSize);
+    const RowSource<T> whole = task.Source();
+    const RowSource<T> source = task.Piece(whole, CeilDiv(whole.endSlot, blocks * kWarpSize) * kWarpSize);
 
     do {
         selector.Count(source, window);
-        if (blocks > 1 && !JoinCounts(share, blocks)) return;
-        window = selector.Narrow(window, share.k, share.row.length);
-        CountPath(Path::GpuGridCountedAgain, !share.NeedsNoPass(window));
-    } while (blocks == 1 && !share.NeedsNoPass(window));
-    if (threadIdx.x == 0) share.State().window = window;
+        if (blocks > 1 && !JoinCounts(task, blocks)) return;
+        window = selector.Narrow(window, task.k, task.row.length);
+        CountPath(Path::GpuGridCountedAgain, !task.NeedsNoPass(window));
+    } while (blocks == 1 && !task.NeedsNoPass(window));
+    if (threadIdx.x == 0) task.State().window = window;
 }
 
 // A block gathers its piece in shared memory first, so that it needs one global atomic and writes in order.
@@ -170,31 +169,31 @@ __global__ void __launch_bounds__(Plan::kCollectThreads)
     constexpr unsigned kCapacity = Plan::kCollectBytes / sizeof(ItemOf<T>);
     AwaitEarlierKernels();
     AdmitNextKernel();
-    const Share<T> share(batch, plan, level, plan.levels[level].collectBlocks);
-    const RowSource<T> source = share.Piece(share.Source(), kCapacity / Row<T>::kWidth);
+    const BlockTask<T> task(batch, plan, level, plan.levels[level].collectBlocks);
+    const RowSource<T> source = task.Piece(task.Source(), kCapacity / Row<T>::kWidth);
     source.Prefetch();
-    auto selector = share.MakeSelector();
+    auto selector = task.MakeSelector();
     selector.ClearCount();
     __syncthreads();
     ItemOf<T>* const found = plan.buffer.Data<ItemOf<T>>();
-    RowState<T>& state = share.State();
-    typename Share<T>::Selector::SplitCounts counts{0, 0};
-    if (state.window.admitted <= share.k) {
+    RowState<T>& state = task.State();
+    typename BlockSelector<Key<T>>::SplitCounts counts{0, 0};
+    if (state.window.admitted <= task.k) {
         counts.better =
             selector.Collect(source, state.window, found, kCapacity + RowSource<T>::kMostEndItems);
     } else {
         counts = selector.Split(source, state.window, found);
     }
 
-    unsigned* const first = plan.histogram.Data();  // idle here
+    unsigned* const first = plan.selector.histogram.Data();  // this kernel counts nothing, so it is free
     if (threadIdx.x == 0) *first = counts.better > 0 ? atomicAdd(&state.collected, counts.better) : 0;
     if (threadIdx.x < counts.undecided)
-        share.Undecided()[atomicAdd(&state.undecided, 1U)] = selector.Undecided()[threadIdx.x];
+        task.Undecided()[atomicAdd(&state.undecided, 1U)] = selector.Undecided()[threadIdx.x];
     __syncthreads();
-    if (share.WritesResults()) {
-        share.access.Output().WriteAll(found, counts.better, *first, *first + counts.better);
+    if (task.WritesResults()) {
+        task.access.Output().WriteAll(found, counts.better, *first, *first + counts.better);
     } else {
-        ItemOf<T>* const out = share.Items(level) + *first;
+        ItemOf<T>* const out = task.Items(level) + *first;
         for (unsigned i = threadIdx.x; i < counts.better; i += blockDim.x) out[i] = found[i];
     }
 }
@@ -206,21 +205,21 @@ __global__ void __launch_bounds__(Plan::kCollectThreads)
     __shared__ ItemOf<T> undecided[kFewItems];
     AwaitEarlierKernels();
     AdmitNextKernel();
-    const Share<T> share(batch, plan, level, 1);
-    const RowState<T> state = share.State();
+    const BlockTask<T> task(batch, plan, level, 1);
+    const RowState<T> state = task.State();
     CountPath(Path::GpuGridUndecidedRanked, state.undecided > 0);
-    if (threadIdx.x < state.undecided) undecided[threadIdx.x] = share.Undecided()[threadIdx.x];
+    if (threadIdx.x < state.undecided) undecided[threadIdx.x] = task.Undecided()[threadIdx.x];
     __syncthreads();
-    const RowOutput<T> output = share.access.Output();
-    RankByCounting(undecided, state.undecided, share.k - state.collected,
+    const RowOutput<T> output = task.access.Output();
+    RankByCounting(undecided, state.undecided, task.k - state.collected,
                    [&](unsigned rank, const ItemOf<T>& item) {
-                       if (share.WritesResults()) {
+                       if (task.WritesResults()) {
                            output.Write(state.collected + rank, item);
                        } else {
-                           share.Items(level)[state.collected + rank] = item;
+                           task.Items(level)[state.collected + rank] = item;
                        }
                    });
-    if (share.WritesResults()) output.WriteAll(nullptr, 0, share.k, static_cast<unsigned>(batch.problem.K()));
+    if (task.WritesResults()) output.WriteAll(nullptr, 0, task.k, static_cast<unsigned>(batch.problem.K()));
 }
 
 template <class T>
@@ -242,11 +241,13 @@ void LaunchLevel(const Batch& batch, const Plan& plan, int level, cudaStream_t s
 
 }  // namespace
 
-void LaunchGridRadix(const Batch& batch, const SegmentedSortPlan& plan, CUstream_st* stream) {
-    for (int level = plan.pyramid.levels; level >= 0; --level) {
-        DispatchKeyType(batch.problem.input.type,
-                        [&]<class T>(std::type_identity<T>) { LaunchLevel<T>(batch, plan, level, stream); });
-    }
+void LaunchBatch(const Batch& batch, const GridRadixPlan& plan, CUstream_st* stream) {
+    LaunchPyramid(batch, plan.pyramid, stream);
+    DispatchKeyType(batch.problem.input.type, [&]<class T>(std::type_identity<T>) {
+        for (int level = plan.pyramid.levels; level >= 0; --level) LaunchLevel<T>(batch, plan, level, stream);
+    });
+    if (plan.buckets.count > 0) return LaunchBucketSort(batch, plan, stream);
+    if (batch.problem.sorted) LaunchSegmentedSort(batch, plan, stream);
 }
 
 }  // namespace kbest::topk

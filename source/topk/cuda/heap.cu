@@ -1,4 +1,8 @@
-// The heap kernel. Lanes run along the contiguous axis, so a `dim` that is not last needs no transposed copy.
+// Shared-memory heaps, for a small k in many strided rows. Neighbouring threads take neighbouring rows, so no
+// transposed copy is needed. A row is split into interleaved stripes, and each thread has a heap for one.
+//   1. For a long row, a sample gives a first bound.
+//   2. Each thread scans its stripe, and offers its heap the items that reach the bound, which keeps rising.
+//   3. A row's heaps merge in a tree, and its first thread writes the results.
 #include <kbest/dtype_traits.h>
 #include <kbest/launch.cuh>
 
@@ -29,7 +33,7 @@ struct Stripe {
 
     __device__ Bits<T> Load(unsigned step) const { return data[step * stride]; }
 
-    // Those of the steps from `first` on that the stripe has.
+    // Loads steps [first, first + kCount), as far as the stripe has them.
     template <int kCount>
     __device__ void LoadSteps(unsigned first, Bits<T> (&loaded)[kCount]) const {
         const Bits<T>* next = data + first * stride;
@@ -75,7 +79,7 @@ public:
 
     // The parts take keys in turn.
     __device__ void AddToNextPart(K key) {
-        atomicMax(&Maximum(nextPart_), key);  // only because it does not wait, as a load would
+        atomicMax(&Maximum(nextPart_), key);  // unlike a load and a store, an atomic does not stall
         nextPart_ = nextPart_ + 1 < plan_.parts ? nextPart_ + 1 : 0;
     }
 
@@ -117,10 +121,10 @@ private:
     int nextPart_ = 0;
 };
 
-// The first bound, from a sample whose parts interleave along the whole row: it is as good on sorted rows as
-// on random ones. The scan meets the same items again, so it starts from empty parts.
+// The first bound, from a sample whose parts interleave along the whole row, so that it is as good on sorted
+// rows as on random ones. The scan meets the same items again, so the parts are cleared for it.
 template <class T>
-__device__ Key<T> Seed(const Stripe<T>& stripe, const HeapPlan& plan, RowBound<Key<T>>& rowBound) {
+__device__ Key<T> SampledBound(const Stripe<T>& stripe, const HeapPlan& plan, RowBound<Key<T>>& rowBound) {
     Stripe<T> sample = stripe;
     sample.stride *= plan.sampleStride;
     sample.steps = CeilDiv<unsigned>(stripe.steps, plan.sampleStride);
@@ -133,9 +137,9 @@ __device__ Key<T> Seed(const Stripe<T>& stripe, const HeapPlan& plan, RowBound<K
             if (first + i < sample.steps) rowBound.AddToNextPart(KeyOf<T>(loaded[i], stripe.ranking));
         }
     }
-    const Key<T> seed = rowBound.Raise();
+    const Key<T> bound = rowBound.Raise();
     rowBound.ClearMaxima();
-    return seed;
+    return bound;
 }
 
 // Offers the heap those of `count` keys, from step `first` on, that reach the bound.
@@ -147,7 +151,7 @@ __device__ void OfferSurvivors(const Stripe<T>& stripe, const Key<T> (&keys)[kCo
     for (int i = 0; i < kCount; ++i) {
         if (keys[i] >= bound) survivors |= 1U << i;
     }
-    // Lanes insert together however their survivors are spread over the loads.
+    // Looping over a bit mask lets the lanes insert in step, whichever of their loads survived.
     for (survivors &= (1U << count) - 1; survivors != 0; survivors &= survivors - 1) {
         const unsigned i = __ffs(static_cast<int>(survivors)) - 1;
         heap.Offer(ItemOf<T>::Of(Pick<kCount>(keys, i), stripe.Index(first + i)));
@@ -161,7 +165,7 @@ __device__ void Scan(Stripe<T> stripe, unsigned blockSteps, const HeapPlan& plan
                      ThreadHeap<Key<T>>& heap) {
     Bits<T> loaded[kLoads<T>] = {};
     stripe.LoadSteps(0, loaded);
-    Key<T> bound = rowBound.Exists() ? Seed(stripe, plan, rowBound) : 0;
+    Key<T> bound = rowBound.Exists() ? SampledBound(stripe, plan, rowBound) : 0;
     unsigned nextRaise = rowBound.Exists() ? max(blockSteps / 8, plan.parts * kLoads<T>) : blockSteps;
 
     for (unsigned first = 0; first < blockSteps; first += kLoads<T>) {
@@ -200,7 +204,7 @@ __device__ void MergeStripes(ThreadHeap<K>& heap, K bound, const HeapPlan& plan,
         __syncthreads();
         if (threadIdx.x >= distance) continue;
         const ThreadHeap<K> other(plan.heaps.Data<Item<K>>(), threadIdx.x + distance, k);
-        // Leaves first, since they are the better items. Lanes skip ahead apart, and insert together.
+        // Leaves come first, since they are the better items. Each lane skips its losers, then all insert.
         for (unsigned left = k; left > 0;) {
             while (left > 1 && other[left - 1].key < bound) --left;
             heap.Offer(other[--left]);
@@ -236,11 +240,10 @@ __global__ void __launch_bounds__(kMaxThreads, 2)
 
 }  // namespace
 
-void LaunchHeap(const Batch& batch, const HeapPlan& plan, CUstream_st* stream) {
-    const LaunchShape shape{CeilDiv(batch.rows, std::int64_t{1} << plan.rowShift), plan.threads,
-                            plan.sharedBytes};
+void LaunchBatch(const Batch& batch, const HeapPlan& plan, CUstream_st* stream) {
     DispatchKeyType(batch.problem.input.type, [&]<class T>(std::type_identity<T>) {
-        Launch<HeapKernel<T>>("TopK: heaps", shape, stream, batch, plan);
+        Launch<HeapKernel<T>>("TopK: heaps", {plan.Blocks(batch.rows), plan.threads, plan.sharedBytes},
+                              stream, batch, plan);
     });
 }
 

@@ -1,9 +1,6 @@
 // The launchers of the TopK kernels. Each enqueues its work for one batch of rows, and returns.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-
 #include "topk/cuda/plan.h"
 #include "topk/problem.h"
 
@@ -18,20 +15,23 @@ struct Batch {
     std::int64_t rows = 0;
     std::byte* scratch = nullptr;
     select::Ranking ranking = problem.Ranking();
+
+    template <class T>
+    [[nodiscard]] KBEST_HOST_DEVICE T* Scratch(const std::size_t& offset) const {
+        return reinterpret_cast<T*>(scratch + offset);
+    }
 };
 
-void LaunchNetwork(const Batch& batch, const NetworkPlan& plan, CUstream_st* stream);
-void LaunchHeap(const Batch& batch, const HeapPlan& plan, CUstream_st* stream);
-void LaunchStripes(const Batch& batch, const StripesPlan& plan, CUstream_st* stream);
-void LaunchSieve(const Batch& batch, const SievePlan& plan, CUstream_st* stream);
+void LaunchBatch(const Batch& batch, const NetworkPlan& plan, CUstream_st* stream);
+void LaunchBatch(const Batch& batch, const HeapPlan& plan, CUstream_st* stream);
+void LaunchBatch(const Batch& batch, const BlockRadixPlan& plan, CUstream_st* stream);
+void LaunchBatch(const Batch& batch, const StripesPlan& plan, CUstream_st* stream);
+void LaunchBatch(const Batch& batch, const SievePlan& plan, CUstream_st* stream);
+void LaunchBatch(const Batch& batch, const GridRadixPlan& plan, CUstream_st* stream);
 
-// Fills the scratch that the next two read.
+// The kernels that run before a radix select, and those that sort what the grid radix select has found.
 void LaunchPyramid(const Batch& batch, const Pyramid& pyramid, CUstream_st* stream);
-void LaunchBlockRadix(const Batch& batch, const BlockRadixPlan& plan, CUstream_st* stream);
-
-// Leaves each row's best k in the plan's first item buffer, or in the outputs if they need no sorting.
-void LaunchGridRadix(const Batch& batch, const SegmentedSortPlan& plan, CUstream_st* stream);
-void LaunchSegmentedSort(const Batch& batch, const SegmentedSortPlan& plan, CUstream_st* stream);
-void LaunchBucketSort(const Batch& batch, const SegmentedSortPlan& plan, CUstream_st* stream);
+void LaunchSegmentedSort(const Batch& batch, const GridRadixPlan& plan, CUstream_st* stream);
+void LaunchBucketSort(const Batch& batch, const GridRadixPlan& plan, CUstream_st* stream);
 
 }  // namespace kbest::topk

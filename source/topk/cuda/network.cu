@@ -1,4 +1,7 @@
-// The kernel for short rows and a small k: 1 to 32 lanes a row, whose candidates never leave the registers.
+// Sorting networks, for k up to 16 in short rows of any type and stride. 1 to 32 lanes share a row.
+//   1. Each lane sorts a few items at a time in registers, and merges them into its best 4, 8 or 16.
+//   2. A row's lanes merge their lists by shuffles.
+//   3. The block writes its rows' results.
 #include <kbest/dtype_traits.h>
 #include <kbest/block/warp.cuh>
 #include <kbest/launch.cuh>
@@ -99,9 +102,9 @@ __global__ void __launch_bounds__(NetworkPlan::kThreads)
 template <class T, int kKept = NetworkPlan::kMaxKept>
 void LaunchKept(const Batch& batch, const NetworkPlan& plan, cudaStream_t stream) {
     if (plan.kept == kKept) {
-        const auto blocks = CeilDiv<std::int64_t>(batch.rows, NetworkPlan::kThreads >> plan.laneShift);
-        Launch<NetworkKernel<T, kKept>>(
-            "TopK: sorting networks", {blocks, NetworkPlan::kThreads, plan.sharedBytes}, stream, batch, plan);
+        Launch<NetworkKernel<T, kKept>>("TopK: sorting networks",
+                                        {plan.Blocks(batch.rows), NetworkPlan::kThreads, plan.sharedBytes},
+                                        stream, batch, plan);
     } else if constexpr (kKept > NetworkPlan::kMinKept) {
         LaunchKept<T, kKept / 2>(batch, plan, stream);
     }
@@ -109,7 +112,7 @@ void LaunchKept(const Batch& batch, const NetworkPlan& plan, cudaStream_t stream
 
 }  // namespace
 
-void LaunchNetwork(const Batch& batch, const NetworkPlan& plan, CUstream_st* stream) {
+void LaunchBatch(const Batch& batch, const NetworkPlan& plan, CUstream_st* stream) {
     DispatchKeyType(batch.problem.input.type,
                     [&]<class T>(std::type_identity<T>) { LaunchKept<T>(batch, plan, stream); });
 }

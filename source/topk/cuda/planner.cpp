@@ -39,26 +39,26 @@ bool SuitsHeaps(const Problem& problem, const DeviceLimits& limits) {
     return problem.K() <= 16 && Rows(problem) >= (problem.K() <= 8 ? 4096 : 8192);
 }
 
-// The next two are rough fits of microseconds. At k = 8,192 a block takes 39 against 41 for 1 x 128,000, 61
-// against 51 for 1 x 10^6, and 161 against 261 for 64 x 10^6.
+// The next two estimate microseconds, by rough fits. At k = 8,192 the block radix select takes 39 against the
+// grid's 41 for 1 x 128,000, 61 against 51 for 1 x 10^6, and 161 against 261 for 64 x 10^6.
 double BlockRadixTime(const Problem& problem, const BlockRadixPlan& plan, const DeviceLimits& limits) {
     auto visited = static_cast<double>(problem.N());
     double gathered = 0;
-    for (int level = 0; level < plan.pyramid.levels + (plan.hasSummit ? 1 : 0); ++level) {
+    for (int level = 0; level < plan.pyramid.levels + (plan.hasFusedLevel ? 1 : 0); ++level) {
         const int group = VectorWidth(problem) << plan.pyramid.maxima[level].groupShift;
         visited /= group;
         gathered += static_cast<double>(problem.K()) * group;
     }
     const double waves = std::ceil(static_cast<double>(Rows(problem)) / limits.multiprocessors);
-    // The merge sort takes over when bins are crowded: by the many ties of a coarse type, or by float keys
-    // that span zero, as half a row does.
+    // The slower merge sort takes over when the ranking's bins are too full: from the many ties of a type
+    // with few values, or from float keys on both sides of zero, as in half a row.
     const bool isCoarse = UnitSize(problem.input.type) == 1 || problem.input.type == X_BFLOAT16;
     const double eachWinner =
         problem.sorted ? (isCoarse || 2 * problem.K() >= problem.N() ? 4e-3 : 2e-3) : 0.4e-3;
     return waves * (0.5e-3 * visited + 0.25e-3 * gathered + eachWinner * static_cast<double>(problem.K()));
 }
 
-double SegmentedSortTime(const Problem& problem, const SegmentedSortPlan& plan, const DeviceLimits& limits) {
+double GridRadixTime(const Problem& problem, const GridRadixPlan& plan, const DeviceLimits& limits) {
     const auto k = static_cast<double>(problem.K());
     const bool hasGroups = plan.pyramid.levels > 0;
     const double visited = hasGroups ? k * (VectorWidth(problem) << plan.pyramid.maxima[0].groupShift)
@@ -70,7 +70,7 @@ double SegmentedSortTime(const Problem& problem, const SegmentedSortPlan& plan, 
 
 CudaPlan PlanHeapFamily(const Problem& problem, const DeviceLimits& limits) {
     if (SuitsNetworks(problem)) {
-        return Because("short rows and a small k fit in registers", TunedNetwork(problem, limits).value());
+        return Because("short rows and a small k fit in registers", TunedNetwork(problem, limits));
     }
     return Because("heaps read the rows in place, once, and k of them fit shared memory",
                    TunedHeap(problem, limits));
@@ -88,7 +88,7 @@ CudaPlan PlanBlockRadix(const Problem& problem, const DeviceLimits& limits) {
     const CudaPlan plan = TunedBlockRadix(problem, limits);
     const auto& radix = std::get<BlockRadixPlan>(plan.kernel);
     return Because(
-        radix.hasSummit || radix.pyramid.levels > 0
+        radix.hasFusedLevel || radix.pyramid.levels > 0
             ? "k is well under n, so only the best groups of each row are read again"
             : "a block holds a row's k candidates in shared memory, and groups would not save a read",
         plan);
@@ -98,14 +98,14 @@ CudaPlan PlanAuto(const Problem& problem, const DeviceLimits& limits) {
     if (SuitsNetworks(problem) || SuitsHeaps(problem, limits)) return PlanHeapFamily(problem, limits);
     if (const auto plan = PlanCluster(problem, limits)) return *plan;
     if (problem.K() > MaxBlockRadixK(problem.input.type, limits)) {
-        return Because("k candidates exceed a block's shared memory", TunedSegmentedSort(problem, limits));
+        return Because("k candidates exceed a block's shared memory", TunedGridRadix(problem, limits));
     }
     const CudaPlan radix = PlanBlockRadix(problem, limits);
-    // The sort's launches alone take longer than a block needs for so few.
+    // For so small a k, the grid radix select's launches alone take longer than the one block.
     if (problem.K() < 1024) return radix;
-    const CudaPlan sort = TunedSegmentedSort(problem, limits);
+    const CudaPlan sort = TunedGridRadix(problem, limits);
     if (BlockRadixTime(problem, std::get<BlockRadixPlan>(radix.kernel), limits) <=
-        SegmentedSortTime(problem, std::get<SegmentedSortPlan>(sort.kernel), limits)) {
+        GridRadixTime(problem, std::get<GridRadixPlan>(sort.kernel), limits)) {
         return radix;
     }
     return Because("k is large, and one block a row would leave most of the card idle", sort);
@@ -129,7 +129,7 @@ std::optional<CudaPlan> PlanCuda(const Problem& problem, TopKAlgorithm algorithm
             if (const auto plan = PlanCluster(problem, limits)) return plan;
             return PlanBlockRadix(problem, limits);
         case TopKAlgorithm::Sort:
-            return Because("the sort family was asked for", TunedSegmentedSort(problem, limits));
+            return Because("the sort family was asked for", TunedGridRadix(problem, limits));
         default:
             return PlanAuto(problem, limits);
     }

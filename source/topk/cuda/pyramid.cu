@@ -1,4 +1,5 @@
-// Kernels that write a level of group maxima to scratch.
+// Writes levels of group maxima to scratch, one launch for each, ahead of a radix select on long rows. One
+// kernel reads along contiguous rows, and the other across strided ones. Both spread evenly over the card.
 #include <kbest/dtype_traits.h>
 #include <kbest/launch.cuh>
 
@@ -36,18 +37,19 @@ __global__ void __launch_bounds__(Pyramid::kThreads)
     }
 }
 
-// For strided rows: a thread takes one group, and its neighbours take that group of the next `lanes` rows.
+// For strided rows: a thread takes one group, and `rowsAcross` neighbouring threads take neighbouring rows.
 template <class T>
 __global__ void __launch_bounds__(Pyramid::kThreads)
-    ColumnMaximaKernel(const __grid_constant__ Batch batch, const Pyramid::Maxima target, unsigned lanes) {
+    ColumnMaximaKernel(const __grid_constant__ Batch batch, const Pyramid::Maxima target,
+                       unsigned rowsAcross) {
     constexpr int kLoads = 16;
     AwaitEarlierKernels();
     AdmitNextKernel();
     // The limit on scratch keeps a batch's maxima, and so these numbers, within 32 bits.
     const unsigned thread = blockIdx.x * blockDim.x + threadIdx.x;
-    const unsigned task = thread / lanes;
+    const unsigned task = thread / rowsAcross;
     const unsigned group = task % target.pitch;
-    const unsigned rowNumber = task / target.pitch * lanes + thread % lanes;
+    const unsigned rowNumber = task / target.pitch * rowsAcross + thread % rowsAcross;
     if (rowNumber >= batch.rows) return;
     const Row<T> row = RowAccess<T>(batch, rowNumber).Input();
     if (group >= row.Groups(target.groupShift)) return;
@@ -69,12 +71,12 @@ template <class T>
 void LaunchLevel(const Batch& batch, const Pyramid& pyramid, int level, cudaStream_t stream) {
     const Pyramid::Maxima& target = pyramid.maxima[level];
     if (level == 0 && batch.problem.input.strides.along != 1) {
-        const std::int64_t lanes =
+        const std::int64_t rowsAcross =
             std::min<std::int64_t>({batch.problem.input.inner, batch.rows, Pyramid::kThreads});
-        const std::int64_t threads = CeilDiv(batch.rows, lanes) * lanes * target.pitch;
+        const std::int64_t threads = CeilDiv(batch.rows, rowsAcross) * rowsAcross * target.pitch;
         Launch<ColumnMaximaKernel<T>>("TopK: column maxima",
                                       {CeilDiv<std::int64_t>(threads, Pyramid::kThreads), Pyramid::kThreads},
-                                      stream, batch, target, static_cast<unsigned>(lanes));
+                                      stream, batch, target, static_cast<unsigned>(rowsAcross));
     } else {
         const auto tiles = CeilDiv<std::int64_t>(std::int64_t{target.pitch} << target.groupShift,
                                                  GroupMaxima<T>::kTileVectors);
@@ -87,11 +89,9 @@ void LaunchLevel(const Batch& batch, const Pyramid& pyramid, int level, cudaStre
 }  // namespace
 
 void LaunchPyramid(const Batch& batch, const Pyramid& pyramid, CUstream_st* stream) {
-    for (int level = 0; level < pyramid.levels; ++level) {
-        DispatchKeyType(batch.problem.input.type, [&]<class T>(std::type_identity<T>) {
-            LaunchLevel<T>(batch, pyramid, level, stream);
-        });
-    }
+    DispatchKeyType(batch.problem.input.type, [&]<class T>(std::type_identity<T>) {
+        for (int level = 0; level < pyramid.levels; ++level) LaunchLevel<T>(batch, pyramid, level, stream);
+    });
 }
 
 }  // namespace kbest::topk

@@ -6,12 +6,12 @@
 
 namespace kbest::topk {
 
-// Where a row's data starts.
+// Where a row's input and outputs start.
 template <class T>
-struct OutputPlaces {
+struct RowAddresses {
     const select::Bits<T>* input;
     select::Bits<T>* values;
-    std::int64_t firstIndex;  // in elements from Problem::index
+    std::int64_t firstIndex;  // an offset in Problem::index, in elements
 };
 
 template <class T>
@@ -19,7 +19,7 @@ struct RowOutput {
     using Bits = select::Bits<T>;
 
     const Batch& batch;
-    OutputPlaces<T> places;
+    RowAddresses<T> addresses;
 
     __device__ Bits ValueOf(const select::ItemOf<T>& item) const {
         const auto key = static_cast<Bits>(item.key);
@@ -27,7 +27,7 @@ struct RowOutput {
         if (item.IsEmpty()) {
             value = select::WorstValue<T>(batch.ranking);
         } else if (select::IsAmbiguous<T>(key, batch.ranking)) {
-            value = places.input[item.Index() * batch.problem.input.strides.along];
+            value = addresses.input[item.Index() * batch.problem.input.strides.along];
         }
         return value;
     }
@@ -35,9 +35,9 @@ struct RowOutput {
     // An empty item gives index -1 and the worst value.
     __device__ void Write(unsigned slot, const select::ItemOf<T>& item) const {
         const Problem& problem = batch.problem;
-        if (problem.values.IsPresent()) places.values[slot * problem.values.strides.along] = ValueOf(item);
+        if (problem.values.IsPresent()) addresses.values[slot * problem.values.strides.along] = ValueOf(item);
         if (!problem.index.IsPresent()) return;
-        const core::Row index{problem.index.data, places.firstIndex, problem.index.strides.along,
+        const core::Row index{problem.index.data, addresses.firstIndex, problem.index.strides.along,
                               problem.index.type};
         index.SetIndex(slot, static_cast<std::int32_t>(item.Index()));
     }
@@ -65,7 +65,7 @@ public:
         }
     }
 
-    // All n items. It reads no memory, so a kernel may call it while the one before still runs.
+    // All n items, whatever the row's length. It reads no memory, so it may come before AwaitEarlierKernels.
     __device__ select::Row<T> WholeInput() const {
         return select::Row<T>::Of(InputData(), batch_.problem.input.strides.along,
                                   static_cast<unsigned>(batch_.problem.N()));
@@ -99,16 +99,15 @@ private:
     std::int64_t inner_ = 0;
 };
 
-// How many real results a row has.
+// How many results a row has: k, unless its length is less.
 template <class T>
-__device__ unsigned Winners(const Batch& batch, const select::Row<T>& input) {
+__device__ unsigned ResultCount(const Batch& batch, const select::Row<T>& input) {
     return min(static_cast<unsigned>(batch.problem.K()), input.length);
 }
 
 template <class T>
 __device__ select::Bits<T>* MaximaOf(const Batch& batch, const Pyramid::Maxima& maxima, unsigned row) {
-    return reinterpret_cast<select::Bits<T>*>(batch.scratch + maxima.offset) +
-           std::size_t{row} * maxima.pitch;
+    return batch.Scratch<select::Bits<T>>(maxima.offset) + std::size_t{row} * maxima.pitch;
 }
 
 // Level `level` of the pyramid over row `row`; level 0 is its input.

@@ -1,5 +1,4 @@
-// One block selects and sorts a row: it walks down the row's levels of maxima, if there are any, and orders
-// the few candidates that are left.
+// The phases of the block radix select (block_radix.cu). The stripes kernel ends with them too.
 #pragma once
 
 #include "select/cuda/block_selector.cuh"
@@ -19,36 +18,36 @@ public:
         : batch_(batch),
           plan_(plan),
           row_(row),
-          selector_(plan.state.Data<typename Selector::State>(), plan.histogram.Data()),
+          selector_(plan.selector.state.Data<typename Selector::State>(), plan.selector.histogram.Data()),
           items_(plan.secondBuffer.Data<Item>()),
           spare_(plan.firstBuffer.Data<Item>()) {
         selector_.Clear();
-        // This overlaps the kernel before, and takes a long calculation off the end.
-        static_assert(sizeof(OutputPlaces<T>) <= BlockRadixPlan::kPlacesBytes);
-        const OutputPlaces<T> places = RowAccess<T>(batch, row_).Output().places;
-        if (threadIdx.x == 0) *plan.places.Data<OutputPlaces<T>>() = places;
+        // Computing the addresses here overlaps the previous kernel, and shortens the end of this one.
+        static_assert(sizeof(RowAddresses<T>) <= kAddressesBytes);
+        const RowAddresses<T> addresses = RowAccess<T>(batch, row_).Output().addresses;
+        if (threadIdx.x == 0) *plan.addresses.Data<RowAddresses<T>>() = addresses;
     }
 
-    // The cluster's blocks write the last level of maxima, if there is one, into the leader's shared memory.
-    __device__ void BuildSummit(const Row<T>& input) const {
-        if (!plan_.hasSummit) return __syncthreads();
+    // The cluster's blocks write the fused level, if there is one, into the leader's shared memory.
+    __device__ void BuildFusedLevel(const Row<T>& input) const {
+        if (!plan_.hasFusedLevel) return __syncthreads();
         const int below = plan_.pyramid.levels;
         const Row<T> row = Level(input, below);
         const int groupShift = plan_.pyramid.maxima[below].groupShift;
-        const LeaderArray<Bits<T>> summit(plan_.secondBuffer.Data<Bits<T>>(), plan_.arrivals.Data());
-        const GroupMaxima<T, LeaderArray<Bits<T>>> maxima{row, groupShift, batch_.ranking, summit};
+        const LeaderArray<Bits<T>> fused(plan_.secondBuffer.Data<Bits<T>>(), plan_.arrivals.Data());
+        const GroupMaxima<T, LeaderArray<Bits<T>>> maxima{row, groupShift, batch_.ranking, fused};
         const unsigned tiles = CeilDiv(row.Vectors(), maxima.kTileVectors);
         const unsigned warps = Cluster::Size() * (blockDim.x / kWarpSize);
         for (unsigned tile = WarpId() * Cluster::Size() + Cluster::Rank(); tile < tiles; tile += warps) {
             maxima.WriteTile(tile);
         }
-        summit.Complete(row.Groups(groupShift));
+        fused.Complete(row.Groups(groupShift));
     }
 
     // Walks from the top level to the input. The candidates of each level are the groups to read in the next.
     template <bool kMayHaveGroups = true>
     __device__ void Descend(const Row<T>& input, unsigned k) {
-        int level = kMayHaveGroups ? plan_.pyramid.levels + (plan_.hasSummit ? 1 : 0) : 0;
+        int level = kMayHaveGroups ? plan_.pyramid.levels + (plan_.hasFusedLevel ? 1 : 0) : 0;
         RowSource<T> source =
             RowSource<T>::Whole(kMayHaveGroups ? Level(input, level) : input, batch_.ranking);
         if (level == 0) source.Prefetch();
@@ -68,9 +67,9 @@ public:
         }
     }
 
-    // In place of Descend: candidates that the caller has put in one of the plan's buffers. They are all the
-    // row's items from `bound` on.
-    __device__ void Adopt(const ItemOf<T>* items, unsigned count, const ItemOf<T>& bound, unsigned length) {
+    // Replaces Descend when one of the plan's buffers already holds all the items that reach `bound`.
+    __device__ void UseCandidates(const ItemOf<T>* items, unsigned count, const ItemOf<T>& bound,
+                                  unsigned length) {
         if (items != items_) SwapBuffers();
         count_ = count;
         bestKey_ = kGreatestKey<T>;
@@ -79,8 +78,8 @@ public:
     }
 
     // Writes the best k of the candidates.
-    __device__ void Finish(unsigned k, unsigned length) {
-        const RowOutput<T> output{batch_, *plan_.places.Data<OutputPlaces<T>>()};
+    __device__ void WriteResults(unsigned k, unsigned length) {
+        const RowOutput<T> output{batch_, *plan_.addresses.Data<RowAddresses<T>>()};
         const auto write = [&](unsigned rank, const Item& item) { output.Write(rank, item); };
         const auto window = [&] { return CandidateWindow(length); };
         selector_.Order({items_, count_, spare_}, k, batch_.problem.sorted, window, length, write);
@@ -97,8 +96,9 @@ private:
         return row;
     }
 
-    // Fills the spare buffer with the best k of a level, and perhaps some more. A tight window makes one pass
-    // enough, unless the winners tie or crowd together.
+    // Fills the spare buffer with the best k of a level, and perhaps some more. With a tight window one pass
+    // is enough, unless many items lie near the bound. If they tie, it next guesses the last index needed. If
+    // that fails too, or they differ, it narrows the window by histograms, which always works.
     __device__ void SelectCandidates(const RowSource<T>& source, unsigned k, bool isTight, bool isInput) {
         enum class Cut { Proven, Guessed, Narrowed };
         const unsigned provenLastIndex = window_.lastIndex;
@@ -124,8 +124,9 @@ private:
         CountPath(count_ < k ? Path::GpuTieGuessTooLow : Path::GpuTieGuessAccepted, isGuess && !overflows);
     }
 
-    // Narrows the window until it fits the buffer, or until CollectExactly can finish, and returns whether
-    // that should. Spare groups must be read again, but spare results cost little if they are sorted anyway.
+    // Narrows the window until its items fit the buffer, or until CollectExactly can finish, and returns
+    // whether to call that. Surplus groups must be read again, but surplus results cost little if they are
+    // sorted anyway.
     __device__ bool NarrowEnough(const RowSource<T>& source, unsigned k, bool isInput) {
         const unsigned enough = isInput ? plan_.capacity : k + k / 16;
         do {
@@ -139,7 +140,7 @@ private:
     }
 
     // Judges by three items of the full buffer. Every thread reads the same ones, so the compiler knows that
-    // the block stays together; after a vote it would not, and the kernel would spill.
+    // the branch is uniform. After a vote it would not know, and the kernel would spill registers.
     __device__ bool OverflowIsMostlyTies() const {
         int ties = 0;
 #pragma unroll
@@ -157,10 +158,9 @@ private:
         return min(static_cast<unsigned>(share * static_cast<float>(window_.lastIndex)), window_.lastIndex);
     }
 
-    // The range of the candidates. Bins that reached up to a best key that was never measured would be too
-    // wide.
+    // The range of the candidates. An unknown best key is measured first, or the bins would be too wide.
     __device__ Window<Key<T>> CandidateWindow(unsigned length) const {
-        const Key<T> best = bestKey_ == kGreatestKey<T> ? selector_.BestKeyOf({items_, count_}) : bestKey_;
+        const Key<T> best = bestKey_ == kGreatestKey<T> ? selector_.BestKeyOf(items_, count_) : bestKey_;
         Window<Key<T>> window = Window<Key<T>>::Over(best, window_.worstKey, length);
         window.lastIndex = window_.lastIndex;
         return window;

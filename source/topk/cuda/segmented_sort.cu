@@ -1,7 +1,6 @@
-// A merge sort of every row's selected items: tiles in shared memory, then passes that merge runs in pairs.
-//
-// Every pass gives each block one tile of its output, so one long row fills the card as well as many short
-// ones.
+// A merge sort of the winners that the grid radix select leaves in scratch. The first pass sorts tiles in
+// shared memory, and each later one merges sorted runs in pairs. Every pass gives each block one tile of its
+// output, so one long row fills the card as well as many short ones.
 #include <kbest/dtype_traits.h>
 #include <kbest/block/warp.cuh>
 #include <kbest/launch.cuh>
@@ -13,10 +12,9 @@ namespace kbest::topk {
 namespace {
 
 using namespace select;
-using Plan = SegmentedSortPlan;
 
 template <class K>
-constexpr unsigned kThreads = Plan::kSortBytesPerGrain / sizeof(Item<K>);
+constexpr unsigned kThreads = GridRadixPlan::kSortBytesPerGrain / sizeof(Item<K>);
 template <class K>
 constexpr unsigned kTile = kThreads<K>* kSortGrain;
 
@@ -25,12 +23,12 @@ struct Pass {
     std::size_t toOffset;
     std::int64_t pitch;
     unsigned tilesPerRow;
-    unsigned runTiles;  // the length of the sorted runs that it merges; 0 to sort tiles
+    unsigned runTiles;  // tiles in each sorted run that the pass merges; 0 to sort the tiles
     bool isLast;
 };
 
-// How many of the first `taken` items of the merge of two runs come from `a`. A warp tests 32 splits at a
-// time, since each round waits for global memory.
+// The merge path search: how many of the first `taken` items of the merge of two runs come from `a`. A warp
+// tests 32 splits at a time, since each round waits for global memory.
 template <class K>
 __device__ unsigned SplitOfMerge(const Item<K>* a, unsigned aCount, const Item<K>* b, unsigned bCount,
                                  unsigned taken) {
@@ -47,9 +45,9 @@ __device__ unsigned SplitOfMerge(const Item<K>* a, unsigned aCount, const Item<K
     return low;
 }
 
-// Fills staged[0, count) from address(i), with all of a thread's loads in flight at once.
+// Fills inputs[0, count) from address(i), with all of a thread's loads in flight at once.
 template <class K, class Address>
-__device__ void LoadTile(unsigned count, Item<K>* staged, Address address) {
+__device__ void LoadTile(unsigned count, Item<K>* inputs, Address address) {
     Item<K> loaded[kSortGrain] = {};
 #pragma unroll
     for (int step = 0; step < kSortGrain; ++step) {
@@ -57,14 +55,14 @@ __device__ void LoadTile(unsigned count, Item<K>* staged, Address address) {
         if (i < count) loaded[step] = *address(i);
     }
 #pragma unroll
-    for (int step = 0; step < kSortGrain; ++step) staged[step * kThreads<K> + threadIdx.x] = loaded[step];
+    for (int step = 0; step < kSortGrain; ++step) inputs[step * kThreads<K> + threadIdx.x] = loaded[step];
     __syncthreads();
 }
 
-// Tile `tile`, of `count` items, of the merge of the two runs that hold it, from `row` into `merged`.
+// Writes one tile, of `count` items, of the merge of two runs to `merged`. `inputs` is working space.
 template <class K>
 __device__ void MergeTile(const Item<K>* row, unsigned rowCount, unsigned runTiles, unsigned tile,
-                          unsigned count, Item<K>* staged, Item<K>* merged) {
+                          unsigned count, Item<K>* inputs, Item<K>* merged) {
     __shared__ unsigned splits[2];
     const unsigned first = tile * kTile<K>;
     const unsigned runLength = runTiles * kTile<K>;
@@ -81,10 +79,10 @@ __device__ void MergeTile(const Item<K>* row, unsigned rowCount, unsigned runTil
 
     const unsigned fromA = splits[1] - splits[0];
     const unsigned firstB = first - pair - splits[0];
-    LoadTile(count, staged,
+    LoadTile(count, inputs,
              [&](unsigned i) { return i < fromA ? a + splits[0] + i : b + firstB + (i - fromA); });
     if (threadIdx.x * kSortGrain < count)
-        MergeGrain(staged, 0, fromA, count, threadIdx.x * kSortGrain, merged);
+        MergeGrain(inputs, 0, fromA, count, threadIdx.x * kSortGrain, merged);
     __syncthreads();
 }
 
@@ -97,12 +95,11 @@ __global__ void __launch_bounds__(kThreads<Key<T>>)
     AdmitNextKernel();
     const unsigned rowNumber = blockIdx.x / pass.tilesPerRow;
     const RowAccess<T> access(batch, rowNumber);
-    const unsigned rowCount = Winners(batch, access.Input());
+    const unsigned rowCount = ResultCount(batch, access.Input());
     const unsigned tile = blockIdx.x % pass.tilesPerRow;
     const unsigned first = tile * kItems;
     const unsigned count = min(kItems, rowCount - min(first, rowCount));
-    const auto* const from =
-        reinterpret_cast<const ItemOf<T>*>(batch.scratch + pass.fromOffset) + rowNumber * pass.pitch;
+    const auto* const from = batch.Scratch<const ItemOf<T>>(pass.fromOffset) + rowNumber * pass.pitch;
 
     const ItemOf<T>* sorted = buffers[1];
     if (pass.runTiles == 0) {
@@ -116,29 +113,25 @@ __global__ void __launch_bounds__(kThreads<Key<T>>)
         access.Output().WriteAll(sorted, count, first,
                                  min(first + kItems, static_cast<unsigned>(batch.problem.K())));
     } else {
-        auto* const to = reinterpret_cast<ItemOf<T>*>(batch.scratch + pass.toOffset) + rowNumber * pass.pitch;
+        auto* const to = batch.Scratch<ItemOf<T>>(pass.toOffset) + rowNumber * pass.pitch;
         for (unsigned i = threadIdx.x; i < count; i += blockDim.x) to[first + i] = sorted[i];
-    }
-}
-
-template <class T>
-void LaunchPasses(const Batch& batch, const Plan& plan, cudaStream_t stream) {
-    const auto tiles = static_cast<unsigned>(CeilDiv<std::int64_t>(batch.problem.K(), kTile<Key<T>>));
-    Pass pass{plan.itemsOffset[0], plan.itemsOffset[1], batch.problem.K(), tiles, 0, false};
-    for (unsigned sortedTiles = 1; !pass.isLast; sortedTiles *= 2) {
-        pass.isLast = sortedTiles >= tiles;
-        Launch<SortPassKernel<T>>("TopK: segmented sort", {batch.rows * tiles, kThreads<Key<T>>}, stream,
-                                  batch, pass);
-        std::swap(pass.fromOffset, pass.toOffset);
-        pass.runTiles = sortedTiles;
     }
 }
 
 }  // namespace
 
-void LaunchSegmentedSort(const Batch& batch, const SegmentedSortPlan& plan, CUstream_st* stream) {
-    DispatchKeyType(batch.problem.input.type,
-                    [&]<class T>(std::type_identity<T>) { LaunchPasses<T>(batch, plan, stream); });
+void LaunchSegmentedSort(const Batch& batch, const GridRadixPlan& plan, CUstream_st* stream) {
+    DispatchKeyType(batch.problem.input.type, [&]<class T>(std::type_identity<T>) {
+        const auto tiles = static_cast<unsigned>(CeilDiv<std::int64_t>(batch.problem.K(), kTile<Key<T>>));
+        Pass pass{plan.itemsOffset[0], plan.itemsOffset[1], batch.problem.K(), tiles, 0, false};
+        for (unsigned sortedTiles = 1; !pass.isLast; sortedTiles *= 2) {
+            pass.isLast = sortedTiles >= tiles;
+            Launch<SortPassKernel<T>>("TopK: segmented sort", {batch.rows * tiles, kThreads<Key<T>>}, stream,
+                                      batch, pass);
+            std::swap(pass.fromOffset, pass.toOffset);
+            pass.runTiles = sortedTiles;
+        }
+    });
 }
 
 }  // namespace kbest::topk

@@ -4,25 +4,22 @@
 
 #include <algorithm>
 #include <bit>
-
-#include "select/cuda/sizes.h"
+#include <utility>
 
 namespace kbest::topk {
 namespace {
 
+using detail::ScratchLayout;
 using select::CeilDiv;
+using select::SelectorLayout;
 using std::int64_t;
 using std::size_t;
-
-using detail::ScratchLayout;
-
-constexpr int kWarp = 32;
 
 // Keeps every grid, and every row number within a batch, in 31 bits.
 constexpr int64_t kMaxBlocks = int64_t{1} << 30;
 
 // Up to this k, scratch stays within an eighth of the input plus kScratchAllowance.
-constexpr int64_t kThriftyK = 2048;
+constexpr int64_t kSmallScratchK = 2048;
 constexpr size_t kScratchAllowance = size_t{4} << 20;
 
 size_t ItemBytes(TENSOR_DATA_TYPE dataType) { return select::ItemBytes(UnitSize(dataType)); }
@@ -63,35 +60,34 @@ void PlacePyramid(const Problem& problem, int64_t rows, Pyramid& pyramid, Scratc
         pyramid.maxima[i].offset = scratch.Add(rows * LevelBytes(problem, pyramid.maxima[i]));
 }
 
-// No fewer than any kernel has for one row.
+// An upper limit on the blocks that any kernel launches for one row.
 int64_t MostBlocksPerRow(const Problem& problem) { return problem.N() / 256 + 16; }
 
 // Room for what a tight bound admits from random data, so that one pass is nearly always enough.
-int64_t RoomyCapacity(int64_t k) {
+int64_t CandidateCapacity(int64_t k) {
     return k + std::max(3 * k / 8, std::min<int64_t>(k, select::kMaxBoundedK)) + 40;
 }
 
-void PlaceBlock(const Problem& problem, int64_t capacity, size_t summitBytes, SharedLayout& shared,
+// Lays out the shared memory of a block radix select.
+void PlaceBlock(const Problem& problem, int64_t capacity, size_t fusedBytes, SharedLayout& shared,
                 BlockRadixPlan& plan) {
     const size_t bufferBytes = static_cast<size_t>(capacity) * ItemBytes(problem.input.type);
     plan.capacity = static_cast<std::uint32_t>(capacity);
-    plan.state = shared.AddBytes(select::SelectorStateBytes(UnitSize(problem.input.type)));
-    plan.histogram = shared.Add<unsigned>(select::HistogramSize(plan.threads));
+    plan.selector = SelectorLayout::AddTo(shared, UnitSize(problem.input.type), plan.threads);
     plan.arrivals = shared.Add<std::uint64_t>(1);
-    plan.places = shared.AddBytes(BlockRadixPlan::kPlacesBytes);
+    plan.addresses = shared.AddBytes(kAddressesBytes);
     plan.firstBuffer = shared.AddBytes(bufferBytes);
-    plan.secondBuffer = shared.AddBytes(std::max(bufferBytes, summitBytes));
+    plan.secondBuffer = shared.AddBytes(std::max(bufferBytes, fusedBytes));
     plan.sharedBytes = shared.Bytes();
 }
 
-// It has no buckets if they would not fit. A bucket may be three times as large as the average about once in
-// a million.
+// The plan has no buckets if they would not fit. Shared memory holds three times the average bucket, which
+// about one bucket in a million exceeds.
 BucketPlan PlanBuckets(const Problem& problem, int64_t bucketItems, const DeviceLimits& limits) {
     if (bucketItems == 0 || !problem.sorted || UnitSize(problem.input.type) > 4) return {};
     BucketPlan plan;
     SharedLayout shared;
-    plan.state = shared.AddBytes(select::SelectorStateBytes(4));
-    plan.histogram = shared.Add<unsigned>(select::HistogramSize(BucketPlan::kThreads));
+    plan.selector = SelectorLayout::AddTo(shared, 4, BucketPlan::kThreads);
     plan.list = shared.AddBytes(0);
     const auto most =
         static_cast<int64_t>((limits.sharedBytesPerBlock - shared.Bytes()) / select::ItemBytes(4));
@@ -102,18 +98,18 @@ BucketPlan PlanBuckets(const Problem& problem, int64_t bucketItems, const Device
     if (count < 2 || room > most || most < BucketPlan::kTileItems + 2 * BucketPlan::kMostBuckets) return {};
     plan.count = static_cast<unsigned>(count);
     plan.tiles = static_cast<unsigned>(CeilDiv<int64_t>(problem.K(), BucketPlan::kTileItems));
-    plan.room = static_cast<unsigned>(std::max<int64_t>(room, plan.tiles + 1));
+    plan.capacity = static_cast<unsigned>(std::max<int64_t>(room, plan.tiles + 1));
     return plan;
 }
 
-// Count passes that narrow a range by `bits`: keys down to one value, and indices down to a few.
-int PassesOver(int bits) { return CeilDiv(bits, SegmentedSortPlan::kDigitBits); }
+// The count passes that narrow a window by so many bits.
+int PassesOver(int bits) { return CeilDiv(bits, GridRadixPlan::kDigitBits); }
 
-// A level of `length` elements, of which `slots` vectors are read.
-SegmentedSortPlan::Level PlanLevel(const Problem& problem, int64_t length, int64_t slots, int64_t wanted,
-                                   int64_t batchRows, const DeviceLimits& limits) {
-    using Plan = SegmentedSortPlan;
-    SegmentedSortPlan::Level level;
+// The grids and passes for a level of `length` elements, of which `slots` vectors are read.
+GridRadixPlan::Level PlanLevel(const Problem& problem, int64_t length, int64_t slots, int64_t batchRows,
+                               const DeviceLimits& limits) {
+    using Plan = GridRadixPlan;
+    Plan::Level level;
     const auto collectSlots =
         static_cast<int64_t>(Plan::kCollectBytes / ItemBytes(problem.input.type)) / VectorWidth(problem);
     level.collectBlocks = CeilDiv(slots, collectSlots);
@@ -124,7 +120,7 @@ SegmentedSortPlan::Level PlanLevel(const Problem& problem, int64_t length, int64
         std::min(limits.threadsPerMultiprocessor / Plan::kThreads, Plan::kCountBlocksPerMultiprocessor);
     level.countBlocks =
         std::max<int64_t>(std::min(resident / batchRows, slots / (2 * int64_t{Plan::kThreads})), 1);
-    if (wanted < length) {
+    if (problem.K() < length) {
         const auto indexBits =
             static_cast<int>(std::bit_width(static_cast<std::uint64_t>(length - 1) / select::kFewItems));
         level.countPasses =
@@ -138,15 +134,13 @@ SegmentedSortPlan::Level PlanLevel(const Problem& problem, int64_t length, int64
 int64_t BatchRows(const Problem& problem, int64_t blocksPerRow, size_t scratchPerRow) {
     int64_t most = std::max<int64_t>(kMaxBlocks / blocksPerRow, 1);
     if (scratchPerRow > 0) {
-        const double thrifty = InputBytes(problem) / 8 + kScratchAllowance - 8 * kMemAlignment;
+        const double smallScratch = InputBytes(problem) / 8 + kScratchAllowance - 8 * kMemAlignment;
         const double cap =
-            problem.K() <= kThriftyK ? std::min<double>(thrifty, kSortScratchCap) : kSortScratchCap;
+            problem.K() <= kSmallScratchK ? std::min<double>(smallScratch, kScratchCap) : kScratchCap;
         most = std::clamp<int64_t>(static_cast<int64_t>(cap / static_cast<double>(scratchPerRow)), 1, most);
     }
     return Rows(problem) <= most ? Rows(problem) : CeilDiv(Rows(problem), CeilDiv(Rows(problem), most));
 }
-
-int VectorWidth(const Problem& problem) { return select::kVectorBytes / UnitSize(problem.input.type); }
 
 int64_t GroupCount(const Problem& problem, int64_t length, int groupShift) {
     return ((length + VectorWidth(problem) - 2) >> GroupBits(problem, groupShift)) + 1;
@@ -159,11 +153,11 @@ int64_t MaxHeapK(TENSOR_DATA_TYPE dataType, const DeviceLimits& limits) {
 int64_t MaxBlockRadixK(TENSOR_DATA_TYPE dataType, const DeviceLimits& limits) {
     const size_t fixed = select::SelectorStateBytes(UnitSize(dataType)) +
                          select::HistogramSize(1024) * sizeof(unsigned) + 2 * kSharedAlignment +
-                         BlockRadixPlan::kPlacesBytes;
+                         kAddressesBytes;
     const size_t forBuffers = limits.sharedBytesPerBlock - std::min(fixed, limits.sharedBytesPerBlock);
     const auto most =
         static_cast<int64_t>(forBuffers / 2 / kSharedAlignment * kSharedAlignment / ItemBytes(dataType));
-    return most >= RoomyCapacity(select::kMaxBoundedK) ? most : 0;
+    return most >= CandidateCapacity(select::kMaxBoundedK) ? most : 0;
 }
 
 std::optional<CudaPlan> PlanFor(const Problem& problem, const NetworkShape& shape,
@@ -209,18 +203,14 @@ std::optional<CudaPlan> PlanFor(const Problem& problem, const BlockRadixShape& s
     int64_t length = problem.N();
     for (int i = 0; i < shape.levels; ++i)
         length = AddLevel(problem, length, shape.groupShifts[i], plan.pyramid);
-    size_t summitBytes = 0;
-    if (shape.summitShift != kNoGroups) {
-        plan.hasSummit = true;
-        summitBytes =
-            static_cast<size_t>(DescribeNextLevel(problem, length, shape.summitShift, plan.pyramid)) *
-            UnitSize(problem.input.type);
-    }
+    plan.hasFusedLevel = shape.fusedShift != kNoGroups;
+    const int64_t fusedLength =
+        plan.hasFusedLevel ? DescribeNextLevel(problem, length, shape.fusedShift, plan.pyramid) : 0;
 
-    const bool hasTightBound = shape.levels > 0 || plan.hasSummit || problem.K() <= select::kMaxBoundedK;
-    const int64_t capacity = hasTightBound ? RoomyCapacity(problem.K()) : problem.K();
+    const bool hasTightBound = shape.levels > 0 || plan.hasFusedLevel || problem.K() <= select::kMaxBoundedK;
+    const int64_t capacity = hasTightBound ? CandidateCapacity(problem.K()) : problem.K();
     SharedLayout shared;
-    PlaceBlock(problem, capacity, summitBytes, shared, plan);
+    PlaceBlock(problem, capacity, fusedLength * UnitSize(problem.input.type), shared, plan);
     if (plan.sharedBytes > limits.sharedBytesPerBlock) return std::nullopt;
 
     const int64_t batchRows =
@@ -232,7 +222,7 @@ std::optional<CudaPlan> PlanFor(const Problem& problem, const BlockRadixShape& s
 
 std::optional<CudaPlan> PlanFor(const Problem& problem, const StripesShape& shape,
                                 const DeviceLimits& limits) {
-    const int64_t parts = int64_t{kWarp} << shape.teamShift;
+    const int64_t parts = int64_t{kWarp} << shape.setShift;
     const int64_t stripes = std::min(int64_t{shape.threads} * shape.clusterSize * StripesPlan::kStripes,
                                      problem.N() / VectorWidth(problem));
     if (!IsContiguousFloats(problem) || shape.clusterSize > limits.maxClusterSize ||
@@ -242,12 +232,11 @@ std::optional<CudaPlan> PlanFor(const Problem& problem, const StripesShape& shap
     StripesPlan plan;
     plan.block.threads = shape.threads;
     plan.block.clusterSize = shape.clusterSize;
-    plan.quorum = select::Quorum::Proving(static_cast<unsigned>(problem.K()), shape.teamShift);
-    // In a sorted or tied row, every item of a stripe's best vector reaches what the best does.
-    const int64_t reaching =
-        ((int64_t{plan.quorum.quota} + 2) << shape.teamShift) * VectorWidth(problem) + 32;
+    plan.quorum = select::Quorum::Proving(static_cast<unsigned>(problem.K()), shape.setShift);
+    // In a sorted or tied row, all the items of a stripe's best vector reach the bound together.
+    const int64_t reaching = ((int64_t{plan.quorum.quota} + 2) << shape.setShift) * VectorWidth(problem) + 32;
     SharedLayout shared;
-    PlaceBlock(problem, std::max({reaching, RoomyCapacity(problem.K()), int64_t{4} * shape.threads}), 0,
+    PlaceBlock(problem, std::max({reaching, CandidateCapacity(problem.K()), int64_t{4} * shape.threads}), 0,
                shared, plan.block);
     plan.parts = shared.AddBytes(2 * sizeof(unsigned) * select::PartBoundSize(plan.quorum));
     plan.counts = shared.Add<unsigned>(2);
@@ -256,61 +245,49 @@ std::optional<CudaPlan> PlanFor(const Problem& problem, const StripesShape& shap
     return CudaPlan{TopKAlgorithm::Radix, "", BatchRows(problem, shape.clusterSize), 0, plan};
 }
 
-std::optional<CudaPlan> PlanFor(const Problem& problem, const SegmentedSortShape& shape,
+std::optional<CudaPlan> PlanFor(const Problem& problem, const GridRadixShape& shape,
                                 const DeviceLimits& limits) {
-    using Plan = SegmentedSortPlan;
+    using Plan = GridRadixPlan;
+    const size_t itemBytes = ItemBytes(problem.input.type);
     Plan plan;
     SharedLayout shared;
-    plan.state = shared.AddBytes(select::SelectorStateBytes(UnitSize(problem.input.type)));
-    plan.histogram = shared.Add<unsigned>(select::HistogramSize(Plan::kThreads));
-    // The piece that holds the ends of an unaligned row has up to two vectors more.
-    plan.buffer =
-        shared.AddBytes(Plan::kCollectBytes + 2 * ItemBytes(problem.input.type) * VectorWidth(problem));
+    plan.selector = SelectorLayout::AddTo(shared, UnitSize(problem.input.type), Plan::kThreads);
+    // The block that takes the ends of an unaligned row has up to two vectors more.
+    plan.buffer = shared.AddBytes(Plan::kCollectBytes + 2 * itemBytes * VectorWidth(problem));
     plan.sharedBytes = shared.Bytes();
 
-    // The first item buffer takes the winners. The second takes the list of groups, and later serves the
-    // merges.
     const bool hasGroups = shape.groupShift != kNoGroups;
     const int64_t groups = hasGroups ? AddLevel(problem, problem.N(), shape.groupShift, plan.pyramid) : 0;
-    const size_t itemBytes = static_cast<size_t>(problem.K()) * ItemBytes(problem.input.type);
-    const size_t sortTile = Plan::kSortBytesPerGrain / ItemBytes(problem.input.type) * select::kSortGrain;
-    const size_t firstBytes = problem.sorted ? itemBytes : 0;
-    plan.buckets = PlanBuckets(problem, shape.bucketItems, limits);
-    const size_t splitterBytes = plan.buckets.count * ItemBytes(problem.input.type);
-    const size_t startBytes = (plan.buckets.count + size_t{1}) * plan.buckets.tiles * sizeof(std::uint16_t);
-    const size_t spareBytes = plan.buckets.count > 0 ? itemBytes : 0;
-    const size_t secondBytes =
-        hasGroups || spareBytes > 0 || (problem.sorted && static_cast<size_t>(problem.K()) > sortTile)
-            ? itemBytes
-            : 0;
-    const size_t undecidedBytes = select::kFewItems * ItemBytes(problem.input.type);
-    const size_t histogramBytes = plan.histogram.count * sizeof(unsigned);
+    BucketPlan& buckets = plan.buckets = PlanBuckets(problem, shape.bucketItems, limits);
+    const size_t listBytes = problem.K() * itemBytes;
+    const bool mergesTiles =
+        problem.sorted && listBytes > size_t{Plan::kSortBytesPerGrain} * select::kSortGrain;
     const int64_t vectors = GroupCount(problem, problem.N(), 0);
     // Only rows that several blocks count need a histogram in scratch.
-    const bool mayShareRows =
-        PlanLevel(problem, problem.N(), vectors, problem.K(), 1, limits).countBlocks > 1;
-    const size_t rowBytes = Plan::kRowStateBytes + undecidedBytes + (mayShareRows ? histogramBytes : 0) +
-                            firstBytes + secondBytes + splitterBytes + startBytes + spareBytes +
-                            PyramidBytes(problem, plan.pyramid);
+    const bool mayShareRows = PlanLevel(problem, problem.N(), vectors, 1, limits).countBlocks > 1;
+
+    // Each array in scratch, with its bytes for one row.
+    const std::pair<size_t*, size_t> arrays[] = {
+        {&plan.statesOffset, Plan::kRowStateBytes},
+        {&plan.histogramsOffset, mayShareRows ? plan.selector.histogram.count * sizeof(unsigned) : 0},
+        {&plan.undecidedOffset, select::kFewItems * itemBytes},
+        {&plan.itemsOffset[0], problem.sorted ? listBytes : 0},
+        {&plan.itemsOffset[1], hasGroups || buckets.count > 0 || mergesTiles ? listBytes : 0},
+        {&buckets.splittersOffset, buckets.count * itemBytes},
+        {&buckets.startsOffset, (buckets.count + size_t{1}) * buckets.tiles * sizeof(std::uint16_t)},
+        {&buckets.spareOffset, buckets.count > 0 ? listBytes : 0}};
+    size_t rowBytes = PyramidBytes(problem, plan.pyramid);
+    for (const auto& [offset, bytes] : arrays) rowBytes += bytes;
     const int64_t batchRows = BatchRows(problem, MostBlocksPerRow(problem), rowBytes);
 
     const int64_t slots = hasGroups ? std::min(problem.K(), groups) << shape.groupShift : vectors;
-    plan.levels[0] = PlanLevel(problem, problem.N(), slots, problem.K(), batchRows, limits);
-    if (hasGroups) {
-        plan.levels[1] =
-            PlanLevel(problem, groups, GroupCount(problem, groups, 0), problem.K(), batchRows, limits);
-    }
+    plan.levels[0] = PlanLevel(problem, problem.N(), slots, batchRows, limits);
+    if (hasGroups)
+        plan.levels[1] = PlanLevel(problem, groups, GroupCount(problem, groups, 0), batchRows, limits);
     if (!mayShareRows) plan.levels[0].countBlocks = 1;
 
     ScratchLayout scratch;
-    plan.statesOffset = scratch.Add(batchRows * Plan::kRowStateBytes);
-    plan.histogramsOffset = scratch.Add(mayShareRows ? batchRows * histogramBytes : 0);
-    plan.undecidedOffset = scratch.Add(batchRows * undecidedBytes);
-    plan.itemsOffset[0] = scratch.Add(batchRows * firstBytes);
-    plan.itemsOffset[1] = scratch.Add(batchRows * secondBytes);
-    plan.buckets.splittersOffset = scratch.Add(batchRows * splitterBytes);
-    plan.buckets.startsOffset = scratch.Add(batchRows * startBytes);
-    plan.buckets.spareOffset = scratch.Add(batchRows * spareBytes);
+    for (const auto& [offset, bytes] : arrays) *offset = scratch.Add(batchRows * bytes);
     PlacePyramid(problem, batchRows, plan.pyramid, scratch);
     return CudaPlan{TopKAlgorithm::Sort, "", batchRows, scratch.Bytes(), plan};
 }

@@ -1,5 +1,8 @@
-// The kernel in which a cluster reads a row just once: guess a bound, keep the items that reach it, and let
-// every block rank a share of those.
+// The sieve, for k from 512 to about 24,000 in contiguous rows of floats. A cluster reads each row only once.
+//   1. It guesses a bound from a sample of the row.
+//   2. It filters the row: each block lists the items that reach the bound in its shared memory.
+//   3. The results are cut by rank into slices. Each block takes one slice from all the lists, and sorts it.
+// If the lists overflow or hold too few, phase 3 reads the row instead, so a wrong guess costs only time.
 #include <kbest/dtype_traits.h>
 #include <kbest/launch.cuh>
 
@@ -14,14 +17,13 @@ namespace {
 
 using namespace select;
 
-// Other blocks read the first two.
 struct SieveCounters {
-    unsigned listed;
-    unsigned bestKey;
-    unsigned sliced;
+    unsigned listed;   // items in this block's list; other blocks read it
+    unsigned bestKey;  // of that list; other blocks read it
+    unsigned sliced;   // items in this block's slice
     unsigned nextTile;
     unsigned bestKeyOfAll;
-    unsigned lengths[kWarpSize];
+    unsigned lengths[kWarpSize];  // of all the blocks' lists
 };
 static_assert(sizeof(SieveCounters) <= SievePlan::kCounterBytes);
 
@@ -34,34 +36,33 @@ public:
 
     __device__ Sieve(const Batch& batch, const SievePlan& plan) : batch_(batch), plan_(plan) {}
 
-    // All of this overlaps the kernel before.
+    // It touches no global memory, so it overlaps the previous kernel.
     __device__ void Prepare() const {
         MakeSelector().Clear();
         MakeBound().Clear();
-        const OutputPlaces<T> places = RowAccess<T>(batch_, Cluster::Id()).Output().places;
+        const RowAddresses<T> addresses = RowAccess<T>(batch_, Cluster::Id()).Output().addresses;
         if (threadIdx.x == 0) {
-            *plan_.places.Data<OutputPlaces<T>>() = places;
+            *plan_.addresses.Data<RowAddresses<T>>() = addresses;
             Counters().listed = Counters().bestKey = Counters().sliced = 0;
             Counters().nextTile = Warps();
         }
         __syncthreads();
     }
 
-    // From one vector at a random place in every `spacing`. Finish checks that it was not too high.
+    // Guesses from one vector at a hashed place in every `spacing`. WriteResults checks the guess.
     __device__ Item GuessBound(const Row<T>& row) const {
         const ItemBound bound = MakeBound();
-        ForEachSample(row, true, [&](unsigned number, unsigned key, unsigned /*index*/) {
-            bound.keys.Hint(number, key);
-        });
+        ForEachSample(row, true,
+                      [&](unsigned part, unsigned key, unsigned /*index*/) { bound.keys.Hint(part, key); });
         return bound.Find([&](unsigned found) {
-            ForEachSample(row, false, [&](unsigned number, unsigned key, unsigned index) {
-                if (key >= found) bound.ties.Hint(number, key > found ? bound.kAbove : bound.TieAt(index));
+            ForEachSample(row, false, [&](unsigned part, unsigned key, unsigned index) {
+                if (key >= found) bound.ties.Hint(part, key > found ? bound.kAbove : bound.TieAt(index));
             });
         });
     }
 
     // Lists the block's items that reach the bound.
-    __device__ void Sift(const Row<T>& row, const Item& bound) const {
+    __device__ void Filter(const Row<T>& row, const Item& bound) const {
         unsigned bestKey = 0;
         const auto list = [&](const auto& candidates) {
             List().Add(candidates, [&](const Item& item) { return !bound.Beats(item); });
@@ -73,7 +74,7 @@ public:
         if (warp == 0 && Cluster::Rank() == 0 && row.EndItems() > 0) {
             list(EndCandidate(row, batch_.ranking, LaneId()));
         }
-        // A warp takes the next tile when it is ready, or the slowest would finish alone.
+        // Warps take tiles from a counter as they become free, so that none is left to finish alone.
 #pragma unroll 1
         for (unsigned number = warp;;) {
             const unsigned first = Tile::FirstOf(number);
@@ -89,14 +90,14 @@ public:
     }
 
     // Writes the row's results. No block leaves while another may read its list.
-    __device__ void Finish(const Row<T>& row, unsigned k, const Item& bound) const {
+    __device__ void WriteResults(const Row<T>& row, unsigned k, const Item& bound) const {
         Cluster::Sync();
         if (threadIdx.x == blockDim.x - 1 && Cluster::Size() > 1)
             Counters().bestKeyOfAll = Cluster::Fold<unsigned>(&Counters().bestKey, MaxOp{});
         const ClusterList<Item> lists(List().items, &Counters().listed, Counters().lengths);
         const unsigned total = lists.Total();
-        const bool isWhole = total >= k && lists.Longest() <= plan_.capacity;
-        RankSlices(lists, isWhole && Slices() == Cluster::Size(), row, k, bound);
+        const bool guessHeld = total >= k && lists.Longest() <= plan_.capacity;
+        RankSlices(lists, guessHeld && Slices() == Cluster::Size(), row, k, bound);
         if (Cluster::Rank() == 0) Output().WriteAll(nullptr, 0, k, static_cast<unsigned>(batch_.problem.K()));
     }
 
@@ -109,16 +110,16 @@ private:
     __device__ ItemList<unsigned> Slice() const {
         return {plan_.slice.Data<Item>(), &Counters().sliced, plan_.sliceCapacity};
     }
-    __device__ RowOutput<T> Output() const { return {batch_, *plan_.places.Data<OutputPlaces<T>>()}; }
+    __device__ RowOutput<T> Output() const { return {batch_, *plan_.addresses.Data<RowAddresses<T>>()}; }
     __device__ Selector MakeSelector() const {
-        return {plan_.state.Data<typename Selector::State>(), plan_.histogram.Data()};
+        return {plan_.selector.state.Data<typename Selector::State>(), plan_.selector.histogram.Data()};
     }
     __device__ ItemBound MakeBound() const { return {plan_.quorum, plan_.parts.Data<unsigned>()}; }
     // A cluster may be smaller than planned. A block then takes several slices, if one would be too long.
     __device__ unsigned Slices() const { return max(Cluster::Size(), plan_.leastSlices); }
 
-    // Calls visit(number, key, lastIndex) for the thread's samples. The first tiles can follow the samples
-    // into L2, which keeps memory busy while the bound is found.
+    // Calls visit(part, key, lastIndex) for the thread's samples. With `prefetches`, the warp's first tiles
+    // follow the samples into L2, which keeps memory busy while the bound is found.
     template <class Visit>
     __device__ void ForEachSample(const Row<T>& row, bool prefetches, Visit visit) const {
         constexpr int kLoads = 4;
@@ -142,39 +143,39 @@ private:
                 if (vectors[i] >= row.WholeVectors()) break;
                 const unsigned key = plan_.samplesWholeVectors ? BestKey(loaded[i], batch_.ranking)
                                                                : KeyOf<T>(loaded[i][0], batch_.ranking);
-                visit(plan_.HintNumber(first + i * threads), key,
+                visit(plan_.PartOfSample(first + i * threads), key,
                       row.HeadItems() + (vectors[i] + 1) * row.kWidth - 1);
             }
             first += kLoads * threads;
         } while (first * plan_.spacing < row.WholeVectors());
 #pragma unroll 1
-        for (unsigned round = 0; prefetches && round < plan_.tilesAhead; ++round)
+        for (unsigned round = 0; prefetches && round < plan_.prefetchedTiles; ++round)
             Tile::Prefetch(start, row.WholeVectors(), Tile::FirstOf(round * Warps() + WarpId()));
     }
 
-    // Some neighbouring ranks of the row, from `first` on.
-    struct Sliced {
+    // The `count` items of a slice: their window, and the rank in the row of the best of them.
+    struct RankRange {
         Window<unsigned> window;
         unsigned first;
         unsigned count;
     };
 
-    // Each block takes the items of about k / Slices() neighbouring ranks, and orders them alone. Without
-    // lists it takes them from the row, which always works, but reads that several times.
+    // Each block takes the items of about k / Slices() neighbouring ranks, and sorts them alone. Without
+    // usable lists it takes them from the row, which always works, but reads the row several times.
     __device__ void RankSlices(const ClusterList<Item>& lists, bool hasLists, const Row<T>& row, unsigned k,
                                const Item& bound) const {
-        bool needsNoCut = hasLists && Cluster::Size() == 1;  // unless its bins turn out crowded
+        bool needsNoCut = hasLists && Cluster::Size() == 1;  // a single block tries its whole list
 #pragma unroll 1
         for (unsigned slice = Cluster::Rank();;) {
             const unsigned bestKey = Cluster::Size() > 1 ? Counters().bestKeyOfAll : Counters().bestKey;
-            Sliced sliced{{bestKey, bound.key, 0, min(bound.Index(), row.length - 1)}, 0, lists.Total()};
+            RankRange sliced{{bestKey, bound.key, 0, min(bound.Index(), row.length - 1)}, 0, lists.Total()};
             if (!hasLists) {
                 const auto all = Window<unsigned>::Over(kGreatestKey<T>, 0, row.length);
                 sliced = TakeSlice(RowSource<T>::Whole(row, batch_.ranking), slice, k, all, row.length);
             } else if (!needsNoCut) {
                 sliced = TakeSlice(lists, slice, k, sliced.window, row.length);
             }
-            // From here on, the list is the block's own to overwrite.
+            // Past this barrier no other block reads the list, so it can serve as the sort's spare buffer.
             if (slice == Cluster::Rank()) {
                 Cluster::Arrive();
                 Cluster::Wait();
@@ -191,10 +192,10 @@ private:
         }
     }
 
-    // Two blocks find the same cut between their slices, since they narrow the same window to the same rank.
+    // Fills Slice(). Blocks agree on the cut between two slices, as they narrow one window to one rank.
     template <class Source>
-    __device__ Sliced TakeSlice(const Source& source, unsigned slice, unsigned k, const Window<unsigned>& all,
-                                unsigned length) const {
+    __device__ RankRange TakeSlice(const Source& source, unsigned slice, unsigned k,
+                                   const Window<unsigned>& all, unsigned length) const {
         if (k == 0) return {all, 0, 0};
         const Selector selector = MakeSelector();
         const auto rankOf = [&](unsigned cut) { return CeilDiv(cut * k, Slices()); };
@@ -224,7 +225,8 @@ private:
                 lower.admitted - upper.admitted};
     }
 
-    __device__ bool Order(const Sliced& sliced, const ItemList<unsigned>& list,
+    // Writes a slice's results. Returns false, having written nothing, if `spare` turns out too small.
+    __device__ bool Order(const RankRange& sliced, const ItemList<unsigned>& list,
                           const ItemList<unsigned>& spare, unsigned k, unsigned length) const {
         if (sliced.first >= k || sliced.count == 0) return true;
         const RowOutput<T> output = Output();
@@ -248,13 +250,13 @@ __global__ void __launch_bounds__(1024)
     AdmitNextKernel();
     const Row<T> row = access.Input();
     const ItemOf<T> bound = sieve.GuessBound(row);
-    sieve.Sift(row, bound);
-    sieve.Finish(row, Winners(batch, row), bound);
+    sieve.Filter(row, bound);
+    sieve.WriteResults(row, ResultCount(batch, row), bound);
 }
 
 }  // namespace
 
-void LaunchSieve(const Batch& batch, const SievePlan& plan, CUstream_st* stream) {
+void LaunchBatch(const Batch& batch, const SievePlan& plan, CUstream_st* stream) {
     DispatchDataType<FloatTypes>(batch.problem.input.type, [&]<class T>(std::type_identity<T>) {
         Launch<SieveKernel<T>>("TopK: sieve", {batch.rows, plan.threads, plan.sharedBytes, plan.clusterSize},
                                stream, batch, plan);

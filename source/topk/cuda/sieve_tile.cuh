@@ -1,4 +1,4 @@
-// A warp's part of a contiguous row that a whole cluster reads, one tile at a time.
+// The tile of a row that one warp of the sieve holds in registers and filters.
 #pragma once
 
 #include <kbest/launch.cuh>
@@ -17,8 +17,8 @@ public:
     static constexpr unsigned kVectors = kLoads * kWarpSize;
     using Vector = select::Vector<T>;
 
-    // The first vector of a block's tile with this number. Blocks take turns tile by tile, in an order that
-    // keeps changing, so that the winners are spread over all of them even in a row with a trend or a period.
+    // The first vector of a block's tile with this number. The blocks interleave tile by tile, in a hashed
+    // order, so that the winners spread over all of them even in a row with a trend or a period.
     __device__ static unsigned FirstOf(unsigned tile) {
         using select::Cluster;
         const unsigned turn = (Cluster::Rank() + (tile * 0x9E3779B9U >> 28)) & (Cluster::Size() - 1);
@@ -86,7 +86,7 @@ private:
     }
 
     unsigned first_;
-    unsigned present_ = ~0U;  // a bit for each loaded vector that is the lane's own
+    unsigned present_ = ~0U;  // a bit for each loaded vector that lies inside the row
     Vector loaded_[kLoads];
 };
 

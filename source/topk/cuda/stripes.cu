@@ -1,5 +1,9 @@
-// The kernel for a small k: a cluster takes the maxima of a row's stripes, finds a bound from them, and reads
-// only the stripes that reach it again. Its first block orders what they hold.
+// Stripe maxima, for k up to 256 in contiguous rows of floats: one launch, with a cluster for each row. The
+// row's vectors are split into interleaved stripes, eight for each thread.
+//   1. Each thread reads its stripes, and keeps their maxima in registers.
+//   2. The cluster finds a bound from those maxima.
+//   3. Threads read only the stripes that reach the bound again, and list the candidates.
+//   4. The first block gathers the lists and sorts them. If they overflow, it selects from the row itself.
 #include <kbest/dtype_traits.h>
 #include <kbest/launch.cuh>
 
@@ -17,15 +21,15 @@ public:
     static constexpr unsigned kWidth = Vector<T>::kWidth;
     using Item = ItemOf<T>;
 
-    // Blocks take turns warp by warp, so that the winners are spread over them even in a row with a trend.
+    // Blocks interleave warp by warp, so that the winners spread over them even in a row with a trend.
     __device__ Stripes(const Row<T>& row, Ranking ranking)
         : ranking_(ranking),
-          place_((UniformWarpId() * Cluster::Size() + Cluster::Rank()) * kWarpSize + LaneId()) {
-        Aim(row);
+          thread_((UniformWarpId() * Cluster::Size() + Cluster::Rank()) * kWarpSize + LaneId()) {
+        SetRow(row);
     }
 
     // The whole warp calls it.
-    __device__ void Aim(const Row<T>& row) {
+    __device__ void SetRow(const Row<T>& row) {
         start_ = Settled(row.Address(row.FirstWhole()));
         vectors_ = Settled(row.WholeVectors());
         firstIndex_ = Settled(row.HeadItems());
@@ -33,27 +37,27 @@ public:
 
     __device__ void TakeMaxima() { ranking_.largest ? TakeMaxima(true) : TakeMaxima(false); }
 
-    __device__ void HintKeys(const PartBound<>& parts) const {
+    __device__ void ReportMaxima(const PartBound<>& parts) const {
         if (Threads() >= parts.Parts()) {
             unsigned best = 0;
 #pragma unroll
             for (const unsigned key : keys_) best = max(best, key);
-            return parts.Hint(PartOf(place_, parts), best);
+            return parts.Hint(PartOf(thread_, parts), best);
         }
 #pragma unroll
         for (int i = 0; i < kCount; ++i) parts.Hint(PartOf(FirstVector(i), parts), keys_[i]);
     }
 
-    __device__ void HintTies(const PartBound<>& parts, unsigned key) const {
-        const bool isEnough = Threads() >= parts.Parts();  // one hint for each thread
+    __device__ void ReportTies(const PartBound<>& parts, unsigned key) const {
+        const bool hasOwnPart = Threads() >= parts.Parts();  // so that each thread reports only once
         const unsigned above = key == ~0U ? 0 : Reaching(key + 1);
 #pragma unroll 1
-        for (unsigned left = isEnough && above != 0 ? above : Reaching(key); left != 0;
-             left = isEnough ? 0 : left & (left - 1)) {
+        for (unsigned left = hasOwnPart && above != 0 ? above : Reaching(key); left != 0;
+             left = hasOwnPart ? 0 : left & (left - 1)) {
             const int i = __ffs(static_cast<int>(left)) - 1;
-            const unsigned hint =
+            const unsigned tieKey =
                 (above >> i & 1) != 0 ? ItemBound::kAbove : ItemBound::TieAt(IndexOfFirst(i, key));
-            parts.Hint(PartOf(isEnough ? place_ : FirstVector(i), parts), hint);
+            parts.Hint(PartOf(hasOwnPart ? thread_ : FirstVector(i), parts), tieKey);
         }
     }
 
@@ -73,10 +77,9 @@ public:
 private:
     __device__ static unsigned Threads() { return Cluster::Size() * blockDim.x; }
     __device__ static unsigned Period() { return kCount * Threads(); }
-    __device__ unsigned FirstVector(int i) const { return place_ + i * Threads(); }
+    __device__ unsigned FirstVector(int i) const { return thread_ + i * Threads(); }
 
-    // Each lap over the parts starts at another one. A row with a period could else have all its winners in a
-    // few.
+    // Each round of stripes starts at a hashed part, or a periodic row's winners could all fall in a few.
     __device__ static unsigned PartOf(unsigned stripe, const PartBound<>& parts) {
         return stripe + ((stripe & ~(parts.Parts() - 1)) * 0x9E3779B9U >> 22);
     }
@@ -91,22 +94,21 @@ private:
                 if (isFull || first + i * Threads() < vectors_)
                     loaded[i] = Vector<T>::LoadOnce(start_ + first + i * Threads());
             }
-            __syncwarp();  // keeps the compiler from waiting for the first loads before it has issued the
-                           // last
+            __syncwarp();  // makes the compiler issue all the loads before it waits for the first
 #pragma unroll
             for (int i = 0; i < kCount; ++i) {
                 const unsigned key = BestKey(loaded[i], {isLargest});
                 if (isFull || first + i * Threads() < vectors_) keys_[i] = max(keys_[i], key);
             }
         };
-        unsigned first = place_;
+        unsigned first = thread_;
 #pragma unroll 1
         for (; (first | (kWarpSize - 1)) + (kCount - 1) * Threads() < vectors_; first += Period())
             take(first, true);
         if (first - LaneId() < vectors_) take(first, false);
     }
 
-    // A bit for each stripe with such a key.
+    // A bit for each stripe whose maximum is `least` or more.
     __device__ unsigned Reaching(unsigned least) const {
         unsigned stripes = 0;
 #pragma unroll
@@ -114,7 +116,7 @@ private:
         return stripes;
     }
 
-    // The last index of a stripe's first vector with this key, or -1 for an empty stripe.
+    // The index at which the stripe's first vector with this maximum ends, or -1 for an empty stripe.
     __device__ unsigned IndexOfFirst(int i, unsigned key) const {
 #pragma unroll 1
         for (unsigned vector = FirstVector(i); vector < vectors_; vector += Period()) {
@@ -126,8 +128,7 @@ private:
 
     template <class Visit>
     __device__ void ForEachIn(unsigned first, unsigned end, unsigned least, Visit visit) const {
-        // A long stripe is searched with all its loads in flight, and then the few vectors that count come
-        // from L1.
+        // A long stripe is searched with all loads in flight. The few vectors that count then come from L1.
 #pragma unroll 1
         for (; first < end; first += kCount * Period()) {
             unsigned hits = 1;
@@ -153,7 +154,7 @@ private:
     }
 
     Ranking ranking_;
-    unsigned place_;  // among the cluster's threads
+    unsigned thread_;  // among the cluster's threads
     const Vector<T>* start_;
     unsigned vectors_;
     unsigned firstIndex_;
@@ -162,8 +163,10 @@ private:
 
 // Lists the candidates that reach the bound. The count goes on past the capacity.
 template <class Candidates>
-__device__ void Keep(const Candidates& candidates, const Item<unsigned>& bound, const StripesPlan& plan) {
-    const Wanted wanted(candidates, [&](const Item<unsigned>& item) { return !bound.Beats(item); });
+__device__ void ListCandidates(const Candidates& candidates, const Item<unsigned>& bound,
+                               const StripesPlan& plan) {
+    const PassingCandidates wanted(candidates,
+                                   [&](const Item<unsigned>& item) { return !bound.Beats(item); });
     if (wanted.count == 0) return;
     const unsigned slot = Reserve(plan.counts.Data(), wanted.count);
     if (slot + wanted.count <= plan.block.capacity)
@@ -171,13 +174,12 @@ __device__ void Keep(const Candidates& candidates, const Item<unsigned>& bound, 
 }
 
 // The first block copies every block's list into its second buffer, if they fit. A barrier must follow.
-__device__ void Gather(const StripesPlan& plan) {
+__device__ void GatherLists(const StripesPlan& plan) {
 #pragma unroll 1
     for (unsigned rank = UniformWarpId(); rank < Cluster::Size(); rank += blockDim.x / kWarpSize) {
         const auto* const list = Cluster::At(plan.block.firstBuffer.Data<Item<unsigned>>(), rank);
         const unsigned count = *Cluster::At(plan.counts.Data(), rank);
-        Item<unsigned> item =
-            list[LaneId()];  // fetched before the count is known, so that the two waits overlap
+        Item<unsigned> item = list[LaneId()];  // loaded before the count arrives, so that the waits overlap
         const unsigned first =
             __shfl_sync(kFullWarp, LaneId() == 0 ? Reserve(plan.counts.Data() + 1, count) : 0, 0);
         if (first + count > plan.block.capacity) continue;
@@ -206,41 +208,42 @@ __global__ void __launch_bounds__(StripesPlan::kMostThreads, 2)
     AdmitNextKernel();
     if (batch.problem.lengths.IsPresent()) {
         row = access.Input();
-        stripes.Aim(row);
+        stripes.SetRow(row);
     }
 
     stripes.TakeMaxima();
-    stripes.HintKeys(parts.keys);
-    const ItemOf<T> bound = parts.Find([&](unsigned key) { stripes.HintTies(parts.ties, key); });
-    stripes.ForEachReaching(bound, [&](const auto& candidates) { Keep(candidates, bound, plan); });
-    // The last threads are the least likely to be busy.
+    stripes.ReportMaxima(parts.keys);
+    const ItemOf<T> bound = parts.Find([&](unsigned key) { stripes.ReportTies(parts.ties, key); });
+    stripes.ForEachReaching(bound, [&](const auto& candidates) { ListCandidates(candidates, bound, plan); });
+    // The row's unaligned ends go to the last threads, which are the least likely to be busy.
     if (Cluster::Rank() == Cluster::Size() - 1)
-        Keep(EndCandidate(row, batch.ranking, blockDim.x - 1 - threadIdx.x), bound, plan);
+        ListCandidates(EndCandidate(row, batch.ranking, blockDim.x - 1 - threadIdx.x), bound, plan);
 
     Cluster::Sync();
     const bool isGathered = Cluster::Size() > 1;
     if (isGathered && Cluster::Rank() == 0) {
-        Gather(plan);
+        GatherLists(plan);
         __syncthreads();
     }
-    // The others stay until their lists have been read.
+    // The other blocks must not exit until the first has read their lists.
     Cluster::Arrive();
     if (Cluster::Rank() != 0) return Cluster::Wait();
 
-    const unsigned k = Winners(batch, row);
+    const unsigned k = ResultCount(batch, row);
     const unsigned count = plan.counts.Data()[isGathered ? 1 : 0];
     if (__builtin_expect(count <= plan.block.capacity, true)) {
-        selection.Adopt((isGathered ? plan.block.secondBuffer : plan.block.firstBuffer).Data<ItemOf<T>>(),
-                        count, bound, row.length);
+        selection.UseCandidates(
+            (isGathered ? plan.block.secondBuffer : plan.block.firstBuffer).Data<ItemOf<T>>(), count, bound,
+            row.length);
     } else {
         selection.template Descend<false>(row, k);
     }
-    selection.Finish(k, row.length);
+    selection.WriteResults(k, row.length);
 }
 
 }  // namespace
 
-void LaunchStripes(const Batch& batch, const StripesPlan& plan, CUstream_st* stream) {
+void LaunchBatch(const Batch& batch, const StripesPlan& plan, CUstream_st* stream) {
     DispatchDataType<FloatTypes>(batch.problem.input.type, [&]<class T>(std::type_identity<T>) {
         Launch<StripesKernel<T>>("TopK: stripe maxima",
                                  {batch.rows, plan.block.threads, plan.sharedBytes, plan.block.clusterSize},

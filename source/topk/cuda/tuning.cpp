@@ -4,8 +4,6 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "select/cuda/sizes.h"
-
 namespace kbest::topk {
 namespace {
 
@@ -16,19 +14,18 @@ using select::CeilDiv;
 using select::kMaxGroupShift;
 using std::int64_t;
 
-constexpr int kWarp = 32;
 constexpr int kMaxThreads = 1024;
 
 // The selection kernels use 64 registers, so this many threads fill a multiprocessor.
 constexpr int kResidentThreads = 1024;
 
-// Threads a row if the rows are to fill the card just once.
+// The threads for each row with which all rows together just fill the card.
 int64_t ThreadsToFill(const Problem& problem, const DeviceLimits& limits) {
     return FloorPowerOfTwo(int64_t{limits.multiprocessors} * kResidentThreads / Rows(problem));
 }
 
-// With `levels` levels of groups, each visit takes the same time when a group has (length / k)^(1 / (levels +
-// 1)) elements.
+// The group shift at which every level takes the same time to visit. With `levels` levels still to add, a
+// group then has (length / k)^(1 / (levels + 1)) elements.
 int BalancedShift(const Problem& problem, int64_t length, int levels) {
     const double bits =
         std::log2(static_cast<double>(length) / static_cast<double>(problem.K())) / (levels + 1);
@@ -40,8 +37,8 @@ int BalancedShift(const Problem& problem, int64_t length, int levels) {
         kMaxGroupShift);
 }
 
-// A first level in scratch costs memory traffic that the balance leaves out, so for an input that is not
-// cached it grows towards 32 elements, and further while reading the groups again stays cheap.
+// A first level in scratch costs memory traffic that BalancedShift leaves out. So for an input that is not
+// cached its groups grow towards 32 elements, and further while reading k of them again stays cheap.
 int FirstScratchShift(const Problem& problem, int balancedShift) {
     if (InputBytes(problem) <= kCachedBytes) return balancedShift;
     const int64_t group =
@@ -77,8 +74,8 @@ bool HasGroups(const Problem& problem, const DeviceLimits& limits) {
     return 2 * problem.N() >= (IsStrided(problem) ? 4 : (isShared ? 5 : 8)) * width * problem.K();
 }
 
-// At this length a top level takes about as long to select from as to put under one more (1 x 10^6, k =
-// 50: 10.0 with a top of 7,813, and 9.5 with another level).
+// The longest top level. At this length, selecting from it takes about as long as adding a level above it (1
+// x 10^6, k = 50: 10.0 with a top of 7,813, and 9.5 with another level).
 int64_t LongestTop(const Problem& problem) { return 8192 + 8 * problem.K(); }
 
 // How many levels, at least one, bring `length` elements down to a short enough top.
@@ -92,32 +89,30 @@ int LevelsOver(const Problem& problem, int64_t length) {
     return Pyramid::kMaxLevels + 1;
 }
 
-// Blocks that read a row of `vectors` for a summit, or 0 if a kernel of its own should take those maxima.
-int SummitBlocks(const Problem& problem, int64_t vectors, int groupShift, const DeviceLimits& limits) {
-    // Clusters spread few rows over the card. Large ones are slow to place once they cover half of it
-    // (16 x 128,000, k = 8: 8.4 with 4 blocks, 9.2 with 8).
+// The cluster size for a fused level over `vectors`, or 0 if a pyramid kernel should compute that level.
+int FusedLevelBlocks(const Problem& problem, int64_t vectors, int groupShift, const DeviceLimits& limits) {
+    // Clusters spread few rows over the card. Large ones are slow to schedule once they cover half of it (16
+    // x 128,000, k = 8: 8.4 with 4 blocks, 9.2 with 8).
     const int64_t rows = Rows(problem);
-    int64_t blocks = std::min<int64_t>(FloorPowerOfTwo(limits.multiprocessors / rows), limits.maxClusterSize);
+    int64_t blocks = BlocksToFill(problem, limits);
     if (blocks >= 4 && 2 * rows * blocks > limits.multiprocessors) blocks /= 2;
     blocks = vectors <= 4096 || (vectors <= 8192 && blocks == 2 && 4 * rows > limits.multiprocessors)
                  ? 1
                  : std::min(blocks, CeilPowerOfTwo(vectors / 1024));
 
-    // A second kernel reads evenly with the whole card, which wins for long rows (300 x 200,000, k = 20: 85.4
-    // against 86.7) and for a few blocks with much to read. Small groups, though, are too costly to write
-    // out.
+    // A pyramid kernel reads evenly with the whole card, which wins for long rows (300 x 200,000, k = 20:
+    // 85.4 against 86.7) and for a few blocks with much to read. But small groups are costly to write out.
     const double cardShare = static_cast<double>(rows * blocks) / limits.multiprocessors;
     const bool hasSmallGroups = (VectorWidth(problem) << groupShift) < 16;
     int64_t most = blocks == 1 ? 8192 : 4200;
     if (cardShare >= 0.44) most = hasSmallGroups ? 65536 : (cardShare >= 0.9 ? 33000 : 16384);
-    // Many rows of narrow elements also read faster in the leaner kernel (1,024 x 50,257 bfloat16, k =
-    // 40: 45.5 against 47.9).
+    // It also reads many narrow rows faster (1,024 x 50,257 bfloat16, k = 40: 45.5 against 47.9).
     if (cardShare >= 4 && UnitSize(problem.input.type) <= 2 && groupShift >= 2) most = 4096;
     return vectors <= most * blocks ? static_cast<int>(blocks) : 0;
 }
 
 // Adds levels of groups until the top is short, and returns the most vectors that one block visits in a step.
-int64_t AddLevels(const Problem& problem, bool allowsSummit, const DeviceLimits& limits,
+int64_t AddLevels(const Problem& problem, bool allowsFusing, const DeviceLimits& limits,
                   BlockRadixShape& shape) {
     int64_t length = problem.N();
     int64_t vectors = 0;
@@ -127,10 +122,10 @@ int64_t AddLevels(const Problem& problem, bool allowsSummit, const DeviceLimits&
         const bool isStrided = isFirst && IsStrided(problem);
         int shift = BalancedShift(problem, length, left);
         const int64_t read = GroupCount(problem, length, 0);
-        const bool canBeSummit = allowsSummit && left == 1 && (!isStrided || IsNearlyContiguous(problem));
-        const int blocks = canBeSummit ? SummitBlocks(problem, read, shift, limits) : 0;
+        const bool canBeFused = allowsFusing && left == 1 && (!isStrided || IsNearlyContiguous(problem));
+        const int blocks = canBeFused ? FusedLevelBlocks(problem, read, shift, limits) : 0;
         if (blocks > 0) {
-            shape.summitShift = shift;
+            shape.fusedShift = shift;
             shape.clusterSize = blocks;
             vectors = std::max(vectors, read / blocks / select::kMaximaLoads);
         } else if (shape.levels < Pyramid::kMaxLevels) {
@@ -142,17 +137,17 @@ int64_t AddLevels(const Problem& problem, bool allowsSummit, const DeviceLimits&
         }
         vectors = std::max(vectors, (problem.K() + problem.K() / 4) << shift);
         length = GroupCount(problem, length, shift);
-    } while (length > LongestTop(problem) && shape.summitShift == kNoGroups);
+    } while (length > LongestTop(problem) && shape.fusedShift == kNoGroups);
     return std::max(vectors, length / VectorWidth(problem));
 }
 
-enum class Groups { WithSummit, InScratch, None };
+enum class Groups { Fused, InScratch, None };
 
 std::optional<CudaPlan> BlockRadixWith(const Problem& problem, Groups groups, const DeviceLimits& limits) {
     BlockRadixShape shape;
     const int64_t vectors = groups == Groups::None
                                 ? CeilDiv<int64_t>(problem.N(), VectorWidth(problem))
-                                : AddLevels(problem, groups == Groups::WithSummit, limits, shape);
+                                : AddLevels(problem, groups == Groups::Fused, limits, shape);
     // Every warp repeats each phase's set-up, so threads beyond one a vector cost time, and for a small k so
     // does the largest block (1 x 32,000, k = 128: 6.4 with 512 threads, 7.5 with 1,024).
     const int64_t most = problem.K() <= 512 && vectors <= 4096 ? 512 : kMaxThreads;
@@ -162,7 +157,7 @@ std::optional<CudaPlan> BlockRadixWith(const Problem& problem, Groups groups, co
         static_cast<int>(std::clamp(ThreadsToFill(problem, limits) / shape.clusterSize, least, useful));
     // Two blocks should fit one multiprocessor, so that the next can start early (128 x 128,000, k = 50: 28.0
     // with 512 threads, 28.6 with 1,024).
-    if (shape.summitShift != kNoGroups && problem.K() <= 512 &&
+    if (shape.fusedShift != kNoGroups && problem.K() <= 512 &&
         2 * Rows(problem) * shape.clusterSize > limits.multiprocessors) {
         shape.threads = std::min(shape.threads, 512);
     }
@@ -182,13 +177,13 @@ std::optional<CudaPlan> BlockRadixWith(const Problem& problem, Groups groups, co
 
 }  // namespace
 
-std::optional<CudaPlan> TunedNetwork(const Problem& problem, const DeviceLimits& limits) {
+CudaPlan TunedNetwork(const Problem& problem, const DeviceLimits& limits) {
     // Each doubling of the lanes costs a merge, so a lane takes 64 elements or more unless the card would
     // idle. Rows that cannot be read as vectors need more lanes to use whole sectors.
     const bool hasVectors = IsStrided(problem) || problem.input.strides.outer % VectorWidth(problem) == 0;
     const int64_t lanes = std::max(problem.N() / (hasVectors ? 64 : 24),
                                    std::min(ThreadsToFill(problem, limits) / 4, problem.N() / 6));
-    return PlanFor(problem, NetworkShape{std::min(FloorLog2(lanes), 5)}, limits);
+    return PlanFor(problem, NetworkShape{std::min(FloorLog2(lanes), 5)}, limits).value();
 }
 
 CudaPlan TunedHeap(const Problem& problem, const DeviceLimits& limits) {
@@ -201,15 +196,14 @@ CudaPlan TunedHeap(const Problem& problem, const DeviceLimits& limits) {
             32 / (UnitSize(problem.input.type) * std::min<int64_t>(neighbours, 32)) * 2;
         // With 4,096 rows of 32,000, k = 8, 16 stripes take 194 and 32 take 261.
         const int64_t fill = ThreadsToFill(problem, limits) / (ThreadsToFill(problem, limits) > 16 ? 2 : 1);
-        // A seed costs a few percent on random rows, and saves sorted ones an insertion for every element. It
-        // takes several stripes: 81,920 ascending rows of 2,048, k = 8, take 314 with four and 1,237 with
-        // one.
-        const bool wantsSeed = problem.N() >= 128 * problem.K();
-        const int64_t wanted = std::min(std::max({fill, forSectors, int64_t{wantsSeed ? 4 : 1}}),
+        // A bound costs a few percent on random rows, and saves sorted ones an insertion for each element. It
+        // needs several stripes: 81,920 ascending rows of 2,048, k = 8, take 314 with four, 1,237 with one.
+        const bool wantsBound = problem.N() >= 128 * problem.K();
+        const int64_t wanted = std::min(std::max({fill, forSectors, int64_t{wantsBound ? 4 : 1}}),
                                         problem.N() / (4 * problem.K()));
         const auto stripes = static_cast<int>(std::min<int64_t>(FloorPowerOfTwo(wanted), threads));
         const HeapShape shape{threads, FloorLog2(threads / stripes),
-                              wantsSeed ? (problem.N() >= 1024 * problem.K() ? 64 : 16) : 0};
+                              wantsBound ? (problem.N() >= 1024 * problem.K() ? 64 : 16) : 0};
         const std::optional<CudaPlan> plan = PlanFor(problem, shape, limits);
         if (!plan) continue;
         const bool leavesRoom =
@@ -220,21 +214,21 @@ CudaPlan TunedHeap(const Problem& problem, const DeviceLimits& limits) {
 }
 
 CudaPlan TunedBlockRadix(const Problem& problem, const DeviceLimits& limits) {
-    // What does not fit shared memory goes without a summit, and then without groups.
+    // A plan that does not fit shared memory first loses its fused level, and then its groups.
     if (HasGroups(problem, limits)) {
-        if (const auto plan = BlockRadixWith(problem, Groups::WithSummit, limits)) return *plan;
+        if (const auto plan = BlockRadixWith(problem, Groups::Fused, limits)) return *plan;
         if (const auto plan = BlockRadixWith(problem, Groups::InScratch, limits)) return *plan;
     }
     return BlockRadixWith(problem, Groups::None, limits).value();
 }
 
-CudaPlan TunedSegmentedSort(const Problem& problem, const DeviceLimits& limits) {
+CudaPlan TunedGridRadix(const Problem& problem, const DeviceLimits& limits) {
     // Groups save two or three reads of the input, and cost up to eight more launches.
     const bool hasGroups = InputBytes(problem) > kCachedBytes / 2 && problem.N() / problem.K() >= 128;
     const int shift = FirstScratchShift(problem, BalancedShift(problem, problem.N(), 1));
-    // Buckets take two passes whatever k is, and merging one for each doubling.
+    // The sample sort takes two passes whatever k is, and the merge sort one more for each doubling of k.
     const int bucketItems = problem.K() >= 1 << 15 ? 4096 : 0;
-    return PlanFor(problem, SegmentedSortShape{hasGroups ? shift : kNoGroups, bucketItems}, limits).value();
+    return PlanFor(problem, GridRadixShape{hasGroups ? shift : kNoGroups, bucketItems}, limits).value();
 }
 
 }  // namespace kbest::topk
