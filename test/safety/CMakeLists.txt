@@ -43,6 +43,7 @@ if(KBEST_CUDA)
   # It links the layers' objects, so that it has every kernel whether or not anything calls it.
   add_executable(kbest_kernel_cases kernel_cases.cpp launch_log.cpp)
   kbest_configure_target(kbest_kernel_cases)
+  target_include_directories(kbest_kernel_cases PRIVATE ${PROJECT_SOURCE_DIR}/source)
   kbest_link_objects(kbest_kernel_cases)
   target_link_libraries(kbest_kernel_cases PRIVATE kbest_operator_table)
   foreach(function __cudaRegisterFunction cudaLaunchKernelExC cudaLaunchKernel __cudaGetKernel __cudaLaunchKernel)

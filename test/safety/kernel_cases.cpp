@@ -1,8 +1,9 @@
 // Small calls that reach every kernel, for compute-sanitizer.
 //
-// With no argument it tries the operators on growing shapes, and prints the number of each call that launches
-// a new kernel. It fails if one of the library's kernels is left over. With "all" it prints every call that
-// it would try. With numbers, it makes those calls.
+// With no argument it tries the operators on growing shapes, and then TopK on shapes that its planner
+// suggests. It prints the number of each call that launches a new kernel, and fails if one of the library's
+// kernels is left over. With "all" it prints every call that it would try. With numbers, it makes those
+// calls.
 #include <kbest/devices.h>
 
 #include <algorithm>
@@ -13,6 +14,7 @@
 
 #include "safety/launch_log.h"
 #include "safety/operators.h"
+#include "safety/topk_shapes.h"
 
 namespace kbest::test::safety {
 namespace {
@@ -52,6 +54,12 @@ std::vector<Case> AllCases() {
                 }
             }
         }
+    }
+    // These come last, so that they are chosen only for what the table's shapes have not reached.
+    const std::vector<Operator> operators = OperatorsFor(X_FLOAT);
+    for (const auto& [kernel, shape] : SmallestTopKShapes(GDevs.GetGPU(0).limits)) {
+        const std::string name = shape.plansForSmallCard ? "TopK small card" : "TopK";
+        cases.push_back({shape.input, *std::ranges::find(operators, name, &Operator::name)});
     }
     return cases;
 }

@@ -5,7 +5,9 @@
 
 #include <cmath>
 #include <random>
+#include <set>
 
+#include "safety/topk_shapes.h"
 #include "support/dense_problem.h"
 #include "support/devices.h"
 #include "support/topk_case.h"
@@ -63,7 +65,7 @@ void ExpectWithinLimits(const Problem& problem, const CudaPlan& plan, const Devi
         EXPECT_LE(static_cast<double>(plan.scratchBytes), topk::InputBytes(problem) / 8 + (4 << 20));
     }
     if (plan.batchRows > 1) {
-        EXPECT_LE(plan.scratchBytes, topk::kSortScratchCap + 4096);
+        EXPECT_LE(plan.scratchBytes, topk::kScratchCap + 4096);
     }
     EXPECT_STRNE(plan.reason, "");
 }
@@ -78,21 +80,29 @@ TEST(TopKCudaPlanner, HeapsOfLongRowsStartFromABoundHoweverManyRows) {
     }
 }
 
-TEST(TopKCudaPlanner, EveryPlanFitsItsCard) {
-    std::mt19937_64 random(7);
+// Small sizes are as likely as large ones.
+Problem RandomProblem(std::mt19937_64& random, bool isContiguous) {
     const auto upTo = [&](double most) {
         return static_cast<int64_t>(std::pow(most, static_cast<double>(random() % 1001) / 1000));
     };
+    const int64_t n = upTo(0x7FFFFFFF);
+    const int64_t rows = upTo(0x1p36 / static_cast<double>(n));
+    const int64_t inner = isContiguous ? 1 : upTo(static_cast<double>(rows));
+    Problem problem = DenseProblem(rows / inner, n, inner, upTo(static_cast<double>(n)),
+                                   kAllDataTypes[random() % std::size(kAllDataTypes)]);
+    problem.sorted = random() % 2 == 0;
+    return problem;
+}
+
+constexpr TopKAlgorithm kEveryFamily[] = {TopKAlgorithm::Auto, TopKAlgorithm::Heap, TopKAlgorithm::Radix,
+                                          TopKAlgorithm::Sort};
+
+TEST(TopKCudaPlanner, EveryPlanFitsItsCard) {
+    std::mt19937_64 random(7);
     for (int trial = 0; trial < 30000 && !HasFailure(); ++trial) {
-        const int64_t n = upTo(0x7FFFFFFF);
-        const int64_t rows = upTo(0x1p36 / static_cast<double>(n));
-        const int64_t inner = trial % 2 == 0 ? 1 : upTo(static_cast<double>(rows));
-        Problem problem = DenseProblem(rows / inner, n, inner, upTo(static_cast<double>(n)),
-                                       kAllDataTypes[random() % std::size(kAllDataTypes)]);
-        problem.sorted = random() % 2 == 0;
+        const Problem problem = RandomProblem(random, trial % 2 == 0);
         const DeviceLimits& limits = kCards[random() % std::size(kCards)];
-        for (const auto family :
-             {TopKAlgorithm::Auto, TopKAlgorithm::Heap, TopKAlgorithm::Radix, TopKAlgorithm::Sort}) {
+        for (const auto family : kEveryFamily) {
             SCOPED_TRACE(testing::Message() << "trial " << trial << ", " << TopKAlgorithmName(family));
             const std::optional<CudaPlan> plan = topk::PlanCuda(problem, family, limits);
             ASSERT_EQ(plan.has_value(), problem.K() <= topk::MaxK(family, problem.input.type, limits));
@@ -100,6 +110,40 @@ TEST(TopKCudaPlanner, EveryPlanFitsItsCard) {
             EXPECT_TRUE(family == TopKAlgorithm::Auto ? plan->algorithm != family
                                                       : plan->algorithm == family);
             ExpectWithinLimits(problem, *plan, limits);
+        }
+    }
+}
+
+// kbest_kernel_cases runs these shapes under compute-sanitizer.
+TEST(TopKCudaPlanner, TheSanitizersShapesReachEveryKernelThatAPlanLaunches) {
+    std::mt19937_64 random(11);
+    for (const DeviceLimits& limits : kCards) {
+        const auto shapes = safety::SmallestTopKShapes(limits);
+        std::set<std::string> missed;
+        for (int trial = 0; trial < 10000; ++trial) {
+            const Problem problem = RandomProblem(random, trial % 2 == 0);
+            for (const auto family : kEveryFamily) {
+                const std::optional<CudaPlan> plan = topk::PlanCuda(problem, family, limits);
+                if (!plan) continue;
+                for (const std::string& kernel : safety::TopKKernels(problem, *plan)) {
+                    if (!shapes.contains(kernel)) missed.insert(kernel);
+                }
+            }
+        }
+        EXPECT_EQ(missed, std::set<std::string>{}) << "sm_" << limits.computeCapability;
+    }
+}
+
+// The planner picks the 16-bit sieves for so few shapes that random problems seldom show them.
+TEST(TopKCudaPlanner, TheSanitizersShapesReachEachSieve) {
+    const auto shapes = safety::SmallestTopKShapes(kH100);
+    for (const std::string type : {"float32", "float16", "bfloat16"}) {
+        for (const char* kernel : {" sieve", " sieve in clusters"}) {
+            const auto& [shape, plansForSmallCard] = shapes.at(type + kernel);
+            const TopKPlan plan = PlanTopK({shape.batch, shape.beams, shape.n}, shape.type, -1, shape.k,
+                                           plansForSmallCard ? kSmallCard : kH100);
+            EXPECT_EQ(plan.kernel, std::string("sieve"));
+            EXPECT_LT(shape.Elements(), 100000) << type << kernel;
         }
     }
 }
@@ -150,16 +194,16 @@ double Tail(int count, double p, int least) {
 
 TEST(TopKCudaPlanner, EachGuessFailsForOneRowInAMillion) {
     for (const topk::Guess& guess : topk::kGuesses) {
-        const int teams = 1 << guess.quorum.teamShift;
+        const int sets = 1 << guess.quorum.setShift;
         // That the sampled ones of the best `times` x k items make the quorum.
         const auto chance = [&](double times) {
-            const double ofPart = -std::expm1(-guess.winners * times / 32 / teams);
-            return Tail(teams, Tail(32, ofPart, static_cast<int>(guess.quorum.quota)),
-                        static_cast<int>(guess.quorum.teams));
+            const double ofPart = -std::expm1(-guess.sampledWinners * times / 32 / sets);
+            return Tail(sets, Tail(32, ofPart, static_cast<int>(guess.quorum.quota)),
+                        static_cast<int>(guess.quorum.sets));
         };
-        EXPECT_NEAR(chance(1), 0.9e-6, 0.15e-6) << guess.winners;
-        EXPECT_NEAR(chance(guess.usual), 0.5, 0.05) << guess.winners;
-        EXPECT_LT(1 - chance(guess.most), 1.2e-6) << guess.winners;
+        EXPECT_NEAR(chance(1), 0.9e-6, 0.15e-6) << guess.sampledWinners;
+        EXPECT_NEAR(chance(guess.medianKept), 0.5, 0.05) << guess.sampledWinners;
+        EXPECT_LT(1 - chance(guess.mostKept), 1.2e-6) << guess.sampledWinners;
     }
 }
 
@@ -175,9 +219,9 @@ TEST(TopKCudaPlanner, GuessesHoldForSortedRows) {
                 if (sieve == nullptr) continue;
                 ++sieved;
                 const select::Quorum quorum = sieve->quorum;
-                const unsigned last = ((quorum.quota - 1) << quorum.teamShift) + quorum.teams - 1;
+                const unsigned last = ((quorum.quota - 1) << quorum.setShift) + quorum.sets - 1;
                 unsigned sample = 0;
-                while (sieve->HintNumber(sample) < last) ++sample;
+                while (sieve->PartOfSample(sample) < last) ++sample;
                 const int64_t itemsPerSample = int64_t{sieve->spacing} * 4;
                 EXPECT_GE(sample * itemsPerSample, k) << rows << " x " << n;
                 EXPECT_LE((sample + 1) * itemsPerSample, int64_t{sieve->capacity} * sieve->clusterSize)
@@ -202,18 +246,18 @@ struct Signature {
         return MakeMessage("heap ", plan.threads, ' ', plan.rowShift, ' ', plan.sampleStride);
     }
     std::string operator()(const topk::BlockRadixPlan& plan) const {
-        const int summit = plan.hasSummit ? plan.pyramid.maxima[plan.pyramid.levels].groupShift : -1;
-        return MakeMessage("radix ", Of(plan.pyramid), ' ', summit, ' ', plan.threads, ' ', plan.clusterSize);
+        const int fused = plan.hasFusedLevel ? plan.pyramid.maxima[plan.pyramid.levels].groupShift : -1;
+        return MakeMessage("radix ", Of(plan.pyramid), ' ', fused, ' ', plan.threads, ' ', plan.clusterSize);
     }
     std::string operator()(const topk::StripesPlan& plan) const {
         return MakeMessage("stripes ", plan.block.threads, ' ', plan.block.clusterSize, ' ',
-                           plan.quorum.teamShift);
+                           plan.quorum.setShift);
     }
     std::string operator()(const topk::SievePlan& plan) const {
-        return MakeMessage("sieve ", plan.threads, ' ', plan.clusterSize, ' ', plan.quorum.teamShift, ' ',
+        return MakeMessage("sieve ", plan.threads, ' ', plan.clusterSize, ' ', plan.quorum.setShift, ' ',
                            plan.quorum.quota, ' ', plan.samplesWholeVectors);
     }
-    std::string operator()(const topk::SegmentedSortPlan& plan) const {
+    std::string operator()(const topk::GridRadixPlan& plan) const {
         return MakeMessage("sort ", Of(plan.pyramid), ' ',
                            plan.levels[0].countBlocks > 1 ? "shared " : "alone ", plan.buckets.count);
     }
