@@ -64,7 +64,7 @@ set_source_files_properties(source/topk_context_test.cpp source/topk_cuda_shapes
 # This one chooses its own Highway target, which it must do before any other file's headers.
 set_source_files_properties(source/emulated_vectors_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-include(device/AddMklStandIn.cmake)
+include(device/AddStandIns.cmake)
 include(niutensor/AddTests.cmake)
 add_subdirectory(package)
 if(KBEST_BUILD_SAMPLES)

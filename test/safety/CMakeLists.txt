@@ -1,4 +1,4 @@
-# The checks of docs/contributing.md. ctest runs their quick sizes, and ./run the full ones.
+# The checks of test/safety/README.md. ctest runs their quick sizes, and ./run the full ones.
 add_subdirectory(fuzz)
 
 add_library(kbest_operator_table STATIC inputs.cpp operators.cpp)

@@ -20,7 +20,7 @@ constexpr const char* kUsage = R"(Usage: kbest_check CHECK [device=-1] [NAME=VAL
   churn         searches=20000 threads=2
   huge          elements=4400000000 strided=0 variants=1 only=(the start of a name)
   scaling
-See docs/contributing.md.
+See test/safety/README.md.
 )";
 
 constexpr std::pair<std::string_view, bool (*)(int, Settings&)> kChecks[] = {

@@ -133,6 +133,27 @@ TEST_P(ProjectTest, AWordOutsideTheVocabularyIsBadDataAndGives0) {
     }
 }
 
+// A GPU keeps one plan for each layout and alignment, which must not hold on to an address.
+TEST_P(ProjectTest, TheSameShapesAtOtherAddressesGetTheirOwnResults) {
+    std::mt19937_64 random(3);
+    for (const TENSOR_DATA_TYPE type : kRealTypes) {
+        XTensor memory = MakeTensor({1 << 16}, type, devID);
+        for (const std::int64_t shift : {0, 256, 1, 257, 4, 0}) {
+            const auto place = [&](std::int64_t start, const Shape& shape, std::int64_t count) {
+                return ReshapeView(SliceView(memory, 0, start + shift, start + shift + count), shape);
+            };
+            XTensor hidden = place(0, {40, 64}, 2560);
+            XTensor weight = place(4096, {200, 64}, 12800);
+            XTensor bias = place(20480, {200}, 200);
+            const Numbers expected =
+                Reference(FillRandomly(hidden, -1, 1, random), FillRandomly(weight, -2, 2, random),
+                          FillRandomly(bias, -9, 9, random), {}, 64);
+            EXPECT_TRUE(Holds(Project(hidden, weight, {.bias = &bias}), expected))
+                << DataTypeName(type) << " + " << shift;
+        }
+    }
+}
+
 TEST_P(ProjectTest, TakesNoRowsAndNoWords) {
     const auto make = [&](const Shape& shape) { return Marked(shape, X_FLOAT, devID); };
     EXPECT_EQ(Project(make({0, 4}), make({9, 4})).GetShape(), (Shape{0, 9}));
