@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "gpu/backend.h"
-#include "lane.h"
+#include "timeline.h"
 
 namespace kbest::detail {
 namespace {
@@ -28,8 +28,8 @@ struct GraphRecord {
     FaultRecord record;
     // The stream whose Synchronize reports it. A capturing stream does not tell its id, so that may instead
     // be a later stream's: ids rise, and so this still shuts out whoever has the place next.
-    Lane reader;
-    Lane forwardsTo = {};
+    Timeline reader;
+    Timeline forwardsTo = {};
     bool isGraphGone = false;
 };
 
@@ -46,26 +46,26 @@ public:
         return (*all)[devID];
     }
 
-    FaultRecord OfStream(const Lane& lane, CUstream_st* stream) {
+    FaultRecord OfStream(const Timeline& timeline, CUstream_st* stream) {
         const std::lock_guard lock(mutex_);
-        const auto found = streams_.find(lane.place);
-        if (found != streams_.end() && found->second.streamId == lane.id) return found->second.record;
+        const auto found = streams_.find(timeline.place);
+        if (found != streams_.end() && found->second.streamId == timeline.id) return found->second.record;
         // What a destroyed stream left unread, or has yet to write, is not its successor's.
         const FaultRecord record = New();
         gpu::Set(record.words, 0, sizeof(FaultWords), stream);
         if (found != streams_.end()) spare_.push_back(found->second.record);
-        streams_[lane.place] = {record, lane.id};
+        streams_[timeline.place] = {record, timeline.id};
         return record;
     }
 
-    FaultRecord OfGraph(const Lane& lane, CUstream_st* stream) {
-        const GraphKey key{lane.id, lane.place};
+    FaultRecord OfGraph(const Timeline& timeline, CUstream_st* stream) {
+        const GraphKey key{timeline.id, timeline.place};
         std::unique_lock lock(mutex_);
         if (const auto found = graphs_.find(key); found != graphs_.end()) return found->second.record;
         RecycleGoneGraphs();
         const FaultRecord record = New();
         const std::uint64_t laterId = gpu::StreamId(Stream::Create(gpu::GetDevice()).Handle());
-        graphs_.emplace(key, GraphRecord{record, {Lane::kStream, lane.place, laterId}});
+        graphs_.emplace(key, GraphRecord{record, {Timeline::kStream, timeline.place, laterId}});
         lock.unlock();
 
         gpu::OnGraphDestroyed(stream, [this, key] {
@@ -77,22 +77,22 @@ public:
     }
 
     // It is written in stream order, so an earlier launch still reports to its own stream.
-    void Forward(std::uint64_t capture, const Lane& lane, CUstream_st* stream) {
+    void Forward(std::uint64_t capture, const Timeline& timeline, CUstream_st* stream) {
         std::unique_lock lock(mutex_);
         for (auto at = graphs_.lower_bound({capture, 0}); at != graphs_.end() && at->first.first == capture;
              ++at) {
             GraphRecord& graph = at->second;  // which stays, as its graph is being launched
-            if (graph.forwardsTo == lane) continue;
+            if (graph.forwardsTo == timeline) continue;
             lock.unlock();
-            const FaultRecord own = OfStream(lane, stream);
+            const FaultRecord own = OfStream(timeline, stream);
             gpu::Copy(&graph.record.words->forward, sizeof own, &own, sizeof own, sizeof own, 1, stream);
             lock.lock();
-            graph.forwardsTo = lane;
+            graph.forwardsTo = timeline;
         }
     }
 
     // The records with a fault that this stream is to report, and their decoders. Nobody else gets them.
-    std::vector<std::pair<FaultWords*, FaultDecoder>> Claim(const Lane& lane, WhichGraphs which) {
+    std::vector<std::pair<FaultWords*, FaultDecoder>> Claim(const Timeline& timeline, WhichGraphs which) {
         std::vector<std::pair<FaultWords*, FaultDecoder>> claimed;
         const auto claim = [&](const FaultRecord& record) {
             if (DecoderOf(record).load() == nullptr) return;
@@ -100,11 +100,11 @@ public:
             DecoderOf(record) = nullptr;
         };
         const std::lock_guard lock(mutex_);
-        if (const auto own = streams_.find(lane.place);
-            own != streams_.end() && own->second.streamId == lane.id)
+        if (const auto own = streams_.find(timeline.place);
+            own != streams_.end() && own->second.streamId == timeline.id)
             claim(own->second.record);
         for (auto& [key, graph] : graphs_) {
-            const bool isReader = lane.place == graph.reader.place && lane.id <= graph.reader.id;
+            const bool isReader = timeline.place == graph.reader.place && timeline.id <= graph.reader.id;
             if (isReader || which == WhichGraphs::kAll) claim(graph.record);
         }
         return claimed;
@@ -154,10 +154,10 @@ private:
 
 FaultRecord FaultRecordOf(int devID, const Stream& stream) {
     const DeviceGuard guard(devID);
-    const Lane lane = LaneOf(devID, stream);
+    const Timeline timeline = TimelineOf(devID, stream);
     Records& records = Records::Of(devID);
-    return lane.kind == Lane::kCapture ? records.OfGraph(lane, stream.Handle())
-                                       : records.OfStream(lane, stream.Handle());
+    return timeline.kind == Timeline::kCapture ? records.OfGraph(timeline, stream.Handle())
+                                               : records.OfStream(timeline, stream.Handle());
 }
 
 void ThrowRecordedFault(const Stream& stream, WhichGraphs graphs) {
@@ -165,7 +165,7 @@ void ThrowRecordedFault(const Stream& stream, WhichGraphs graphs) {
     Records& records = Records::Of(devID);
     const std::shared_lock reading(records.reading);
     std::optional<BadData> first;
-    for (const auto& [words, decode] : records.Claim(LaneOf(devID, stream), graphs)) {
+    for (const auto& [words, decode] : records.Claim(TimelineOf(devID, stream), graphs)) {
         FaultWords read{};
         XMemCopy(&read, -1, words, devID, sizeof read, stream);
         XMemSet(devID, words, 0, sizeof read, stream);
@@ -176,7 +176,7 @@ void ThrowRecordedFault(const Stream& stream, WhichGraphs graphs) {
 }
 
 void ForwardGraphFaults(std::uint64_t capture, int devID, const Stream& stream) {
-    Records::Of(devID).Forward(capture, LaneOf(devID, stream), stream.Handle());
+    Records::Of(devID).Forward(capture, TimelineOf(devID, stream), stream.Handle());
 }
 
 }  // namespace kbest::detail

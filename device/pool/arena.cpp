@@ -20,15 +20,16 @@ void* Arena::Take(std::size_t bytes, const Stream& stream) {
 }
 
 Arena::Chunk& Arena::ChunkWithRoom(std::size_t bytes, const Stream& stream) {
-    const Lane lane = cache_.LaneOf(stream);
+    const Timeline timeline = cache_.TimelineOf(stream);
     const auto open = chunks_.rend() - static_cast<std::ptrdiff_t>(pin_);
-    const auto newest = std::find_if(chunks_.rbegin(), open, [&](const Chunk& c) { return c.lane == lane; });
+    const auto newest =
+        std::find_if(chunks_.rbegin(), open, [&](const Chunk& c) { return c.timeline == timeline; });
     if (newest != open && newest->size - newest->used >= bytes) return *newest;
 
     // Under a cap there is no spare room, so that the whole cap can be handed out.
     const std::size_t grown = kFirstChunk << std::min(chunks_.size() - pin_, kMostDoublings);
     const std::size_t size = cache_.Cap() != 0 ? bytes : std::max(bytes, std::min(grown, largestChunk_));
-    chunks_.push_back({.memory = cache_.TakeShared(size, stream), .lane = lane, .size = size});
+    chunks_.push_back({.memory = cache_.TakeShared(size, stream), .timeline = timeline, .size = size});
     return chunks_.back();
 }
 

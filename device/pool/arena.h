@@ -22,7 +22,7 @@ public:
 private:
     struct Chunk {
         std::shared_ptr<void> memory;
-        Lane lane;
+        Timeline timeline;
         std::size_t size = 0;
         std::size_t used = 0;
     };

@@ -35,20 +35,20 @@ std::size_t AlignSize(std::size_t bytes) {
 BlockCache::~BlockCache() { Free(Evict(0)); }
 
 PoolBlock* BlockCache::Take(std::size_t bytes, const Stream& stream) {
-    const Lane lane = upstream_->LaneOf(stream);
-    PoolBlock* block = Reuse(AlignSize(bytes), lane);
+    const Timeline timeline = upstream_->TimelineOf(stream);
+    PoolBlock* block = Reuse(AlignSize(bytes), timeline);
     if (block == nullptr && upstream_->DevID() >= 0) {
         DropParkedMemory();
         RecoverFromBygoneStreams();
-        block = Reuse(AlignSize(bytes), lane);
+        block = Reuse(AlignSize(bytes), timeline);
     }
-    if (block == nullptr) block = Grow(bytes, lane);
-    if (lane.kind == Lane::kCapture) HoldForGraph(block, stream);
+    if (block == nullptr) block = Grow(bytes, timeline);
+    if (timeline.kind == Timeline::kCapture) HoldForGraph(block, stream);
     return block;
 }
 
 void BlockCache::Give(PoolBlock* block, const Stream* stream) noexcept {
-    const bool isOnStream = stream != nullptr && block->node.key().first.kind == Lane::kStream;
+    const bool isOnStream = stream != nullptr && block->node.key().first.kind == Timeline::kStream;
     block->knowsLastUse = isOnStream && upstream_->Record(block->lastUse, *stream);
     std::unique_lock lock(mutex_);
     if (!block->heldByGraph) stats_.usedBytes -= block->size;
@@ -107,13 +107,13 @@ std::size_t BlockCache::BlockSize(std::size_t bytes) const {
 }
 
 // Takes no block of a larger step: a loop then finds on its second round every block of its first.
-PoolBlock* BlockCache::Reuse(std::size_t bytes, const Lane& lane) {
+PoolBlock* BlockCache::Reuse(std::size_t bytes, const Timeline& timeline) {
     const std::lock_guard lock(mutex_);
-    if (lane.kind == Lane::kStream && lane.id > newestStream_) {
-        newestStream_ = lane.id;
+    if (timeline.kind == Timeline::kStream && timeline.id > newestStream_) {
+        newestStream_ = timeline.id;
         ++streamsSeen_;
     }
-    for (const Lane& source : {lane, Lane{}}) {
+    for (const Timeline& source : {timeline, Timeline{}}) {
         const auto found = free_.lower_bound({source, bytes});
         if (found == free_.end() || found->first > std::pair(source, BlockSize(bytes))) continue;
         PoolBlock* const block = found->second;
@@ -123,7 +123,7 @@ PoolBlock* BlockCache::Reuse(std::size_t bytes, const Lane& lane) {
         }
         taken_.splice(taken_.end(), released_, block->self);
         block->node = free_.extract(found);
-        block->node.key().first = lane;
+        block->node.key().first = timeline;
         CountRequest();
         return block;
     }
@@ -141,8 +141,8 @@ void BlockCache::RecoverFromBygoneStreams() {
     std::unique_lock lock(mutex_);
     if (std::exchange(streamsAtRecovery_, streamsSeen_) == streamsSeen_) return;
     const auto forEachLeftBehind = [&](const auto& visit) {
-        auto next = free_.lower_bound({{Lane::kStream, 0, 0}, 0});
-        while (next != free_.end() && next->first.first.kind == Lane::kStream) {
+        auto next = free_.lower_bound({{Timeline::kStream, 0, 0}, 0});
+        while (next != free_.end() && next->first.first.kind == Timeline::kStream) {
             PoolBlock* const block = (next++)->second;
             if (streamsSeen_ - block->streamsAtRelease > kRecentStreams) visit(block);
         }
@@ -166,11 +166,11 @@ void BlockCache::RecoverFromBygoneStreams() {
     Free(evicted);
 }
 
-PoolBlock* BlockCache::Grow(std::size_t bytes, const Lane& lane) {
+PoolBlock* BlockCache::Grow(std::size_t bytes, const Timeline& timeline) {
     Blocks made(1);
     PoolBlock* const block = &made.front();
     block->self = made.begin();
-    FreeBlocks entry{{{lane, 0}, block}};
+    FreeBlocks entry{{{timeline, 0}, block}};
     block->node = entry.extract(entry.begin());
 
     // If the device is full, try again with an empty cache and no rounding.
@@ -227,7 +227,7 @@ std::size_t BlockCache::Reserve(std::size_t bytes, bool exact) {
 }
 
 // A graph replays the addresses it recorded. So its blocks count as used until it is destroyed, and only
-// later requests in the same capture, whose lane no other work has, can get them.
+// later requests in the same capture, whose timeline no other work has, can get them.
 void BlockCache::HoldForGraph(PoolBlock* block, const Stream& stream) {
     {
         const std::lock_guard lock(mutex_);
@@ -249,18 +249,18 @@ void BlockCache::HoldForGraph(PoolBlock* block, const Stream& stream) {
 void BlockCache::EndHold(PoolBlock* block) noexcept {
     const std::lock_guard lock(mutex_);
     block->heldByGraph = false;
-    // A block that is still taken keeps its dead lane, as its owner's stream is unknown: it waits for
+    // A block that is still taken keeps its dead timeline, as its owner's stream is unknown: it waits for
     // eviction.
     if (!block->node.empty()) return;
     stats_.usedBytes -= block->size;
     MakeIdle(block);
 }
 
-// For a cached block whose work has ended: any lane may have it.
+// For a cached block whose work has ended: any timeline may have it.
 void BlockCache::MakeIdle(PoolBlock* block) noexcept {
     taken_.splice(taken_.end(), released_, block->self);
     block->node = free_.extract(block->position);
-    block->node.key().first = Lane{};
+    block->node.key().first = Timeline{};
     Cache(block);
 }
 

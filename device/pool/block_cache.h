@@ -1,13 +1,13 @@
-// The allocator under XMem: released blocks wait, by lane and size, for the next request like theirs.
+// The allocator under XMem: released blocks wait, by timeline and size, for the next request like theirs.
 //
 // Giving a block back needs nothing of CUDA. So it is safe during a capture, at exit, and after the block's
 // stream is destroyed, none of which cudaFreeAsync allows.
 //
-// A block's work must end before the block is freed, or passed to another lane. cudaDeviceSynchronize cannot
-// see to that: it would invalidate every capture in the process. So a block whose stream is known to be alive
-// gets an event when it is given back, and the legacy stream is waited for by name. That leaves a piece on a
-// borrowed stream, whose handle may dangle by then. It never changes lanes, and cudaFree's own wait covers
-// it.
+// A block's work must end before the block is freed, or passed to another timeline. cudaDeviceSynchronize
+// cannot see to that: it would invalidate every capture in the process. So a block whose stream is known to
+// be alive gets an event when it is given back, and the legacy stream is waited for by name. That leaves a
+// piece on a borrowed stream, whose handle may dangle by then. It never changes timelines, and cudaFree's own
+// wait covers it.
 #pragma once
 
 #include <kbest/xmem.h>
@@ -25,7 +25,7 @@ namespace kbest::detail {
 
 // Blocks move between lists by splicing, which cannot throw.
 using Blocks = std::list<PoolBlock>;
-using FreeBlocks = std::multimap<std::pair<Lane, std::size_t>, PoolBlock*>;
+using FreeBlocks = std::multimap<std::pair<Timeline, std::size_t>, PoolBlock*>;
 
 struct PoolBlock {
     void* data = nullptr;
@@ -57,7 +57,7 @@ public:
     // Take, with the Give left to the last owner.
     std::shared_ptr<void> TakeShared(std::size_t bytes, const Stream& stream);
 
-    Lane LaneOf(const Stream& stream) { return upstream_->LaneOf(stream); }
+    Timeline TimelineOf(const Stream& stream) { return upstream_->TimelineOf(stream); }
     void SetCap(std::size_t bytes);
     std::size_t Cap() const;
     void Trim(std::size_t keepBytes) noexcept;
@@ -66,12 +66,12 @@ public:
 private:
     void DropParkedMemory() noexcept;
     void RecoverFromBygoneStreams();
-    PoolBlock* Grow(std::size_t bytes, const Lane& lane);
+    PoolBlock* Grow(std::size_t bytes, const Timeline& timeline);
     std::size_t Reserve(std::size_t bytes, bool exact);
     void HoldForGraph(PoolBlock* block, const Stream& stream);
     void EndHold(PoolBlock* block) noexcept;
     void Free(const Blocks& blocks) noexcept;
-    PoolBlock* Reuse(std::size_t bytes, const Lane& lane);
+    PoolBlock* Reuse(std::size_t bytes, const Timeline& timeline);
 
     // These need the lock.
     std::size_t BlockSize(std::size_t bytes) const;
@@ -90,7 +90,7 @@ private:
     std::uint64_t streamsAtRecovery_ = 0;
     Blocks taken_;
     Blocks released_;  // the longest unused first
-    FreeBlocks free_;  // the same, by lane and size
+    FreeBlocks free_;  // the same, by timeline and size
     XMemStats stats_;
     std::size_t cap_ = 0;
 };

@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <functional>
 
-#include "lane.h"
+#include "timeline.h"
 
 namespace kbest::detail {
 
@@ -26,7 +26,7 @@ public:
     virtual void* Allocate(std::size_t bytes);
     // Waits for the legacy default stream.
     virtual void Free(void* p) noexcept;
-    virtual Lane LaneOf(const Stream& stream) { return detail::LaneOf(devID_, stream); }
+    virtual Timeline TimelineOf(const Stream& stream) { return detail::TimelineOf(devID_, stream); }
     virtual bool Record(Event& event, const Stream& stream) noexcept { return event.Record(devID_, stream); }
     virtual bool HasPassed(const Event& event) noexcept { return event.HasPassed(); }
     virtual void Wait(const Event& event) noexcept { event.Wait(); }

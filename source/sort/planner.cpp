@@ -43,11 +43,11 @@ BlockPlan PlanBlock(const Table& input, const DeviceLimits& limits) {
     const int64_t wanted = std::max(kBlockThreads / grains, IsAcross(input) ? kAcrossRows : 1);
     const int64_t rows = std::min({wanted, BufferItems(input.type, limits) / pitch,
                                    CeilDiv<int64_t>(input.RowCount(), limits.multiprocessors)});
-    const int64_t grainsPerLane = CeilDiv(grains, BlockPlan::kMaxThreads / rows);
+    const int64_t grainsPerThread = CeilDiv(grains, BlockPlan::kMaxThreads / rows);
 
     BlockPlan plan;
     plan.rows = static_cast<unsigned>(rows);
-    plan.lanes = static_cast<unsigned>(CeilDiv(grains, grainsPerLane));
+    plan.threadsPerRow = static_cast<unsigned>(CeilDiv(grains, grainsPerThread));
     plan.pitch = static_cast<unsigned>(pitch);
     plan.isAcross = IsAcross(input);
     SharedLayout layout;

@@ -24,12 +24,12 @@ struct Problem {
     bool descending = true;
 };
 
-// A block sorts `rows` whole rows in shared memory, with `lanes` threads for each.
+// A block sorts `rows` whole rows in shared memory.
 struct BlockPlan {
     static constexpr int kMaxThreads = 1024;
 
     unsigned rows = 0;
-    unsigned lanes = 0;
+    unsigned threadsPerRow = 0;
     unsigned pitch = 0;     // items from row to row in a buffer
     bool isAcross = false;  // neighbouring threads take neighbouring rows
     SharedArray<std::byte> buffers[2];

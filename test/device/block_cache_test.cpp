@@ -12,14 +12,14 @@ namespace kbest::test {
 namespace {
 
 using detail::BlockCache;
-using detail::Lane;
+using detail::Timeline;
 
 struct FakeGpu {
     void DestroyGraphs() {
         for (const auto& done : std::exchange(graphs, {})) done();
     }
 
-    Lane lane;
+    Timeline timeline;
     std::size_t capacity = SIZE_MAX;
     std::size_t budget = kMiB;
     bool faulted = false;
@@ -46,7 +46,7 @@ public:
         gpu_.allocated -= gpu_.live.extract(p).mapped();
         std::free(p);
     }
-    Lane LaneOf(const Stream&) override { return gpu_.lane; }
+    Timeline TimelineOf(const Stream&) override { return gpu_.timeline; }
     bool Record(detail::Event& event, const Stream&) noexcept override {
         return gpu_.pending.insert(&event), true;
     }
@@ -62,24 +62,24 @@ private:
     FakeGpu& gpu_;
 };
 
-Lane OnStream(std::uint64_t id) { return {Lane::kStream, id, id}; }
-Lane InCapture(std::uint64_t id, std::uintptr_t branch = 0) { return {Lane::kCapture, branch, id}; }
+Timeline OnStream(std::uint64_t id) { return {Timeline::kStream, id, id}; }
+Timeline InCapture(std::uint64_t id, std::uintptr_t branch = 0) { return {Timeline::kCapture, branch, id}; }
 
 class BlockCacheTest : public ::testing::Test {
 protected:
     std::shared_ptr<BlockCache> NewCache(int devID) {
         return std::make_shared<BlockCache>(std::make_unique<FakeUpstream>(gpu, devID));
     }
-    std::shared_ptr<void> Hold(const Lane& lane, std::size_t bytes = 1024) {
-        gpu.lane = lane;
+    std::shared_ptr<void> Hold(const Timeline& timeline, std::size_t bytes = 1024) {
+        gpu.timeline = timeline;
         return cache->TakeShared(bytes, {});
     }
     // Takes a block and gives it back, as an operator does.
-    void* Use(const Lane& lane, std::size_t bytes = 1024) { return Hold(lane, bytes).get(); }
+    void* Use(const Timeline& timeline, std::size_t bytes = 1024) { return Hold(timeline, bytes).get(); }
 
     // The same on a stream that is known to outlive the block's use, as with scratch.
-    void* UseAsScratch(const Lane& lane) {
-        gpu.lane = lane;
+    void* UseAsScratch(const Timeline& timeline) {
+        gpu.timeline = timeline;
         const Stream stream;
         detail::PoolBlock* const block = cache->Take(1024, stream);
         void* const data = block->data;
@@ -101,7 +101,7 @@ protected:
 TEST_F(BlockCacheTest, ABlockStaysOnItsStream) {
     void* const first = Use(OnStream(1));
     EXPECT_NE(Use(OnStream(2)), first);
-    EXPECT_NE(Use({.kind = Lane::kLegacy}), first);
+    EXPECT_NE(Use({.kind = Timeline::kLegacy}), first);
     EXPECT_NE(Use(InCapture(1)), first);
     EXPECT_EQ(Use(OnStream(1)), first);
 }

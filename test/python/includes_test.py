@@ -1,4 +1,4 @@
-"""The folders of source/ include each other in one direction only. The build keeps the layers themselves apart."""
+"""The folders of source/ include each other in one direction only. The build keeps the layers apart."""
 
 import graphlib
 import re

@@ -48,8 +48,8 @@ TEST(SortPlannerTest, EveryBlockPlanFitsItsCard) {
                     const auto plan = std::get<BlockPlan>(PlanSort(input, SortAlgorithm::Block, limits));
                     const std::size_t bufferBytes =
                         std::size_t{plan.rows} * plan.pitch * select::ItemBytes(UnitSize(type));
-                    ASSERT_TRUE(plan.rows * plan.lanes >= 1 &&
-                                plan.rows * plan.lanes <= BlockPlan::kMaxThreads)
+                    ASSERT_TRUE(plan.rows * plan.threadsPerRow >= 1 &&
+                                plan.rows * plan.threadsPerRow <= BlockPlan::kMaxThreads)
                         << n;
                     ASSERT_TRUE(plan.pitch >= n && plan.buffers[1].offset >= bufferBytes) << n;
                     ASSERT_LE(plan.buffers[1].offset + bufferBytes, plan.sharedBytes) << n;

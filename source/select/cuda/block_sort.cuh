@@ -101,10 +101,11 @@ __device__ void SortGrain(Item<K>* items, unsigned first, unsigned count) {
     }
 }
 
-// A thread's share of one list: items, or grains, number lane, lane + lanes, and so on.
+// A thread's share of one list that `threads` threads sort: the items, or grains, from `thread` on in steps
+// of `threads`.
 struct Share {
-    unsigned lane;
-    unsigned lanes;
+    unsigned thread;
+    unsigned threads;
     unsigned count;  // the list's items, or 0 for a thread with no list
 };
 
@@ -113,11 +114,11 @@ struct Share {
 template <class K>
 __device__ Item<K>* BlockSort(Item<K>* items, Item<K>* spare, unsigned length, Share share) {
     const unsigned grains = CeilDiv<unsigned>(share.count, kSortGrain);
-    for (unsigned grain = share.lane; grain < grains; grain += share.lanes)
+    for (unsigned grain = share.thread; grain < grains; grain += share.threads)
         SortGrain(items, grain * kSortGrain, length);
     __syncthreads();
     for (unsigned run = 1; run * kSortGrain < length; run *= 2) {
-        for (unsigned grain = share.lane; grain < grains; grain += share.lanes) {
+        for (unsigned grain = share.thread; grain < grains; grain += share.threads) {
             const unsigned begin = (grain & ~(2 * run - 1)) * kSortGrain;
             MergeGrain(items, begin, min(begin + run * kSortGrain, length),
                        min(begin + 2 * run * kSortGrain, length), grain * kSortGrain, spare);

@@ -17,15 +17,15 @@ using select::Share;
 template <class T>
 __device__ void Load(const Row& input, bool descending, Share share, ItemOf<T>* items) {
     const auto ranking = select::Ranking::Of(input.type, descending);
-    for (unsigned first = share.lane; first < share.count; first += kSortGrain * share.lanes) {
+    for (unsigned first = share.thread; first < share.count; first += kSortGrain * share.threads) {
         // All of a thread's loads are in flight at once.
         Bits<T> loaded[kSortGrain];
 #pragma unroll
         for (int step = 0; step < kSortGrain; ++step)
-            loaded[step] = input.At<Bits<T>>(min(first + step * share.lanes, share.count - 1));
+            loaded[step] = input.At<Bits<T>>(min(first + step * share.threads, share.count - 1));
 #pragma unroll
         for (int step = 0; step < kSortGrain; ++step) {
-            const unsigned i = first + step * share.lanes;
+            const unsigned i = first + step * share.threads;
             if (i < share.count) items[i] = ItemOf<T>::Of(select::KeyOf<T>(loaded[step], ranking), i);
         }
     }
@@ -36,7 +36,7 @@ __device__ void Load(const Row& input, bool descending, Share share, ItemOf<T>* 
 // output.
 template <class T>
 __device__ void RestoreValues(const Row& input, bool descending, Share share, ItemOf<T>* items) {
-    for (unsigned i = share.lane; i < share.count; i += share.lanes) {
+    for (unsigned i = share.thread; i < share.count; i += share.threads) {
         const ItemOf<T> item = items[i];
         items[i].key = select::BitsAt<T>(input, item.Index(), static_cast<Bits<T>>(item.key), descending);
     }
@@ -45,7 +45,7 @@ __device__ void RestoreValues(const Row& input, bool descending, Share share, It
 
 template <class T>
 __device__ void Store(const ItemOf<T>* items, Share share, const Row& values, const Row& index) {
-    for (unsigned i = share.lane; i < share.count; i += share.lanes) {
+    for (unsigned i = share.thread; i < share.count; i += share.threads) {
         const ItemOf<T> item = items[i];
         values.At<Bits<T>>(i) = static_cast<Bits<T>>(item.key);
         index.Set(i, item.Index());
@@ -56,11 +56,11 @@ template <class T>
 __global__ void __launch_bounds__(BlockPlan::kMaxThreads)
     BlockSortKernel(const __grid_constant__ Problem problem, const __grid_constant__ BlockPlan plan) {
     AwaitEarlierKernels();
-    const unsigned ownRow = plan.isAcross ? threadIdx.x % plan.rows : threadIdx.x / plan.lanes;
-    const unsigned lane = plan.isAcross ? threadIdx.x / plan.rows : threadIdx.x % plan.lanes;
+    const unsigned ownRow = plan.isAcross ? threadIdx.x % plan.rows : threadIdx.x / plan.threadsPerRow;
+    const unsigned thread = plan.isAcross ? threadIdx.x / plan.rows : threadIdx.x % plan.threadsPerRow;
     const std::int64_t row = std::int64_t{blockIdx.x} * plan.rows + ownRow;
     const auto length = static_cast<unsigned>(problem.input.length);
-    const Share share{lane, plan.lanes, row < problem.input.RowCount() ? length : 0U};
+    const Share share{thread, plan.threadsPerRow, row < problem.input.RowCount() ? length : 0U};
     ItemOf<T>* items = plan.buffers[0].Data<ItemOf<T>>() + ownRow * plan.pitch;
     ItemOf<T>* const spare = plan.buffers[1].Data<ItemOf<T>>() + ownRow * plan.pitch;
 
@@ -75,7 +75,7 @@ __global__ void __launch_bounds__(BlockPlan::kMaxThreads)
 
 void LaunchBlockSort(const Problem& problem, const BlockPlan& plan, CUstream_st* stream) {
     const LaunchShape shape{select::CeilDiv<std::int64_t>(problem.input.RowCount(), plan.rows),
-                            static_cast<int>(plan.rows * plan.lanes), plan.sharedBytes};
+                            static_cast<int>(plan.rows * plan.threadsPerRow), plan.sharedBytes};
     select::DispatchKeyType(problem.input.type, [&]<class T>(std::type_identity<T>) {
         Launch<BlockSortKernel<T>>("Sort: block sort", shape, stream, problem, plan);
     });

@@ -1,4 +1,4 @@
-// The CPU planner. docs/algorithms.md explains its choices.
+// The CPU planner: it chooses a family, and how threads divide the rows. docs/algorithms.md has an outline.
 #include <algorithm>
 #include <bit>
 

@@ -1,4 +1,4 @@
-"""Faster decoding for Hugging Face Transformers, with the same results.
+"""Faster decoding for Hugging Face Transformers. In float32 it gives the same tokens, near ties aside.
 
     model.generate(**inputs, num_beams=4, custom_generate=kbest.hf.generate)
 

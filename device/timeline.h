@@ -10,7 +10,7 @@
 namespace kbest::detail {
 
 // A sequence of work that runs in order, so that memory can pass along it with no waiting.
-struct Lane {
+struct Timeline {
     enum Kind : std::uint8_t {
         kIdle,  // no work is pending: the host, or memory whose stream or graph has finished with it
         kLegacy,
@@ -22,10 +22,10 @@ struct Lane {
     std::uintptr_t place = 0;
     std::uint64_t id = 0;  // of the stream or the capture, and never used twice
 
-    auto operator<=>(const Lane&) const = default;
+    auto operator<=>(const Timeline&) const = default;
 };
 
 // Where work that is given to `stream` on devID goes now.
-Lane LaneOf(int devID, const Stream& stream);
+Timeline TimelineOf(int devID, const Stream& stream);
 
 }  // namespace kbest::detail

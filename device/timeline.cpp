@@ -1,10 +1,10 @@
-#include "lane.h"
+#include "timeline.h"
 
 #include "gpu/backend.h"
 
 namespace kbest::detail {
 
-Lane LaneOf(int devID, const Stream& stream) {
+Timeline TimelineOf(int devID, const Stream& stream) {
     if (devID < 0) return {};
     CUstream_st* const handle = stream.HandleFor(devID);
     const bool isPerThread = gpu::IsPerThreadAlias(handle);
@@ -13,13 +13,13 @@ Lane LaneOf(int devID, const Stream& stream) {
     if (handle == nullptr) {
         // Each green context has a legacy stream of its own.
         const std::uint64_t id = gpu::LegacyStreamId();
-        return {Lane::kLegacy, id, id};
+        return {Timeline::kLegacy, id, id};
     }
     thread_local const char thisThread = 0;
     const auto place =
         reinterpret_cast<std::uintptr_t>(isPerThread ? static_cast<const void*>(&thisThread) : handle);
-    if (const auto capture = gpu::CaptureId(handle)) return {Lane::kCapture, place, *capture};
-    return {Lane::kStream, place, gpu::StreamId(handle)};
+    if (const auto capture = gpu::CaptureId(handle)) return {Timeline::kCapture, place, *capture};
+    return {Timeline::kStream, place, gpu::StreamId(handle)};
 }
 
 }  // namespace kbest::detail
