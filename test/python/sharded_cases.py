@@ -3,11 +3,14 @@
 Every process draws the same cases. Usage: sharded_cases.py STORE RANK PROCESSES BACKEND DEVICE
 """
 
+import contextlib
 import datetime
+import itertools
 import math
 import os
 import random
 import sys
+from functools import partial
 from unittest import mock
 
 import kbest
@@ -160,16 +163,37 @@ def check_many_draws(device):
         assert torch.equal(found.tokens, kbest.sample(x, seed=3, **options).tokens)
 
 
+@contextlib.contextmanager
+def messages():
+    """A list that receives what this process has sent, once the block ends."""
+    sent = []
+    with mock.patch.object(
+        distributed, "all_gather_into_tensor", wraps=distributed.all_gather_into_tensor
+    ) as spy:
+        yield sent
+    sent += [call.args[-1] for call in spy.call_args_list]
+
+
 def check_messages_do_not_grow(device):
     def bytes_sent(words):
-        x, names = torch.zeros(2, 2, words, device=device), ("all_gather_into_tensor", "all_reduce")
-        spies = {name: mock.Mock(wraps=getattr(distributed, name)) for name in names}
-        with mock.patch.multiple(distributed, **spies):
+        x, total = torch.zeros(2, 2, words, device=device), words * distributed.get_world_size()
+        rules = {
+            "logit_bias": torch.zeros(total, device=device),
+            "banned_tokens": torch.arange(total // 2, device=device),
+            "allowed_tokens": torch.full(((total + 31) // 32,), -1, dtype=torch.int32, device=device),
+            "repeated_tokens": torch.tensor([3, total - 1], device=device),
+            "repetition_penalty": 1.3,
+        }
+        with messages() as sent:
             kbest.distributed.topk(x, 8)
-            kbest.distributed.beam_step(x, x[..., 0], 8)
-            kbest.distributed.sample(x[0], top_k=8, top_log_probs=2)
-            kbest.distributed.sample(x[0], top_p=0.5)
-        return sum(call.args[-1].nbytes for spy in spies.values() for call in spy.call_args_list)
+            for options in ({}, rules):
+                kbest.distributed.beam_step(x, x[..., 0], 8, **options)
+                kbest.distributed.sample(x[0], top_k=8, top_log_probs=2, **options)
+                kbest.distributed.sample(
+                    x[0], top_k=torch.tensor([3, 0], device=device), max_top_k=8, top_p=0.5, **options
+                )
+                kbest.distributed.sample(x[0], temperature=0, **options)
+        return sum(message.nbytes for message in sent)
 
     assert 0 < bytes_sent(100) == bytes_sent(100_000) < 50_000
 
@@ -199,6 +223,13 @@ def check_dtensors(device):
         torch.testing.assert_close(kbest.distributed.sample(sharded[0], seed=1), kbest.sample(x[0], seed=1))
     with pytest.raises(ValueError, match=r"must have one Shard\(0\)"):
         kbest.distributed.topk(sharded, 1, 0)
+    if processes in (2, 3):
+        usual = partial(kbest.distributed.beam_step, sharded, scores, 3)
+        split = distribute_tensor(scores, mesh, [Shard(0)], src_data_rank=None)
+        odd = partial(kbest.distributed.beam_step, sharded, split, 3)
+        expect_all_to_raise(device, ValueError, "same beam_scores", usual, odd)
+        odd = partial(kbest.distributed.beam_step, distribute_tensor(x, mesh, src_data_rank=None), scores, 3)
+        expect_all_to_raise(device, ValueError, r"must have one Shard\(2\)", usual, odd)
 
 
 def check_a_part_of_the_processes(device):
@@ -242,6 +273,132 @@ def check_errors_reach_every_process(device):
             call(x)
             kbest.synchronize(x)
         assert (caught.value.argument, caught.value.row) == ("logits", 1)
+
+
+def expect_all_to_raise(device, error, message, usual, odd):
+    """The last process makes the odd call. The group must then serve a call that is right."""
+    last = distributed.get_world_size() - 1
+    with pytest.raises(error, match=message):
+        (odd if distributed.get_rank() == last else usual)()
+    x = torch.arange(20.0, device=device)
+    assert kbest.distributed.topk(own_part(x), 2).indices.tolist() == [19, 18]
+
+
+def check_calls_that_differ(device):
+    processes = distributed.get_world_size()
+    if processes == 1:
+        return
+    x, tokens = torch.zeros(2, 3, 5, device=device), torch.zeros(4, dtype=torch.long, device=device)
+    topk = partial(kbest.distributed.topk, x=x, k=2)
+    step = partial(kbest.distributed.beam_step, logits=x, beam_scores=x[..., 0], k=2)
+    draw = partial(kbest.distributed.sample, logits=x[0], top_k=2, seed=1)
+    # The second group of a GPU has no backend for the CPU, like one of NCCL alone.
+    groups = [None, distributed.new_group(backend="cuda:gloo")] if device == "cuda" else [None]
+    for group, sizes in itertools.product(groups, [None, [5] * processes]):
+        for usual, odd, error, message in [
+            (partial(topk, x=x.half()), {"x": x.bfloat16()}, ValueError, "dtype is float16 .* and bfloat16"),
+            (topk, {"x": x.view(3, 2, 5)}, ValueError, r"rows is \[2, 3\] on rank 0 and \[3, 2\]"),
+            (topk, {"k": 3}, ValueError, f"k is 2 on rank 0 and 3 on rank {processes - 1}"),
+            (partial(topk, k=torch.tensor(2)), {"k": torch.tensor(3)}, ValueError, "same k"),
+            (topk, {"k": 99}, ValueError, "same k"),
+            (topk, {"dim": 0}, ValueError, "same dim"),
+            (topk, {"largest": False}, ValueError, "same largest"),
+            (topk, {"index_dtype": "int32"}, ValueError, "same index_dtype"),
+            (topk, {"sizes": [4] * processes}, ValueError, "same sizes"),
+            (topk, {"sizes": [6] + [5] * (processes - 1)}, ValueError, "same sizes"),
+            (topk, {"sizes": [5] * processes if sizes is None else None}, ValueError, "same sizes"),
+            (topk, {"sizes": 5}, TypeError, "sizes is 5 but must be a list"),
+            (topk, {"x": x.tolist()}, TypeError, "must be a torch.Tensor"),
+            (topk, {"x": x.clone().requires_grad_()}, ValueError, "requires grad"),
+            (topk, {"k": 2.0}, TypeError, "k is of type float"),
+            (topk, {"dim": "last"}, TypeError, "dim is of type str"),
+            (topk, {"dim": 7}, ValueError, "dim is 7"),
+            (topk, {"sorted": True}, TypeError, "'sorted'"),
+            (step, {"temperature": 0.5}, ValueError, "temperature is None on rank 0 and 0.5"),
+            (step, {"banned_tokens": tokens}, ValueError, "same banned_tokens"),
+            (step, {"beam_scores": x[0]}, ValueError, "same beam_scores"),
+            (draw, {"seed": 2}, ValueError, "same seed"),
+            (draw, {"seed": None}, ValueError, "same seed"),
+            (draw, {"top_k": 0}, ValueError, "same top_k"),
+            (draw, {"top_log_probs": 1}, ValueError, "same top_log_probs"),
+            (partial(draw, banned_tokens=tokens), {"banned_tokens": tokens[1:]}, ValueError, "same banned"),
+        ]:
+            call = partial(usual, group=group, sizes=sizes)
+            expect_all_to_raise(device, error, message, call, partial(call, **odd))
+        calls = (partial(call, group=group, sizes=sizes) for call in (step, draw))
+        expect_all_to_raise(device, ValueError, "operator is beam_step on rank 0 and sample", *calls)
+
+
+def check_calls_that_differ_only_in_spelling(device):
+    x, sizes = torch.zeros(2, 5, device=device), [5] * distributed.get_world_size()
+    if distributed.get_rank():
+        best = kbest.distributed.topk(x, torch.tensor(2), 1, sizes=tuple(sizes), index_dtype=torch.int32)
+        draws = kbest.distributed.sample(x, seed=1, temperature=2.0, logit_bias=None)
+    else:
+        best = kbest.distributed.topk(x, 2, -1, sizes=sizes, index_dtype="int32")
+        draws = kbest.distributed.sample(x, temperature=2, seed=1)
+    assert best.indices.tolist() == [[0, 1], [0, 1]]
+    assert torch.equal(draws.tokens, kbest.sample(x.repeat(1, len(sizes)), seed=1).tokens)
+
+
+def check_a_failure_in_the_middle_of_a_call(device):
+    x = torch.zeros(2, 3, 5, device=device)
+    for call in (
+        lambda: kbest.distributed.topk(x, 2),
+        lambda: kbest.distributed.beam_step(x, x[..., 0], 2),
+        lambda: kbest.distributed.sample(x[0], top_k=2),
+    ):
+        # The first comes before the candidates are exchanged, and the second after.
+        for name in ("topk", "topk_merge"):
+            failing = mock.patch(
+                f"kbest.distributed._shard.{name}", mock.Mock(side_effect=MemoryError("no room"))
+            )
+            expect_all_to_raise(device, MemoryError, "no room", call, failing(call))
+
+
+def check_calls_are_compared_on_the_cpu(device):
+    """So they wait for no GPU. A single process has nothing to compare."""
+    x, processes = torch.zeros(2, 5, device=device), distributed.get_world_size()
+    with messages() as sent:
+        kbest.distributed.topk(x, 2)
+    headers = [message.device.type for message in sent if message.dtype == torch.int64]
+    assert set(headers) == ({"cpu"} if processes > 1 else set())
+
+
+def check_a_captured_call_does_not_wait(device):
+    """In a group that has only NCCL, which is simulated here."""
+    x, sizes = torch.zeros(2, 5, device=device), [5] * distributed.get_world_size()
+    with (
+        mock.patch.object(distributed, "get_backend_config", return_value="cuda:nccl"),
+        mock.patch.object(torch.cuda, "is_current_stream_capturing", return_value=True),
+        messages() as sent,
+    ):
+        best = kbest.distributed.topk(x, 2, sizes=sizes)
+        with pytest.raises(ValueError, match="sizes is None but must be given"):
+            kbest.distributed.topk(x, 2)
+    assert len(sent) == 1 and best.indices.tolist() == [[0, 1], [0, 1]]
+
+
+def check_a_graph(device):
+    if distributed.get_backend() != "nccl":
+        return
+    x, banned = torch.zeros(2, 3, 70, device=device), torch.tensor([4, 9], device=device)
+
+    def calls(module, **more):
+        return [
+            module.topk(x, 2, **more),
+            module.beam_step(x, x[..., 0], 2, banned_tokens=banned, **more),
+            module.sample(x[0], top_k=5, seed=1, banned_tokens=banned, **more),
+            module.sample(x[0], seed=1, **more),
+        ]
+
+    calls(kbest.distributed, sizes=[70])
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        found = calls(kbest.distributed, sizes=[70])
+    x.normal_()
+    graph.replay()
+    torch.testing.assert_close(found, calls(kbest), rtol=1e-5, atol=1e-5)
 
 
 def main(store, rank, processes, backend, device):

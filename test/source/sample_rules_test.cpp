@@ -104,6 +104,30 @@ TEST_P(SampleWordRulesTest, DrawsAsFromLogitsWithTheRulesApplied) {
     }
 }
 
+TEST_P(SampleWordRulesTest, AdjustsTheLogitsWithoutADraw) {
+    for (unsigned rules = 0; rules < 16; ++rules) {
+        const Ruled c(4099, kFloatTypes[rules % 3], rules % 5 == 0, devID);
+        const SampleOptions options = c.With(rules, {});
+        XTensor adjusted = Marked({Ruled::kRows, c.words}, X_FLOAT, devID);
+        detail::AdjustLogits(c.logits, adjusted, options);
+        EXPECT_TRUE(HaveSameBits(adjusted, TensorOf({Ruled::kRows, c.words}, c.Apply(options), devID)))
+            << "rules " << rules;
+    }
+}
+
+TEST_P(SampleWordRulesTest, AdjustingSkipsWordsOutsideTheRow) {
+    const XTensor logits = TensorOf({3}, Numbers{1, 2, 3}, devID);
+    const XTensor banned = TensorOf({3}, Words{-40, 0, 3}, devID, X_INT64);
+    const XTensor repeated = TensorOf({3}, Words{-2, 2, 900}, devID, X_INT64);
+    XTensor adjusted = Marked({3}, X_FLOAT, devID);
+    const SampleOptions options{.bannedWords = &banned, .repeatedWords = &repeated, .presencePenalty = 8};
+    detail::AdjustLogits(logits, adjusted, options);
+    EXPECT_NO_THROW(options.context.Synchronize());
+    EXPECT_TRUE(HaveSameBits(adjusted, TensorOf({3}, Numbers{-kInf, 2, -5}, devID)));
+    XTensor wide = Marked({3, 2}, X_FLOAT, devID);
+    EXPECT_REFUSED(detail::AdjustLogits(logits, SelectView(wide, 1, 0), options), "must be contiguous");
+}
+
 TEST_P(SampleWordRulesTest, GivesTheModelsOwnLogProbabilities) {
     for (const auto& [words, n] : {std::pair{7, 7}, {100, 0}, {4099, 5}, {4099, 300}}) {
         const Ruled c(words, X_FLOAT16, false, devID);

@@ -187,6 +187,24 @@ nb::tuple RunSample(handle framework, handle logits, handle topLogProbs, const n
     return nb::tuple(draws + model);
 }
 
+// For kbest.distributed, which applies sample's rules to one shard of the vocabulary.
+nb::tuple RunAdjustLogits(handle framework, handle logits, const nb::dict& given) {
+    Call call("sample", framework, logits, "logits");
+    auto options = Fields<PythonSampleOptions>::Read(call, given);
+    const XTensor* const x = &call.First();
+    const std::array outputs{&call.Output(x->GetShape(), X_FLOAT)};
+    const auto adjust = [x](const auto& chosen, const auto& into) {
+        detail::AdjustLogits(*x, into[0]->tensor, chosen);
+    };
+    return call.Operate(
+        options,
+        [&](const auto& dry) {
+            adjust(dry, outputs);
+            return outputs;
+        },
+        adjust);
+}
+
 }  // namespace
 
 void BindDecoding(nb::module_& module) {
@@ -196,6 +214,7 @@ void BindDecoding(nb::module_& module) {
     Define(module, "beam_step", RunBeamStep);
     DescribeSample(module);
     Define(module, "sample", RunSample);
+    Define(module, "adjust_logits", RunAdjustLogits);
 }
 
 }  // namespace kbest::python

@@ -75,11 +75,11 @@ void Preparation::ReadOutputs(core::Arguments& arguments, const SampleOptions& o
     bestWords_ = core::TableOf(*o.bestWords, rows.Order());
 }
 
-void Preparation::Run(core::Stages& stages, Problem& problem) const {
-    const bool hasRules = rules_.bias.IsPresent() || rules_.banned.IsPresent() ||
-                          rules_.allowed.IsPresent() || penalties_.repeated.IsPresent();
+void Preparation::Run(core::Stages& stages, Problem& problem, const Table& adjusted) const {
+    const bool adjusts = adjusted.IsPresent() || rules_.bias.IsPresent() || rules_.banned.IsPresent() ||
+                         rules_.allowed.IsPresent() || penalties_.repeated.IsPresent();
     const bool scores = modelLogProbs_.IsPresent() || bestWords_.IsPresent();
-    if (!hasRules && !scores) return;
+    if (!adjusts && !scores) return;
 
     // Each row is a sentence of one beam.
     beam::Problem step;
@@ -95,9 +95,10 @@ void Preparation::Run(core::Stages& stages, Problem& problem) const {
         problem.earlierFaults = step.faults.status;
     }
     if (scores) ScoreAsModel(stages, step, problem);
-    if (!hasRules) return;
+    if (!adjusts) return;
 
-    problem.logits = stages.NewTable(problem.logits, problem.vocabulary, X_FLOAT);
+    problem.logits =
+        adjusted.IsPresent() ? adjusted : stages.NewTable(problem.logits, problem.vocabulary, X_FLOAT);
     static_cast<decode::WordRules&>(step) = rules_;
     beam::WriteEligible(stages, step, static_cast<float*>(problem.logits.data));
     if (!penalties_.repeated.IsPresent()) return;

@@ -24,8 +24,10 @@ public:
     // Checks the options that it uses. `rows` is the shape of one value for each row.
     Preparation(core::Arguments& arguments, const SampleOptions& options, const Shape& rows);
 
-    // `problem` has the caller's logits. It receives those to draw from, and what else the draw needs.
-    void Run(core::Stages& stages, Problem& problem) const;
+    // `problem` comes with the caller's logits. It receives the logits to draw from, and whatever else the
+    // draw needs from these stages. Adjusted logits go to scratch, unless a dense f32 table is given for
+    // them.
+    void Run(core::Stages& stages, Problem& problem, const Table& adjusted = {}) const;
 
 private:
     void ReadPenalties(core::Arguments& arguments, const SampleOptions& options, std::int64_t rows);

@@ -57,6 +57,16 @@ public:
         if (problem_.rows > 0) core::Stages::Run(arguments_, [&](core::Stages& stages) { Draw(stages); });
     }
 
+    void Adjust(XTensor* adjusted) {
+        arguments_.Output(adjusted, core::kOutputName, logits_.GetShape(), X_FLOAT);
+        if (!adjusted->IsContiguous()) arguments_.Fail(core::kOutputName, " has gaps but must be contiguous");
+        if (problem_.rows == 0) return;
+        core::Stages::Run(arguments_, [&](core::Stages& stages) {
+            problem_.logits = ByRow(logits_);
+            preparation_.Run(stages, problem_, ByRow(*adjusted));
+        });
+    }
+
 private:
     [[nodiscard]] Table ByRow(const XTensor& tensor) const { return core::TableOf(tensor, rows_.Order()); }
 
@@ -168,6 +178,10 @@ SampleResult Sample(InputTensor logits, const SampleOptions& options) {
     SampleResult result;
     sampling::Sampler(logits.tensor, options).Run(core::New(result.words), core::New(result.logProbs));
     return result;
+}
+
+void detail::AdjustLogits(InputTensor logits, OutputTensor adjusted, const SampleOptions& options) {
+    sampling::Sampler(logits.tensor, options).Adjust(adjusted.tensor);
 }
 
 std::size_t SampleScratchBytes(InputTensor logits, const SampleOptions& options) {

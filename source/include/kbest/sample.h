@@ -130,4 +130,13 @@ SampleResult Sample(InputTensor logits, const SampleOptions& options = {});
 // The scratch that such a call takes from its context. It makes the same checks, and touches no element.
 std::size_t SampleScratchBytes(InputTensor logits, const SampleOptions& options = {});
 
+namespace detail {
+
+// Sample's first pass alone, for a caller that holds only part of a vocabulary. Writes the logits after the
+// bias, the penalties and the bans to `adjusted`, which is contiguous f32 of their shape. It reports no bad
+// data: a listed word outside the row is skipped, and a row with a penalty out of range is not penalised.
+void AdjustLogits(InputTensor logits, OutputTensor adjusted, const SampleOptions& options);
+
+}  // namespace detail
+
 }  // namespace kbest

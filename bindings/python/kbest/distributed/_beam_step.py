@@ -16,25 +16,22 @@ from kbest._decoding import Continuations
 from kbest._fields import with_options
 from kbest._operators import BEAM_STEP
 from kbest._selection import Selection, topk
-from kbest.distributed import _tokens
-from kbest.distributed._shard import Shard, whole
-from kbest.distributed._tokens import NO_TOKEN, Options
-from kbest.distributed._topk import as_indices
+from kbest.distributed._peers import shares_signature_errors
+from kbest.distributed._shard import NO_TOKEN, Options, Shard, as_indices, for_each_row, sharded_call
 
 _FLOAT = torch.finfo(torch.float32)
-_ABSENT = torch.iinfo(torch.int32).min
 
 
 def _eligible(shard: Shard, x: Tensor, has_bad_logit: Tensor, options: Options) -> Tensor:
     """x, with -inf for each continuation that is ruled out."""
-    eligible = _tokens.without_banned(shard, x, options)
+    eligible = shard.adjusted(x, options, ["banned_tokens", "allowed_tokens"])
     if "forced_tokens" in options:
         forced = options["forced_tokens"].long()[:, None, None]
-        only_forced = x.masked_fill(_tokens.own_tokens(shard) != forced, -math.inf)
+        only_forced = x.masked_fill(shard.own_tokens() != forced, -math.inf)
         eligible = only_forced.where((forced >= 0) & (forced < shard.total), eligible)
     eligible = eligible.masked_fill(has_bad_logit, -math.inf)
     if "finished" in options:
-        only_pad = torch.where(_tokens.own_tokens(shard) == options.get("pad_token", 0), 0.0, -math.inf)
+        only_pad = torch.where(shard.own_tokens() == options.get("pad_token", 0), 0.0, -math.inf)
         eligible = only_pad.float().where(options["finished"][..., None] != 0, eligible)
     return eligible
 
@@ -43,23 +40,23 @@ def _candidates(shard: Shard, x: Tensor, k: int, repeated: Tensor | None) -> Sel
     """For each beam, tokens that include its best k, in the order of their logits."""
     if repeated is None:
         return shard.best(x, min(k, shard.total))
-    is_penalised = (_tokens.counts(shard, repeated) > 0) & (x > -math.inf)
-    order, count = _tokens.order_of(x), min(k, shard.size)
-    lists = [topk(order.masked_fill(other, _ABSENT), count) for other in (is_penalised, ~is_penalised)]
-    orders, tokens = (torch.cat(parts, -1) for parts in zip(*lists, strict=True))
+    plain = shard.adjusted(x, {"banned_tokens": repeated}, ["banned_tokens"])
+    is_penalised, count = plain != x, min(k, shard.size)
+    lists = []
+    for logits, is_member in ((plain, ~is_penalised), (x.where(is_penalised, -math.inf), is_penalised)):
+        best, tokens = topk(logits, count)
+        lists.append((best, tokens.where(is_member.gather(-1, tokens), NO_TOKEN)))
+    best, tokens = (torch.cat(parts, -1) for parts in zip(*lists, strict=True))
     slots = 2 * shard.slots_for(k)
-    kept = min(slots * shard.count, shard.total)
-    best: Selection[Tensor] = shard.merge(
-        x.gather(-1, tokens), tokens.masked_fill(orders == _ABSENT, NO_TOKEN), slots, kept
-    )
-    return best
+    merged: Selection[Tensor] = shard.merge(best, tokens, slots, min(slots * shard.peers.count, shard.total))
+    return merged
 
 
 def _step(shard: Shard, beam_scores: Tensor, k: int, options: Options) -> Continuations:
     """For a call that has been checked, and options that are not None."""
-    x = _tokens.biased(shard, options)
+    x = shard.adjusted(shard.local, options, ["logit_bias"])
     scale = min(max(1 / float(options.get("temperature", 1)), _FLOAT.tiny), _FLOAT.max / 2)
-    maximum, log_sum = _tokens.normalisers(shard, x, scale)
+    maximum, log_sum = shard.normalisers(x, scale)
     has_bad_logit = log_sum.isnan()
     repeated = options.get("repeated_tokens")
     x = _eligible(shard, x, has_bad_logit, options).where(beam_scores[..., None] < math.inf, -math.inf)
@@ -72,12 +69,12 @@ def _step(shard: Shard, beam_scores: Tensor, k: int, options: Options) -> Contin
     among: Options = {name: options[name] for name in as_given if name in options}
     for name in ("banned_tokens", "forced_tokens"):
         if name in options:
-            among[name] = _tokens.only_faults(shard, options[name])
+            among[name] = shard.only_bad_entries(options[name])
     if repeated is not None:
-        listed = _tokens.by_row(repeated, tokens).expand(*tokens.shape[:-1], -1)
+        listed = for_each_row(repeated, tokens)
         is_listed = (tokens[..., None] == listed[..., None, :]).any(-1)
         places = torch.arange(tokens.shape[-1], device=tokens.device).where(is_listed, NO_TOKEN)
-        among["repeated_tokens"] = torch.cat([places, _tokens.only_faults(shard, listed)], -1)
+        among["repeated_tokens"] = torch.cat([places, shard.only_bad_entries(listed)], -1)
     scores, parents, places = _decoding.beam_step(
         log_probs.masked_fill(has_bad_logit, math.nan), beam_scores, k, is_log_probs=True, **among
     )
@@ -88,6 +85,7 @@ def _step(shard: Shard, beam_scores: Tensor, k: int, options: Options) -> Contin
 
 
 @with_options("BeamStepOptions")
+@shares_signature_errors
 def beam_step(
     logits: Tensor,
     beam_scores: Tensor,
@@ -106,10 +104,11 @@ def beam_step(
         logits: This process's [sentences, beams, part of the vocabulary], or a DTensor that is sharded so.
         group, sizes: As in topk.
     """
-    shard = Shard("beam_step", logits, -1, group, sizes)
-    beam_scores, given = whole(beam_scores), {name: whole(value) for name, value in options.items()}
-    shard.check(BEAM_STEP, beam_scores, k, given)
-    rules = {name: value for name, value in given.items() if value is not None}
-    # The operator needs a candidate for each beam, even to choose none.
-    found = _step(shard, beam_scores, max(k, 1), rules)
-    return found if k else Continuations(*(part[:, :0] for part in found))
+    arguments = {"k": k, "beam_scores": beam_scores, **options}
+    with sharded_call(BEAM_STEP, logits, -1, group, sizes, arguments) as shard:
+        beam_scores, given = shard.whole(beam_scores), shard.whole_options(options)
+        shard.check(BEAM_STEP, beam_scores, k, given)
+        rules = {name: value for name, value in given.items() if value is not None}
+        # The operator needs a candidate for each beam, even to choose none.
+        found = _step(shard, beam_scores, max(k, 1), rules)
+        return found if k else Continuations(*(part[:, :0] for part in found))

@@ -3,21 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from kbest._frameworks import framework_of
 from kbest._operators import TOPK
 from kbest._selection import Selection
-from kbest.distributed._shard import Shard
+from kbest.distributed._peers import shares_signature_errors
+from kbest.distributed._shard import as_indices, sharded_call
 
 
-def as_indices(indices: Tensor, index_dtype: Any) -> Tensor:
-    if index_dtype is None:
-        return indices
-    return indices.to(getattr(torch, framework_of(indices).dtype_name(index_dtype)))
-
-
+@shares_signature_errors
 def topk(
     x: Tensor,
     k: int,
@@ -30,12 +24,16 @@ def topk(
 ) -> Selection[Tensor]:
     """kbest.topk of all shards together, bit for bit. Each process sends k candidates a row.
 
+    The processes compare their calls. That waits for a GPU unless the group also has a backend for the CPU,
+    as "cpu:gloo,cuda:nccl" does. Without one, a call that a CUDA graph captures is not compared.
+
     Args:
         x: This process's shard, or a DTensor that is sharded along `dim`.
         group: The processes, in the order of their shards. By default all.
-        sizes: Each shard's size along `dim`. Without them the processes ask each other and wait for a GPU.
+        sizes: Each shard's size along `dim`. Without them the processes ask each other.
     """
-    shard = Shard("topk", x, dim, group, sizes)
-    shard.check(TOPK, k, dim, largest, True, {"index_dtype": index_dtype})
-    values, indices = shard.best(shard.local, k, largest)
-    return Selection(values.movedim(-1, dim), as_indices(indices, index_dtype).movedim(-1, dim))
+    options = {"index_dtype": index_dtype}
+    with sharded_call(TOPK, x, dim, group, sizes, {"k": k, "largest": largest, **options}) as shard:
+        shard.check(TOPK, k, dim, largest, True, options)
+        values, indices = shard.best(shard.local, k, largest)
+        return Selection(values.movedim(-1, dim), as_indices(indices, index_dtype).movedim(-1, dim))
