@@ -38,7 +38,8 @@ Table ReadMask(core::Arguments& arguments, const XTensor& mask) {
 void CheckMask(const core::Arguments& arguments, const XTensor& mask) {
     const std::int64_t words = arguments.First().tensor->GetDim(-1);
     const std::int64_t groups = (words + 31) / 32;
-    // A grammar engine may size its mask for a padded vocabulary. One entry for each word is no bit mask.
+    // A grammar engine may size its mask for a padded vocabulary. But a mask with an entry for each
+    // word is surely one of flags, passed by mistake.
     const bool isPerWord = mask.GetDim(-1) >= words && words > 64;
     if (mask.GetDim(-1) >= groups && !isPerWord) return;
     arguments.Fail(kMaskName, " has shape ", mask.ShapeString(), " but must have a bit for each of ", words,

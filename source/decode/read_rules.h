@@ -1,4 +1,4 @@
-// From the options that the decoding operators share to checked WordRules.
+// Checks the options that the decoding operators share, and turns them into WordRules.
 #pragma once
 
 #include "core/arguments.h"
@@ -12,11 +12,11 @@ inline constexpr core::Types kWordTypes = core::Types(kFlagTypes).last(3);
 inline constexpr TENSOR_DATA_TYPE kMaskTypes[] = {X_INT, X_UINT32};
 inline constexpr const char* kMaskName = "allowedWords";
 
-// A tensor with a list for all rows, or for each along the logits' first one or two axes.
+// Checks a tensor of lists. It has one list for all rows, for each sentence, or for each beam.
 Table ReadLists(core::Arguments& arguments, core::Named tensor, core::Types types);
-// The same, with an item for each word.
+// Checks a bias, which is shaped as those lists are and has an item for each word.
 Table ReadBias(core::Arguments& arguments, const XTensor& bias);
-// And for a mask, which has a bit for each word. CheckMask is for one of any shape.
+// Checks a mask, which is shaped likewise and has a bit for each word. CheckMask checks only its last axis.
 Table ReadMask(core::Arguments& arguments, const XTensor& mask);
 void CheckMask(const core::Arguments& arguments, const XTensor& mask);
 

@@ -1,4 +1,4 @@
-// The rules that bias, ban or penalise the words of a row of logits: for both devices, and every decoder.
+// Describes the rules that bias, ban or penalise the words of a row of logits, for every decoder and device.
 #pragma once
 
 #include <kbest/host_device.h>
@@ -13,8 +13,8 @@ using core::Table;
 
 inline constexpr int kNoWord = -1;
 
-// A mask has a bit for each word, 32 to a group. One more bit, as if for the word `vocabulary`, says that the
-// list behind the mask held an entry that was neither a word nor kNoWord.
+// A mask has a bit for each word, 32 to a group. One more bit, at the index `vocabulary`, is set if the list
+// that the mask was made from held a bad entry: one that is neither a word nor kNoWord.
 using MaskGroup = std::uint32_t;
 
 KBEST_HOST_DEVICE constexpr int MaskGroups(int vocabulary) { return vocabulary / 32 + 1; }
@@ -28,12 +28,12 @@ KBEST_HOST_DEVICE constexpr bool IsBadWord(std::int64_t entry, int vocabulary) {
     return entry < kNoWord || entry >= vocabulary;
 }
 
-// The bit that stands for a list's entry other than kNoWord.
+// The index of the bit that a list's entry sets in a mask. The entry is not kNoWord.
 KBEST_HOST_DEVICE constexpr unsigned BitFor(std::int64_t entry, int vocabulary) {
     return static_cast<unsigned>(IsBadWord(entry, vocabulary) ? vocabulary : entry);
 }
 
-// Words that the library itself lists. One below 0 is none of the vocabulary's, and no fault.
+// A list of words that a search keeps. A negative entry is skipped, and is not bad data.
 struct alignas(16) WordSpan {
     const int* words = nullptr;
     int count = 0;
@@ -64,7 +64,7 @@ struct WordSet {
         return {{const_cast<int*>(span.words), 0, 1, X_INT}, span.count};
     }
 
-    // An entry of one of its lists. Only a caller's can be bad.
+    // Entry i of a list from ListOf. Only the caller's lists can hold a bad entry.
     [[nodiscard]] KBEST_HOST_DEVICE std::int64_t Entry(const WordList& own, std::int64_t i) const {
         if (spans == nullptr) return own.entries.Get(i);
         return own.entries.At<int>(i) < 0 ? kNoWord : own.entries.At<int>(i);
@@ -75,7 +75,7 @@ struct WordSet {
     }
 };
 
-// A row is one beam of one sentence.
+// The rules of one call. Each of its rows of logits is one beam of one sentence.
 struct WordRules {
     int vocabulary = 1;
     Table bias;

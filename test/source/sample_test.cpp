@@ -43,8 +43,8 @@ class ExactDraw {
 public:
     ExactDraw(std::span<const float> row, const std::vector<int>& ranking, const SampleOptions& options)
         : ranking_(ranking) {
-        const sampling::DepthGauge gauge{row[ranking[0]], sampling::DepthScale(options.temperature)};
-        for (const int word : ranking) weights_.push_back(sampling::WeightAt(gauge.Depth(row[word])));
+        const sampling::LogitScaling scaling{row[ranking[0]], sampling::DepthScale(options.temperature)};
+        for (const int word : ranking) weights_.push_back(sampling::WeightAt(scaling.Depth(row[word])));
         if (options.temperature == 0) weights_.resize(1);
         mass_ = Filter(weights_, options);
     }

@@ -1,4 +1,4 @@
-// The penalties for a row's repeated words, on logits that are already dense f32.
+// Applies the repetition, presence and frequency penalties, in place, to logits that are dense f32.
 #pragma once
 
 #include "decode/sample/row_draw.h"
@@ -7,10 +7,10 @@ namespace kbest::sampling {
 
 // A job for core::ForEachTeam, with a task for each row.
 struct Penalties {
-    // What is known of each entry of a list.
+    // For one entry of a row's list: its word's logit, and how often the list holds that word.
     struct Entry {
         float logit;
-        int count;  // of its word, in the whole list
+        int count;
     };
 
     Table repeated;
@@ -26,23 +26,24 @@ struct Penalties {
     Entry* entries = nullptr;  // [rows, repeated.length]
     int* faults = nullptr;     // [rows]
 
-    // A word is counted in the place of its own logit, which needs no table as large as the vocabulary.
+    // Each listed word's logit is saved, and its place then serves as the word's counter. So no table of
+    // counts as large as the vocabulary is needed.
     template <class Team>
     KBEST_HOST_DEVICE void Run(std::int64_t row) const {
-        const Rates rates{SettingOf(repetitions, row, repetition), SettingOf(presences, row, presence),
-                          SettingOf(frequencies, row, frequency)};
-        if (rates.Fault() != core::Cause::kNone) return Report(row, rates.Fault());
+        const Settings settings{SettingOf(repetitions, row, repetition), SettingOf(presences, row, presence),
+                                SettingOf(frequencies, row, frequency)};
+        if (settings.Fault() != core::Cause::kNone) return Report(row, settings.Fault());
 
         float* const own = logits + row * vocabulary;
         ForEachWord<Team>(row, [&](Entry& entry, int word) { entry.logit = own[word]; });
         ForEachWord<Team>(row, [&](Entry& /*entry*/, int word) { own[word] = 0; });
-        ForEachWord<Team>(row, [&](Entry& /*entry*/, int word) { CountIn(own + word); });
+        ForEachWord<Team>(row, [&](Entry& /*entry*/, int word) { Increment(own + word); });
         ForEachWord<Team>(row, [&](Entry& entry, int word) { entry.count = math::BitCast<int>(own[word]); });
-        ForEachWord<Team>(row, [&](Entry& entry, int word) { own[word] = rates.Apply(entry); });
+        ForEachWord<Team>(row, [&](Entry& entry, int word) { own[word] = settings.Apply(entry); });
     }
 
 private:
-    struct Rates {
+    struct Settings {
         float repetition;
         float presence;
         float frequency;
@@ -53,7 +54,7 @@ private:
             return IsFinite(frequency) ? core::Cause::kNone : core::Cause::kFrequencyPenalty;
         }
 
-        // Each step rounds once, so that every device gives the same bits.
+        // Each operation rounds once, so that every device gives the same bits.
         [[nodiscard]] KBEST_HOST_DEVICE float Apply(const Entry& entry) const {
             if (entry.logit == -INFINITY) return entry.logit;
             const float scaled =
@@ -62,8 +63,8 @@ private:
         }
     };
 
-    // Adds 1 to the float's bits.
-    KBEST_HOST_DEVICE static void CountIn(float* place) {
+    // Adds 1 to the integer that the float's place holds for the moment.
+    KBEST_HOST_DEVICE static void Increment(float* place) {
 #ifdef __CUDA_ARCH__
         atomicAdd(reinterpret_cast<int*>(place), 1);
 #else

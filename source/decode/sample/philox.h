@@ -1,4 +1,5 @@
-// Philox4x32-10, from Salmon et al., "Parallel Random Numbers: As Easy as 1, 2, 3" (2011).
+// The random number generator: Philox4x32-10, from Salmon et al., "Parallel Random Numbers: As Easy as 1, 2,
+// 3" (2011). seeds.md says what Sample gives it as the counter and the key.
 #pragma once
 
 #include <kbest/host_device.h>
@@ -7,7 +8,7 @@
 
 namespace kbest::sampling {
 
-// Four 32-bit words, numbered from the low half of `low`.
+// Four 32-bit integers, numbered from the low half of `low`.
 struct PhiloxBlock {
     std::uint64_t low;
     std::uint64_t high;

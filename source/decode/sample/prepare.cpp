@@ -1,3 +1,4 @@
+// Checks and runs the stages before a draw. All but the penalties are stages of BeamStep.
 #include "decode/sample/prepare.h"
 
 #include <kbest/memory.h>
@@ -81,7 +82,7 @@ void Preparation::Run(core::Stages& stages, Problem& problem, const Table& adjus
     const bool scores = modelLogProbs_.IsPresent() || bestWords_.IsPresent();
     if (!adjusts && !scores) return;
 
-    // Each row is a sentence of one beam.
+    // To BeamStep, each row is a sentence with one beam.
     beam::Problem step;
     step.vocabulary = problem.vocabulary;
     step.sentences = problem.rows;
@@ -94,7 +95,7 @@ void Preparation::Run(core::Stages& stages, Problem& problem, const Table& adjus
                     call.GetContext().stream);
         problem.earlierFaults = step.faults.status;
     }
-    if (scores) ScoreAsModel(stages, step, problem);
+    if (scores) FindModelLogProbs(stages, step, problem);
     if (!adjusts) return;
 
     problem.logits =
@@ -110,7 +111,7 @@ void Preparation::Run(core::Stages& stages, Problem& problem, const Table& adjus
     core::ForEachTeam(stages, problem.rows, job.repeated.length, job);
 }
 
-void Preparation::ScoreAsModel(core::Stages& stages, beam::Problem step, Problem& problem) const {
+void Preparation::FindModelLogProbs(core::Stages& stages, beam::Problem step, Problem& problem) const {
     step.normalisers = stages.NewArray<beam::Normaliser>(problem.rows);
     problem.normalisers = step.normalisers;
     problem.modelLogits = problem.logits;

@@ -1,4 +1,5 @@
-// The stages before a draw: the model's own log-probabilities, and the rules for words.
+// The stages before a draw. They find the model's own log-probabilities, and then adjust the logits by the
+// bias, the bans and the penalties.
 #pragma once
 
 #include <kbest/sample.h>
@@ -8,7 +9,7 @@
 
 namespace kbest::sampling {
 
-// A tensor with a setting for each row, or one for all. Null gives an absent table.
+// Checks a tensor with a setting for each row, or one for all. Null gives an absent table.
 Table ReadSetting(core::Arguments& arguments, core::Named named, core::Types types, std::int64_t rows);
 
 // Fails if a tensor of settings comes with a scalar that is not at its default.
@@ -32,7 +33,7 @@ public:
 private:
     void ReadPenalties(core::Arguments& arguments, const SampleOptions& options, std::int64_t rows);
     void ReadOutputs(core::Arguments& arguments, const SampleOptions& options, const Shape& rows);
-    void ScoreAsModel(core::Stages& stages, beam::Problem step, Problem& problem) const;
+    void FindModelLogProbs(core::Stages& stages, beam::Problem step, Problem& problem) const;
 
     decode::WordRules rules_;
     Penalties penalties_;

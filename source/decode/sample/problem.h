@@ -11,9 +11,9 @@ namespace kbest::sampling {
 
 using core::Table;
 
-// The most words that are drawn among from TopK's result alone. A kernel gives each a thread.
-inline constexpr int kMaxShortlist = 1024;
-// With no top-k, a longer row is quicker to tally than to sort (4,096 x 512 on an H100: 25 against 90 us).
+// Up to this top-k, TopK selects the candidates and the draw reads only those, with a GPU thread for each.
+inline constexpr int kMaxCandidates = 1024;
+// With no top-k, a histogram of a longer row beats a sort (4,096 x 512 on an H100: 25 against 90 us).
 inline constexpr int kMaxSortedRow = 256;
 
 // There is at least one row and one word.
@@ -22,7 +22,7 @@ struct Problem {
     int vocabulary = 1;
     int topK = 1;  // in [1, vocabulary]; it limits every row
 
-    Table logits;  // after the rules for words
+    Table logits;  // after the bias, the penalties and the bans
     Table temperatures;
     Table topKs;
     Table topPs;
@@ -34,9 +34,9 @@ struct Problem {
     Table words;
     Table logProbs;
 
-    // TopK's result for the logits, [rows, Listed()]. A GPU needs none for whole rows.
-    Table bestLogits;
-    const int* bestWords = nullptr;
+    // TopK's result for the logits, [rows, CandidateCount()], best first. Absent for whole rows on a GPU.
+    Table candidateLogits;
+    const int* candidateWords = nullptr;
 
     float temperature = 1;
     float topP = 1;
@@ -47,7 +47,7 @@ struct Problem {
     // In a graph that draws anew at each launch: how often each row has drawn. It is added to the offset.
     std::uint64_t* replays = nullptr;
     core::FaultSink faults;
-    // [rows], or null: what the stages before the draw found. See EarlierFault.
+    // [rows], or null: the bad data that the stages before the draw found. See EarlierFault.
     const int* earlierFaults = nullptr;
 
     // For the model's own log-probability of the drawn word.
@@ -56,16 +56,16 @@ struct Problem {
     const beam::Normaliser* normalisers = nullptr;
 
     [[nodiscard]] KBEST_HOST_DEVICE bool ReadsWholeRows() const {
-        return topK > (topK == vocabulary ? kMaxSortedRow : kMaxShortlist);
+        return topK > (topK == vocabulary ? kMaxSortedRow : kMaxCandidates);
     }
-    // Whole rows need only their maxima.
-    [[nodiscard]] KBEST_HOST_DEVICE int Listed() const { return ReadsWholeRows() ? 1 : topK; }
+    // A draw from whole rows needs only each row's maximum from TopK.
+    [[nodiscard]] KBEST_HOST_DEVICE int CandidateCount() const { return ReadsWholeRows() ? 1 : topK; }
 };
 
-// Each draws a word for every row. A launch has at most kMaxBlocks blocks.
+// Each function draws a word for every row. The last two are for a GPU, with at most kMaxBlocks a launch.
 inline constexpr std::int64_t kMaxBlocks = 1 << 30;
 void RunCpu(core::Stages& stages, const Problem& problem);
-void DrawFromShortlists(core::Stages& stages, const Problem& problem);
+void DrawFromCandidates(core::Stages& stages, const Problem& problem);
 void DrawFromWholeRows(core::Stages& stages, const Problem& problem);
 
 }  // namespace kbest::sampling

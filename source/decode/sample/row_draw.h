@@ -1,6 +1,7 @@
-// One row's settings, random number and results: the rules that every device and path shares.
+// Reads one row's settings, makes its random number and writes its results, for every device and path.
 //
-// The words' weights are laid end to end in rank order. A "position" is a point on that line, from 0.
+// A "position" is a value of the cumulative sum of the words' weights, taken in rank order. Each word covers
+// as many positions as its weight. seeds.md specifies the draw.
 #pragma once
 
 #include <cmath>
@@ -12,9 +13,9 @@
 
 namespace kbest::sampling {
 
-// NaN fails each of them.
+// NaN fails each of these tests.
 KBEST_HOST_DEVICE inline bool IsTemperature(float value) { return value >= 0 && value <= FLT_MAX; }
-KBEST_HOST_DEVICE inline bool IsShare(float value) { return value >= 0 && value <= 1; }
+KBEST_HOST_DEVICE inline bool IsProbability(float value) { return value >= 0 && value <= 1; }
 KBEST_HOST_DEVICE inline bool IsFinite(float value) { return fabsf(value) <= FLT_MAX; }
 
 using core::FloatAt;
@@ -24,7 +25,8 @@ KBEST_HOST_DEVICE inline float SettingOf(const Table& settings, std::int64_t row
     return settings.IsPresent() ? core::NumberAt(settings(row)) : scalar;
 }
 
-// BeamStep's stages leave a FaultKind, as in any status, and the penalties leave a Cause, which is greater.
+// Decodes an entry of Problem::earlierFaults. BeamStep's stages write a FaultKind there, and the penalties
+// write a Cause. Every Cause is greater than every FaultKind.
 KBEST_HOST_DEVICE inline core::Cause EarlierFault(int entry) {
     if (entry == kFaultIndex) return core::Cause::kSampleBannedWord;
     return entry == kFaultScore ? core::Cause::kSampleLogit : static_cast<core::Cause>(entry);
@@ -33,7 +35,7 @@ KBEST_HOST_DEVICE inline core::Cause EarlierFault(int entry) {
 struct Drawn {
     int word;
     std::uint32_t weight;
-    std::uint64_t keptMass;
+    std::uint64_t keptSum;
 };
 
 class RowDraw {
@@ -53,57 +55,59 @@ public:
         const int earlier = problem.earlierFaults != nullptr ? problem.earlierFaults[row] : 0;
         fault_ = !IsTemperature(temperature) ? Cause::kTemperature
                  : topK < -1                 ? Cause::kTopK
-                 : !IsShare(topP)            ? Cause::kTopP
-                 : !IsShare(minP)            ? Cause::kMinP
-                 : !IsShare(epsilon_)        ? Cause::kEpsilon
+                 : !IsProbability(topP)      ? Cause::kTopP
+                 : !IsProbability(minP)      ? Cause::kMinP
+                 : !IsProbability(epsilon_)  ? Cause::kEpsilon
                                              : EarlierFault(earlier);
         SetMaximum(maximum);
         if (fault_ != Cause::kNone) return;
         isGreedy_ = temperature == 0;
-        gauge_.scale = DepthScale(isGreedy_ ? 1 : temperature);
+        scaling_.scale = DepthScale(isGreedy_ ? 1 : temperature);
         topK_ = topK > 0 && topK < problem.topK ? static_cast<int>(topK) : problem.topK;
-        // Both products are exact. At least 1 each keeps the best word, and drops those that weigh 0.
+        // Both products are exact. The floors make top-p keep the best word, and min-p drop weights of 0.
         topP_ = static_cast<std::uint64_t>(fmaxf(topP * 0x1p63F, 1));
         leastWeight_ = static_cast<std::uint32_t>(fmaxf(ceilf(minP * kBestWeight), 1));
     }
 
-    // For a kernel that reads the settings before it knows the maximum, and gives 0 until then.
+    // For a kernel that reads the settings before it knows the maximum, and so gives the constructor 0.
     KBEST_HOST_DEVICE void SetMaximum(float maximum) {
-        gauge_.maximum = maximum;
+        scaling_.maximum = maximum;
         if (!IsFinite(maximum)) fault_ = Cause::kSampleLogit;
     }
 
-    // If so, WriteBest is all that may be called.
+    // A row that is greedy or has bad data takes its best word. Only WriteBest may then be called.
     [[nodiscard]] KBEST_HOST_DEVICE bool TakesBest() const { return isGreedy_ || fault_ != Cause::kNone; }
 
-    [[nodiscard]] KBEST_HOST_DEVICE DepthGauge Gauge() const { return gauge_; }
+    [[nodiscard]] KBEST_HOST_DEVICE LogitScaling Scaling() const { return scaling_; }
     [[nodiscard]] KBEST_HOST_DEVICE int TopK() const { return topK_; }
     [[nodiscard]] KBEST_HOST_DEVICE bool HasTopP() const { return topP_ < std::uint64_t{1} << 63; }
-    // That min-p keeps.
+    // The least weight that min-p keeps.
     [[nodiscard]] KBEST_HOST_DEVICE std::uint32_t LeastWeight() const { return leastWeight_; }
 
     [[nodiscard]] KBEST_HOST_DEVICE bool HasEpsilon() const { return epsilon_ > 0; }
-    // That epsilon keeps, where the other filters keep this mass.
-    [[nodiscard]] KBEST_HOST_DEVICE std::uint32_t LeastWeightAmong(std::uint64_t mass) const {
-        const Wide least = (Wide{mass} * static_cast<std::uint64_t>(epsilon_ * 0x1p63F) + INT64_MAX) >> 63;
+    // The least weight that epsilon keeps, given the sum of the weights that the other filters keep.
+    [[nodiscard]] KBEST_HOST_DEVICE std::uint32_t LeastWeightAmong(std::uint64_t sum) const {
+        const Wide least = (Wide{sum} * static_cast<std::uint64_t>(epsilon_ * 0x1p63F) + INT64_MAX) >> 63;
         return least < kBestWeight ? static_cast<std::uint32_t>(least) : kBestWeight;
     }
 
-    // Top-p keeps the words that start at or before this position: the last one under topP x mass.
-    [[nodiscard]] KBEST_HOST_DEVICE std::uint64_t LastTopPPosition(std::uint64_t topKMass) const {
-        return static_cast<std::uint64_t>((Wide{topKMass} * topP_ - 1) >> 63);
+    // Top-p keeps the words that start at or before this position: the last one under topP x topKSum.
+    [[nodiscard]] KBEST_HOST_DEVICE std::uint64_t LastTopPPosition(std::uint64_t topKSum) const {
+        return static_cast<std::uint64_t>((Wide{topKSum} * topP_ - 1) >> 63);
     }
 
-    // Under `keptMass`, whatever the random number is.
+    // Scales a random number to a position, which is always under `keptSum`.
     [[nodiscard]] KBEST_HOST_DEVICE static std::uint64_t Position(std::uint64_t random,
-                                                                  std::uint64_t keptMass) {
-        return static_cast<std::uint64_t>(Wide{random} * keptMass >> 64);
+                                                                  std::uint64_t keptSum) {
+        return static_cast<std::uint64_t>(Wide{random} * keptSum >> 64);
     }
-    [[nodiscard]] KBEST_HOST_DEVICE std::uint64_t DrawnPosition(std::uint64_t keptMass) const {
-        return Position(random_, keptMass);
+    [[nodiscard]] KBEST_HOST_DEVICE std::uint64_t DrawnPosition(std::uint64_t keptSum) const {
+        return Position(random_, keptSum);
     }
 
-    KBEST_HOST_DEVICE void WriteBest() const { WriteBest(problem_.bestWords[row_ * problem_.Listed()]); }
+    KBEST_HOST_DEVICE void WriteBest() const {
+        WriteBest(problem_.candidateWords[row_ * problem_.CandidateCount()]);
+    }
     KBEST_HOST_DEVICE void WriteBest(int word) const {
         problem_.faults.Settle(row_, fault_);
         WriteWord(word);
@@ -111,12 +115,12 @@ public:
     }
 
     KBEST_HOST_DEVICE void WriteDrawn(const Drawn& drawn) const {
-        const auto [word, weight, keptMass] = drawn;
+        const auto [word, weight, keptSum] = drawn;
         problem_.faults.Settle(row_, Cause::kNone);
         WriteWord(word);
-        // From the other words' mass, so that a word which is all but certain does not round to 0.
+        // It comes from the other words' weights, so that it does not round to 0 for an almost certain word.
         if (problem_.logProbs.IsPresent())
-            LogProb() = 0 - log1pf(static_cast<float>(keptMass - weight) / static_cast<float>(weight));
+            LogProb() = 0 - log1pf(static_cast<float>(keptSum - weight) / static_cast<float>(weight));
     }
 
 private:
@@ -145,7 +149,7 @@ private:
     std::uint64_t offset_;
     std::uint64_t replays_ = 0;
     std::uint64_t random_ = 0;
-    DepthGauge gauge_{};
+    LogitScaling scaling_{};
     int topK_ = 1;
     std::uint64_t topP_ = 0;  // in units of 2^-63
     std::uint32_t leastWeight_ = 1;

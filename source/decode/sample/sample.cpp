@@ -1,4 +1,4 @@
-// Sample's front: check, prepare the logits, run TopK, draw.
+// Sample's front. It checks the call, has the logits adjusted, selects the top-k candidates, and draws.
 #include <kbest/fork.h>
 #include <kbest/graph.h>
 #include <kbest/sample.h>
@@ -30,7 +30,7 @@ Shape RowsOf(const core::Arguments& arguments) {
     return {logits.order - 1, logits.dimSize};
 }
 
-// Making one checks the inputs.
+// One call of Sample. The constructor checks the inputs, and Run checks the outputs and does the work.
 class Sampler {
 public:
     Sampler(const XTensor* logits, const SampleOptions& options)
@@ -70,8 +70,8 @@ public:
 private:
     [[nodiscard]] Table ByRow(const XTensor& tensor) const { return core::TableOf(tensor, rows_.Order()); }
 
-    Table ReadShare(const char* name, float value, float byDefault, core::Named tensor) {
-        if (!IsShare(value)) arguments_.Fail(name, " is ", value, " but must be in [0, 1]");
+    Table ReadProbability(const char* name, float value, float byDefault, core::Named tensor) {
+        if (!IsProbability(value)) arguments_.Fail(name, " is ", value, " but must be in [0, 1]");
         CheckNotReplaced(arguments_, name, value, byDefault, tensor);
         return ReadSetting(arguments_, tensor, core::kNumberTypes, problem_.rows);
     }
@@ -93,11 +93,11 @@ private:
         problem_.topKs = ReadSetting(arguments_, {o.topKs, "topKs"}, core::kIndexTypes, problem_.rows);
 
         problem_.topP = o.topP;
-        problem_.topPs = ReadShare("topP", o.topP, 1, {o.topPs, "topPs"});
+        problem_.topPs = ReadProbability("topP", o.topP, 1, {o.topPs, "topPs"});
         problem_.minP = o.minP;
-        problem_.minPs = ReadShare("minP", o.minP, 0, {o.minPs, "minPs"});
+        problem_.minPs = ReadProbability("minP", o.minP, 0, {o.minPs, "minPs"});
         problem_.epsilon = o.epsilon;
-        problem_.epsilons = ReadShare("epsilon", o.epsilon, 0, {o.epsilons, "epsilons"});
+        problem_.epsilons = ReadProbability("epsilon", o.epsilon, 0, {o.epsilons, "epsilons"});
     }
 
     void ReadCounters() {
@@ -123,8 +123,8 @@ private:
         return o.seed.IsSet() || o.offset.IsSet() || o.seeds != nullptr || o.offsets != nullptr;
     }
 
-    // A graph freezes the seed, so there the rows also count their draws in memory of the graph's own.
-    void DrawAnew() {
+    // A graph would replay the same seed, so there each row also counts its draws in the graph's memory.
+    void UseFreshSeed() {
         problem_.seed = detail::FreshSeed();
         const Stream& stream = options_.context.stream;
         if (logits_.devID < 0 || !stream.IsCapturing()) return;
@@ -134,21 +134,21 @@ private:
 
     void Draw(core::Stages& stages) {
         problem_.faults = stages.Faults();
-        if (stages.IsRunning() && !IsRepeatable()) DrawAnew();
+        if (stages.IsRunning() && !IsRepeatable()) UseFreshSeed();
         problem_.logits = ByRow(logits_);
         preparation_.Run(stages, problem_);
-        if (stages.Gpu() == nullptr || !problem_.ReadsWholeRows()) ListBest(stages);
+        if (stages.Gpu() == nullptr || !problem_.ReadsWholeRows()) SelectCandidates(stages);
         stages.OnDevice(
             [&] { RunCpu(stages, problem_); },
-            [&] { (problem_.ReadsWholeRows() ? DrawFromWholeRows : DrawFromShortlists)(stages, problem_); });
+            [&] { (problem_.ReadsWholeRows() ? DrawFromWholeRows : DrawFromCandidates)(stages, problem_); });
     }
 
-    void ListBest(core::Stages& stages) {
-        const Table best = stages.NewTable(problem_.logits, problem_.Listed(), problem_.logits.type);
-        const Table words = stages.NewTable(problem_.logits, problem_.Listed(), X_INT);
+    void SelectCandidates(core::Stages& stages) {
+        const Table best = stages.NewTable(problem_.logits, problem_.CandidateCount(), problem_.logits.type);
+        const Table words = stages.NewTable(problem_.logits, problem_.CandidateCount(), X_INT);
         topk::Select(stages, {problem_.logits, best, words});
-        problem_.bestLogits = best;
-        problem_.bestWords = static_cast<const int*>(words.data);
+        problem_.candidateLogits = best;
+        problem_.candidateWords = static_cast<const int*>(words.data);
     }
 
     core::Arguments arguments_;

@@ -1,4 +1,4 @@
-// From a logit to an integer weight. Seeded output is part of the API, so nothing here may change.
+// Turns a logit into an integer weight. Seeded draws must never change, so neither may this: see seeds.md.
 //
 // Every step is one IEEE operation on floats, rounded to nearest, or is exact. Host files that use it are
 // compiled without contraction. Sums of integers then have the same bits in any order, on any device.
@@ -13,11 +13,11 @@
 
 namespace kbest::sampling {
 
-// A word's depth is how far it lies below the row's best, in steps of which 2^20 halve its weight.
+// A word's depth is -log2 of its probability over the best word's, with this many bits of fraction.
 inline constexpr int kHalvingShift = 20;
 // From this depth on, and only there, the weight is 0.
 inline constexpr std::uint32_t kZeroDepth = 32U << kHalvingShift;
-// The weight at depth 0. That of 2^31 words fits in 63 bits.
+// The weight at depth 0. The sum of 2^31 such weights fits in 63 bits.
 inline constexpr std::uint32_t kBestWeight = 1U << 31;
 
 KBEST_HOST_DEVICE inline float UnfusedProduct(float a, float b) {
@@ -39,24 +39,25 @@ KBEST_HOST_DEVICE inline float DepthScale(float temperature) {
     return scale < FLT_MAX ? scale : FLT_MAX;  // infinity would make the best word's depth NaN
 }
 
-struct DepthGauge {
+// Turns the logits of one row into depths.
+struct LogitScaling {
     float maximum;  // finite
     float scale;
 
-    // Before it is truncated, and limited to kZeroDepth.
-    [[nodiscard]] KBEST_HOST_DEVICE float Unrounded(float logit) const {
+    // The depth before it is truncated and limited to kZeroDepth.
+    [[nodiscard]] KBEST_HOST_DEVICE float UnroundedDepth(float logit) const {
         return UnfusedProduct(maximum - logit, scale);
     }
 
     [[nodiscard]] KBEST_HOST_DEVICE std::uint32_t Depth(float logit) const {
         constexpr auto kLimit = static_cast<float>(kZeroDepth);
-        const float depth = Unrounded(logit);
+        const float depth = UnroundedDepth(logit);
         return static_cast<std::int32_t>(depth < kLimit ? depth : kLimit);
     }
 };
 
-// kBestWeight x 2^(-depth / 2^20), within 3e-7 of it and then rounded. One step of depth changes more than
-// that error does, so the weight never rises with the depth.
+// kBestWeight x 2^(-depth / 2^20), within 3e-7 of it and then rounded. One unit of depth changes the weight
+// by more than that error, so the weight never rises with the depth.
 KBEST_HOST_DEVICE inline std::uint32_t WeightAt(std::uint32_t depth) {
     constexpr std::uint32_t kOne = 0x3F800000;
     const std::uint32_t steps = depth & ((1U << kHalvingShift) - 1);
@@ -72,7 +73,7 @@ KBEST_HOST_DEVICE inline std::uint32_t WeightAt(std::uint32_t depth) {
     // In that range a float's bits grow evenly, by 2^23 for a half.
     const std::uint32_t whole = (math::BitCast<std::uint32_t>(power) - (kOne - (1U << 24))) << 7;
 #ifdef __CUDA_ARCH__
-    // The same in fewer steps: these shifts stop at 32.
+    // The host's result in fewer instructions, since these shifts clamp their distance to 32.
     const std::uint32_t halvings = depth >> kHalvingShift;
     return __funnelshift_rc(whole + __funnelshift_lc(1U << 31, 0, halvings), 0, halvings);
 #else

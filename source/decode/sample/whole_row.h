@@ -1,7 +1,7 @@
-// Drawing from a whole row with no sort: what the host and the kernels share.
+// Draws from a whole row without sorting it. The host and the kernels share this part.
 //
-// One pass tallies the words in bins of depth. The word at any rank or position is then found by choosing its
-// bin and selecting among that bin's words alone. Words that weigh 0 take no part.
+// One pass makes a histogram of the words' depths. The word at any rank or position is then found by choosing
+// its bin and selecting among that bin's words alone. Words that weigh 0 take no part.
 #pragma once
 
 #include "decode/sample/row_draw.h"
@@ -13,28 +13,28 @@ inline constexpr int kBins = 1024;
 inline constexpr int kBinShift = 15;
 static_assert(kBins << kBinShift == kZeroDepth);
 
-// Of some words.
-struct Tally {
-    std::uint64_t mass;
+// The sum of the weights of a set of words, and their number.
+struct Totals {
+    std::uint64_t sum;
     std::uint32_t count;
 
-    KBEST_HOST_DEVICE Tally operator+(const Tally& other) const {
-        return {mass + other.mass, count + other.count};
+    KBEST_HOST_DEVICE Totals operator+(const Totals& other) const {
+        return {sum + other.sum, count + other.count};
     }
 };
 
-// Names a word by its rank, or by a position in it.
+// The word to select: the one with this rank, or the one that covers this position.
 struct Target {
     bool isRank;
     std::uint64_t value;
 
-    // Whether it is one of the leading words of this tally.
-    [[nodiscard]] KBEST_HOST_DEVICE bool IsIn(const Tally& leading) const {
-        return value < (isRank ? leading.count : leading.mass);
+    // Whether that word is among the row's best words that have these totals.
+    [[nodiscard]] KBEST_HOST_DEVICE bool IsIn(const Totals& leading) const {
+        return value < (isRank ? leading.count : leading.sum);
     }
 };
 
-// A logit and its word in one integer. The greater ranks first, and no two of a row are equal.
+// A logit and its word in one integer. A greater key ranks first, and no two keys of a row are equal.
 KBEST_HOST_DEVICE inline std::uint64_t KeyOf(float logit, std::uint32_t word) {
     return std::uint64_t{select::ToKey<float>(math::BitCast<std::uint32_t>(logit), {.largest = true})} << 32 |
            ~word;
@@ -43,46 +43,47 @@ KBEST_HOST_DEVICE inline float LogitOf(std::uint64_t key) {
     return math::BitCast<float>(
         select::FromKey<float>(static_cast<std::uint32_t>(key >> 32), {.largest = true}));
 }
-KBEST_HOST_DEVICE inline std::uint32_t WeightOf(std::uint64_t key, DepthGauge gauge) {
-    return WeightAt(gauge.Depth(LogitOf(key)));
+KBEST_HOST_DEVICE inline std::uint32_t WeightOf(std::uint64_t key, LogitScaling scaling) {
+    return WeightAt(scaling.Depth(LogitOf(key)));
 }
 
-struct Located {
+struct Selected {
     std::uint64_t key;
-    std::uint64_t massBefore;
+    std::uint64_t sumBefore;
 };
 
-// `all` tallies the row, and `minPMass` is that of the words that min-p keeps. `finder.Locate(target)`
-// returns a Located, and `finder.MassOf(least)` the mass of the words that weigh at least that. All threads
-// of a cluster call it.
+// Finds where each filter cuts the row, and then the drawn word. `all` has the row's totals, and `minPSum`
+// sums the weights that min-p keeps. `selector.Select(target)` returns a Selected, and
+// `selector.SumWeightsFrom(least)` sums the weights that are at least `least`. On a GPU, all threads of a
+// cluster call this.
 #ifdef __CUDACC__
 #pragma nv_exec_check_disable
 #endif
-template <class Finder>
-KBEST_HOST_DEVICE Drawn DrawFromWholeRow(const RowDraw& draw, Tally all, std::uint64_t minPMass,
-                                         Finder& finder) {
-    enum Stage : std::uint8_t { kTopK, kTopP, kDraw };
-    std::uint64_t kept = all.mass;
-    // A loop, so that a kernel holds one copy of Locate.
+template <class Selector>
+KBEST_HOST_DEVICE Drawn DrawFromWholeRow(const RowDraw& draw, Totals all, std::uint64_t minPSum,
+                                         Selector& selector) {
+    enum Step : std::uint8_t { kTopK, kTopP, kDraw };
+    std::uint64_t kept = all.sum;
+    // The steps form a loop so that a kernel holds only one copy of Select.
 #ifdef __CUDA_ARCH__
 #pragma unroll 1
 #endif
-    for (int stage = kTopK;; ++stage) {
-        std::uint64_t keptByAll = kept < minPMass ? kept : minPMass;
-        if (stage == kDraw && draw.HasEpsilon()) {
-            const std::uint64_t likely = finder.MassOf(draw.LeastWeightAmong(keptByAll));
+    for (int step = kTopK;; ++step) {
+        std::uint64_t keptByAll = kept < minPSum ? kept : minPSum;
+        if (step == kDraw && draw.HasEpsilon()) {
+            const std::uint64_t likely = selector.SumWeightsFrom(draw.LeastWeightAmong(keptByAll));
             keptByAll = likely < keptByAll ? likely : keptByAll;
         }
-        const Target target = stage == kTopK   ? Target{true, draw.TopK() - std::uint64_t{1}}
-                              : stage == kTopP ? Target{false, draw.LastTopPPosition(kept)}
-                                               : Target{false, draw.DrawnPosition(keptByAll)};
+        const Target target = step == kTopK   ? Target{true, draw.TopK() - std::uint64_t{1}}
+                              : step == kTopP ? Target{false, draw.LastTopPPosition(kept)}
+                                              : Target{false, draw.DrawnPosition(keptByAll)};
         const bool dropsNothing = target.value + 1 >= (target.isRank ? all.count : keptByAll);
-        if (stage != kDraw && dropsNothing) continue;
+        if (step != kDraw && dropsNothing) continue;
 
-        const Located word = finder.Locate(target);
-        const std::uint32_t weight = WeightOf(word.key, draw.Gauge());
-        kept = word.massBefore + weight;
-        if (stage == kDraw) return {static_cast<int>(~word.key), weight, keptByAll};
+        const Selected word = selector.Select(target);
+        const std::uint32_t weight = WeightOf(word.key, draw.Scaling());
+        kept = word.sumBefore + weight;
+        if (step == kDraw) return {static_cast<int>(~word.key), weight, keptByAll};
     }
 }
 

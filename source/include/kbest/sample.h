@@ -51,7 +51,7 @@ private:
 struct SampleOptions {
     float temperature = 1;  // finite and at least 0. 0 takes the best word
     std::int64_t topK = 0;  // keeps the best topK words, or all with 0 or -1
-    float topP = 1;  // in [0, 1]. Keeps a word while those above it have under topP of the top k's mass
+    float topP = 1;  // in [0, 1]. Keeps a word while those above it hold under topP of the top k's weight
     float minP = 0;  // in [0, 1]. Keeps the words that weigh at least minP times the best
     OptionalNumber<std::uint64_t> seed = {};
     OptionalNumber<std::int64_t> offset = {};  // taken modulo 2^64

@@ -14,17 +14,17 @@ namespace kbest::sampling::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// The compiler makes the vectors here, so that the weights have one definition for all devices.
-std::uint64_t Weigh(const float* HWY_RESTRICT logits, int count, DepthGauge gauge, std::uint32_t least,
+// These loops are left to the compiler to vectorise, so that the weights have one definition for all devices.
+std::uint64_t Weigh(const float* HWY_RESTRICT logits, int count, LogitScaling scaling, std::uint32_t least,
                     std::uint32_t* HWY_RESTRICT weights, std::uint16_t* HWY_RESTRICT bins) {
-    for (int i = 0; i < count; ++i) weights[i] = gauge.Depth(logits[i]);
-    std::uint64_t mass = 0;
+    for (int i = 0; i < count; ++i) weights[i] = scaling.Depth(logits[i]);
+    std::uint64_t sum = 0;
     for (int i = 0; i < count; ++i) {
         bins[i] = static_cast<std::uint16_t>(weights[i] >> kBinShift);
         weights[i] = WeightAt(weights[i]);
     }
-    for (int i = 0; i < count; ++i) mass += weights[i] >= least ? weights[i] : 0;
-    return mass;
+    for (int i = 0; i < count; ++i) sum += weights[i] >= least ? weights[i] : 0;
+    return sum;
 }
 
 int FindBin(const std::uint16_t* bins, int from, std::uint16_t bin) {

@@ -1,3 +1,4 @@
+// Compiles the kernel that applies the penalties for repeated words.
 #include "core/team.cuh"
 #include "decode/sample/penalties.h"
 

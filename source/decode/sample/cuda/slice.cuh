@@ -1,4 +1,4 @@
-// One block's slice of a row of logits. Memory is read once, and every later pass finds the slice on chip.
+// One block's slice of a row of logits. What fits is copied to shared memory once, for all passes to read.
 #pragma once
 
 #include <kbest/block/warp.cuh>
@@ -12,15 +12,15 @@
 
 namespace kbest::sampling {
 
-// Settled, for a pointer that is known to lead to shared memory. Its address comes from a slow special
-// register. Settled itself, on such an address, sends nvcc 13.0 into an endless loop.
+// Makes the compiler keep a pointer to shared memory, instead of deriving it again from a slow special
+// register. Settled does that for other values, but on such a pointer it makes nvcc 13.0 hang.
 template <class T>
 __device__ T* KeptInRegister(T* shared) {
     const auto address = static_cast<unsigned>(__cvta_generic_to_shared(shared));
     return static_cast<T*>(__cvta_shared_to_generic(__shfl_sync(kFullWarp, address, 0)));
 }
 
-// The words of each slice, if there are 2^shift. A multiple of the widest vector keeps them aligned alike.
+// The words in each of a row's 2^shift slices. A multiple of the widest vector aligns them alike.
 KBEST_HOST_DEVICE constexpr unsigned SliceWords(unsigned vocabulary, unsigned shift) {
     return (((vocabulary - 1) >> shift) + 8) & ~7U;
 }
@@ -32,9 +32,9 @@ public:
     using Vector = select::Vector<T>;
     static constexpr int kWidth = Vector::kWidth;
 
-    // `copy` has room for so many vectors. Any more are read from memory at each pass.
-    __device__ Slice(const Problem& problem, std::int64_t row, Vector* copy, unsigned room)
-        : copy_(KeptInRegister(copy)), room_(room) {
+    // `copy` holds up to `capacity` vectors. Any more are read from global memory at each pass.
+    __device__ Slice(const Problem& problem, std::int64_t row, Vector* copy, unsigned capacity)
+        : copy_(KeptInRegister(copy)), capacity_(capacity) {
         const unsigned vocabulary = problem.vocabulary;
         const unsigned words = SliceWords(vocabulary, select::Cluster::SizeShift());
         const core::Row logits = problem.logits(row);
@@ -43,7 +43,7 @@ public:
     }
 
     __device__ void StartCopy() const {
-        const unsigned end = min(row_.Vectors(), room_);
+        const unsigned end = min(row_.Vectors(), capacity_);
         const unsigned firstWhole = row_.FirstWhole();
         const unsigned endOfWhole = min(firstWhole + row_.WholeVectors(), end);
         unsigned vector = threadIdx.x + (threadIdx.x < firstWhole ? blockDim.x : 0);
@@ -52,7 +52,7 @@ public:
         for (; vector < endOfWhole; vector += blockDim.x, from += blockDim.x)
             __pipeline_memcpy_async(copy_ + vector, from, sizeof(Vector));
         __pipeline_commit();
-        // The rest starts on its way into L2, a line for each thread.
+        // What does not fit is prefetched into L2, a cache line for each thread.
         for (unsigned line = end + 8 * threadIdx.x; line < firstWhole + row_.WholeVectors();
              line += 8 * blockDim.x)
             PrefetchToL2(row_.Address(line));
@@ -63,11 +63,11 @@ public:
 
     __device__ void AwaitCopy() const { __pipeline_wait_prior(0); }
 
-    // Calls visit(vectors, step) with an array of up to kAtOnce of the thread's vectors, which are its
-    // step-th and the next. They are padded with -inf at the slice's ends.
+    // Calls visit(vectors, step) with an array of up to kAtOnce of the thread's vectors, from its step-th on.
+    // They are padded with -inf at the slice's ends.
     template <int kAtOnce, class Visit>
     __device__ void ForEachVector(const Visit& visit) const {
-        const unsigned copied = min(row_.Vectors(), room_);
+        const unsigned copied = min(row_.Vectors(), capacity_);
         unsigned vector = threadIdx.x;
         unsigned step = 0;
 #pragma unroll 1
@@ -78,7 +78,7 @@ public:
             for (int i = 0; i < kAtOnce; ++i) loaded[i] = Vector::Load(copy_ + vector + i * blockDim.x);
             visit(loaded, step);
         }
-        // A turn past the copy may still begin inside it.
+        // The first iteration that reaches past the copy may still begin inside it.
 #pragma unroll 1
         for (; vector + (kAtOnce - 1) * blockDim.x < row_.FirstWhole() + row_.WholeVectors();
              vector += kAtOnce * blockDim.x, step += kAtOnce) {
@@ -86,7 +86,7 @@ public:
 #pragma unroll
             for (int i = 0; i < kAtOnce; ++i) {
                 const unsigned own = vector + i * blockDim.x;
-                loaded[i] = Vector::Load(own < room_ ? copy_ + own : row_.Address(own));
+                loaded[i] = Vector::Load(own < capacity_ ? copy_ + own : row_.Address(own));
             }
             visit(loaded, step);
         }
@@ -104,7 +104,7 @@ public:
     }
     __device__ Vector VectorAt(unsigned step) const {
         const unsigned vector = threadIdx.x + step * blockDim.x;
-        if (vector < room_) return Vector::Load(copy_ + vector);
+        if (vector < capacity_) return Vector::Load(copy_ + vector);
         return row_.IsWhole(vector) ? Vector::Load(row_.Address(vector)) : Padded(row_, vector);
     }
 
@@ -127,7 +127,7 @@ private:
     }
 
     Vector* copy_;
-    unsigned room_;
+    unsigned capacity_;
     unsigned first_;
     select::Row<T> row_;
 };

@@ -1,11 +1,11 @@
 // The kernel that draws from whole rows. A cluster holds a row in its shared memory, finds the maximum,
-// tallies the weights, and locates the words at which the filters cut and the one that is drawn.
+// fills a histogram with the weights, and selects the words at which the filters cut and the drawn word.
 #include <kbest/dtype_traits.h>
 #include <kbest/launch.cuh>
 
 #include <algorithm>
 
-#include "decode/sample/cuda/finder.cuh"
+#include "decode/sample/cuda/radix_select.cuh"
 
 namespace kbest::sampling {
 namespace {
@@ -14,30 +14,30 @@ namespace {
 constexpr int kMostThreads = 384;
 
 struct Shared {
-    FinderStorage finder;
+    SelectorStorage selector;
     alignas(RowDraw) std::byte draw[sizeof(RowDraw)];
 };
 
 template <class T>
-__device__ Drawn Draw(const Problem& problem, const RowDraw& draw, Finder<T>& finder) {
+__device__ Drawn Draw(const Problem& problem, const RowDraw& draw, RadixSelector<T>& selector) {
     // Only top-k and top-p need the words that min-p drops.
     const bool hasTopK = draw.TopK() < problem.vocabulary;
     const bool needsAll = hasTopK || draw.HasTopP();
-    Tally all = finder.TallyFrom(needsAll ? 1 : draw.LeastWeight(), draw.Gauge(), hasTopK);
+    Totals all = selector.FillHistogram(needsAll ? 1 : draw.LeastWeight(), draw.Scaling(), hasTopK);
     if (!hasTopK) all.count = problem.vocabulary;
-    const std::uint64_t minPMass =
-        needsAll && draw.LeastWeight() > 1 ? finder.MassOf(draw.LeastWeight()) : all.mass;
-    return DrawFromWholeRow(draw, all, minPMass, finder);
+    const std::uint64_t minPSum =
+        needsAll && draw.LeastWeight() > 1 ? selector.SumWeightsFrom(draw.LeastWeight()) : all.sum;
+    return DrawFromWholeRow(draw, all, minPSum, selector);
 }
 
 template <class T>
 __global__ void __launch_bounds__(kMostThreads, 2)
-    WholeRowKernel(const __grid_constant__ Problem problem, std::int64_t firstRow, unsigned room) {
+    WholeRowKernel(const __grid_constant__ Problem problem, std::int64_t firstRow, unsigned capacity) {
     __shared__ Shared shared;
     extern __shared__ uint4 copy[];
     const std::int64_t row = firstRow + Cluster::Id();
-    const Slice<T> slice(problem, row, reinterpret_cast<select::Vector<T>*>(copy), room);
-    Finder<T> finder(slice, shared.finder);
+    const Slice<T> slice(problem, row, reinterpret_cast<select::Vector<T>*>(copy), capacity);
+    RadixSelector<T> selector(slice, shared.selector);
     __syncthreads();
     WarmArgument(problem);
     AwaitEarlierKernels();
@@ -48,12 +48,12 @@ __global__ void __launch_bounds__(kMostThreads, 2)
     RowDraw* const draw = reinterpret_cast<RowDraw*>(shared.draw);
     if (threadIdx.x == blockDim.x - 1) new (draw) RowDraw(problem, row, 0);
     slice.AwaitCopy();
-    const float maximum = finder.Maximum();
+    const float maximum = selector.Maximum();
     if (threadIdx.x == 0) draw->SetMaximum(maximum);
     __syncthreads();
 
-    const Drawn drawn =
-        draw->TakesBest() ? Drawn{finder.BestWord(draw->Gauge().maximum)} : Draw(problem, *draw, finder);
+    const Drawn drawn = draw->TakesBest() ? Drawn{selector.BestWord(draw->Scaling().maximum)}
+                                          : Draw(problem, *draw, selector);
     // No block leaves while another may read its memory.
     Cluster::Arrive();
     if (threadIdx.x == 0 && Cluster::Rank() == 0)
@@ -67,27 +67,27 @@ LaunchShape ShapeFor(const Problem& problem, const DeviceLimits& limits) {
         return std::size_t{SliceWords(problem.vocabulary, shift)} * UnitSize(problem.logits.type) +
                select::kVectorBytes;
     };
-    const auto roomAmong = [&](int blocks) {
+    const auto capacityAmong = [&](int blocks) {
         constexpr std::size_t kReserved = 1024;
         return std::clamp(limits.sharedBytesPerMultiprocessor / blocks - kReserved, 2 * sizeof(Shared),
                           limits.sharedBytesPerBlock) -
                sizeof(Shared);
     };
-    // Few rows spread over the card, two blocks to a multiprocessor, but clusters of 16 are slow to place
-    // beside each other.
+    // With few rows, the clusters grow until each multiprocessor has two blocks. Clusters of 16 blocks are
+    // slow to schedule side by side, so they serve only up to four rows.
     const int mostBlocks = std::min(limits.maxClusterSize, problem.rows <= 4 ? 16 : 8);
     const auto canGrow = [&](int shift) {
         return 2 << shift <= mostBlocks && SliceWords(problem.vocabulary, shift) > 4096;
     };
     int shift = 0;
     while (canGrow(shift) && problem.rows << shift <= limits.multiprocessors) ++shift;
-    // Many rows overlap their waits best with three. Half of a slice may then come from L2, which is cheaper
-    // than the decisions of twice as many blocks.
+    // With many rows, three blocks to a multiprocessor hide latency best. Half of a slice may then come from
+    // L2, which costs less than repeating the histogram searches in twice as many blocks.
     const int resident = problem.rows > limits.multiprocessors ? 3 : 2;
-    while (canGrow(shift) && bytesAt(shift) > 9 * roomAmong(resident) / 4) ++shift;
+    while (canGrow(shift) && bytesAt(shift) > 9 * capacityAmong(resident) / 4) ++shift;
     const auto threads = std::clamp<int>(math::CeilPowerOfTwo(SliceWords(problem.vocabulary, shift) / 16), 64,
                                          resident == 3 ? 256 : kMostThreads);
-    return {0, threads, std::min(bytesAt(shift), roomAmong(resident)), 1 << shift};
+    return {0, threads, std::min(bytesAt(shift), capacityAmong(resident)), 1 << shift};
 }
 
 }  // namespace
@@ -95,13 +95,13 @@ LaunchShape ShapeFor(const Problem& problem, const DeviceLimits& limits) {
 void DrawFromWholeRows(core::Stages& stages, const Problem& problem) {
     if (!stages.IsRunning()) return;
     LaunchShape shape = ShapeFor(problem, *stages.Gpu());
-    const auto room = static_cast<unsigned>(shape.sharedBytes / select::kVectorBytes);
+    const auto capacity = static_cast<unsigned>(shape.sharedBytes / select::kVectorBytes);
     const std::int64_t most = kMaxBlocks / shape.clusterSize;
     for (std::int64_t firstRow = 0; firstRow < problem.rows; firstRow += most) {
         shape.blocks = std::min(most, problem.rows - firstRow);
         DispatchDataType<FloatTypes>(problem.logits.type, [&]<class T>(std::type_identity<T>) {
             Launch<WholeRowKernel<T>>("Sample: whole rows", shape, stages.GpuStream(), problem, firstRow,
-                                      room);
+                                      capacity);
         });
     }
 }

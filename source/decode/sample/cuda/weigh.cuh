@@ -1,13 +1,13 @@
-// The passes that weigh every word of a slice.
+// The passes that compute the weight of every word of a slice, and fill the depth histogram.
 #pragma once
 
-#include "decode/sample/cuda/histogram.cuh"
+#include "decode/sample/cuda/depth_histogram.cuh"
 #include "decode/sample/cuda/slice.cuh"
 
 namespace kbest::sampling {
 
-// Words weigh at least `least` just where their unrounded depth is below this. A whole warp calls it, and
-// each step tries 32 depths.
+// A word weighs at least `least` if and only if its unrounded depth is below the result. A whole warp calls
+// this, and searches by trying 32 depths at a time.
 __device__ inline float DepthLimit(std::uint32_t least) {
     if (least <= 1) return static_cast<float>(kZeroDepth);
     std::uint32_t deepest = 0;
@@ -21,7 +21,7 @@ __device__ inline float DepthLimit(std::uint32_t least) {
 // Calls visit(depths) with the depths of a few of the thread's words at a time. Any that is not below the
 // limit is replaced by DroppedDepth, whose weight is 0.
 template <class T, class Visit>
-__device__ void ForEachDepth(const Slice<T>& slice, DepthGauge gauge, float limit, const Visit& visit) {
+__device__ void ForEachDepth(const Slice<T>& slice, LogitScaling scaling, float limit, const Visit& visit) {
     const auto dropped = static_cast<float>(DepthHistogram::DroppedDepth());
     slice.template ForEachVector<8 / Slice<T>::kWidth>(
         [&]<int kVectors>(const select::Vector<T>(&vectors)[kVectors], unsigned /*step*/) {
@@ -30,7 +30,7 @@ __device__ void ForEachDepth(const Slice<T>& slice, DepthGauge gauge, float limi
             bool hasAny = false;
 #pragma unroll
             for (int i = 0; i < kCount; ++i) {
-                unrounded[i] = gauge.Unrounded(Slice<T>::Logit(vectors, i));
+                unrounded[i] = scaling.UnroundedDepth(Slice<T>::Logit(vectors, i));
                 hasAny |= unrounded[i] < limit;
             }
             if (!hasAny) return;
@@ -42,21 +42,21 @@ __device__ void ForEachDepth(const Slice<T>& slice, DepthGauge gauge, float limi
         });
 }
 
-// Adds those words to their bins.
+// Adds the weight of each word whose depth is below the limit to its bin.
 template <class T>
-__device__ void TallyWeights(const Slice<T>& slice, DepthGauge gauge, float limit,
-                             DepthHistogram& histogram) {
-    ForEachDepth(slice, gauge, limit, [&](const auto& depths) { histogram.AddWeights(depths); });
+__device__ void AddWeightsToBins(const Slice<T>& slice, LogitScaling scaling, float limit,
+                                 DepthHistogram& histogram) {
+    ForEachDepth(slice, scaling, limit, [&](const auto& depths) { histogram.AddWeights(depths); });
 }
 
-// The same with counts. Words that follow one another in one bin are added at once, so that a row of equal
-// logits does not queue on it.
+// Adds counts too. Consecutive words of one bin are added together, so that a row of equal logits does not
+// contend for that bin's atomics.
 template <class T>
-__device__ void TallyCounted(const Slice<T>& slice, DepthGauge gauge, float limit,
-                             DepthHistogram& histogram) {
+__device__ void AddTotalsToBins(const Slice<T>& slice, LogitScaling scaling, float limit,
+                                DepthHistogram& histogram) {
     unsigned bin = kBins;
-    Tally pending{};
-    ForEachDepth(slice, gauge, limit, [&](const auto& depths) {
+    Totals pending{};
+    ForEachDepth(slice, scaling, limit, [&](const auto& depths) {
 #pragma unroll
         for (const std::uint32_t depth : depths) {
             if (depth >> kBinShift != bin) {
@@ -64,7 +64,7 @@ __device__ void TallyCounted(const Slice<T>& slice, DepthGauge gauge, float limi
                 bin = depth >> kBinShift;
                 pending = {};
             }
-            pending = pending + Tally{WeightAt(depth), 1};
+            pending = pending + Totals{WeightAt(depth), 1};
         }
     });
     if (bin < kBins) histogram.Add(bin, pending);

@@ -1,15 +1,15 @@
 // The histogram of a row's depths, to which each block of a cluster adds its own words.
 #pragma once
 
-#include "decode/sample/cuda/mass.cuh"
+#include "decode/sample/cuda/bin_totals.cuh"
 
 namespace kbest::sampling {
 
-// It lies in shared memory. Its bins form runs of 32, so that a warp finds one in two steps and never reads
-// all bins of all blocks.
+// It lies in shared memory. Its bins form groups of 32. A warp finds the target's group and then its bin, and
+// so never reads all bins of all blocks.
 class alignas(16) DepthHistogram {
 public:
-    // Each lane has a bin past the last, in which to drop a word without a branch or a queue.
+    // Each lane has a spare bin past the last, where it discards words with no branch and no contention.
     __device__ static std::uint32_t DroppedDepth() { return kZeroDepth + (LaneId() << kBinShift); }
 
     // A barrier must follow.
@@ -19,7 +19,7 @@ public:
             reinterpret_cast<uint4*>(&bins_)[i] = {};
     }
 
-    // For a histogram whose counts are not used. The carries wait until all the additions are under way.
+    // Adds weights but no counts. Carries into the upper halves come last, so that the additions overlap.
     template <int kCount>
     __device__ void AddWeights(const std::uint32_t (&depths)[kCount]) {
         bool carries[kCount];
@@ -39,45 +39,45 @@ public:
         }
     }
 
-    __device__ void Add(unsigned bin, Tally tally) {
-        atomicAdd(&bins_.counts[bin], tally.count);
-        AddMass(bins_.lows[bin], bins_.highs[bin], tally.mass);
+    __device__ void Add(unsigned bin, Totals totals) {
+        atomicAdd(&bins_.counts[bin], totals.count);
+        AtomicAddHalves(bins_.lows[bin], bins_.highs[bin], totals.sum);
     }
 
-    // The whole cluster calls it once the words are added. Then the first warp of each block may call the
-    // rest.
-    __device__ void Publish(bool withCounts) {
+    // Computes the cluster's prefix sums over the groups. All its threads call this once the words are added.
+    // The first warp of each block may then call Total and Find.
+    __device__ void ScanGroups(bool withCounts) {
         __syncthreads();
         const bool isFirstWarp = UniformWarpId() == 0;
         if (isFirstWarp) {
-            runMasses_[LaneId()] =
-                SumOfRun<std::uint64_t>(bins_.lows) + Joined(0, SumOfRun<unsigned>(bins_.highs));
-            if (withCounts) runCounts_[LaneId()] = SumOfRun<unsigned>(bins_.counts);
+            groupSums_[LaneId()] =
+                SumOfGroup<std::uint64_t>(bins_.lows) + JoinHalves(0, SumOfGroup<unsigned>(bins_.highs));
+            if (withCounts) groupCounts_[LaneId()] = SumOfGroup<unsigned>(bins_.counts);
         }
         Cluster::Sync();
         if (!isFirstWarp) return;
-        const Tally own{Cluster::Fold<std::uint64_t>(runMasses_ + LaneId(), SumOp{}),
-                        withCounts ? Cluster::Fold<unsigned>(runCounts_ + LaneId(), SumOp{}) : 0};
-        runEnds_[LaneId()] = WarpScan(own, withCounts);
+        const Totals own{Cluster::Fold<std::uint64_t>(groupSums_ + LaneId(), SumOp{}),
+                         withCounts ? Cluster::Fold<unsigned>(groupCounts_ + LaneId(), SumOp{}) : 0};
+        groupEnds_[LaneId()] = WarpScan(own, withCounts);
         __syncwarp();
     }
 
-    __device__ Tally Total() const { return runEnds_[kWarpSize - 1]; }
+    __device__ Totals Total() const { return groupEnds_[kWarpSize - 1]; }
 
     __device__ Bin Find(Target target) const {
-        const unsigned run = __ffs(__ballot_sync(kFullWarp, target.IsIn(runEnds_[LaneId()]))) - 1;
-        const unsigned own = run * kWarpSize + LaneId();
+        const unsigned group = __ffs(__ballot_sync(kFullWarp, target.IsIn(groupEnds_[LaneId()]))) - 1;
+        const unsigned own = group * kWarpSize + LaneId();
         const Bin bin = FindAmongLanes(bins_.lows + own, bins_.highs + own, bins_.counts + own, target,
-                                       run > 0 ? runEnds_[run - 1] : Tally{});
-        return {run * kWarpSize + bin.index, bin.before};
+                                       group > 0 ? groupEnds_[group - 1] : Totals{});
+        return {group * kWarpSize + bin.index, bin.before};
     }
 
 private:
     static_assert(kBins == kWarpSize * kWarpSize);
 
-    // Of the lane's run. Lanes start at different places in theirs, which lie in different banks.
+    // Each lane sums one group. The lanes start at different offsets, which avoids bank conflicts.
     template <class Sum>
-    __device__ static Sum SumOfRun(const unsigned* bins) {
+    __device__ static Sum SumOfGroup(const unsigned* bins) {
         constexpr int kLoads = kWarpSize / 4;
         Sum sums[2] = {};
 #pragma unroll
@@ -95,9 +95,9 @@ private:
         unsigned highs[kBins + kWarpSize];
         unsigned counts[kBins];
     } bins_;
-    std::uint64_t runMasses_[kWarpSize];  // of this block's words
-    unsigned runCounts_[kWarpSize];
-    Tally runEnds_[kWarpSize];  // of the cluster's, up to the end of each run
+    std::uint64_t groupSums_[kWarpSize];  // of this block's words
+    unsigned groupCounts_[kWarpSize];
+    Totals groupEnds_[kWarpSize];  // of the cluster's words, up to the end of each group
 };
 
 }  // namespace kbest::sampling
