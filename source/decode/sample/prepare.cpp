@@ -1,3 +1,4 @@
+// Checks and runs the stages before a draw. All but the penalties are stages of BeamStep.
 #include "decode/sample/prepare.h"
 
 #include <kbest/memory.h>
@@ -75,13 +76,13 @@ void Preparation::ReadOutputs(core::Arguments& arguments, const SampleOptions& o
     bestWords_ = core::TableOf(*o.bestWords, rows.Order());
 }
 
-void Preparation::Run(core::Stages& stages, Problem& problem) const {
-    const bool hasRules = rules_.bias.IsPresent() || rules_.banned.IsPresent() ||
-                          rules_.allowed.IsPresent() || penalties_.repeated.IsPresent();
+void Preparation::Run(core::Stages& stages, Problem& problem, const Table& adjusted) const {
+    const bool adjusts = adjusted.IsPresent() || rules_.bias.IsPresent() || rules_.banned.IsPresent() ||
+                         rules_.allowed.IsPresent() || penalties_.repeated.IsPresent();
     const bool scores = modelLogProbs_.IsPresent() || bestWords_.IsPresent();
-    if (!hasRules && !scores) return;
+    if (!adjusts && !scores) return;
 
-    // Each row is a sentence of one beam.
+    // To BeamStep, each row is a sentence with one beam.
     beam::Problem step;
     step.vocabulary = problem.vocabulary;
     step.sentences = problem.rows;
@@ -94,10 +95,11 @@ void Preparation::Run(core::Stages& stages, Problem& problem) const {
                     call.GetContext().stream);
         problem.earlierFaults = step.faults.status;
     }
-    if (scores) ScoreAsModel(stages, step, problem);
-    if (!hasRules) return;
+    if (scores) FindModelLogProbs(stages, step, problem);
+    if (!adjusts) return;
 
-    problem.logits = stages.NewTable(problem.logits, problem.vocabulary, X_FLOAT);
+    problem.logits =
+        adjusted.IsPresent() ? adjusted : stages.NewTable(problem.logits, problem.vocabulary, X_FLOAT);
     static_cast<decode::WordRules&>(step) = rules_;
     beam::WriteEligible(stages, step, static_cast<float*>(problem.logits.data));
     if (!penalties_.repeated.IsPresent()) return;
@@ -109,7 +111,7 @@ void Preparation::Run(core::Stages& stages, Problem& problem) const {
     core::ForEachTeam(stages, problem.rows, job.repeated.length, job);
 }
 
-void Preparation::ScoreAsModel(core::Stages& stages, beam::Problem step, Problem& problem) const {
+void Preparation::FindModelLogProbs(core::Stages& stages, beam::Problem step, Problem& problem) const {
     step.normalisers = stages.NewArray<beam::Normaliser>(problem.rows);
     problem.normalisers = step.normalisers;
     problem.modelLogits = problem.logits;

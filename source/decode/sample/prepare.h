@@ -1,4 +1,5 @@
-// The stages before a draw: the model's own log-probabilities, and the rules for words.
+// The stages before a draw. They find the model's own log-probabilities, and then adjust the logits by the
+// bias, the bans and the penalties.
 #pragma once
 
 #include <kbest/sample.h>
@@ -8,7 +9,7 @@
 
 namespace kbest::sampling {
 
-// A tensor with a setting for each row, or one for all. Null gives an absent table.
+// Checks a tensor with a setting for each row, or one for all. Null gives an absent table.
 Table ReadSetting(core::Arguments& arguments, core::Named named, core::Types types, std::int64_t rows);
 
 // Fails if a tensor of settings comes with a scalar that is not at its default.
@@ -24,13 +25,15 @@ public:
     // Checks the options that it uses. `rows` is the shape of one value for each row.
     Preparation(core::Arguments& arguments, const SampleOptions& options, const Shape& rows);
 
-    // `problem` has the caller's logits. It receives those to draw from, and what else the draw needs.
-    void Run(core::Stages& stages, Problem& problem) const;
+    // `problem` comes with the caller's logits. It receives the logits to draw from, and whatever else the
+    // draw needs from these stages. Adjusted logits go to scratch, unless a dense f32 table is given for
+    // them.
+    void Run(core::Stages& stages, Problem& problem, const Table& adjusted = {}) const;
 
 private:
     void ReadPenalties(core::Arguments& arguments, const SampleOptions& options, std::int64_t rows);
     void ReadOutputs(core::Arguments& arguments, const SampleOptions& options, const Shape& rows);
-    void ScoreAsModel(core::Stages& stages, beam::Problem step, Problem& problem) const;
+    void FindModelLogProbs(core::Stages& stages, beam::Problem step, Problem& problem) const;
 
     decode::WordRules rules_;
     Penalties penalties_;

@@ -51,7 +51,7 @@ private:
 struct SampleOptions {
     float temperature = 1;  // finite and at least 0. 0 takes the best word
     std::int64_t topK = 0;  // keeps the best topK words, or all with 0 or -1
-    float topP = 1;  // in [0, 1]. Keeps a word while those above it have under topP of the top k's mass
+    float topP = 1;  // in [0, 1]. Keeps a word while those above it hold under topP of the top k's weight
     float minP = 0;  // in [0, 1]. Keeps the words that weigh at least minP times the best
     OptionalNumber<std::uint64_t> seed = {};
     OptionalNumber<std::int64_t> offset = {};  // taken modulo 2^64
@@ -129,5 +129,14 @@ SampleResult Sample(InputTensor logits, const SampleOptions& options = {});
 
 // The scratch that such a call takes from its context. It makes the same checks, and touches no element.
 std::size_t SampleScratchBytes(InputTensor logits, const SampleOptions& options = {});
+
+namespace detail {
+
+// Sample's first pass alone, for a caller that holds only part of a vocabulary. Writes the logits after the
+// bias, the penalties and the bans to `adjusted`, which is contiguous f32 of their shape. It reports no bad
+// data: a listed word outside the row is skipped, and a row with a penalty out of range is not penalised.
+void AdjustLogits(InputTensor logits, OutputTensor adjusted, const SampleOptions& options);
+
+}  // namespace detail
 
 }  // namespace kbest
