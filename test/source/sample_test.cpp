@@ -452,9 +452,11 @@ TEST_P(SampleTest, ReportsABadSettingAndTakesTheBestWord) {
             SampleOptions options{.seed = 0};
             options.*setting = &values;
             XTensor drawn = MakeTensor({2}, X_INT, devID);
-            EXPECT_EQ(FaultOf(devID, [&] { Sample(logits, drawn, options); }),
+            XTensor logProbs = MakeTensor({2}, X_FLOAT, devID);
+            EXPECT_EQ(FaultOf(devID, [&] { Sample(logits, drawn, logProbs, options); }),
                       (Fault{"Sample", name, kFaultSetting, 1}));
             EXPECT_THAT(IntegersOf(drawn), ElementsAre(first, 777));
+            EXPECT_THAT(logProbs.ToVector<float>(), ElementsAre(testing::Lt(0), testing::IsNan()));
         };
         const auto floats = [&](float good, float bad) {
             return TensorOf({2}, std::vector{good, bad}, devID);

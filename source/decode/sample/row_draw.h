@@ -107,7 +107,7 @@ public:
     KBEST_HOST_DEVICE void WriteBest(int word) const {
         problem_.faults.Settle(row_, fault_);
         WriteWord(word);
-        if (problem_.logProbs.IsPresent()) LogProb() = fault_ == Cause::kSampleLogit ? NAN : 0;
+        if (problem_.logProbs.IsPresent()) LogProb() = fault_ != Cause::kNone ? NAN : 0;
     }
 
     KBEST_HOST_DEVICE void WriteDrawn(const Drawn& drawn) const {

@@ -58,8 +58,8 @@ struct SampleOptions {
 
     // Settings for each row, on the logits' device: [rows], or one value for all. Each takes the place of its
     // scalar, which must keep its default; but a topK above 0 limits every row, and makes the call faster.
-    // A setting out of range is bad data, and its row takes its best word. Each is of any float type,
-    // int32 or int64, but topKs are integers.
+    // A setting out of range is bad data, and its row takes its best word, with a log-probability of NaN.
+    // Each is of any float type, int32 or int64, but topKs are integers.
     const XTensor* temperatures = nullptr;
     const XTensor* topKs = nullptr;
     const XTensor* topPs = nullptr;
