@@ -114,22 +114,32 @@ TEST_P(ProjectTest, RunsInItsOwnScratchAndInAGraph) {
     EXPECT_TRUE(Holds(logits, expected));
 }
 
-TEST_P(ProjectTest, AWordOutsideTheVocabularyIsBadDataAndGives0) {
-    for (const std::int64_t rows : {1, 50}) {
-        const XTensor hidden = TensorOf({rows, 1}, Numbers(rows, 2), devID);
-        const XTensor weight = TensorOf({2, 1}, Numbers{3, 4}, devID);
-        const XTensor bias = TensorOf({2}, Numbers{10, 20}, devID);
-        const XTensor shortlist = TensorOf({3}, Numbers{1, 2, -1}, devID, X_INT);
-        XTensor logits = Marked({rows, 3}, X_FLOAT, devID);
-        ProjectOptions options{.bias = &bias, .shortlist = &shortlist};
-        const auto call = [&] { Project(hidden, weight, logits, options); };
-        EXPECT_EQ(FaultOf(devID, call), (Fault{"Project", "shortlist", kFaultIndex, 1}));
-        EXPECT_TRUE(Holds(SelectView(logits, 0, rows - 1), {28, 0, 0}));
+void ExpectBadWordsToGiveNan(int devID, TENSOR_DATA_TYPE type, std::int64_t rows, bool hasBias) {
+    SCOPED_TRACE(MakeMessage(DataTypeName(type), ", rows: ", rows, ", bias: ", hasBias));
+    const XTensor hidden = TensorOf({rows, 8}, Numbers(rows * 8, 2), devID, type);
+    const XTensor weight = TensorOf({2, 8}, Numbers(16, 3), devID, type);
+    const XTensor bias = TensorOf({2}, Numbers{10, 20}, devID, type);
+    // A GPU multiplies the first eight words by cuBLAS, and may leave the last two to a kernel of ours.
+    const XTensor shortlist = TensorOf({10}, Numbers{1, 2, 1, 1, 1, 1, 1, 1, 1, -1}, devID, X_INT);
+    XTensor logits = Marked({rows, 10}, type, devID);
+    ProjectOptions options{.bias = hasBias ? &bias : nullptr, .shortlist = &shortlist, .allowTF32 = true};
+    const auto call = [&] { Project(hidden, weight, logits, options); };
+    EXPECT_EQ(FaultOf(devID, call), (Fault{"Project", "shortlist", kFaultIndex, 1}));
+    std::vector<testing::Matcher<double>> expected(10, hasBias ? 68 : 48);
+    expected[1] = expected[9] = testing::IsNan();
+    EXPECT_THAT(NumbersOf(SelectView(logits, 0, rows - 1)), testing::ElementsAreArray(expected));
 
-        XTensor status = Marked({3}, X_INT, devID);
-        options.status = &status;
-        EXPECT_EQ(FaultOf(devID, call), std::nullopt);
-        EXPECT_TRUE(Holds(status, {kFaultNone, kFaultIndex, kFaultIndex}));
+    XTensor status = Marked({10}, X_INT, devID);
+    options.status = &status;
+    EXPECT_EQ(FaultOf(devID, call), std::nullopt);
+    EXPECT_TRUE(Holds(status, {0, kFaultIndex, 0, 0, 0, 0, 0, 0, 0, kFaultIndex}));
+}
+
+TEST_P(ProjectTest, AWordOutsideTheVocabularyIsBadDataAndGivesNan) {
+    for (const TENSOR_DATA_TYPE type : kRealTypes) {
+        for (const std::int64_t rows : {1, 50}) {
+            for (const bool hasBias : {false, true}) ExpectBadWordsToGiveNan(devID, type, rows, hasBias);
+        }
     }
 }
 

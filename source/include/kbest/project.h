@@ -20,7 +20,7 @@ struct ProjectOptions {
     const XTensor* bias = nullptr;  // [vocabulary], of the weights' type
 
     // [n], int32 or int64: the only words to compute, in this order. One outside the vocabulary is bad data,
-    // and its logits are 0.
+    // and its logits are NaN.
     const XTensor* shortlist = nullptr;
 
     bool allowTF32 = false;  // as in MatrixMulOptions

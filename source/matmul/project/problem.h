@@ -13,7 +13,7 @@ struct Dots {
     Table weight;  // a row for each word
     Table bias;    // likewise, or absent
     Table logits;
-    Table shortlist = {};  // one row; absent if word i is i. An entry outside the vocabulary gives 0
+    Table shortlist = {};  // one row; absent if word i is i. An entry outside the vocabulary gives NaN
     std::int64_t first = 0;
 };
 

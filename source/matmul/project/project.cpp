@@ -70,7 +70,8 @@ Table Pick(Stages& stages, const Table& all, const Table& shortlist) {
                               .unitSize = UnitSize(all.type),
                               .indexIs64 = shortlist.type == X_INT64,
                               .n = all.outer,
-                              .stride = all.strides.outer};
+                              .stride = all.strides.outer,
+                              .filler = 0xFF};  // NaN in every float type, so the word's logits are NaN
     stages.Do([&] { gather::RunCpu(loop, picks); },
               [&] { gather::RunCuda(loop, picks, stages.GpuStream()); });
     return picked;

@@ -22,6 +22,7 @@ struct Picks {
     std::int64_t n = 0;       // the size of the picked axis
     std::int64_t stride = 0;  // and its stride
     core::FaultSink faults = {};
+    std::uint8_t filler = 0;  // each byte of an item whose index is bad
 
     // Moves `at.first` to the item that the index names. If there is none, reports that and returns false.
     KBEST_HOST_DEVICE bool Follow(detail::Steps& at) const {

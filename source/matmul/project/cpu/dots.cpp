@@ -1,6 +1,7 @@
 // A projection of a few rows on the host. It reads each word's weights once, where they lie, so a shortlist
 // needs no gathering. A BLAS would first copy them all into its own order.
 #include <algorithm>
+#include <cmath>
 
 #include "core/float_runs.h"
 #include "core/math/integer.h"
@@ -64,7 +65,7 @@ private:
         for (std::int64_t i = 0; i < kTileWords && first + i < dots_.logits.length; ++i) {
             const std::int64_t word = WordAt(first + i);
             const float bias = word >= 0 && dots_.bias.IsPresent() ? core::FloatAt(dots_.bias(word)) : 0;
-            core::SetFloat(logits, first + i, word >= 0 ? sums[i] + bias : 0);
+            core::SetFloat(logits, first + i, word >= 0 ? sums[i] + bias : NAN);
         }
     }
 

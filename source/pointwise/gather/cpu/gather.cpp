@@ -13,7 +13,7 @@ namespace {
     if (picks.Follow(at)) {
         std::memcpy(to, static_cast<const std::byte*>(picks.source) + at.first * picks.unitSize, bytes);
     } else {
-        std::memset(to, 0, bytes);
+        std::memset(to, picks.filler, bytes);
     }
 }
 

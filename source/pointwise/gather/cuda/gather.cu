@@ -11,10 +11,12 @@ struct CopyWord {
     Picks picks;
 
     __device__ void operator()(detail::Steps at) const {
-        Word word{};
+        Word word;
         if (picks.Follow(at)) {
             word = *reinterpret_cast<const Word*>(static_cast<const char*>(picks.source) +
                                                   at.first * picks.unitSize);
+        } else {
+            memset(&word, picks.filler, sizeof(word));
         }
         *reinterpret_cast<Word*>(static_cast<char*>(picks.output) + at.output * picks.unitSize) = word;
     }
