@@ -36,9 +36,17 @@ if(CLI11_FOUND)
 endif()
 set_source_files_properties(native/command.cpp PROPERTIES COMPILE_DEFINITIONS KBEST_WITH_COMMAND=$<BOOL:${CLI11_FOUND}>)
 
-file(MAKE_DIRECTORY "${package_dir}/distributed" "${package_dir}/hf")
 file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/kbest" kbest/*.py kbest/py.typed)
+# A link to a file that has left the sources would dangle.
+file(GLOB_RECURSE links "${package_dir}/*.py")
+foreach(link IN LISTS links)
+  if(IS_SYMLINK "${link}" AND NOT EXISTS "${link}")
+    file(REMOVE "${link}")
+  endif()
+endforeach()
 foreach(file IN LISTS files)
+  cmake_path(GET file PARENT_PATH folder)
+  file(MAKE_DIRECTORY "${package_dir}/${folder}")
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/kbest/${file}" "${package_dir}/${file}" SYMBOLIC)
 endforeach()
 

@@ -130,6 +130,56 @@ def test_bad_rows_have_their_defined_results(xp):
     assert xp.get_status(status).tolist() == [FaultKind.ROW_LENGTH] * 2
 
 
+@pytest.mark.parametrize("fault", [fault for fault in FAULTS if fault.operator == "sample"], ids=str)
+def test_a_bad_draw_has_no_log_probability(xp, fault):
+    log_probs = fault.run(xp, [BAD_ROW], status=xp.new_status(ROWS)).log_probs
+    assert np.flatnonzero(np.isnan(xp.get(log_probs))).tolist() == [BAD_ROW]
+
+
+@pytest.mark.parametrize("rows", [1, 40])
+def test_a_bad_token_has_no_logit(xp, rows):
+    hidden, weight = xp.put(np.ones((rows, 4), np.float32)), xp.put(-np.ones((6, 4), np.float32))
+    logits = kbest.project(hidden, weight, tokens=[1, 99, -1], status=xp.new_status(3))
+    np.testing.assert_array_equal(xp.get(logits), [[-4, np.nan, np.nan]] * rows)
+
+
+@pytest.mark.on("jax")
+@pytest.mark.parametrize("transform", ["jit", "vmap", "shard_map"])
+@pytest.mark.parametrize("fault", FAULTS, ids=str)
+def test_in_xla_a_bad_row_shows_in_every_result(xp, fault, transform):
+    jax, arguments = xp.module, fault.arguments(xp, [BAD_ROW])
+    arrays = {name: value for name, value in arguments.items() if not isinstance(value, int | float)}
+
+    def call(arrays):
+        return tuple(getattr(kbest, fault.operator)(**arguments | arrays))
+
+    if transform == "vmap":
+        results = [part[1] for part in jax.vmap(call)(jax.tree.map(lambda x: x[None].repeat(2, 0), arrays))]
+    elif transform == "shard_map":
+        mesh, rows = jax.sharding.Mesh([xp.device], ("rows",)), jax.P("rows")
+        results = jax.shard_map(call, mesh=mesh, in_specs=rows, out_specs=rows)(arrays)
+    else:
+        results = jax.jit(call)(arrays)
+    for result, clean in zip(results, fault.run(xp), strict=True):
+        expected = xp.get(clean).copy()
+        expected[BAD_ROW] = np.nan if expected.dtype.kind == "f" else -1
+        np.testing.assert_array_equal(np.asarray(result), expected, strict=True)
+
+
+@pytest.mark.on("torch")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("fault", ONE_FOR_EACH_OPERATOR, ids=str)
+def test_a_compiled_call_reports_it_at_each_run(xp, fault):
+    xp.module.compiler.reset()
+    operator, arguments = getattr(kbest, fault.operator), fault.arguments(xp, [BAD_ROW])
+    options = {"mode": "reduce-overhead"} if xp.on_gpu else {"backend": "aot_eager"}
+    compiled = xp.module.compile(lambda given: operator(**given), fullgraph=True, **options)
+    for _ in range(4):  # a GPU warms up, captures, and then replays
+        with pytest.raises(kbest.BadDataError) as caught:
+            kbest.synchronize(compiled(arguments)[0])
+        assert fields(caught.value) == (fault.operator, fault.argument, fault.kind, BAD_ROW)
+
+
 def test_a_status_has_the_shape_of_the_rows(xp):
     x, lengths, status = xp.put(normal(2, 5, 3)), np.full((2, 3), 5, np.int32), xp.new_status((2, 3))
     kbest.topk(x, 1, dim=1, status=status)

@@ -116,6 +116,38 @@ def test_bad_data_with_no_status_shows_in_the_result(xp, jax):
     assert np.isnan(xp.get(log_probs)).tolist() == [False, False, True, False]
 
 
+def test_a_bad_token_shows_in_the_logits_and_their_gradient(xp, jax):
+    def logits(hidden, tokens):
+        return kbest.project(hidden, xp.put(-np.ones((6, 4), np.float32)), tokens=tokens)
+
+    hidden, tokens = xp.put(np.ones((2, 3, 4), np.float32)), xp.put(np.int32([[1, 99], [1, 5]]))
+    np.testing.assert_array_equal(xp.get(jax.jit(logits)(hidden, tokens[0])), [[[-4, np.nan]] * 3] * 2)
+    gradients = jax.vmap(jax.grad(lambda *given: logits(*given).sum()))(hidden, tokens)
+    np.testing.assert_array_equal(xp.get(gradients), [[[np.nan] * 4] * 3, [[-2] * 4] * 3])
+
+
+def test_a_bad_length_shows_in_the_gradient_and_in_indices_alone(xp, jax):
+    x, lengths = xp.put(np.float32([[1, 1, 1], [2, 2, 2]])), xp.put(np.int32([1, 3, -1]))
+    gradient = jax.grad(lambda x: kbest.topk(x, 1, 0, lengths=lengths).values.sum())(x)
+    np.testing.assert_array_equal(xp.get(gradient.sum(0)), [1, np.nan, np.nan])
+    for best in (
+        kbest.topk_indices,
+        lambda x, *rest, **more: kbest.topk(x.astype(int), *rest, **more).indices,
+    ):
+        assert jax.jit(lambda x, best=best: best(x, 1, 0, lengths=lengths))(x).tolist() == [[0, -1, -1]]
+
+
+def test_a_traced_temperature_below_zero_shows_in_every_result(xp, jax):
+    def draw(logits, temperature, offsets):
+        return kbest.sample(logits, temperature=temperature, seed=1, top_log_probs=2, next_offsets=offsets)
+
+    for logits in (FIRST, FIRST[0]):
+        offsets = jax.new_ref(xp.put(np.zeros(logits.shape[:-1], np.int32)))
+        for result in map(xp.get, jax.jit(draw)(xp.put(logits), -1.0, offsets)):
+            np.testing.assert_array_equal(result, np.nan if result.dtype.kind == "f" else -1)
+        np.testing.assert_array_equal(offsets[...], 1)
+
+
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [

@@ -1,6 +1,7 @@
 """The package as a guest in a process: its imports, symbols and threads."""
 
 import ast
+import graphlib
 import inspect
 import subprocess
 import sys
@@ -23,6 +24,40 @@ import numpy
 kbest.topk(numpy.zeros(4), 1)
 assert not {"torch", "cupy", "jax"} & sys.modules.keys()
 """)
+
+
+def imports_among(package):
+    """For each file of a package, the others that it imports anywhere, even in a function or for types."""
+    paths = [*package.rglob("*.py"), *package.rglob("*.pyi")]
+    parts = {path: path.relative_to(package.parent).with_suffix("").parts for path in paths}
+    modules = {".".join(parts[path]).removesuffix(".__init__"): path for path in paths}
+    graph = {}
+    for module, path in modules.items():
+        names = set()
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                names |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                above = parts[path][: -node.level] if node.level else ()
+                source = ".".join(filter(None, (*above, node.module)))
+                for alias in node.names:
+                    names.add(f"{source}.{alias.name}" if f"{source}.{alias.name}" in modules else source)
+        graph[module] = names & modules.keys()
+    return graph
+
+
+def test_no_imports_form_a_circle():
+    graph = imports_among(Path(kbest.__file__).parent)
+    assert "kbest.torch_ops" in graph["kbest._interop.torch_eager"]  # an import inside a function
+    graphlib.TopologicalSorter(graph).prepare()  # its CycleError names the files
+
+
+def test_a_circle_of_imports_would_be_found(tmp_path):
+    (tmp_path / "own").mkdir()
+    (tmp_path / "own/first.py").write_text("from . import second")
+    (tmp_path / "own/second.py").write_text("def late():\n    from own.first import name")
+    with pytest.raises(graphlib.CycleError):
+        graphlib.TopologicalSorter(imports_among(tmp_path / "own")).prepare()
 
 
 def test_the_module_exports_one_symbol_and_needs_no_framework():

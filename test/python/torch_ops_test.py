@@ -208,6 +208,8 @@ def test_indices_need_no_detach(xp, torch):
     for call in (best, torch.compile(best, fullgraph=True, backend="aot_eager")):
         np.testing.assert_array_equal(xp.get(torch.autograd.grad(call(x), x)[0]), expected)
     np.testing.assert_array_equal(xp.get(torch.func.grad(best)(x)), expected)
+    batched = torch.func.grad(lambda rows: torch.vmap(best)(rows).sum())(x[None])
+    np.testing.assert_array_equal(xp.get(batched[0]), expected)
 
 
 def test_no_gradient_is_dropped_in_silence(xp, torch):
@@ -216,5 +218,188 @@ def test_no_gradient_is_dropped_in_silence(xp, torch):
         torch.func.grad(lambda x: kbest.sample(x, seed=1).log_probs.sum())(x)
     with pytest.raises(ValueError, match="sample: logits requires grad"):
         torch.func.jvp(lambda x: kbest.sample(x, seed=1).log_probs, (x,), (x,))
-    with pytest.raises(ValueError, match="only in reverse mode"):
-        torch.func.jvp(kbest.softmax, (x,), (x,))
+
+
+def transforms(torch):
+    """Each maps a function with one array for its result to a function of the same input."""
+    func = torch.func
+
+    def total(call):
+        return lambda x: call(x).sin().sum()
+
+    def with_duals(call, x):
+        forward = torch.autograd.forward_ad
+        with forward.dual_level():
+            return forward.unpack_dual(call(forward.make_dual(x, x.cos()))).tangent
+
+    def along_x(call):
+        return lambda x: func.jvp(call, (x,), (x.cos(),))[1]
+
+    return {
+        "grad": lambda call: func.grad(total(call)),
+        "vjp": lambda call: lambda x: func.vjp(call, x)[1](call(x).cos()),
+        "jacrev": func.jacrev,
+        "jacfwd": func.jacfwd,
+        "dual": lambda call: lambda x: with_duals(call, x),
+        "vmap-grad": lambda call: lambda x: func.vmap(func.grad(total(call)))(torch.stack([x, -x])),
+        "grad-vmap": lambda call: lambda x: func.grad(total(func.vmap(call)))(torch.stack([x, -x])),
+        "jvp-vmap": lambda call: lambda x: along_x(func.vmap(call))(torch.stack([x, -x])),
+        "jvp-grad": lambda call: along_x(func.grad(total(call))),
+        "jvp-jvp": lambda call: along_x(along_x(call)),
+        "grad-grad": lambda call: func.grad(total(func.grad(total(call)))),
+    }
+
+
+# The calls of DIFFERENTIABLE in PyTorch's own operators.
+TORCHS_OWN = {
+    "topk": lambda x: x.topk(3).values,
+    "topk-lengths": lambda x: (
+        x.masked_fill(x.new_tensor([0, 1, 2, 3])[:, None] >= (x[0] > 0) + 2, -np.inf).topk(3, 0).values
+    ),
+    "topk-scalar": lambda x: x[0, 0].topk(1).values,
+    "sort": lambda x: x.sort(0, True).values,
+    "kth_value": lambda x: x.kthvalue(5).values,
+    "kth_value-keepdim": lambda x: x.kthvalue(3, 0, keepdim=True).values,
+    "cumsum": lambda x: x.cumsum(0),
+    "cumsum-exclusive": lambda x: x.cumsum(-1) - x,
+    "softmax": lambda x: x.softmax(-1),
+    "log_softmax": lambda x: x.log_softmax(0),
+    "project": lambda x: x[:2] @ x[1:].T + x[0, :3],
+    "project-tokens": lambda x: x @ (x * 2)[[3, 0, 3]].T,
+}
+
+
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+def test_every_transform_gives_torchs_own_derivatives(xp, torch, name):
+    def finite(call):
+        return lambda x: call(x).clamp(min=-1e3)
+
+    x, ours = xp.put(FIRST).double(), finite(lambda x: DIFFERENTIABLE[name](x)[0])
+    for label, transform in transforms(torch).items():
+        expected = transform(finite(TORCHS_OWN[name]))(x)
+        torch.testing.assert_close({label: transform(ours)(x)}, {label: expected})
+
+
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+def test_a_transform_keeps_the_bits_of_the_result(xp, torch, name):
+    x, call = xp.put(FIRST), DIFFERENTIABLE[name]
+    for dtype in (torch.float32, torch.bfloat16):
+        result = torch.func.vjp(lambda x: call(x)[0], x.to(dtype))[0]
+        torch.testing.assert_close(result, call(x.to(dtype))[0], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("call", [kbest.softmax, kbest.log_softmax])
+def test_masked_items_give_no_nan_under_a_transform(xp, torch, call):
+    x = xp.put(np.float32([[0, -np.inf, 1], [-np.inf] * 3]))
+    loss = lambda x: call(x).exp().square().sum()  # noqa: E731
+    expected = torch.autograd.grad(loss(x.requires_grad_()), x)[0]
+    torch.testing.assert_close(torch.func.grad(loss)(x.detach()), expected)
+    assert expected.isfinite().all()
+
+
+def test_a_transform_may_be_compiled(xp, torch):
+    def loss(x):
+        return sum(call(x)[0].clamp(min=-9).square().sum() for call in DIFFERENTIABLE.values())
+
+    x, step = xp.put(FIRST), torch.func.grad_and_value(loss)
+    torch.testing.assert_close(torch.compile(step, fullgraph=True, backend="aot_eager")(x), step(x))
+
+
+# PyTorch's own softmax needs its result for the gradient, and refuses too.
+@pytest.mark.parametrize("name", [name for name in DIFFERENTIABLE if "softmax" not in name])
+def test_a_result_may_be_edited_in_place(xp, torch, name):
+    def loss(call, x):
+        result = call(x)
+        result /= 2
+        return result.clamp_(min=-9).sin().sum()
+
+    x, ours = xp.put(FIRST).requires_grad_(), lambda x: DIFFERENTIABLE[name](x)[0]
+    expected = torch.autograd.grad(loss(TORCHS_OWN[name], x), x)[0]
+    compiled = torch.compile(ours, fullgraph=True, backend="aot_eager")
+    for total in (loss(ours, x), loss(compiled, x)):
+        torch.testing.assert_close(torch.autograd.grad(total, x)[0], expected)
+    torch.testing.assert_close(torch.func.grad(lambda x: loss(ours, x))(x), expected)
+
+
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+def test_a_result_from_no_grad_may_gain_a_gradient_in_place(xp, torch, name):
+    with torch.no_grad():
+        result = DIFFERENTIABLE[name](xp.put(FIRST))[0]
+    bias = result.new_zeros((), requires_grad=True)
+    result += bias
+    assert torch.autograd.grad(result.sum(), bias)[0] == result.numel()
+
+
+def test_an_edited_softmax_gives_no_wrong_gradient(xp, torch):
+    probabilities = kbest.softmax(xp.put(FIRST).requires_grad_())
+    probabilities /= 2
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        probabilities.sum().backward()
+
+
+def draw_with_numbers(x, share, count):
+    floats = ("temperature", "top_p", "repetition_penalty", "presence_penalty", "frequency_penalty")
+    options = dict.fromkeys(floats, share) | {"min_p": share / 9, "epsilon": share / 99}
+    options |= dict.fromkeys(("top_k", "seed", "offset", "top_log_probs"), count)
+    return kbest.sample(x, repeated_tokens=(x[:, :3] > 0).int(), **options)
+
+
+def step_with_numbers(x, share, count):
+    options = {"temperature": share, "repetition_penalty": 1 + share, "pad_token": count}
+    arrays = {"repeated_tokens": (x[0, :3] > 0).int(), "finished": x[:2, :2] > 0}
+    return kbest.beam_step(x.view(2, 2, 30), x[:2, :2], count, **options, **arrays)
+
+
+def select_with_numbers(x, share, count):
+    values, indices = kbest.topk(x, count)
+    merged = kbest.topk_merge([values, values], [indices, indices], count, offsets=[0, count])
+    limited = kbest.sample(x, top_k=indices[:, 0], max_top_k=count, seed=2**63 + count)
+    logits = kbest.project(x, x.repeat(8, 1), tokens=[0, count])
+    return *merged, *limited, logits, *kbest.kth_value(x, count), kbest.topk_indices(x, count)
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+@pytest.mark.parametrize("call", [draw_with_numbers, step_with_numbers, select_with_numbers])
+def test_numbers_may_change_between_compiled_calls(xp, torch, call, backend):
+    options = {"mode": "reduce-overhead"} if backend == "inductor" else {"backend": backend}
+    x, compiled = xp.put(FIRST), torch.compile(call, fullgraph=True, **options)
+    for count in range(2, 15):
+        # The second call shows the compiler which numbers change.
+        with torch.compiler.set_stance("fail_on_recompile" if count > 3 else "default"):
+            for share in [count / 15] * 3:  # enough for a CUDA graph to be captured and replayed
+                torch.testing.assert_close(compiled(x, share, count), call(x, share, count), rtol=0, atol=0)
+
+
+def test_changing_numbers_may_be_numpys(xp, torch):
+    def draw(x, temperature, count):
+        return *kbest.sample(x, temperature=temperature, seed=count), *kbest.topk(x, count)
+
+    x, compiled = xp.put(FIRST), torch.compile(draw, fullgraph=True, backend="aot_eager")
+    for numbers in zip(np.linspace(0.5, 2, 12), np.arange(2, 14), strict=True):
+        torch.testing.assert_close(compiled(x, *numbers), draw(x, *numbers), rtol=0, atol=0)
+
+
+def test_a_changing_number_is_still_checked(xp, torch):
+    def draw(x, temperature):
+        return kbest.sample(x, temperature=temperature, seed=1).tokens
+
+    x, compiled = xp.put(FIRST), torch.compile(draw, fullgraph=True, dynamic=True, backend="aot_eager")
+    assert compiled(x, 0.0).tolist() == FIRST.argmax(-1).tolist()
+    with pytest.raises(ValueError, match="temperature is -1"):
+        compiled(x, -1.0)
+
+
+def test_the_numbers_of_a_search_may_change_between_compiled_steps(xp, torch):
+    def step(search, logits, cache, slot, offset):
+        search.step(logits, slots=[slot])
+        search.reorder_caches([cache], 1, offset=offset, slots=[slot])
+
+    def decode(step):
+        search = kbest.BeamSearch(12, 30, like=xp.put(FIRST), beams=4)
+        caches = [xp.put(normal(4, 20)) for _ in range(12)]
+        for slot, cache in enumerate(caches):
+            step(search, xp.put(normal(4, 30, seed=slot)), cache, slot, slot)
+        return search.tokens, caches
+
+    compiled = torch.compile(step, fullgraph=True, backend="aot_eager")
+    torch.testing.assert_close(decode(compiled), decode(step), rtol=0, atol=0)

@@ -1,15 +1,13 @@
 """Beam search over a batch of sentences, for any model."""
 
-import itertools
-import os
 import threading
-import weakref
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Unpack
 
-from kbest import _native
+from kbest import _native, _searches
+from kbest._arrays import SupportsDLPack
 from kbest._fields import with_options
-from kbest._frameworks import SupportsDLPack, framework_of
+from kbest._frameworks import framework_of
 
 
 class Hypothesis(NamedTuple):
@@ -38,8 +36,7 @@ class _State:
         )
         self._lock = threading.Lock()
         self.layouts = self.call_directly("layouts")  # each array property's shape and dtype
-        self.number = next(_numbers)
-        _states[self.number] = self
+        self.number = _searches.add(self)
 
     def call_directly(self, method: str, *arguments: Any) -> Any:
         if method == "reorder_caches":
@@ -56,18 +53,6 @@ class _State:
                 f"BeamSearch: a graph can hold step, reorder_caches and the properties, not {method}"
             )
         return self.call_directly(method, *arguments)
-
-
-# From a random start, so that a graph from another process names no search of this one.
-_numbers = itertools.count(int.from_bytes(os.urandom(7)))
-_states: weakref.WeakValueDictionary[int, _State] = weakref.WeakValueDictionary()
-
-
-def find(number: int) -> _State:
-    state = _states.get(number)
-    if state is None:
-        raise ValueError("BeamSearch: this graph was traced with a search that no longer exists")
-    return state
 
 
 class BeamSearch:

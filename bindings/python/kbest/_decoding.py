@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Unpack, overload
 
 from kbest import _native
+from kbest._arrays import Array, SupportsDLPack
 from kbest._fields import with_options
-from kbest._frameworks import Array, SupportsDLPack, framework_of
+from kbest._frameworks import framework_of
 from kbest._operators import BEAM_STEP, PROJECT, SAMPLE
 
 
@@ -50,7 +51,8 @@ def project(
         hidden: [..., width].
         weight: [vocabulary, width], of the same dtype.
         bias: [vocabulary].
-        tokens: A shortlist: the only tokens to compute, in this order.
+        tokens: A shortlist: the only tokens to compute, in this order. One outside the vocabulary is bad
+            data, and its logits are NaN.
     """
     logits: Array = framework_of(hidden).run(PROJECT, hidden, weight, bias, tokens, options)[0]
     return logits

@@ -15,7 +15,7 @@ _STUB_START = '''"""The extension module, which checks its own arguments. The bu
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, TypedDict
 
-from kbest._frameworks import SupportsDLPack
+from kbest._arrays import SupportsDLPack
 
 version: str
 with_cuda: bool

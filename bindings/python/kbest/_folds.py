@@ -3,8 +3,9 @@
 from typing import Unpack
 
 from kbest import _native
+from kbest._arrays import Array
 from kbest._fields import with_options
-from kbest._frameworks import Array, framework_of
+from kbest._frameworks import framework_of
 from kbest._operators import CUMSUM, LOG_SOFTMAX, SOFTMAX
 
 

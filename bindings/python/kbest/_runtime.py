@@ -1,7 +1,8 @@
 """Devices, streams and memory."""
 
 from kbest import _native
-from kbest._frameworks import SupportsDLPack, framework_of
+from kbest._arrays import SupportsDLPack
+from kbest._frameworks import framework_of
 
 with_cuda: bool = _native.with_cuda
 

@@ -7,8 +7,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Generic, NamedTuple, Unpack
 
 from kbest import _native
+from kbest._arrays import Array, SupportsDLPack
 from kbest._fields import with_options
-from kbest._frameworks import Array, Framework, SupportsDLPack, framework_of
+from kbest._frameworks import framework_of
+from kbest._interop.base import Framework
 from kbest._operators import KTH_VALUE, SORT, TOPK, TOPK_INDICES, TOPK_MERGE
 
 

@@ -29,7 +29,7 @@ struct Array {
     XTensor tensor;
 };
 
-// `framework` is a Framework of _frameworks.py. The first array decides the device and the stream.
+// `framework` is a Framework of _interop/base.py. The first array decides the device and the stream.
 // If the framework `defers`, its arrays are only shapes, and XLA runs the work later: see xla.h.
 class Call : public Arguments {
 public:

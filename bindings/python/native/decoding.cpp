@@ -43,7 +43,7 @@ nb::tuple RunProject(handle framework, handle hidden, handle weightValue, handle
         [=](const auto& chosen, const auto& outputs) {
             Project(*x, *weight, SliceView(outputs[0]->tensor, -1, 0, width(chosen)), chosen);
         });
-    return nb::make_tuple(padded[0][nb::make_tuple(nb::ellipsis(), nb::slice(width(options)))]);
+    return nb::make_tuple(framework.attr("trim")(padded[0], width(options)));
 }
 
 void DescribeBeamStep(nb::module_& module) {

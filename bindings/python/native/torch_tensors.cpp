@@ -29,16 +29,16 @@ bool IsTrue(const nb::object& flag) { return flag.ptr() == Py_True; }
 TorchTensors::TorchTensors(nb::handle torch, nb::handle framework)
     : framework_(nb::borrow(framework)),
       runInPython_(framework.attr("run")),
-      watchers_(framework.attr("watchers")),
-      forwardAd_(torch.attr("autograd").attr("forward_ad")),
+      watchers_(framework.attr("private").attr("watchers")),
+      dualLevel_(framework.attr("private").attr("dual_level")),
       tensorType_(torch.attr("Tensor")),
       parameterType_(torch.attr("nn").attr("Parameter")),
       isGradEnabled_(torch.attr("is_grad_enabled")),
       isNegated_(tensorType_.attr("is_neg")),
       storageOffset_(tensorType_.attr("storage_offset")),
-      emptyOnCpu_(torch.attr("_C").attr("_dynamo").attr("guards").attr("_empty_strided_cpu")),
-      emptyOnCurrentGpu_(torch.attr("_C").attr("_dynamo").attr("guards").attr("_empty_strided_cuda")),
-      currentGpu_(nb::getattr(torch.attr("_C"), "_cuda_getDevice", nb::none())) {
+      emptyOnCpu_(framework.attr("private").attr("empty_on_cpu")),
+      emptyOnCurrentGpu_(framework.attr("private").attr("empty_on_current_gpu")),
+      currentGpu_(framework.attr("private").attr("current_gpu")) {
     const nb::object capsule = tensorType_.attr("__dlpack_c_exchange_api__");
     const auto* table =
         static_cast<const ExchangeTable*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
@@ -67,7 +67,7 @@ bool TorchTensors::IsUsual(const nb::args& arguments) const {
     for (const nb::handle watcher : watchers_) {
         if (IsTrue(watcher())) return false;
     }
-    if (nb::cast<int>(forwardAd_.attr(currentLevel_)) >= 0) return false;
+    if (nb::cast<int>(dualLevel_()) >= 0) return false;
     const auto count = nb::cast<std::size_t>(arguments[0].attr(differentiable_));
     for (std::size_t i = 1; i <= count; ++i) {
         if (nb::isinstance(arguments[i], tensorType_) && TracksGradient(arguments[i])) return false;

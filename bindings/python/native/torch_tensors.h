@@ -12,11 +12,12 @@
 
 namespace kbest::python {
 
-// It takes only the usual case. Whatever it declines goes through the methods of Torch in _frameworks.py,
+// It takes only the usual case. Whatever it declines goes through the methods of Torch in _interop/torch.py,
 // which also say what is wrong with a tensor.
 class TorchTensors {
 public:
     // `torch` is the module, whose Tensor has DLPack's table of C functions. `framework` is the Torch.
+    // PyTorch's private names come from its `private`, so none is spelt here.
     TorchTensors(nb::handle torch, nb::handle framework);
 
     // Torch.run, whose first argument is an Operator. It goes straight to that operator's native function,
@@ -43,11 +44,10 @@ private:
     nb::object framework_;
     nb::object runInPython_;
     nb::tuple watchers_;
-    nb::object forwardAd_;
+    nb::object dualLevel_;
     nb::object tensorType_;
     nb::object parameterType_;
     nb::handle requiresGrad_ = Interned("requires_grad");
-    nb::handle currentLevel_ = Interned("_current_level");
     nb::handle native_ = Interned("native");
     nb::handle differentiable_ = Interned("differentiable");
     nb::object isGradEnabled_;
@@ -55,7 +55,7 @@ private:
     nb::object storageOffset_;
     nb::object emptyOnCpu_;
     nb::object emptyOnCurrentGpu_;
-    nb::object currentGpu_;  // None in a PyTorch without CUDA
+    nb::object currentGpu_;
     std::array<nb::object, std::size(kAllDataTypes)> dtypes_;
 };
 

@@ -115,9 +115,6 @@ xla::Error* Handle(xla::CallFrame* frame) noexcept {
     }
     try {
         return frame->stage == xla::kExecuteStage ? Execute(*frame, kIsOnGpu) : nullptr;
-    } catch (const BadData&) {
-        // Every row has its result. A GPU could not say so here, and a program must not depend on its device.
-        return nullptr;
     } catch (const InvalidArgument& error) {
         return NewError(*frame, xla::kInvalidArgument, error.what());
     } catch (const OutOfMemory& error) {

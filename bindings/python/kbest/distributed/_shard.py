@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, distributed
 
-from kbest._frameworks import Torch
+from kbest._interop.torch import Torch
 from kbest._operators import Operator
 from kbest._selection import Selection, topk, topk_merge
 

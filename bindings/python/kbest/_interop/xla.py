@@ -1,7 +1,7 @@
 """Calls on JAX arrays, through XLA's foreign function interface. native/xla.h has the other half."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from kbest import _native, _operators
-from kbest._frameworks import Jax
+from kbest._interop.jax import Jax
 from kbest._operators import WRITTEN, Operator
 
 _TARGET = "kbest"
@@ -81,9 +81,12 @@ class _Recipe:
     operator: Operator
     arguments: tuple[Any, ...]
     options: dict[str, Any]
+    # Whether it can meet bad data, and the caller has no status for it. A program cannot raise, so the
+    # results must show it. An extra last result, which broadcasts to the others, says where they do.
+    marks_bad_rows: bool
 
     def __repr__(self) -> str:
-        return f"{self.operator.name}{self.arguments}{self.options}"
+        return f"{self.operator.name}{self.arguments}{self.options}{self.marks_bad_rows}"
 
     # By the text, since lists have no hash, and True equals 1.
     def __hash__(self) -> int:
@@ -93,7 +96,10 @@ class _Recipe:
         return repr(self) == repr(other)
 
 
-def _call_xla(recipe: _Recipe, arrays: Arrays) -> list[Any]:
+def _trace(
+    recipe: _Recipe, arrays: Arrays, status_shape: tuple[int, ...] | None = None
+) -> tuple[_Tracing, list[Buffer]]:
+    """The call's results, and then what it writes. With `status_shape`, the last is a status of our own."""
     tracing = _Tracing()
     inputs, options = jax.tree.map(tracing.operand, arrays)
     written = {
@@ -101,18 +107,52 @@ def _call_xla(recipe: _Recipe, arrays: Arrays) -> list[Any]:
         for name in WRITTEN
         if name in options
     }
+    if status_shape is not None:
+        written["status"] = tracing.empty(None, status_shape, "int32")[0]
     arguments = [
         own if array is None else array for array, own in zip(inputs, recipe.arguments, strict=False)
     ]
     arguments += [*recipe.arguments[len(inputs) :], recipe.options | options | written]
     tracing.key = f"{recipe.operator.name}{arguments}"
-    shown = [*recipe.operator.native(tracing, *arguments), *written.values()]
+    return tracing, [*recipe.operator.native(tracing, *arguments), *written.values()]
+
+
+def _execute(tracing: _Tracing, shown: list[Buffer]) -> list[Any]:
     # Under shard_map, a result's type must say that it differs between devices wherever an operand does.
     # Only the types of these zeros are used.
     like = sum(jnp.zeros_like(operand, "int8", ()) for operand in tracing.operands)
     shapes = [jax.typeof(jnp.zeros_like(like, result.dtype, result.shape)) for result in tracing.results]
     results = jax.ffi.ffi_call(_TARGET, shapes, vmap_method="sequential")(*tracing.operands, key=tracing.key)
     return [results[result.position][result.window] for result in shown]
+
+
+def _status_layout(recipe: _Recipe, arrays: Arrays, shape: tuple[int, ...]) -> tuple[tuple[int, ...], Any]:
+    """The shape of a status, and the axes that it lacks, for a first result of this shape."""
+    operator = recipe.operator
+    if operator is _operators.PROJECT:
+        return arrays[0][3].shape, tuple(range(len(shape) - 1))
+    if operator is _operators.SAMPLE or not shape:
+        return shape, ()
+    axis = (-1 if operator is _operators.BEAM_STEP else operator.dim_of(recipe.arguments)) % len(shape)
+    return shape[:axis] + shape[axis + 1 :], axis
+
+
+def _call_xla(recipe: _Recipe, arrays: Arrays) -> list[Any]:
+    tracing, shown = _trace(recipe, arrays)
+    if not recipe.marks_bad_rows:
+        return _execute(tracing, shown)
+    # That first trace has checked the arguments, and gives the shapes. Only the second one runs.
+    status_shape, axes = _status_layout(recipe, arrays, shown[0].shape)
+    *results, status = _execute(*_trace(recipe, arrays, status_shape))
+    is_bad = jnp.expand_dims(status != 0, axes)
+    has_values = recipe.operator.selects or recipe.operator is _operators.TOPK_MERGE
+    for at, result in enumerate(results[: len(results) - ("next_offsets" in arrays[1])]):
+        is_float = jnp.issubdtype(result.dtype, jnp.floating)
+        if is_float or at > 0 or not has_values:  # no integer value could serve as a mark, but its index does
+            # A draw's best tokens have one more axis than the drawn token.
+            rows = is_bad if result.ndim == is_bad.ndim else is_bad[..., None]
+            results[at] = jnp.where(rows, jnp.nan if is_float else -1, result)
+    return [*results, is_bad]
 
 
 def _call_with_batches(recipe: _Recipe, arrays: Arrays) -> list[Any]:
@@ -137,25 +177,30 @@ def _call_with_batches(recipe: _Recipe, arrays: Arrays) -> list[Any]:
 _call_with_gradients = jax.custom_jvp(_call_with_batches, nondiff_argnums=(0,))
 
 
-def _project_tangent(inputs: list[Any], tangents: list[Any]) -> Any:
-    hidden, weight, bias, tokens = inputs
-    change = tangents[0] @ weight.T + hidden @ tangents[1].T + (0 if bias is None else tangents[2])
-    if tokens is None:
-        return change
-    return change.at[..., tokens].get(mode="fill", fill_value=0, wrap_negative_indices=False)
+def _pick(recipe: _Recipe, change: Any, indices: Any, dim: int, results: list[Any]) -> Any:
+    """The change at the indices. An index outside the axis has none, or NaN where the result is marked."""
+    inside = jnp.clip(indices, 0, change.shape[dim] - 1)
+    picked = jnp.take_along_axis(change, inside, dim)
+    if not recipe.marks_bad_rows:
+        return jnp.where(inside == indices, picked, 0)
+    # Only a factor of NaN also reaches the gradient, which is the transpose of this function.
+    return jnp.where((inside == indices) | results[-1], picked, 0) * jnp.where(results[-1], jnp.nan, 1)
 
 
 def _tangent(recipe: _Recipe, inputs: list[Any], tangents: list[Any], results: list[Any]) -> Any:
     """The change of the first result."""
     operator = recipe.operator
     if operator is _operators.PROJECT:
-        return _project_tangent(inputs, tangents)
+        hidden, weight, bias, tokens = inputs
+        change = tangents[0] @ weight.T + hidden @ tangents[1].T + (0 if bias is None else tangents[2])
+        if tokens is None:
+            return change
+        return _pick(recipe, change, jnp.expand_dims(tokens, tuple(range(change.ndim - 1))), -1, results)
     dim = operator.dim_of(recipe.arguments)
     change = jnp.atleast_1d(tangents[0])
     if operator.selects:
         indices = results[1] if results[1].ndim == change.ndim else jnp.expand_dims(results[1], dim)
-        # A slot that a short row cannot fill has index -1.
-        return jnp.where(indices >= 0, jnp.take_along_axis(change, indices, dim), 0)
+        return _pick(recipe, change, indices, dim, results)
     change = change.astype(jnp.promote_types(change.dtype, jnp.float32))
     if operator is _operators.CUMSUM:
         return jnp.cumsum(change, dim) - (change if recipe.options.get("exclusive") else 0)
@@ -182,7 +227,7 @@ def _is_array(value: object) -> bool:
     return isinstance(value, jax.Array | jax.Ref)
 
 
-def is_for_xla_only(arguments: Any) -> bool:
+def _is_for_xla_only(arguments: Any) -> bool:
     """Whether some array has no one piece of memory that could be read now."""
     return any(
         isinstance(leaf, jax.core.Tracer | jax.Ref)
@@ -199,7 +244,7 @@ def _as_constant(value: Any) -> Any:
     return [_as_constant(item) for item in value] if is_list else value
 
 
-def run(operator: Operator, *given: Any) -> list[Any]:
+def _run(operator: Operator, *given: Any) -> list[Any]:
     *arguments, options = given
     count = operator.array_count
     if operator is _operators.PROJECT and not (arguments[3] is None or hasattr(arguments[3], "__dlpack__")):
@@ -219,8 +264,28 @@ def run(operator: Operator, *given: Any) -> list[Any]:
         if isinstance(array, jax.Array) and not isinstance(array, jax.core.Tracer) and array.is_deleted():
             raise ValueError(f"{operator.name}: {name} has been deleted or donated")
     constants = {name: value for name, value in options.items() if name not in arrays}
-    results = list(_call(_Recipe(operator, tuple(arguments), constants), (inputs, arrays)))
+    marks_bad_rows = operator.can_meet_bad_data(given) and options.get("status") is None
+    results = list(_call(_Recipe(operator, tuple(arguments), constants, marks_bad_rows), (inputs, arrays)))
+    if marks_bad_rows:
+        results.pop()
     for name in reversed(WRITTEN):
         if name in arrays:
             options[name][...] = results.pop()
     return results
+
+
+class JaxWithXla(Jax):
+    """Sends calls to XLA, unless they could meet bad data and can run at once, and so can raise."""
+
+    def run(self, operator: Operator, *arguments: Any) -> Sequence[Any]:
+        if operator.can_meet_bad_data(arguments) and not _is_for_xla_only(arguments):
+            return operator.native(self, *arguments)
+        return _run(operator, *arguments)
+
+    def fresh_seed(self, logits: Any, options: Mapping[str, Any]) -> Any:
+        if _is_for_xla_only((logits, options)):
+            raise ValueError(
+                "sample: seed is None but must be given in a call that is traced, sharded or given a Ref, "
+                "since the compiled program would draw the same tokens at each run"
+            )
+        return super().fresh_seed(logits, options)

@@ -1,4 +1,4 @@
-"""What PyTorch must know of each operator without running it: its results' shapes, and its gradient.
+"""What PyTorch must know of each operator without running it: its results' shapes, and its derivatives.
 
 Sizes may be symbols here, so the extension module cannot be asked. It checks the arguments when it runs.
 """
@@ -68,7 +68,8 @@ def project_results(
 ) -> list[Tensor]:
     width = (weight if tokens is None else tokens).shape[0]
     padded = (width + _ROW_ALIGNMENT - 1) // _ROW_ALIGNMENT * _ROW_ALIGNMENT
-    return [hidden.new_empty((*hidden.shape[:-1], padded)).narrow(-1, 0, width)]
+    rows = hidden.shape[:-1]
+    return [hidden.new_empty_strided((*rows, width), hidden.new_empty((*rows, padded)).stride())]
 
 
 def beam_step_results(logits: Tensor, beam_scores: Tensor, k: int, options: Options) -> list[Tensor]:
@@ -90,7 +91,7 @@ def _wide(tensor: Tensor) -> Tensor:
     return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
 
 
-def cumsum_gradient(gradient: Tensor, sums: Tensor, dim: int, options: Options) -> list[Tensor]:
+def cumsum_gradient(gradient: Tensor, dim: int, options: Options) -> list[Tensor]:
     return [torch.ops.kbest.cumsum(gradient.flip(dim), dim, options.get("exclusive"))[0].flip(dim)]
 
 
@@ -112,7 +113,7 @@ def project_gradient(
     options: Options,
 ) -> list[Tensor | None]:
     if tokens is not None:
-        # A token outside the vocabulary has a logit of 0, whatever the weights are.
+        # A token outside the vocabulary has a logit of NaN, whatever the weights are.
         inside = tokens.clamp(0, weight.shape[0] - 1)
         spread = gradient.new_zeros((*gradient.shape[:-1], weight.shape[0]))
         gradient = spread.index_add(-1, inside, gradient * (inside == tokens))
@@ -122,3 +123,32 @@ def project_gradient(
         rows.T @ hidden.reshape(-1, weight.shape[1]),
         None if bias is None else rows.sum(0),
     ]
+
+
+# The operators in PyTorch's own. Only the derivatives of these are used, never their values.
+def cumsum_formula(x: Tensor, dim: int, options: Options) -> Tensor:
+    sums = _wide(x).cumsum(dim)
+    return sums - x if options.get("exclusive") else sums
+
+
+def _without_empty_rows(x: Tensor, dim: int) -> Tensor:
+    """PyTorch's softmax of a row that is all -inf is NaN, and so is its gradient."""
+    return _wide(x).masked_fill(x.isneginf().all(dim, keepdim=True), 0)
+
+
+def softmax_formula(x: Tensor, dim: int, options: Options) -> Tensor:
+    return _without_empty_rows(x, dim).softmax(dim)
+
+
+def log_softmax_formula(x: Tensor, dim: int, options: Options) -> Tensor:
+    return _without_empty_rows(x, dim).log_softmax(dim)
+
+
+def project_formula(
+    hidden: Tensor, weight: Tensor, bias: Tensor | None, tokens: Tensor | None, options: Options
+) -> Tensor:
+    if tokens is None:
+        return torch.nn.functional.linear(hidden, weight, bias)
+    inside = tokens.clamp(0, weight.shape[0] - 1)
+    logits = torch.nn.functional.linear(hidden, weight[inside], None if bias is None else bias[inside])
+    return logits.where(inside == tokens, 0)

@@ -1,0 +1,1 @@
+"""What differs between NumPy, PyTorch, CuPy and JAX. kbest._frameworks picks among these files."""
