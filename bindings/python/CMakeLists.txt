@@ -55,6 +55,23 @@ add_custom_command(TARGET kbest_python POST_BUILD WORKING_DIRECTORY "${CMAKE_CUR
   COMMAND "${Python_EXECUTABLE}" -B -c "from kbest._fields import write_stub; write_stub()")
 install(FILES "${package_dir}/_native.pyi" DESTINATION kbest COMPONENT python EXCLUDE_FROM_ALL)
 
+# This runs inside the build, since pip's nanobind exists only there.
+option(KBEST_WHEEL_NOTICES "Put the notices of all outside code into the wheel, or fail" OFF)
+if(KBEST_WHEEL_NOTICES)
+  set(notices "${CMAKE_CURRENT_BINARY_DIR}/notices")
+  set(parts "")
+  if(CLI11_FOUND)
+    list(APPEND parts --cli11)
+  endif()
+  if(KBEST_CUDA)
+    list(APPEND parts --cuda "${CUDAToolkit_BIN_DIR}/.." ${CUDAToolkit_INCLUDE_DIRS})
+  endif()
+  file(REMOVE_RECURSE "${notices}")
+  execute_process(COMMAND "${Python_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/scripts/notices.py" collect "${notices}" ${parts}
+    COMMAND_ERROR_IS_FATAL ANY)
+  install(DIRECTORY "${notices}" DESTINATION kbest.libs COMPONENT python EXCLUDE_FROM_ALL)
+endif()
+
 if(KBEST_BUILD_TESTS)
   add_test(NAME python.numpy WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
     COMMAND "${Python_EXECUTABLE}" -m pytest -q -m "not (torch or cupy or jax)")
