@@ -58,6 +58,7 @@ def check(name):
         if hasattr(torch.jit, "trace"):
             close(torch.jit.trace(ours, x)(other), theirs(other))
         close(torch.compile(ours, fullgraph=True, backend="eager")(x), theirs(x))
+        kbest.synchronize(x)
 
 for name in NAMES:
     if os.fork() == 0:

@@ -20,12 +20,16 @@ def why_no_gpu() -> str:
 def synchronize(like: SupportsDLPack) -> None:
     """Waits for the current stream of this array's framework and device.
 
-    Raises BadDataError if earlier calls on that stream, or replayed graphs, met bad data that only the GPU
-    could see, such as a NaN logit. On the CPU, and with JAX outside XLA, the call that meets it raises
-    instead. A search, and a call with a `status`, report their own.
+    Raises BadDataError if earlier calls on that stream, or graphs and their warm-up runs, met bad data that
+    only the GPU could see, such as a NaN logit. On the CPU, and with JAX outside XLA, the call that meets it
+    raises instead. A search, and a call with a `status`, report their own.
     """
     framework = framework_of(like)
-    _native.synchronize(framework, framework.like(like))
+    like = framework.like(like)
+    _native.synchronize(framework, like)
+    for stream in framework.hidden_streams(like):
+        with stream:
+            _native.synchronize(framework, like)
 
 
 def empty_cache(like: SupportsDLPack) -> None:

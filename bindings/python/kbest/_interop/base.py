@@ -94,6 +94,10 @@ class Framework(ABC):
         """That GPU's current cudaStream_t. With None, a call waits for its own work."""
         return None
 
+    def hidden_streams(self, like: Any) -> list[Any]:
+        """A context for each stream of that device on which the framework itself may run a user's calls."""
+        return []
+
     def plain_arrays(self, nested: Any) -> list[Any]:
         """The arrays in nested lists, with dtypes that kbest lacks viewed as ones that it has."""
         if hasattr(nested, "__dlpack__"):

@@ -5,7 +5,7 @@ from typing import Any
 
 from kbest import _native
 from kbest._interop.base import Framework, View, check_same, type_name
-from kbest._interop.torch_private import Private, mark_static
+from kbest._interop.torch_private import Private, mark_static, warm_up_stream
 from kbest._operators import Operator
 
 _DTYPES = (
@@ -79,6 +79,10 @@ class Torch(Framework):
     def trim(self, array: Any, width: int) -> Any:
         # A slice would be a view, and autograd restricts the edits in place of a view that it did not make.
         return array.as_strided_((*array.shape[:-1], width), array.stride())
+
+    def hidden_streams(self, like: Any) -> list[Any]:
+        stream = warm_up_stream(like.device.index)
+        return [] if stream is None else [self._module.cuda.stream(stream)]
 
     def _as_plain(self, array: Any) -> list[Any]:
         if array.is_complex():

@@ -1,12 +1,13 @@
-"""Every private name of PyTorch that the operators use. Any may go away, which costs only speed."""
+"""Every private name of PyTorch that the operators use. Calls still work if any goes away."""
 
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 
-def _find(torch: Any, path: str) -> Any:
-    found = torch
+def _find(root: Any, path: str) -> Any:
+    found = root
     for name in path.split("."):
         found = getattr(found, name, None)
     return found
@@ -52,6 +53,13 @@ class Private:
             results = list(op(*values))
         # Autograd refuses to save a tensor that was made in inference mode.
         return results if self._below_autograd else [result.clone() for result in results]
+
+
+def warm_up_stream(device: int | None) -> Any:
+    """The stream on which torch.compile runs this thread's code once before capturing it, or None."""
+    trees = sys.modules.get("torch._inductor.cudagraph_trees")
+    containers = _find(trees, "local.tree_manager_containers") or {}
+    return _find(containers.get(device), "tree_manager.stream")
 
 
 def mark_static(tensor: Any) -> None:
