@@ -36,9 +36,17 @@ if(CLI11_FOUND)
 endif()
 set_source_files_properties(native/command.cpp PROPERTIES COMPILE_DEFINITIONS KBEST_WITH_COMMAND=$<BOOL:${CLI11_FOUND}>)
 
-file(MAKE_DIRECTORY "${package_dir}/distributed" "${package_dir}/hf")
 file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/kbest" kbest/*.py kbest/py.typed)
+# A link to a file that has left the sources would dangle.
+file(GLOB_RECURSE links "${package_dir}/*.py")
+foreach(link IN LISTS links)
+  if(IS_SYMLINK "${link}" AND NOT EXISTS "${link}")
+    file(REMOVE "${link}")
+  endif()
+endforeach()
 foreach(file IN LISTS files)
+  cmake_path(GET file PARENT_PATH folder)
+  file(MAKE_DIRECTORY "${package_dir}/${folder}")
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/kbest/${file}" "${package_dir}/${file}" SYMBOLIC)
 endforeach()
 
@@ -46,6 +54,23 @@ endforeach()
 add_custom_command(TARGET kbest_python POST_BUILD WORKING_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}" VERBATIM
   COMMAND "${Python_EXECUTABLE}" -B -c "from kbest._fields import write_stub; write_stub()")
 install(FILES "${package_dir}/_native.pyi" DESTINATION kbest COMPONENT python EXCLUDE_FROM_ALL)
+
+# This runs inside the build, since pip's nanobind exists only there.
+option(KBEST_WHEEL_NOTICES "Put the notices of all outside code into the wheel, or fail" OFF)
+if(KBEST_WHEEL_NOTICES)
+  set(notices "${CMAKE_CURRENT_BINARY_DIR}/notices")
+  set(parts "")
+  if(CLI11_FOUND)
+    list(APPEND parts --cli11)
+  endif()
+  if(KBEST_CUDA)
+    list(APPEND parts --cuda "${CUDAToolkit_BIN_DIR}/.." ${CUDAToolkit_INCLUDE_DIRS})
+  endif()
+  file(REMOVE_RECURSE "${notices}")
+  execute_process(COMMAND "${Python_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/scripts/notices.py" collect "${notices}" ${parts}
+    COMMAND_ERROR_IS_FATAL ANY)
+  install(DIRECTORY "${notices}" DESTINATION kbest.libs COMPONENT python EXCLUDE_FROM_ALL)
+endif()
 
 if(KBEST_BUILD_TESTS)
   add_test(NAME python.numpy WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"

@@ -32,7 +32,7 @@ struct Step : core::Arguments {
     void operator()(core::Stages& stages) const {
         stages.PlanOnce([&] { return ++plansMade; });
         const XTensor rows = stages.DenseCopy(ShapeOnly({2, 3}, X_FLOAT, DevID()), /*isRead=*/false);
-        gather::TakeRows(stages, table, words, rows, stages.Faults());
+        gather::TakeRows(stages, table, words, rows, {stages.Faults()});
         topk::Select(stages, {.input = core::TableOf(rows, 1), .values = core::TableOf(best, 1)});
     }
 

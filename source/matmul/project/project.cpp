@@ -64,8 +64,10 @@ Table Pick(Stages& stages, const Table& all, const Table& shortlist) {
     const Table picked = stages.NewTable({.outer = shortlist.length}, all.length, all.type);
     const XTensor words =
         WrapStrided(shortlist.data, {shortlist.length}, {shortlist.strides.along}, shortlist.type, devID);
-    // The front reports bad words itself, so Gather's reports lead nowhere.
-    gather::TakeRows(stages, core::TensorOf(all, devID), words, core::TensorOf(picked, devID), {});
+    // The front reports bad words itself, so Gather's reports lead nowhere. The filler is a NaN in every
+    // float type, which makes such a word's logits NaN.
+    gather::TakeRows(stages, core::TensorOf(all, devID), words, core::TensorOf(picked, devID),
+                     {.filler = 0xFF});
     return picked;
 }
 

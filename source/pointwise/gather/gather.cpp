@@ -64,7 +64,7 @@ void _Gather(const XTensor* s, XTensor* t, const XTensor* index, const GatherOpt
     const Shape given = isFlat ? s->GetShape().With(0, index->unitNum) : shape;
     call.Run(t, given, [&](core::Stages& stages) {
         // Splitting an axis never needs a copy.
-        gather::TakeRows(stages, *s, *index, ReshapeView(*t, shape), stages.Faults());
+        gather::TakeRows(stages, *s, *index, ReshapeView(*t, shape), {stages.Faults()});
     });
 }
 
@@ -74,8 +74,9 @@ void detail::GatherAlong(const XTensor* s, XTensor* t, const XTensor* index, int
     dim = NormalizeDim(gather::kOperator, dim, s->GetShape());
     gather::CheckIndexShape(*s, *index, dim);
     const Shape given = s->GetShape().With(dim, index->dimSize[gather::IndexAxis(*index, dim, dim)]);
-    call.Run(t, given,
-             [&](core::Stages& stages) { gather::TakeAlong(stages, *s, *index, dim, *t, stages.Faults()); });
+    call.Run(t, given, [&](core::Stages& stages) {
+        gather::TakeAlong(stages, *s, *index, dim, *t, {stages.Faults()});
+    });
 }
 
 void Gather(InputTensor s, OutputTensor t, InputTensor index, const GatherOptions& options) {

@@ -11,6 +11,12 @@
 
 namespace kbest::gather {
 
+// What becomes of an entry of the index that is outside its axis.
+struct OnBadIndex {
+    core::FaultSink faults = {};
+    std::uint8_t filler = 0;  // each byte of its items
+};
+
 // The loop walks the source, the index and the output. It does not move along the source's picked axis.
 // Its rows are the entries of the index.
 struct Picks {
@@ -21,14 +27,14 @@ struct Picks {
     bool indexIs64 = false;
     std::int64_t n = 0;       // the size of the picked axis
     std::int64_t stride = 0;  // and its stride
-    core::FaultSink faults = {};
+    OnBadIndex onBadIndex = {};
 
     // Moves `at.first` to the item that the index names. If there is none, reports that and returns false.
     KBEST_HOST_DEVICE bool Follow(detail::Steps& at) const {
         const std::int64_t entry = indexIs64 ? static_cast<const std::int64_t*>(index)[at.second]
                                              : static_cast<const std::int32_t*>(index)[at.second];
         if (entry < 0 || entry >= n) [[unlikely]] {
-            faults.Report(at.row, core::Cause::kGatherIndex);
+            onBadIndex.faults.Report(at.row, core::Cause::kGatherIndex);
             return false;
         }
         at.first += entry * stride;

@@ -2,8 +2,6 @@
 
 #include <numeric>
 
-#include "pointwise/gather/problem.h"
-
 namespace kbest::gather {
 namespace {
 
@@ -16,7 +14,7 @@ struct Axes {
 // Lays all three tensors over the output's axes, with axesOf(axis), and copies.
 template <class AxesOf>
 void Take(const core::Stages& stages, const XTensor& source, const XTensor& index, int dim,
-          const XTensor& output, const core::FaultSink& faults, const AxesOf& axesOf) {
+          const XTensor& output, const OnBadIndex& onBadIndex, const AxesOf& axesOf) {
     if (output.unitNum == 0 || !stages.IsRunning()) return;
     detail::Loop loop;
     for (int axis = 0; axis < output.order; ++axis) {
@@ -38,22 +36,22 @@ void Take(const core::Stages& stages, const XTensor& source, const XTensor& inde
                       .indexIs64 = index.dataType == X_INT64,
                       .n = source.dimSize[dim],
                       .stride = source.strides[dim],
-                      .faults = faults};
+                      .onBadIndex = onBadIndex};
     stages.Do([&] { RunCpu(loop, picks); }, [&] { RunCuda(loop, picks, stages.GpuStream()); });
 }
 
 }  // namespace
 
 void TakeRows(const core::Stages& stages, const XTensor& source, const XTensor& index, const XTensor& output,
-              const core::FaultSink& faults) {
-    Take(stages, source, index, 0, output, faults, [&](int axis) {
+              const OnBadIndex& onBadIndex) {
+    Take(stages, source, index, 0, output, onBadIndex, [&](int axis) {
         return axis < index.order ? Axes{-1, axis} : Axes{axis - index.order + 1, -1};
     });
 }
 
 void TakeAlong(const core::Stages& stages, const XTensor& source, const XTensor& index, int dim,
-               const XTensor& output, const core::FaultSink& faults) {
-    Take(stages, source, index, dim, output, faults, [&](int axis) {
+               const XTensor& output, const OnBadIndex& onBadIndex) {
+    Take(stages, source, index, dim, output, onBadIndex, [&](int axis) {
         return Axes{axis == dim ? -1 : axis, IndexAxis(index, dim, axis)};
     });
 }

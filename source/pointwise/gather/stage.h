@@ -1,22 +1,20 @@
-// Gather as a stage, of its own front or of another operator.
+// Gather as a stage, of its own front or of another operator. The tensors have been checked.
 #pragma once
 
 #include <kbest/xtensor.h>
 
-#include "core/fault_sink.h"
 #include "core/stages.h"
+#include "pointwise/gather/problem.h"
 
 namespace kbest::gather {
 
-// Both take checked tensors, and report each entry of the index that is outside its axis to `faults`.
-
 // output[i..., j...] = source[index[i...], j...].
 void TakeRows(const core::Stages& stages, const XTensor& source, const XTensor& index, const XTensor& output,
-              const core::FaultSink& faults);
+              const OnBadIndex& onBadIndex);
 
 // The output has the source's shape, but for the index's size at `dim`.
 void TakeAlong(const core::Stages& stages, const XTensor& source, const XTensor& index, int dim,
-               const XTensor& output, const core::FaultSink& faults);
+               const XTensor& output, const OnBadIndex& onBadIndex);
 
 // For TakeAlong: the index's own axis that lies along an axis of the source, or -1.
 inline int IndexAxis(const XTensor& index, int dim, int axis) {

@@ -11,7 +11,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from kbest import _native
-from kbest._frameworks import Torch, framework_of
+from kbest._frameworks import framework_of
+from kbest._interop.torch import Torch
 from kbest._operators import Operator
 from kbest._selection import Selection, topk, topk_merge
 from kbest.distributed._peers import Peers, is_dtensor, split_axes
