@@ -1,4 +1,13 @@
-// BeamSearch's front.
+// BeamSearch's public class, which hands each call to one of these parts:
+//   search.h      what a search owns on the host, and the order of its calls across streams
+//   options/      the checks of the options and of each sentence
+//   state/        the search's memory on its device, and the layout of each sentence's rules
+//   start/        Reset and Admit, which put sentences into slots
+//   step/         Step: BeamStep, and then each sentence's bookkeeping
+//   constraints/  bans and required phrases
+//   results/      the n-best lists, and reading hypotheses back
+//   caches/       ReorderCaches
+// Code with a Team parameter runs on both devices: see core/team.h. cuda/tasks.cu makes kernels of it.
 #include <kbest/beam_search.h>
 #include <kbest/tensor_copy.h>
 
@@ -6,8 +15,8 @@
 #include <utility>
 
 #include "core/team.h"
-#include "decode/beam_search/live_words.h"
-#include "decode/beam_search/results.h"
+#include "decode/beam_search/results/live_words.h"
+#include "decode/beam_search/results/results.h"
 #include "decode/beam_search/search.h"
 
 namespace kbest {
@@ -76,19 +85,19 @@ const XTensor& BeamSearch::AllDoneFlag() const { return impl_->storage->allDone;
 const XTensor& BeamSearch::Status() const { return impl_->storage->status; }
 
 void BeamSearch::CopyOut(const XTensor& tensor, XTensor& target) const {
-    const Impl::Turn turn(*impl_);
+    const Impl::StreamOrder order(*impl_);
     CopyValues(tensor, target, impl_->setup.options.context);
 }
 
 bool BeamSearch::IsDone() const {
     search::CheckIsNotCapturing(impl_->setup, "IsDone");
-    const Impl::Turn turn(*impl_);
+    const Impl::StreamOrder order(*impl_);
     return search::ReadFlags(impl_->setup, impl_->storage->state).allDone != 0;
 }
 
 std::vector<std::vector<Hypothesis>> BeamSearch::Results() const {
     search::CheckIsNotCapturing(impl_->setup, "Results");
-    const Impl::Turn turn(*impl_);
+    const Impl::StreamOrder order(*impl_);
     search::ReadFlags(impl_->setup, impl_->storage->state);
     return search::ReadResults(impl_->setup, impl_->storage->state, 0, impl_->setup.sentences);
 }
@@ -96,7 +105,7 @@ std::vector<std::vector<Hypothesis>> BeamSearch::Results() const {
 std::vector<Hypothesis> BeamSearch::Take(std::int64_t slot) const {
     search::CheckSlot(impl_->setup, slot);
     search::CheckIsNotCapturing(impl_->setup, "Take");
-    const Impl::Turn turn(*impl_);
+    const Impl::StreamOrder order(*impl_);
     search::ReadFlags(impl_->setup, impl_->storage->state, slot);
     return std::move(search::ReadResults(impl_->setup, impl_->storage->state, slot, 1).front());
 }

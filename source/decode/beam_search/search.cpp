@@ -1,3 +1,4 @@
+// Orders a search's calls across streams with an event.
 #include "decode/beam_search/search.h"
 
 #include <kbest/graph.h>
@@ -11,18 +12,18 @@ Search::Search(Setup checked) : setup(std::move(checked)), storage(std::make_sha
     setup.options.logitBias = nullptr;  // the caller's tensor need not last
 }
 
-Search::Turn::Turn(Search& search)
+Search::StreamOrder::StreamOrder(Search& search)
     : search_(search),
       guard_(search.setup.devID),
-      isLive_(search.setup.devID >= 0 && !search.setup.options.context.stream.IsCapturing()) {
+      isEager_(search.setup.devID >= 0 && !search.setup.options.context.stream.IsCapturing()) {
     const Stream& stream = search.setup.options.context.stream;
-    if (isLive_) search.lastWork_.Precede(search.setup.devID, stream);
+    if (isEager_) search.lastWork_.Precede(search.setup.devID, stream);
     if (IsCaptured()) detail::KeepForGraph(stream, search.storage);
 }
 
-Search::Turn::~Turn() {
+Search::StreamOrder::~StreamOrder() {
     const Stream& stream = search_.setup.options.context.stream;
-    if (!isLive_ || search_.lastWork_.Record(search_.setup.devID, stream)) return;
+    if (!isEager_ || search_.lastWork_.Record(search_.setup.devID, stream)) return;
     // With no event to wait for, the order is kept by waiting now.
     try {
         stream.Synchronize();

@@ -10,8 +10,8 @@
 
 #include "core/arguments.h"
 #include "core/stages.h"
-#include "decode/beam_search/setup.h"
-#include "decode/beam_search/storage.h"
+#include "decode/beam_search/options/setup.h"
+#include "decode/beam_search/state/storage.h"
 
 namespace kbest::search {
 
@@ -23,35 +23,36 @@ public:
     // The memory returns to the pool of the first stream, which knows nothing of the others.
     ~Search() { lastWork_.Wait(); }
 
-    // While it lasts, the stream's work comes after the search's earlier work, and before its later work. A
-    // graph's launches are for the caller to order, but the graph keeps the memory alive.
-    class Turn {
+    // Work that is enqueued during this object's life runs after the search's earlier work and before its
+    // later work, whatever their streams. The caller orders a graph's launches, and the graph keeps the
+    // memory alive.
+    class StreamOrder {
     public:
-        explicit Turn(Search& search);
-        Turn(const Turn&) = delete;
-        Turn& operator=(const Turn&) = delete;
-        ~Turn();
+        explicit StreamOrder(Search& search);
+        StreamOrder(const StreamOrder&) = delete;
+        StreamOrder& operator=(const StreamOrder&) = delete;
+        ~StreamOrder();
 
-        [[nodiscard]] bool IsCaptured() const { return search_.setup.devID >= 0 && !isLive_; }
+        [[nodiscard]] bool IsCaptured() const { return search_.setup.devID >= 0 && !isEager_; }
 
     private:
         Search& search_;
         DeviceGuard guard_;
-        bool isLive_;
+        bool isEager_;
     };
 
-    // The start of the arguments of a call that has no input to lead them.
+    // The arguments of a call that has no input tensor to take the device from.
     [[nodiscard]] core::Arguments NewArguments() const {
         return {kOperator, {&storage->scores, "the search"}, setup.options.context};
     }
 
-    // Runs operation(stages), the second time in a Turn. Returns whether a graph captured it.
+    // Runs operation(stages), in a StreamOrder unless it only measures. Returns whether a graph captured it.
     template <class Operation>
     bool Run(const core::Arguments& arguments, const Operation& operation) {
         bool isCaptured = false;
         core::Stages::Run(arguments, [&](core::Stages& stages) {
-            std::optional<Turn> turn;
-            if (stages.IsRunning()) isCaptured = turn.emplace(*this).IsCaptured();
+            std::optional<StreamOrder> order;
+            if (stages.IsRunning()) isCaptured = order.emplace(*this).IsCaptured();
             operation(stages);
         });
         return isCaptured;
@@ -61,7 +62,7 @@ public:
     std::shared_ptr<Storage> storage;
 
     OwnRules rules;                // those that steps apply
-    bool hasCapturedStep = false;  // after which they cannot change
+    bool hasCapturedStep = false;  // after which `rules` cannot change
     std::vector<bool> hasOwnBias;  // for each sentence, with rules.bias
     std::int64_t ruleWork = 0;     // the most threads that one sentence's rules have had work for
 
@@ -69,7 +70,7 @@ private:
     detail::Event lastWork_;
 };
 
-// BeamSearch's larger members.
+// The bodies of BeamSearch's members, in start/, step/ and caches/.
 void Reset(Search& search, const BeamSearchBatch& batch);
 void Admit(Search& search, std::int64_t slot, const BeamSearchSentence& sentence);
 void Step(Search& search, const XTensor& logits, const BeamSearchStep& step, const Context& context);

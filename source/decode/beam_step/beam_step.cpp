@@ -1,4 +1,4 @@
-// BeamStep's front.
+// BeamStep's public functions: they check the tensors, describe them as a Problem, and run it.
 #include <kbest/beam_step.h>
 
 #include <limits>

@@ -11,7 +11,7 @@
 
 namespace kbest::beam {
 
-using namespace decode;  // NOLINT(google-build-using-namespace): its words, masks and rules
+using namespace decode;  // NOLINT(google-build-using-namespace): for WordRules and its masks
 
 // x is logit + bias, rounded to f32, and a word's log-probability is (x - maximum) * scale - logSum.
 // Subtracting first keeps the best word's term at 0, however low the temperature and large the logits.
@@ -20,15 +20,15 @@ struct Normaliser {
     float logSum = 0;  // log(sum of exp((x - maximum) * scale))
 };
 
-// A continuation that the caller wants scored, whether or not it is among the best.
-struct alignas(8) Probe {
+// Asks for the score of continuing a beam with a word, whether or not that is among the best k.
+struct alignas(8) ScoreQuery {
     int word;  // kNoWord scores -inf
     float score;
 };
 
-// A beam's probes. The first, if there are any, receives the beam's best word.
-struct alignas(16) Probes {
-    Probe* items = nullptr;
+// A beam's queries. The first names no word: it receives the beam's best word and that word's score.
+struct alignas(16) ScoreQueries {
+    ScoreQuery* items = nullptr;
     int count = 0;
 };
 
@@ -55,10 +55,11 @@ struct Problem : WordRules {
     int* sawPositive = nullptr;
 
     // The rest are null unless another operator needs them.
-    // [sentences]: where each lies in `logits` and `allowed`. One below 0 is absent, and counts as finished.
+    // [sentences]: each one's index in `logits` and `allowed`. A sentence with an index below 0 has no rows
+    // there, and counts as finished.
     const int* places = nullptr;
-    const Probes* probes = nullptr;     // [sentences, beams]
-    Normaliser* normalisers = nullptr;  // [sentences, beams]: receives each live beam's, and else NaN
+    const ScoreQueries* queries = nullptr;  // [sentences, beams]
+    Normaliser* normalisers = nullptr;      // [sentences, beams]: receives each live beam's, and else NaN
 
     [[nodiscard]] KBEST_HOST_DEVICE std::int64_t PlaceOf(std::int64_t sentence) const {
         return places != nullptr ? places[sentence] : sentence;

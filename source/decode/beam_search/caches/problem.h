@@ -9,7 +9,7 @@
 
 #include "core/fault_sink.h"
 #include "core/stages.h"
-#include "decode/beam_search/state.h"
+#include "decode/beam_search/state/state.h"
 
 namespace kbest::search {
 

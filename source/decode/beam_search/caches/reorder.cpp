@@ -1,9 +1,9 @@
-// The front of ReorderCaches.
+// ReorderCaches: checks the caches, and describes their layouts and the last step's moves for a backend.
 #include <algorithm>
 #include <cstdlib>
 
 #include "decode/beam_search/caches/problem.h"
-#include "decode/beam_search/results.h"
+#include "decode/beam_search/results/results.h"
 #include "decode/beam_search/search.h"
 
 namespace kbest::search {

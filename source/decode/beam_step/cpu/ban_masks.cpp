@@ -1,3 +1,4 @@
+// Builds a beam's mask of banned words from the call's lists and masks.
 #include "decode/beam_step/cpu/ban_masks.h"
 
 #include <algorithm>

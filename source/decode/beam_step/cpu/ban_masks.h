@@ -14,8 +14,8 @@ public:
 
     BanMasks(const Problem& problem, MaskGroup* storage) : problem_(problem), storage_(storage) {}
 
-    // Null if nothing is banned. It is valid until the next sentence's. A list that beams or sentences share
-    // is read once.
+    // Null if nothing is banned. The mask is valid until a call for another sentence. A list that beams or
+    // sentences share is read once.
     const MaskGroup* Of(std::int64_t sentence, int beam);
 
 private:

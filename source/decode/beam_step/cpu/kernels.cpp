@@ -142,7 +142,7 @@ void Hide(const MaskGroup* mask, const Chunk& chunk, ChunkValues& values) {
     }
 }
 
-// The k-th greatest maximum of disjoint groups of words.
+// The k-th greatest of the maxima of disjoint groups of words, which at least k words therefore reach.
 float FloorOfBest(const ChunkValues& values, int words, int k) {
     constexpr int kGroups = 64;
     if (k > kGroups || words < kGroups) return -kInfinity;

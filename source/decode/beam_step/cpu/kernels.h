@@ -14,7 +14,7 @@ inline constexpr int kChunkWords = 1024;
 
 struct Chunk {
     std::int64_t sentence;
-    std::int64_t place;  // the sentence's, in the logits
+    std::int64_t place;  // the sentence's index in the logits
     int beam;
     int firstWord;
     int words;
@@ -33,7 +33,7 @@ struct Summary {
 struct Kernels {
     void (*load)(const Problem& problem, const Chunk& chunk, ChunkValues& values);
     Summary (*summarise)(const Problem& problem, const Chunk& chunk);
-    // That sum without its terms of 1.
+    // Summary::sum without the words that equal the maximum, each of which adds 1.
     float (*sumBelowOne)(const Problem& problem, const Chunk& chunk, float maximum);
     // Sets x to -inf for the chunk's words that are in the row's mask.
     void (*hide)(const MaskGroup* mask, const Chunk& chunk, ChunkValues& values);

@@ -1,4 +1,5 @@
-// All threads summarise the chunks, in the one read of the logits. Then each takes whole sentences.
+// BeamStep on the CPU. All threads summarise the chunks, which is the only full read of the logits. Then each
+// thread searches whole sentences.
 #include "decode/beam_step/run.h"
 
 #include "core/threads.h"

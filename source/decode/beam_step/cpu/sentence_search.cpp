@@ -1,3 +1,4 @@
+// Scores a sentence's beams, searches their most promising chunks, and answers the caller's queries.
 #include "decode/beam_step/cpu/sentence_search.h"
 
 #include <kbest/scratch_layout.h>
@@ -20,7 +21,7 @@ Continuation RuledOut(int beam, int word) { return {kMinusInfinity, beam, kMinus
 struct SentenceSearch::Layout {
     Layout(const Problem& problem, std::byte* scratch)
         : arrays(scratch),
-          candidates(arrays.Take<Continuation>(BestList::Capacity(problem.k))),
+          candidates(arrays.Take<Continuation>(TopContinuations::Capacity(problem.k))),
           bounds(arrays.Take<Continuation>(std::int64_t{problem.beams} * ChunksPerRow(problem))),
           beams(arrays.Take<Beam>(problem.beams)),
           offered(problem.repeated.IsPresent()
@@ -65,7 +66,7 @@ void SentenceSearch::ForEachRepeated(int beam, const Visit& visit) const {
 void SentenceSearch::Run(std::int64_t sentence, const Summary* summaries) {
     sentence_ = sentence;
     boundCount_ = 0;
-    best_ = BestList(candidates_, problem_.k);
+    best_ = TopContinuations(candidates_, problem_.k);
     const std::size_t chunks = ChunksPerRow(problem_);
     for (int beam = 0; beam < problem_.beams; ++beam) AddBeam(beam, {summaries + beam * chunks, chunks});
     SearchChunks();
@@ -73,22 +74,22 @@ void SentenceSearch::Run(std::int64_t sentence, const Summary* summaries) {
     for (int beam = 0; beam < problem_.beams; ++beam) {
         const std::int64_t row = sentence * problem_.beams + beam;
         if (problem_.normalisers != nullptr) problem_.normalisers[row] = beams_[beam].normaliser;
-        if (problem_.probes != nullptr)
-            ScoreProbes(beam, {summaries + beam * chunks, chunks}, problem_.probes[row]);
+        if (problem_.queries != nullptr)
+            AnswerQueries(beam, {summaries + beam * chunks, chunks}, problem_.queries[row]);
     }
 }
 
 // The beam's best word comes from a search of that beam alone.
-void SentenceSearch::ScoreProbes(int beam, std::span<const Summary> row, Probes probes) {
-    if (probes.count == 0) return;
+void SentenceSearch::AnswerQueries(int beam, std::span<const Summary> row, ScoreQueries queries) {
+    if (queries.count == 0) return;
     boundCount_ = 0;
-    best_ = BestList(candidates_, 1);
+    best_ = TopContinuations(candidates_, 1);
     AddBeam(beam, row);
     SearchChunks();
     const Continuation best = best_.Sorted().front();
-    probes.items[0] = {best.word, best.score};
-    for (Probe& probe : std::span(probes.items, probes.count).subspan(1))
-        probe.score = probe.word == kNoWord ? kMinusInfinity : ContinueByRules(beam, probe.word).score;
+    queries.items[0] = {best.word, best.score};
+    for (ScoreQuery& query : std::span(queries.items, queries.count).subspan(1))
+        query.score = query.word == kNoWord ? kMinusInfinity : ContinueByRules(beam, query.word).score;
 }
 
 Continuation SentenceSearch::ContinueByRules(int beam, int word) const {
@@ -192,7 +193,8 @@ void SentenceSearch::SearchChunk(const Chunk& chunk) {
     kernels_.load(problem_, chunk, values);
     const Beam& beam = beams_[chunk.beam];
     if (beam.banned != nullptr) kernels_.hide(beam.banned, chunk, values);
-    // With no bound yet, the chunk gives one of its own, unless its best words may have a penalty.
+    // Until k continuations are known, the chunk's own k-th best word serves as the bound. A repetition
+    // penalty could lower that word's score, and so rules this out.
     float floor = kMinusInfinity;
     if (best_.Bound().score == kMinusInfinity && offered_ == nullptr)
         floor = Continue(chunk.beam, 0, kernels_.floorOfBest(values, chunk.words, problem_.k), 1).score;

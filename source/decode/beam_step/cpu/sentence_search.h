@@ -6,8 +6,8 @@
 #include <span>
 
 #include "decode/beam_step/cpu/ban_masks.h"
-#include "decode/beam_step/cpu/best_list.h"
 #include "decode/beam_step/cpu/kernels.h"
+#include "decode/beam_step/cpu/top_continuations.h"
 
 namespace kbest::beam::cpu {
 
@@ -23,7 +23,8 @@ inline bool IsFinished(const Problem& problem, std::int64_t sentence, int beam) 
 }
 
 // A chunk's maximum bounds the scores of its words. Chunks are read again in the order of those bounds, until
-// none can hold a winner. Repeated words are offered by themselves, and skipped there.
+// no chunk can hold one of the best k. Repeated words have a penalty, so they are scored one by one first,
+// and skipped in the chunks.
 class SentenceSearch {
 public:
     // A multiple of the cache line, so that threads share none.
@@ -55,7 +56,7 @@ private:
     void SearchChunks();
     void SearchChunk(const Chunk& chunk);
     void Write();
-    void ScoreProbes(int beam, std::span<const Summary> row, Probes probes);
+    void AnswerQueries(int beam, std::span<const Summary> row, ScoreQueries queries);
     [[nodiscard]] Continuation ContinueByRules(int beam, int word) const;
 
     [[nodiscard]] int WordOf(std::int64_t entry, core::Cause ifBad) const;
@@ -77,7 +78,7 @@ private:
 
     std::int64_t sentence_ = 0;
     std::int64_t boundCount_ = 0;
-    BestList best_;
+    TopContinuations best_;
 };
 
 }  // namespace kbest::beam::cpu

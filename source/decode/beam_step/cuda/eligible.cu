@@ -1,8 +1,8 @@
-// The kernel that writes a row's words as the rules leave them, a warp for each stretch.
+// The kernel that writes logits with the bias added, and with -inf for the words that are ruled out.
 #include <kbest/launch.cuh>
 
 #include "core/math/integer.h"
-#include "decode/beam_step/cuda/words.cuh"
+#include "decode/beam_step/cuda/word_reader.cuh"
 
 namespace kbest::beam {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "decode/beam_step/cuda/chooser_plan.h"
+#include "decode/beam_step/cuda/selector_plan.h"
 
 struct CUstream_st;
 
@@ -22,12 +22,12 @@ struct Batch {
     std::int64_t firstSentence = 0;
     unsigned sentences = 0;
     unsigned chunksPerRow = 0;
-    bool hasWordRules = false;          // one test spares a plain call several
+    bool hasWordRules = false;          // so that a call with none makes only one test
     ChunkSummary* summaries = nullptr;  // [sentences, beams, chunksPerRow]
 };
 
-// Turns lists of words into masks.
-struct MaskJob {
+// Lists of words, and the masks that LaunchMasks makes of them.
+struct WordLists {
     Table list;
     int vocabulary = 0;
     std::int64_t sentences = 0;  // 1 if they share their lists
@@ -35,32 +35,32 @@ struct MaskJob {
     MaskGroup* masks = nullptr;  // [sentences, beams, MaskGroups(vocabulary)]
 };
 
-void LaunchMasks(const MaskJob& job, CUstream_st* stream);
+void LaunchMasks(const WordLists& lists, CUstream_st* stream);
 
-// The one read of the logits.
+// Writes each chunk's summary. This is the only full read of the logits.
 void LaunchSummarise(const Batch& batch, CUstream_st* stream);
 
-// Writes the results from the summaries and the few chunks that can hold a winner, and scores any probes.
-void LaunchChoose(const Batch& batch, const ChooserPlan& plan, CUstream_st* stream);
+// Writes the results from the summaries and the few chunks that can hold one, and answers any queries.
+void LaunchSelect(const Batch& batch, const SelectorPlan& plan, CUstream_st* stream);
 
-// The probes alone.
-void LaunchProbes(const Batch& batch, const DeviceLimits& limits, CUstream_st* stream);
+// Only answers the queries.
+void LaunchQueries(const Batch& batch, const DeviceLimits& limits, CUstream_st* stream);
 
 // For WriteEligible. It needs no summaries.
 void LaunchEligible(const Batch& batch, float* rows, CUstream_st* stream);
 
-// For more than a cluster can choose among. `keys` is [sentences, beams, words]. Their order as int64 is that
-// of the continuations within a beam, and their upper halves as int32 have the order of the scores.
+// For a k or a beam count too large for LaunchSelect. `keys` is [sentences, beams, words]. As int64 they have
+// the order of a beam's continuations, and their upper halves as int32 have the order of the scores.
 void LaunchKeys(const Batch& batch, std::int64_t* keys, CUstream_st* stream);
 
 // The best of each beam, and the best of those for each sentence.
-struct Shortlist {
+struct TopKResults {
     int perBeam;
     const std::int64_t* keys;  // [sentences, beams, perBeam]
     const int* words;          // the same shape
     const int* winners;        // [sentences, k], positions in a sentence's beams x perBeam
 };
 
-void LaunchWriteShortlist(const Batch& batch, const Shortlist& shortlist, CUstream_st* stream);
+void LaunchWriteResults(const Batch& batch, const TopKResults& best, CUstream_st* stream);
 
 }  // namespace kbest::beam

@@ -42,19 +42,18 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 __global__ void __launch_bounds__(kThreads)
-    WriteShortlistKernel(const __grid_constant__ Batch batch, const Shortlist shortlist) {
+    WriteResultsKernel(const __grid_constant__ Batch batch, const TopKResults best) {
     const Problem& problem = batch.problem;
     const std::int64_t result = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
     const std::int64_t sentence = result / problem.k;
     AwaitEarlierKernels();
     AdmitNextKernel();
     if (sentence >= batch.sentences) return;
-    const int winner = shortlist.winners[result];
-    const std::int64_t at = sentence * problem.beams * shortlist.perBeam + winner;
-    const float score = FloatOfKey(static_cast<unsigned>(shortlist.keys[at] >> 32) ^ kSignBit);
+    const int winner = best.winners[result];
+    const std::int64_t at = sentence * problem.beams * best.perBeam + winner;
+    const float score = FloatOfKey(static_cast<unsigned>(best.keys[at] >> 32) ^ kSignBit);
     ResultRows::Of(problem, batch.firstSentence + sentence)
-        .Write(static_cast<unsigned>(result % problem.k), score, winner / shortlist.perBeam,
-               shortlist.words[at]);
+        .Write(static_cast<unsigned>(result % problem.k), score, winner / best.perBeam, best.words[at]);
 }
 
 }  // namespace
@@ -65,10 +64,10 @@ void LaunchKeys(const Batch& batch, std::int64_t* keys, CUstream_st* stream) {
     Launch<KeysKernel>("BeamStep: keys", shape, stream, batch, blocksPerRow, keys);
 }
 
-void LaunchWriteShortlist(const Batch& batch, const Shortlist& shortlist, CUstream_st* stream) {
+void LaunchWriteResults(const Batch& batch, const TopKResults& best, CUstream_st* stream) {
     const std::int64_t results = std::int64_t{batch.sentences} * batch.problem.k;
-    Launch<WriteShortlistKernel>("BeamStep: results", {CeilDiv<std::int64_t>(results, kThreads), kThreads},
-                                 stream, batch, shortlist);
+    Launch<WriteResultsKernel>("BeamStep: results", {CeilDiv<std::int64_t>(results, kThreads), kThreads},
+                               stream, batch, best);
 }
 
 }  // namespace kbest::beam

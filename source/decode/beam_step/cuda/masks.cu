@@ -11,11 +11,11 @@ namespace {
 constexpr int kMaxThreads = 1024;
 constexpr int kLoads = 8;  // in flight at once
 
-__global__ void __launch_bounds__(kMaxThreads) MasksKernel(const __grid_constant__ MaskJob job) {
-    const Table& list = job.list;
-    const int groups = MaskGroups(job.vocabulary);
-    MaskGroup* const mask = job.masks + std::int64_t{blockIdx.x} * groups;
-    const core::Row entriesOfRow = list(blockIdx.x / job.beams, blockIdx.x % job.beams);
+__global__ void __launch_bounds__(kMaxThreads) MasksKernel(const __grid_constant__ WordLists lists) {
+    const Table& list = lists.list;
+    const int groups = MaskGroups(lists.vocabulary);
+    MaskGroup* const mask = lists.masks + std::int64_t{blockIdx.x} * groups;
+    const core::Row entriesOfRow = list(blockIdx.x / lists.beams, blockIdx.x % lists.beams);
     AwaitEarlierKernels();
     AdmitNextKernel();
 
@@ -30,7 +30,7 @@ __global__ void __launch_bounds__(kMaxThreads) MasksKernel(const __grid_constant
         }
 #pragma unroll
         for (const std::int64_t entry : entries) {
-            const unsigned word = BitFor(entry, job.vocabulary);
+            const unsigned word = BitFor(entry, lists.vocabulary);
             if (entry != kNoWord) atomicOr(mask + word / 32, BitOf(word));
         }
     }
@@ -38,10 +38,10 @@ __global__ void __launch_bounds__(kMaxThreads) MasksKernel(const __grid_constant
 
 }  // namespace
 
-void LaunchMasks(const MaskJob& job, CUstream_st* stream) {
-    const std::int64_t work = std::max<std::int64_t>(job.list.length, MaskGroups(job.vocabulary));
+void LaunchMasks(const WordLists& lists, CUstream_st* stream) {
+    const std::int64_t work = std::max<std::int64_t>(lists.list.length, MaskGroups(lists.vocabulary));
     const int warps = WarpCount(static_cast<int>(std::min<std::int64_t>(work, kMaxThreads)));
-    Launch<MasksKernel>("BeamStep: masks", {job.sentences * job.beams, warps * kWarpSize}, stream, job);
+    Launch<MasksKernel>("BeamStep: masks", {lists.sentences * lists.beams, warps * kWarpSize}, stream, lists);
 }
 
 }  // namespace kbest::beam

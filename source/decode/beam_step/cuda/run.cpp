@@ -34,20 +34,20 @@ constexpr std::int64_t kLongestList = 256;
 void MaskIfLong(Stages& stages, const Problem& problem, WordSet& set) {
     if (set.list.length <= kLongestList || set.mask != nullptr) return;
     const std::int64_t groups = MaskGroups(problem.vocabulary);
-    MaskJob job{.list = set.list,
-                .vocabulary = problem.vocabulary,
-                .sentences = set.list.strides.outer != 0 ? problem.sentences : 1,
-                .beams = set.list.strides.inner != 0 ? problem.beams : 1};
-    job.masks = stages.NewArray<MaskGroup>(job.sentences * job.beams * groups);
-    if (stages.IsRunning()) LaunchMasks(job, stages.GpuStream());
+    WordLists lists{.list = set.list,
+                    .vocabulary = problem.vocabulary,
+                    .sentences = set.list.strides.outer != 0 ? problem.sentences : 1,
+                    .beams = set.list.strides.inner != 0 ? problem.beams : 1};
+    lists.masks = stages.NewArray<MaskGroup>(lists.sentences * lists.beams * groups);
+    if (stages.IsRunning()) LaunchMasks(lists, stages.GpuStream());
     set = {.list = {},
-           .mask = job.masks,
-           .maskSentenceStride = job.sentences > 1 ? job.beams * groups : 0,
-           .maskBeamStride = job.beams > 1 ? groups : 0};
+           .mask = lists.masks,
+           .maskSentenceStride = lists.sentences > 1 ? lists.beams * groups : 0,
+           .maskBeamStride = lists.beams > 1 ? groups : 0};
 }
 
 // TopK within each beam by score and x, then across the beams by score alone: its tie rule does the rest.
-void ChooseByTopK(Stages& stages, const Batch& batch) {
+void SelectByTopK(Stages& stages, const Batch& batch) {
     const Problem& problem = batch.problem;
     const int perBeam = std::min(problem.k, problem.vocabulary);
     const Table beams{.outer = std::int64_t{batch.sentences} * problem.beams};
@@ -63,12 +63,12 @@ void ChooseByTopK(Stages& stages, const Batch& batch) {
     const Table winners = stages.NewTable(upperHalves, problem.k, X_INT);
     topk::Select(stages, {upperHalves, stages.NewTable(upperHalves, problem.k, X_INT), winners});
     if (!stages.IsRunning()) return;
-    LaunchWriteShortlist(batch,
-                         {.perBeam = perBeam,
-                          .keys = static_cast<const std::int64_t*>(bestKeys.data),
-                          .words = static_cast<const int*>(words.data),
-                          .winners = static_cast<const int*>(winners.data)},
-                         stages.GpuStream());
+    LaunchWriteResults(batch,
+                       {.perBeam = perBeam,
+                        .keys = static_cast<const std::int64_t*>(bestKeys.data),
+                        .words = static_cast<const int*>(words.data),
+                        .winners = static_cast<const int*>(winners.data)},
+                       stages.GpuStream());
 }
 
 // Calls run(batch) for each batch of the problem's sentences. They share their scratch.
@@ -90,18 +90,18 @@ void ForEachBatch(Stages& stages, Problem& problem, bool needsKeys, const Run& r
 }  // namespace
 
 void RunCuda(Stages& stages, Problem problem) {
-    const std::optional<ChooserPlan> chooser = PlanChooser(problem, problem.sentences, *stages.Gpu());
-    ForEachBatch(stages, problem, !chooser, [&](Batch& batch) {
+    const std::optional<SelectorPlan> selector = PlanSelector(problem, problem.sentences, *stages.Gpu());
+    ForEachBatch(stages, problem, !selector, [&](Batch& batch) {
         batch.summaries =
             stages.NewArray<ChunkSummary>(std::int64_t{batch.sentences} * problem.beams * batch.chunksPerRow);
         if (stages.IsRunning()) LaunchSummarise(batch, stages.GpuStream());
-        if (chooser) {
-            if (stages.IsRunning()) LaunchChoose(batch, *chooser, stages.GpuStream());
+        if (selector) {
+            if (stages.IsRunning()) LaunchSelect(batch, *selector, stages.GpuStream());
             return;
         }
-        if (stages.IsRunning() && problem.probes != nullptr)
-            LaunchProbes(batch, *stages.Gpu(), stages.GpuStream());
-        ChooseByTopK(stages, batch);
+        if (stages.IsRunning() && problem.queries != nullptr)
+            LaunchQueries(batch, *stages.Gpu(), stages.GpuStream());
+        SelectByTopK(stages, batch);
     });
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/math/exp.cuh"
-#include "decode/beam_step/cuda/words.cuh"
+#include "decode/beam_step/cuda/word_reader.cuh"
 #include "select/cuda/item.cuh"
 
 namespace kbest::beam {
@@ -18,7 +18,7 @@ __device__ inline float WarpMaximum(float value) {
     return FloatOfKey(WarpReduce(KeyOfFloat(value), MaxOp{}));
 }
 
-// It skips NaN. Four chains, since one would wait on itself.
+// It skips NaN. Four independent maxima hide the latency of fmaxf.
 template <int kCount>
 __device__ float Maximum(const float (&values)[kCount]) {
     float maxima[4] = {values[0], values[1], values[2 % kCount], values[3 % kCount]};
@@ -30,7 +30,7 @@ __device__ float Maximum(const float (&values)[kCount]) {
 // A finite stand-in for the maximum of words that are all -inf, since -inf minus itself is NaN.
 __device__ inline float Finite(float maximum) { return maximum == -kInfinity ? 0 : maximum; }
 
-// What x counts for in the sum of a row with this maximum.
+// exp((x - maximum) * scale): the term of x in its row's sum.
 __device__ inline float Weight(float x, float maximum, float scale) {
     return math::FastExp2(__fmul_rn(x - maximum, __fmul_rn(scale, math::kLog2E)));
 }
@@ -154,7 +154,7 @@ struct alignas(16) BeamScorer {
     }
 };
 
-// The best continuation in a chunk, but for its word.
+// The score and x of a chunk's best continuation. A summary does not say which word that is.
 struct ChunkBest {
     float score;
     float x;

@@ -24,9 +24,10 @@ __device__ void Fold(float* values) {
     }
 }
 
-// Folds a chunk in halves: term p lies in slot p / (32 kWidth) * kWidth + p % kWidth of lane p / kWidth % 32.
-// Term p first meets p + 512, then p + 256 and so on, around a circle. So the sum has the same bits for every
-// kWidth and for every rotation of the terms, which is what a row's alignment changes.
+// Sums a chunk as a binary tree. Term p lies in slot p / (32 kWidth) * kWidth + p % kWidth of lane
+// p / kWidth % 32. It is added to term p + 512, the result to that of p + 256, and so on, modulo the terms
+// that are left. So the sum has the same bits for every kWidth, and for every rotation of the terms, which is
+// all that a row's alignment changes.
 template <int kWidth>
 __device__ float FoldedSum(float (&terms)[kSlots]) {
     Fold<kSlots, kWidth>(terms);
@@ -79,7 +80,7 @@ __device__ float2 BestAmong(const float (&x)[kSlots], unsigned slots) {
     return {WarpMaximum(fmaxf(among[0], among[1])), WarpMaximum(fmaxf(others[0], others[1]))};
 }
 
-// It uses the words up.
+// It overwrites words.x.
 template <int kWidth>
 __device__ ChunkSummary Summarise(Words<kSlots>& words, bool hasSpecialWords, float scale) {
     float maximum;
@@ -105,12 +106,12 @@ __device__ ChunkSummary Summarise(Words<kSlots>& words, bool hasSpecialWords, fl
 // From a chunk's mask to this lane's slots, as SummariseVectors fills them. Both wrap around at the chunk's
 // end.
 template <int kWidth>
-__device__ unsigned SlotsOfVectors(MaskGroup group, unsigned skew) {
+__device__ unsigned SlotsOfVectors(MaskGroup group, unsigned misalignment) {
     if (!__any_sync(kFullWarp, group != 0)) return 0;
     unsigned slots = 0;
 #pragma unroll
     for (int slot = 0; slot < kSlots; slot += kWidth) {
-        const unsigned word = (slot * kWarpSize + LaneId() * kWidth - skew) % kChunkWords;
+        const unsigned word = (slot * kWarpSize + LaneId() * kWidth - misalignment) % kChunkWords;
         const unsigned low = __shfl_sync(kFullWarp, group, word / kWarpSize);
         const unsigned high = __shfl_sync(kFullWarp, group, word / kWarpSize + 1);
         slots |= (__funnelshift_r(low, high, word) & ((1U << kWidth) - 1)) << slot;
@@ -118,14 +119,15 @@ __device__ unsigned SlotsOfVectors(MaskGroup group, unsigned skew) {
     return slots;
 }
 
-// Reads aligned vectors from `skew` elements before the chunk. Lane 0 puts the chunk's last words in the
-// place of those elements.
+// Reads aligned vectors from `misalignment` elements before the chunk. Lane 0 puts the chunk's last words in
+// the place of those elements.
 template <class T>
-__device__ ChunkSummary SummariseVectors(WordReader<kSlots, TypeSet<T>>& reader, unsigned skew, float scale) {
+__device__ ChunkSummary SummariseVectors(WordReader<kSlots, TypeSet<T>>& reader, unsigned misalignment,
+                                         float scale) {
     constexpr int kWidth = Vector<T>::kWidth;
     const Vector<T>* at =
-        reinterpret_cast<const Vector<T>*>(static_cast<const T*>(reader.Logits()) - skew) + LaneId();
-    const unsigned wrapped = LaneId() == 0 ? skew : 0;
+        reinterpret_cast<const Vector<T>*>(static_cast<const T*>(reader.Logits()) - misalignment) + LaneId();
+    const unsigned wrapped = LaneId() == 0 ? misalignment : 0;
     Vector<T> vectors[kSlots / kWidth];
     Vector<T> last{};
 #pragma unroll
@@ -136,8 +138,8 @@ __device__ ChunkSummary SummariseVectors(WordReader<kSlots, TypeSet<T>>& reader,
     Words<kSlots> words{{}, 0, 0};
     const bool hasSpecialWords = __any_sync(kFullWarp, (reader.RuledOut() | reader.Penalised()) != 0);
     if (hasSpecialWords) {
-        words.ruledOut = SlotsOfVectors<kWidth>(reader.RuledOut(), skew);
-        words.penalised = SlotsOfVectors<kWidth>(reader.Penalised(), skew);
+        words.ruledOut = SlotsOfVectors<kWidth>(reader.RuledOut(), misalignment);
+        words.penalised = SlotsOfVectors<kWidth>(reader.Penalised(), misalignment);
     }
 #pragma unroll
     for (int i = 0; i < kSlots; ++i) {
@@ -167,11 +169,11 @@ __global__ void __launch_bounds__(kThreads, 8) SummariseKernel(const __grid_cons
     if (sentence >= batch.sentences) return;
 
     reader.Open();
-    const unsigned skew = reinterpret_cast<std::uintptr_t>(reader.Logits()) / sizeof(T) % kWidth;
-    const bool vectorsAreInRow = problem.logits.strides.along == 1 && first >= skew &&
-                                 first + kChunkWords + (kWidth - skew) % kWidth <= problem.vocabulary;
+    const unsigned misalignment = reinterpret_cast<std::uintptr_t>(reader.Logits()) / sizeof(T) % kWidth;
+    const bool vectorsAreInRow = problem.logits.strides.along == 1 && first >= misalignment &&
+                                 first + kChunkWords + (kWidth - misalignment) % kWidth <= problem.vocabulary;
     const ChunkSummary summary = vectorsAreInRow && reader.ReadsPlainLogits()
-                                     ? SummariseVectors(reader, skew, problem.inverseTemperature)
+                                     ? SummariseVectors(reader, misalignment, problem.inverseTemperature)
                                      : SummariseWords(reader.ReadOpened(), problem.inverseTemperature);
     if (LaneId() == 0) batch.summaries[row * batch.chunksPerRow + chunk] = summary;
     if (first == 0) reader.ReportBadWords();

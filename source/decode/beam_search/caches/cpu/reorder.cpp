@@ -1,4 +1,5 @@
-// A thread takes one sentence of one cache, and moves its beams in an order that needs no spare copy.
+// Reorders caches on the CPU. A thread takes one sentence of one cache, and moves its beams in an order that
+// needs no spare copy.
 #include <algorithm>
 #include <cstring>
 #include <vector>
@@ -95,7 +96,8 @@ void ReorderOnCpu(core::Stages& stages, const Moves& moves, std::span<const Cach
     const std::int64_t pitch = moves.beams + 16;
     std::vector<int> waiting(threads * pitch);
     core::InParallel(threads, [&](core::TeamMember member) {
-        // Caches go fastest, so that every thread gets some of a sentence that moves much.
+        // Neighbouring tasks are one sentence's caches, so that every thread gets some of a sentence that
+        // moves much.
         for (std::int64_t task = member.rank; task < tasks; task += member.size)
             SentenceCache(caches[task % std::ssize(caches)], moves, task / std::ssize(caches))
                 .Reorder(&waiting[member.rank * pitch]);

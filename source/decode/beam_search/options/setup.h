@@ -1,0 +1,68 @@
+// A search's checked options. Each check throws InvalidArgument, and none touches the device.
+#pragma once
+
+#include <kbest/beam_search.h>
+
+#include <cstdint>
+#include <limits>
+#include <unordered_map>
+#include <vector>
+
+namespace kbest::search {
+
+// The greatest id that a word outside the logits may have.
+inline constexpr std::int64_t kMaxWordID = std::numeric_limits<int>::max() - 2;
+
+// Maps the caller's word ids to their indices in a row of logits. Only a shortlist makes the two differ.
+class Vocabulary {
+public:
+    Vocabulary() = default;
+    // Throws InvalidArgument for a shortlist that is not empty, and is not of `size` different ids.
+    Vocabulary(std::int64_t size, const std::vector<std::int64_t>& shortlist);
+
+    [[nodiscard]] bool IsShortlist() const { return !indices_.empty(); }
+    // The greatest word that a caller may name.
+    [[nodiscard]] std::int64_t LastWord() const { return IsShortlist() ? kMaxWordID : size_ - 1; }
+
+    // For a word in [0, LastWord()]. A word outside the shortlist gets a unique number below -1.
+    [[nodiscard]] int IndexOf(std::int64_t word) const {
+        if (!IsShortlist()) return static_cast<int>(word);
+        const auto found = indices_.find(word);
+        return found != indices_.end() ? found->second : static_cast<int>(-2 - word);
+    }
+
+private:
+    std::int64_t size_ = 0;
+    std::unordered_map<std::int64_t, int> indices_;
+};
+
+// A search's sizes, device and options. The constructor checks them.
+struct Setup {
+    Setup(std::int64_t mySentences, std::int64_t myWords, int myDevID, const BeamSearchOptions& myOptions);
+
+    std::int64_t sentences;
+    std::int64_t words;
+    int devID;
+    BeamSearchOptions options;  // its bannedWords are sorted, and its endWords sorted and distinct
+    Vocabulary vocabulary;
+};
+
+// Checks a batch and splits it into sentences. The batch's bias is checked, but not given to them.
+std::vector<BeamSearchSentence> SentencesOf(const Setup& setup, const BeamSearchBatch& batch);
+void CheckSentence(const Setup& setup, const BeamSearchSentence& sentence);
+void CheckSlot(const Setup& setup, std::int64_t slot);
+void CheckContext(const Setup& setup, const Context& context);
+// For the calls that a graph cannot hold.
+void CheckIsNotCapturing(const Setup& setup, const char* call, const char* why = "waits for the stream");
+
+inline std::int64_t MaxLengthOf(const Setup& setup, const BeamSearchSentence& sentence) {
+    return sentence.maxLength >= 0 ? sentence.maxLength : setup.options.maxLength;
+}
+
+// 0 if the minimum length bans no word.
+inline std::int64_t MinLengthOf(const Setup& setup, const BeamSearchSentence& sentence) {
+    const std::int64_t least = sentence.minLength >= 0 ? sentence.minLength : setup.options.minLength;
+    return least > 1 && !setup.options.endWords.empty() ? least : 0;
+}
+
+}  // namespace kbest::search
