@@ -41,7 +41,9 @@ enum class Cause : std::uint8_t {
     kRepetitionPenalty,
     kPresencePenalty,
     kFrequencyPenalty,
-    kSearchAddition
+    kSearchAddition,
+    kReorderSkipped,
+    kReorderRepeated
 };
 
 KBEST_HOST_DEVICE constexpr FaultKind KindOf(Cause cause) {

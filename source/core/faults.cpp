@@ -52,7 +52,11 @@ constexpr Description kDescriptions[] = {
     {Cause::kCacheSlot, "BeamSearch", "slots", "sentence",
      "one was outside [-1, sentences), so its rows of the caches were not reordered"},
     {Cause::kSearchAddition, "BeamSearch", "additions", "sentence",
-     "a beam's addition was NaN or above maxAddition, so the beam died"}};
+     "a beam's addition was NaN or above maxAddition, so the beam died"},
+    {Cause::kReorderSkipped, "BeamSearch", "caches", "sentence",
+     "they were not all reordered exactly once after an earlier step, so the model has read wrong ones"},
+    {Cause::kReorderRepeated, "BeamSearch", "caches", "sentence",
+     "they were reordered twice after one step, but must be reordered exactly once"}};
 
 }  // namespace
 

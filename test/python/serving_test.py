@@ -182,6 +182,51 @@ def test_reorder_caches(xp, offset):
             np.testing.assert_array_equal(xp.get(cache), wanted)
 
 
+@pytest.mark.on("numpy", "torch", "cupy")
+def test_reorder_caches_needs_no_offset_for_prompts(xp):
+    search = wide_search(xp, 2, beams=3, max_length=6, end_tokens=[], prompts=[[1, 2, 3], [3, 2, 1]])
+    expected = np.zeros((6, 8), np.int32)
+    for step in range(6):
+        expected[:, 2 + step] = np.arange(6)
+        cache = xp.put(expected.copy())
+        search.step(xp.put(TABLE[xp.get(search.tokens)]))
+        search.reorder_caches(cache, 1)
+        expected = expected[xp.get(search.parent_rows)]
+        np.testing.assert_array_equal(xp.get(cache), expected)
+
+
+@pytest.mark.on("numpy", "torch-gpu", "cupy")
+@pytest.mark.parametrize(("calls", "message"), [("ssr", "not all reordered"), ("srr", "twice")])
+def test_a_skipped_or_repeated_reorder_is_bad_data(xp, calls, message):
+    search = wide_search(xp, beams=3, max_length=6)
+    logits, cache = xp.put(TABLE[:3]), xp.put(np.zeros((3, 6), np.int32))
+
+    def run():
+        for call in calls:
+            search.step(logits) if call == "s" else search.reorder_caches(cache, 1)
+        search.is_done()
+
+    with pytest.raises(kbest.BadDataError, match=message):
+        run()
+
+
+@pytest.mark.on("torch-gpu", "cupy")
+@pytest.mark.parametrize(("calls", "message"), [("ssr", "not all reordered"), ("srr", "twice")])
+def test_a_skipped_or_repeated_replay_of_a_reorder_is_bad_data(xp, calls, message):
+    with xp.new_stream():
+        search = wide_search(xp, beams=3, max_length=6)
+        logits, cache = xp.put(TABLE[:3]), xp.put(np.zeros((3, 6), np.int32))
+        search.step(logits)
+        search.reorder_caches(cache, 1)
+        _, step = xp.capture(lambda: search.step(logits))
+        _, reorder = xp.capture(lambda: search.reorder_caches(cache, 1))
+        search.reset()
+        for call in calls:
+            step() if call == "s" else reorder()
+        with pytest.raises(kbest.BadDataError, match=message):
+            search.is_done()
+
+
 @pytest.mark.on("torch")
 def test_reorders_a_cache_of_float8(xp):
     search = wide_search(xp, beams=2)

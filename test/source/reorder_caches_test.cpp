@@ -1,6 +1,7 @@
 // BeamSearch::ReorderCaches, against copying every row by its parent.
 #include <random>
 
+#include "support/bad_data.h"
 #include "support/devices.h"
 #include "support/search_decoder.h"
 #include "support/views.h"
@@ -161,6 +162,110 @@ TEST_P(ReorderCachesTest, TakesTheRowsOfSomeSentences) {
     XTensor cache = TensorOf({4, 1}, Words{1, 2, 3, 4}, devID, X_INT);
     decoder.search.ReorderCaches({&cache}, 1, {.slots = &slots});
     EXPECT_EQ(IntegersOf(cache), (Words{1, 2, 3, 3}));
+}
+
+// Two sentences, whose model writes a number of its own into each row of two caches at each step.
+class MarkedCaches {
+public:
+    static constexpr std::int64_t kBeams = 4, kRows = 2 * kBeams, kPositions = 16;
+
+    explicit MarkedCaches(int devID, std::int64_t offset = 0, const std::vector<Phrase>& prompts = {})
+        : search(2, 7, devID, {.beams = kBeams, .maxLength = 12, .maxPromptLength = 3}, {.prompts = prompts}),
+          keys(TensorOf({kRows, kPositions}, Words(kRows * kPositions), devID, X_INT64)),
+          values(TensorOf({kRows, kPositions}, Words(kRows * kPositions), devID, X_INT64)),
+          offset_(offset) {}
+
+    void Step(const Words& slots = {0, 1}) {
+        const Words steps = IntegersOf(search.StepCounts());
+        const std::int64_t rows = std::ssize(slots) * kBeams;
+        Words held[] = {IntegersOf(keys), IntegersOf(values)};
+        for (std::int64_t i = 0; i < rows; ++i) {
+            const std::int64_t row = slots[i / kBeams] * kBeams + i % kBeams;
+            const std::int64_t at = row * kPositions + offset_ + steps[row / kBeams];
+            expected_[at] = held[0][at] = held[1][at] = ++marks_;
+        }
+        keys.SetData(held[0].data(), keys.unitNum);
+        values.SetData(held[1].data(), values.unitNum);
+        const XTensor given = TensorOf({std::ssize(slots)}, slots, keys.devID, X_INT);
+        search.Step(TensorOf({rows, 7}, RandomModel(static_cast<int>(rows * 7), marks_)(0, {}), keys.devID),
+                    {.slots = &given});
+        const Words before = expected_;
+        const Words parents = IntegersOf(search.ParentRows());
+        for (std::int64_t i = 0; i < kRows * kPositions; ++i)
+            expected_[i] = before[parents[i / kPositions] * kPositions + i % kPositions];
+    }
+
+    // k and v reorder one cache, and b both. s is a step, 0 and 1 are a step of that sentence alone, a admits
+    // a sentence to slot 0, and r resets the search.
+    void Run(std::string_view script, std::int64_t offset = 0) {
+        for (const char call : script) {
+            if (call == 's') Step();
+            if (call == '0' || call == '1') Step({call - '0'});
+            if (call == 'k' || call == 'v')
+                search.ReorderCaches({call == 'k' ? &keys : &values}, 1, {offset});
+            if (call == 'b') search.ReorderCaches({&keys, &values}, 1, {offset});
+            if (call == 'a') search.Admit(0);
+            if (call == 'r') search.Reset();
+            if (call == 'a' || call == 'r') Clear(call == 'a' ? kBeams : kRows);
+        }
+        std::ignore = search.IsDone();
+    }
+
+    [[nodiscard]] bool AreRight() const {
+        return IntegersOf(keys) == expected_ && IntegersOf(values) == expected_;
+    }
+
+    BeamSearch search;
+    XTensor keys, values;
+
+private:
+    void Clear(std::int64_t rows) {
+        std::fill_n(expected_.begin(), rows * kPositions, 0);
+        for (XTensor* cache : {&keys, &values}) SliceView(*cache, 0, 0, rows).SetZeroAll();
+    }
+
+    std::int64_t offset_;
+    std::int64_t marks_ = 0;
+    Words expected_ = Words(kRows * kPositions);
+};
+
+TEST_P(ReorderCachesTest, IsRightWhenTheOffsetDoesNotMatchThePrompts) {
+    // Where the model writes at the first step, and the offset that is given.
+    const std::pair<int, int> offsets[] = {{2, 0}, {3, 0}, {0, 0}, {2, 1}, {2, 2}, {2, 3}, {3, 3}};
+    for (const Phrase& second : {Phrase{4, 5, 6}, Phrase{4}}) {
+        for (const auto& [real, given] : offsets) {
+            MarkedCaches caches(devID, real, {{1, 2, 3}, second});
+            for (int step = 0; step < 8; ++step) {
+                caches.Run("sb", given);
+                ASSERT_TRUE(caches.AreRight()) << "offset " << given << " for " << real << ", step " << step;
+            }
+        }
+    }
+}
+
+TEST_P(ReorderCachesTest, IsRightInEveryOrderThatLosesNoMove) {
+    for (const char* script : {"skv svk sb skv sb", "bsb sb 01b 10b sb", "sb 0b 0b 1b 1b sb",
+                               "sb sb sab sb sb", "sb sb sr bb sb sb", "sb ss r sb sb"}) {
+        MarkedCaches caches(devID);
+        caches.Run(script);
+        EXPECT_TRUE(caches.AreRight()) << script;
+    }
+}
+
+TEST_P(ReorderCachesTest, ReportsASkippedOrRepeatedCallOnce) {
+    const std::pair<const char*, int> scripts[] = {
+        {"s sb", 0},       {"sb sb s sb", 0}, {"sb sb 1 1b", 1}, {"sb sb a 0 0b", 0}, {"skv sk skv", 0},
+        {"sk skv skv", 0}, {"sbb", 0},        {"sb sb sbb", 0},  {"skvk", 0},         {"skvv", 0}};
+    for (const auto& [script, sentence] : scripts) {
+        MarkedCaches caches(devID);
+        const char* const calls = script;
+        EXPECT_EQ(FaultThrownBy([&] { caches.Run(calls); }),
+                  (Fault{"BeamSearch", "caches", kFaultSetting, sentence}))
+            << script;
+        EXPECT_NO_THROW(std::ignore = caches.search.IsDone()) << script;
+        caches.Run("r sb sb");
+        EXPECT_TRUE(caches.AreRight()) << script;
+    }
 }
 
 TEST_P(ReorderCachesTest, AWrongCallMovesNothing) {

@@ -126,7 +126,8 @@ class BeamSearch:
     ) -> None:
         """Gives each beam its parent's cache, in place. Call it once after each step.
 
-        Only the positions in which a beam differs from its parent move.
+        Only the positions in which a beam differs from its parent move. A call that is skipped, or repeated
+        on the same caches, is bad data.
 
         Args:
             caches: Arrays of any dtypes, shapes and strides, in lists or tuples nested in any way. The first

@@ -172,7 +172,8 @@ void DescribeReorder(nb::module_& module) {
     Fields<Options> fields(module, "ReorderOptions", kSearch, kSearch);
     fields.Rename("positionDim", "position_dim");
     fields.AddSetting("offset", KBEST_MEMBER(offset), KBEST_MEMBER(offsets),
-                      "The positions that a prompt takes up before the first step's: one number, or [m].");
+                      "The positions that a prompt takes up before the first step's: one number, or [m]. "
+                      "With too few for the prompts, every position moves.");
     fields.Add("slots", KBEST_MEMBER(slots), "As in step, for caches that hold only some sentences.",
                IndicesKind());
 }

@@ -63,6 +63,7 @@ public:
 
     OwnRules rules;                // those that steps apply
     bool hasCapturedStep = false;  // after which `rules` cannot change
+    bool hasReordered = false;     // on the CPU
     std::vector<bool> hasOwnBias;  // for each sentence, with rules.bias
     std::int64_t ruleWork = 0;     // the most threads that one sentence's rules have had work for
 

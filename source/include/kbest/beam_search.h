@@ -177,7 +177,9 @@ struct BeamSearchStep {
 };
 
 struct ReorderOptions {
-    // A sentence uses as many positions as it has taken steps, and this many more for its prompt.
+    // The positions that the caches hold before the first step's: a prompt's words but for the last. With
+    // less than that for the longest prompt, the search cannot tell where the model writes, and moves every
+    // position.
     std::int64_t offset = 0;
     const XTensor* offsets = nullptr;  // in its place, [m] of int32 or int64
     const XTensor* slots = nullptr;    // as in BeamSearchStep, for caches that hold only some sentences
@@ -221,7 +223,8 @@ public:
     // Gives each beam its parent's cache, in place, once after each step. A cache's first axis is m x beams,
     // and the model has written position offset + t of `positionDim` before step t. Only the positions in
     // which a beam and its parent differ move. If a cache has fewer positions than are in use, all of them
-    // move.
+    // move. Different caches may come in different calls. A call that is skipped, or repeated on the same
+    // caches, is bad data, which is reported once for each sentence that it harms.
     void ReorderCaches(ListOf<XTensor*> caches, int positionDim, const ReorderOptions& options = {});
 
     // Writes the live beams' words so far to [sentences, beams, n], cut off at n and padded with padWord.

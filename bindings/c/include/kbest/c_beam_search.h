@@ -155,7 +155,7 @@ kbest_status kbest_search_step_scratch_bytes(const kbest_search* search, const k
 
 typedef struct kbest_reorder_options {
     size_t struct_size;
-    int64_t offset;              /* 0; positions that a prompt takes up */
+    int64_t offset; /* 0; positions before the first step's. With too few for a prompt, all move */
     const kbest_tensor* offsets; /* in its place, [m] */
     const kbest_tensor* slots;   /* as for a step */
 } kbest_reorder_options;
@@ -163,7 +163,8 @@ typedef struct kbest_reorder_options {
 #define KBEST_REORDER_OPTIONS_INIT \
     { sizeof(kbest_reorder_options), 0, NULL, NULL }
 
-/* Gives each beam its parent's part of `count` caches, in place. Call it once after each step. */
+/* Gives each beam its parent's part of `count` caches, in place. Call it once after each step: a
+ * skipped or repeated call is bad data. */
 kbest_status kbest_search_reorder_caches(kbest_search* search, const kbest_tensor* const* caches,
                                          size_t count, int32_t position_dim,
                                          const kbest_reorder_options* options, const kbest_context* context);

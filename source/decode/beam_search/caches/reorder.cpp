@@ -1,6 +1,7 @@
 // ReorderCaches: checks the caches, and describes their layouts and the last step's moves for a backend.
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "decode/beam_search/caches/problem.h"
 #include "decode/beam_search/results/results.h"
@@ -65,16 +66,17 @@ int CheckCache(const core::Arguments& arguments, core::Named cache, std::int64_t
 
 Moves MovesOf(core::Arguments& arguments, const Search& search, const ReorderOptions& options) {
     const State& state = search.storage->state;
-    const std::int64_t count = ReadSlots(arguments, search.setup, options.slots);
-    Moves moves{state.parents,  state.moveFrom,   state.steps, state.sentences, state.beams, count, {}, {},
-                options.offset, state.unreported, state.flags};
+    Moves moves{state.sentences, state.beams,    state.moveParents, state.moveFrom, state.steps,
+                state.rules,     state.reorders, state.unreported,  state.flags};
+    moves.count = ReadSlots(arguments, search.setup, options.slots);
+    moves.offset = options.offset;
     if (options.slots != nullptr) moves.slots = core::TableOf(*options.slots, 1);
     core::CheckAtLeast(kOperator, "the offset", options.offset, 0);
     if (options.offsets == nullptr) return moves;
     if (options.offset != 0)
         arguments.Fail("the offset is ", options.offset, " but offsets are given too, which replace it");
     arguments.Read({options.offsets, "offsets"}, core::kIndexTypes);
-    core::CheckShape(kOperator, {options.offsets, "offsets"}, {count});
+    core::CheckShape(kOperator, {options.offsets, "offsets"}, {moves.count});
     moves.offsets = core::TableOf(*options.offsets, 1);
     return moves;
 }
@@ -84,7 +86,7 @@ Moves MovesOf(core::Arguments& arguments, const Search& search, const ReorderOpt
 void ReorderCaches(Search& search, std::span<XTensor* const> tensors, int positionDim,
                    const ReorderOptions& options) {
     core::Arguments arguments = search.NewArguments();
-    const Moves moves = MovesOf(arguments, search, options);
+    Moves moves = MovesOf(arguments, search, options);
     if (arguments.DevID() >= 0 && moves.beams > kMostBeamsReorderedOnGpu)
         arguments.Fail("beams is ", moves.beams, " but a GPU reorders the caches of at most ",
                        kMostBeamsReorderedOnGpu);
@@ -101,11 +103,20 @@ void ReorderCaches(Search& search, std::span<XTensor* const> tensors, int positi
             caches.push_back({static_cast<std::byte*>(tensor->data), LayoutOf(*tensor, axis)});
     }
     if (caches.empty() || moves.beams == 1) return;
+    moves.caches = static_cast<unsigned>(caches.size());
+    moves.lowestAddress = reinterpret_cast<std::uintptr_t>(std::ranges::min(caches, {}, &Cache::data).data);
     search.Run(arguments, [&](core::Stages& stages) {
         stages.OnDevice([&] { ReorderOnCpu(stages, moves, caches); },
                         [&] { ReorderOnGpu(stages, moves, caches); });
     });
-    if (arguments.DevID() < 0 && options.slots != nullptr) ReadFlags(search.setup, search.storage->state);
+    if (arguments.DevID() >= 0) return;
+    bool isOutOfOrder = false;
+    for (std::int64_t group = 0; group < moves.count; ++group) isOutOfOrder |= moves.RecordCall(group);
+    // A search's first call leaves the error to the next Step, IsDone, Results or Take, so that the moves of
+    // any one step can be examined or timed by themselves.
+    const bool isFirstCall = !std::exchange(search.hasReordered, true);
+    if (options.slots != nullptr || (isOutOfOrder && !isFirstCall))
+        ReadFlags(search.setup, search.storage->state);
 }
 
 }  // namespace kbest::search

@@ -58,6 +58,24 @@ struct Flags {
     int allDone;
     int unfinished;         // how many sentences are not done
     int mayHaveUnreported;  // whether State::unreported is worth reading
+    int longestPrompt;      // of any sentence since the last Reset
+};
+
+// How ReorderCaches has been called for one sentence. It lies on the device, since the host does not see the
+// calls that a graph replays.
+struct alignas(16) ReorderRecord {
+    struct Counts {
+        unsigned calls;
+        unsigned caches;
+    };
+
+    Counts sinceStep;
+    Counts usual;              // after the last earlier step that had moves
+    std::uintptr_t firstCall;  // these two name the rows of the first and the latest call since the step
+    std::uintptr_t latestCall;
+    bool hasMoves;  // whether the last step gave some beam another beam as its parent
+    bool wasSkipped;
+    bool isReported;
 };
 
 // Arrays are as long as the longest hypothesis allowed, but only the words so far are ever read or written.
@@ -128,11 +146,13 @@ struct State {
     int* unreported = nullptr;            // [sentences]: the Cause of bad data that has not been reported yet
     Flags* flags = nullptr;
 
-    // For caches. [2, sentences, beams, beams], for lengths that are even and odd: how many steps two beams
-    // took together. It is null for over kMostSharingBeams.
+    // For ReorderCaches.
+    ReorderRecord* reorders = nullptr;  // [sentences]
+    int* moveParents = nullptr;         // [sentences, beams]: as `parents`, but kept while a sentence waits
+    // [2, sentences, beams, beams], for lengths that are even and odd: how many steps two beams took
+    // together. This and `moveFrom` are null for over kMostSharingBeams.
     int* shared = nullptr;
-    int* moveFrom =
-        nullptr;  // [sentences, beams]: the steps that each beam's parent shares with the beam it replaces
+    int* moveFrom = nullptr;  // [sentences, beams]: `shared` of each beam's parent and the beam it replaces
 
     // Used within one step.
     NBestEntry* newEntries = nullptr;  // [sentences, beams]

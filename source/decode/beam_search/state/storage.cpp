@@ -157,6 +157,8 @@ void Storage::LayOutArrays(const Setup& setup, detail::ScratchLayout& layout) {
     take(state.best, sentences * state.nBest);
     take(state.merged, sentences * state.nBest);
     take(state.backpointers, state.maxLength * rows);
+    take(state.reorders, sentences);
+    take(state.moveParents, rows);
     if (state.beams > 1 && state.beams <= kMostSharingBeams) {
         take(state.shared, 2 * rows * state.beams);
         take(state.moveFrom, rows);

@@ -4,6 +4,7 @@
 
 #include "core/fault_sink.h"
 #include "core/numbers.h"
+#include "decode/beam_search/caches/tracker.h"
 #include "decode/beam_search/constraints/bans.h"
 #include "decode/beam_search/constraints/beam_allocator.h"
 #include "decode/beam_search/results/n_best_list.h"
@@ -22,8 +23,7 @@ public:
             Publish(beam, limits.startWord, beam, beam < live ? 0.0F : kDead);
             s.queries[firstRow + beam] = {};
         });
-        if (s.shared != nullptr)
-            Team::ForEach(s.beams * s.beams, [&](int pair) { Shared(0)[pair] = kNothingShared; });
+        CacheTracker<Team>(*this).Start();
         const Bans<Team> bans(*this);
         bans.StartHistory();
         bans.ResetLists();
@@ -57,11 +57,11 @@ public:
         // Loaded before the flag is looked at, so that the loads' latencies overlap.
         const int length = s.steps[number] + 1;
         const int listed = s.bestCounts[number];
-        if (place < 0) {
-            Team::ForEach(s.beams, [&](int beam) { PublishParent(beam, beam); });
-        } else if (s.done[number] == 0) {
-            TakeStep(length, listed, wasAdjusted);
-        }
+        const ReorderRecord reorders = Team::IsLeader() ? s.reorders[number] : ReorderRecord{};
+        const bool takesStep = s.done[number] == 0 && place >= 0;
+        CacheTracker<Team>(*this).BeginStep(reorders, takesStep);
+        if (place < 0) Team::ForEach(s.beams, [&](int beam) { PublishParent(beam, beam); });
+        if (takesStep) TakeStep(length, listed, wasAdjusted);
         if (Team::IsLeader()) ReportFault(place == kBadSlots ? kFaultIndex : fault, caller);
     }
 
@@ -98,6 +98,7 @@ private:
     KBEST_HOST_DEVICE void TakeStep(int length, int listed, bool wasAdjusted) const {
         const Bans<Team> bans(*this);
         const NBestList<Team> best(*this);
+        const CacheTracker<Team> caches(*this);
         if (const int word = UnscoredWord(length - 1); word != kNoWord) ListUnscored(word, wasAdjusted);
         const Counts counts = limits.terms > 0 ? Collect(BeamAllocator<Team>(*this, length), length)
                                                : Collect(ByScore{*this, length == limits.maxLength}, length);
@@ -111,11 +112,12 @@ private:
                             (nowListed == s.nBest && !best.MayEnter(backpointers[0].logProb, length));
         const int live = isDone ? 0 : counts.survivors;
         Team::ForEach(s.beams, [&](int beam) {
+            caches.RecordParent(beam, beam < live ? backpointers[beam].parent : beam);
             if (beam >= live) return Publish(beam, s.padWord, beam, kDead);
             Publish(beam, s.FullWord(backpointers[beam].word), backpointers[beam].parent,
                     backpointers[beam].logProb);
         });
-        if (s.shared != nullptr) UpdateSharedSteps(length, live);
+        caches.UpdateSharedSteps(length, live);
         bans.ExtendHistory(length, live);
         Constrain(length, live);
         Record(length, nowListed, isDone);
@@ -207,25 +209,6 @@ private:
     KBEST_HOST_DEVICE void PublishParent(int beam, int parent) const {
         s.parents.SetIndex(firstRow + beam, parent);
         s.parentRows.SetIndex(firstRow + beam, firstRow + parent);
-    }
-
-    [[nodiscard]] KBEST_HOST_DEVICE int* Shared(int length) const {
-        return s.shared + (std::int64_t{length % 2} * s.sentences + number) * s.beams * s.beams;
-    }
-
-    // Children of one parent share every step so far, and any others share what their parents did.
-    KBEST_HOST_DEVICE void UpdateSharedSteps(int length, int live) const {
-        const int* const before = Shared(length - 1);
-        Team::ForEach(s.beams, s.beams, [&](int a, int b) {
-            int together = kNothingShared;
-            if (a < live && b < live) {
-                const int first = Backpointers(length)[a].parent;
-                const int second = Backpointers(length)[b].parent;
-                together = first == second ? length : before[first * s.beams + second];
-                if (a == b) s.moveFrom[firstRow + a] = before[a * s.beams + first];
-            }
-            Shared(length)[a * s.beams + b] = together;
-        });
     }
 
     // Writes what BeamStep must obey when it chooses the word after `length` words.

@@ -24,17 +24,17 @@ public:
     void Reorder(int* waiting) const {
         if (moves_.end == 0) return;
         std::fill_n(waiting, beams_, 0);
-        for (int beam = 0; beam < beams_; ++beam) ++waiting[moves_.Parent(beam)];
+        for (int beam = 0; beam < beams_; ++beam) ++waiting[moves_.parents[beam]];
 
         // A beam that nobody reads takes its parent's cache, which may leave that parent free in turn.
         for (int first = 0; first < beams_; ++first) {
-            for (int beam = first; waiting[beam] == 0; beam = moves_.Parent(beam)) {
-                ForEachRun(beam, moves_.Parent(beam), moves_.Begin(beam),
+            for (int beam = first; waiting[beam] == 0; beam = moves_.parents[beam]) {
+                ForEachRun(beam, moves_.parents[beam], moves_.Begin(beam),
                            [](std::byte* own, std::byte* other, std::size_t bytes) {
                                std::memcpy(own, other, bytes);
                            });
                 waiting[beam] = kMoved;
-                --waiting[moves_.Parent(beam)];
+                --waiting[moves_.parents[beam]];
             }
         }
         for (int beam = 0; beam < beams_; ++beam) {
@@ -48,12 +48,12 @@ private:
     // The beams that are left read one another in cycles. Each swap puts one of them right.
     void RotateCycle(int first, int* waiting) const {
         std::int64_t begin = moves_.end;
-        for (int beam = first; waiting[beam] != kMoved; beam = moves_.Parent(beam)) {
+        for (int beam = first; waiting[beam] != kMoved; beam = moves_.parents[beam]) {
             begin = std::min(begin, moves_.Begin(beam));
             waiting[beam] = kMoved;
         }
-        for (int beam = first; moves_.Parent(beam) != first; beam = moves_.Parent(beam)) {
-            ForEachRun(beam, moves_.Parent(beam), begin,
+        for (int beam = first; moves_.parents[beam] != first; beam = moves_.parents[beam]) {
+            ForEachRun(beam, moves_.parents[beam], begin,
                        [](std::byte* own, std::byte* other, std::size_t bytes) {
                            std::swap_ranges(own, own + bytes, other);
                        });

@@ -39,6 +39,7 @@ struct CacheBatch {
     unsigned threadsPerBeam;  // neighbouring threads hold other columns of the same beams
     unsigned splits;          // blocks for each cache
     int sentencesPerTable;    // of a MoveTable
+    bool isFirstLaunch;       // of its call
     int cacheCount;
     int layoutCount;
     std::byte* data[kCaches];
@@ -147,15 +148,15 @@ __device__ std::int64_t FillMoveTable(const CacheBatch& batch, const CacheLayout
     if (threadIdx.x < count) {
         const int beams = batch.moves.beams;
         const SentenceMoves moves = batch.moves.Of(first + threadIdx.x, layout.positions);
-        const int read = moves.parents.data != nullptr ? beams : 0;
+        const int read = moves.parents != nullptr ? beams : 0;
         std::int64_t begin = moves.end;
 #pragma unroll 4
         for (int beam = 0; beam < read; ++beam) begin = min(begin, moves.Begin(beam));
 #pragma unroll 4
         for (int beam = 0; beam < read; ++beam) {
             const auto own = static_cast<int>(min(moves.Begin(beam) - begin, std::int64_t{kLatest}));
-            table.beams[threadIdx.x * beams + beam] = {moves.Parent(beam),
-                                                       moves.Parent(beam) == beam ? INT_MAX : own};
+            table.beams[threadIdx.x * beams + beam] = {moves.parents[beam],
+                                                       moves.parents[beam] == beam ? INT_MAX : own};
         }
         table.begins[threadIdx.x] = begin;
         table.ends[threadIdx.x] = moves.end;
@@ -187,6 +188,12 @@ __global__ void __launch_bounds__(kThreads, BlocksPerMultiprocessor(kIsVectorise
     AwaitEarlierKernels();
     AdmitNextKernel();
 
+    // The last block has the fewest tiles, and its last threads are usually idle while the table is filled.
+    if (batch.isFirstLaunch && blockIdx.x == gridDim.x - 1) {
+#pragma unroll 1
+        for (std::int64_t group = kThreads - 1 - threadIdx.x; group < batch.moves.count; group += kThreads)
+            batch.moves.RecordCall(group);
+    }
     for (std::int64_t first = 0; first < batch.moves.count; first += batch.sentencesPerTable) {
         const auto count =
             static_cast<int>(min(batch.moves.count - first, std::int64_t{batch.sentencesPerTable}));
@@ -227,6 +234,7 @@ void ReorderOnGpu(const core::Stages& stages, const Moves& moves, std::span<cons
     while (stages.IsRunning() && !caches.empty()) {
         CacheBatch batch{};
         batch.moves = moves;
+        batch.isFirstLaunch = caches.size() == moves.caches;
         while (!caches.empty() && batch.Add(caches.front())) caches = caches.subspan(1);
         if (std::all_of(batch.layouts, batch.layouts + batch.layoutCount, IsVectorised)) {
             moves.beams <= 4 ? LaunchBatch<4, true>(stages, batch) : LaunchBatch<8, true>(stages, batch);
