@@ -39,6 +39,21 @@ def test_an_impossible_alternative_does_not_hide_a_longer_one(xp, beams, dead_en
     assert search.results()[0][0].tokens == [3, 4, 5, 6, 7, 0]
 
 
+@pytest.mark.parametrize("beams", [1, 4])
+@pytest.mark.parametrize("cause", ["bias", "logits", "mask"])
+def test_a_token_of_minus_infinity_does_not_hide_another_alternative(xp, beams, cause):
+    blocked = np.where(np.arange(10) == 4, -np.inf, 0).astype(np.float32)
+    row = np.float32([0, 0, 0, 0, 0, -5, -5, -5, 0, 0])
+    logits = xp.put(np.tile(row + blocked if cause == "logits" else row, (beams, 1)))
+    bias = {"logit_bias": xp.put(blocked)} if cause == "bias" else {}
+    mask = {"allowed_tokens": xp.put(np.int32([~(1 << 4)]))} if cause == "mask" else {}
+    terms = [[[[3, 4], [5, 6, 7]]]]
+    search = kbest.BeamSearch(1, 10, like=logits, beams=beams, end_tokens=[0], required_phrases=terms, **bias)
+    while not search.is_done():
+        search.step(logits, **mask)
+    assert search.results()[0][0].tokens == [5, 6, 7, 0]
+
+
 def test_only_sentences_with_phrases_may_go_without_the_length_penalty(xp):
     terms = {"required_phrases": [[[[3]]], []]}
     plain = decode(xp, wide_search(xp, 2, **terms))

@@ -76,6 +76,71 @@ TEST_P(BeamSearchRulesTest, ABrokenPhraseFallsBackToItsLongestStart) {
     EXPECT_EQ(Decoder(c, devID).Run().at(0).at(0).words, (Words{1, 1, 1, 2}));
 }
 
+// The model likes to end, likes 3 4 8, and dislikes the longer alternative, 5 6 7 9.
+Case TwoAlternatives(int beams) {
+    return {1,
+            10,
+            ByStep({{.3F, .11F, .12F, .25F, .13F, .001F, .001F, .001F, .086F, .001F}}),
+            {.beams = beams, .maxLength = 20, .endWords = {0}},
+            {.requiredPhrases = {{{{3, 4, 8}, {5, 6, 7, 9}}}}}};
+}
+
+TEST_P(BeamSearchRulesTest, AWordThatIsNeverPossibleActsOnATermAsABanDoes) {
+    for (const int beams : {1, 4}) {
+        for (const int word : {3, 4, 8}) {
+            Numbers numbers(10, 0);
+            numbers[word] = kNever;
+            const XTensor bias = TensorOf({10}, numbers, devID, X_FLOAT16);
+            const XTensor ownBias = TensorOf({1, 10}, numbers, devID, X_FLOAT);
+            std::vector<Case> cases(6, TwoAlternatives(beams));
+            cases[0].options.bannedWords = {word};
+            cases[1].options.logitBias = &bias;
+            cases[2].batch.logitBias = &ownBias;
+            cases[3].allows = [word](const Words&, int other) { return other != word; };
+            cases[4].model = [word, model = cases[4].model](int sentence, const Words& words) {
+                std::vector<float> logits = model(sentence, words);
+                logits[word] = -kInf;
+                return logits;
+            };
+            for (std::size_t i = 0; i < cases.size(); ++i) {
+                Decoder decoder(cases[i], devID);
+                if (i == 5)
+                    decoder.search.Admit(
+                        0, {.requiredPhrases = cases[i].batch.requiredPhrases[0], .logitBias = &bias});
+                EXPECT_EQ(decoder.Run().at(0).at(0).words, (Words{5, 6, 7, 9, 0}))
+                    << beams << " beams, word " << word << ", case " << i;
+            }
+        }
+    }
+}
+
+TEST_P(BeamSearchRulesTest, AnAlternativeThatFailsOnTheWayGivesWay) {
+    for (const int beams : {1, 4}) {
+        std::vector<Case> cases(4, TwoAlternatives(beams));
+        cases[0].allows = [](const Words& words, int word) {
+            return word != 8 || words.empty() || words.back() != 4;
+        };
+        cases[1].allows = [](const Words& words, int word) { return word != 4 || words.empty(); };
+        // At first it is the other alternative that looks impossible.
+        cases[2].allows = [](const Words& words, int word) { return word != (words.empty() ? 7 : 4); };
+        cases[3].options.bannedWords = {4};
+        cases[3].batch.prefixes = {{4}};
+        for (const Case& c : cases) {
+            const Results results = Decoder(c, devID).Run();
+            EXPECT_TRUE(Reference(c, 0).HoldsEveryTerm(results.at(0).at(0).words));
+        }
+    }
+}
+
+TEST_P(BeamSearchRulesTest, AnAlternativeOutsideTheShortlistGivesWay) {
+    Case c = TwoAlternatives(2);
+    c.options.shortlist = {0, 1, 2, 3, 40, 5, 6, 7, 8, 9};
+    BeamSearch search(1, 10, devID, c.options, c.batch);
+    const XTensor row = TensorOf({10}, c.model(0, {}), devID);
+    while (!search.IsDone()) search.Step(WrapStrided(row.data, {2, 10}, {0, 1}, row.dataType, devID));
+    EXPECT_EQ(search.Take(0).at(0).words, (Words{5, 6, 7, 9, 0}));
+}
+
 TEST_P(BeamSearchRulesTest, TakesTermsWithManyEndWordsOrManyAlternatives) {
     std::mt19937_64 random(2);
     for (const Words& endWords : {Words{0}, Words{0, 30, 31, 32, 33, 34, 35, 36, 37}}) {

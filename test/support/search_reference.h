@@ -133,9 +133,14 @@ public:
     [[nodiscard]] std::vector<Path> Beam(double& margin) const {
         const auto beams = static_cast<std::size_t>(options_.beams);
         std::vector<Path> complete;
+        Failures failures;
         for (std::vector<Path> live(maxLength_ > 0 ? 1 : 0); !live.empty();) {
             const bool hasTerms = !Own(case_.batch.requiredPhrases).empty();
-            const std::vector<Path> ranked = hasTerms ? Deal(Extend(live), margin) : Extend(live);
+            if (live[0].words.size() == Own(case_.batch.prefixes).size()) failures = LookAhead(live[0].words);
+            const std::vector<Term> pursued = Pursued(failures);
+            const std::vector<Path> ranked =
+                hasTerms ? Allocate(Extend(live), pursued, margin) : Extend(live);
+            CountFailures(live, pursued, failures);
             live.clear();
             for (std::size_t rank = 0; rank < ranked.size(); ++rank) {
                 if (!IsComplete(ranked[rank].words)) {
@@ -158,6 +163,8 @@ public:
     }
 
 private:
+    using Failures = std::map<std::pair<std::size_t, Phrase>, int>;  // of each term's alternatives
+
     template <class T>
     [[nodiscard]] T Own(const std::vector<T>& lists) const {
         return lists.empty() ? T{} : lists[sentence_];
@@ -177,7 +184,7 @@ private:
     }
 
     // The terms without the alternatives that no hypothesis could hold, unless those are all that a term has.
-    [[nodiscard]] std::vector<Term> FollowedTerms() const {
+    [[nodiscard]] std::vector<Term> PossibleTerms() const {
         const auto isImpossible = [&](const Phrase& phrase) {
             Words before;
             for (const std::int64_t word : phrase) {
@@ -196,14 +203,64 @@ private:
         return terms;
     }
 
+    // What the first free step shows of each alternative's remaining words.
+    [[nodiscard]] Failures LookAhead(const Words& words) const {
+        const std::vector<Term> terms = PossibleTerms();
+        const std::vector<float> logits = case_.model(sentence_, words);
+        Failures failures;
+        for (std::size_t term = 0; term < terms.size(); ++term) {
+            for (const Phrase& phrase : terms[term]) {
+                int& count = failures[{term, phrase}];
+                const std::size_t held = Holds(words, {phrase}) ? phrase.size() : Overlap(words, phrase);
+                for (std::size_t i = held; i < phrase.size(); ++i) {
+                    const auto word = static_cast<int>(phrase[i]);
+                    const bool isOut = logits[word] == kNever || (case_.allows && !case_.allows(words, word));
+                    count = std::max({count, isOut ? 1 : 0, BiasOf(word) == kNever ? 1 << 25 : 0});
+                }
+            }
+        }
+        return failures;
+    }
+
+    // Each term's alternatives with the fewest failures.
+    [[nodiscard]] std::vector<Term> Pursued(Failures& failures) const {
+        std::vector<Term> terms = PossibleTerms();
+        for (std::size_t term = 0; term < terms.size(); ++term) {
+            const auto countOf = [&](const Phrase& phrase) { return failures[{term, phrase}]; };
+            const int fewest = countOf(std::ranges::min(terms[term], {}, countOf));
+            std::erase_if(terms[term], [&](const Phrase& phrase) { return countOf(phrase) > fewest; });
+        }
+        return terms;
+    }
+
+    // An alternative fails if none of the beams that are furthest with it can take its next word.
+    void CountFailures(const std::vector<Path>& live, const std::vector<Term>& pursued,
+                       Failures& failures) const {
+        const std::vector<Term> terms = PossibleTerms();
+        for (std::size_t term = 0; term < terms.size(); ++term) {
+            for (const Phrase& phrase : std::set(pursued[term].begin(), pursued[term].end())) {
+                std::set<std::pair<std::size_t, bool>> tries;
+                for (const Path& path : live) {
+                    const std::vector<double> scores = WordScores(path.words);
+                    if (Holds(path.words, terms[term]) || std::ranges::max(scores) == kNever) continue;
+                    const std::size_t held = Overlap(path.words, phrase);
+                    tries.emplace(held, scores[phrase[held]] > kNever);
+                }
+                if (!tries.empty() && !tries.rbegin()->second) ++failures[{term, phrase}];
+            }
+        }
+    }
+
     // The terms that are held, and the best start on another, in 256ths of a word.
-    [[nodiscard]] std::size_t Progress(const Words& words) const {
+    [[nodiscard]] std::size_t Progress(const Words& words, const std::vector<Term>& pursued) const {
         if (HoldsEveryTerm(words)) return SIZE_MAX;
         std::size_t held = 0;
         std::size_t started = 0;
-        for (const Term& term : FollowedTerms()) {
+        const std::vector<Term> terms = PossibleTerms();
+        for (std::size_t i = 0; i < terms.size(); ++i) {
+            const Term& term = pursued[i];
             const std::size_t worth = 256 * std::ranges::min(term, {}, &Phrase::size).size();
-            if (Holds(words, term)) {
+            if (Holds(words, terms[i])) {
                 held += worth;
                 continue;
             }
@@ -213,19 +270,26 @@ private:
         return held + started;
     }
 
-    [[nodiscard]] bool ExtendsATerm(const Words& before, std::int64_t word) const {
-        return std::ranges::any_of(FollowedTerms(), [&](const Term& term) {
+    // Whether the word extends a pursued alternative of a term that is not met, or completes any other.
+    [[nodiscard]] bool ExtendsATerm(const Words& before, std::int64_t word,
+                                    const std::vector<Term>& pursued) const {
+        const std::vector<Term> terms = PossibleTerms();
+        for (std::size_t i = 0; i < terms.size(); ++i) {
             const auto extends = [&](const Phrase& phrase) {
-                return phrase[Overlap(before, phrase)] == word;
+                const std::size_t held = Overlap(before, phrase);
+                return phrase[held] == word &&
+                       (held + 1 == phrase.size() || std::ranges::count(pursued[i], phrase) > 0);
             };
-            return !Holds(before, term) && std::ranges::any_of(term, extends);
-        });
+            if (!Holds(before, terms[i]) && std::ranges::any_of(terms[i], extends)) return true;
+        }
+        return false;
     }
 
     // The best few, each beam's best, and those that extend a term.
-    [[nodiscard]] std::vector<Path> Contenders(const std::vector<Path>& ranked) const {
+    [[nodiscard]] std::vector<Path> Candidates(const std::vector<Path>& ranked,
+                                               const std::vector<Term>& pursued) const {
         const auto endWords = std::ssize(options_.endWords);
-        std::vector<Path> contenders;
+        std::vector<Path> candidates;
         std::set<Words> parents;
         std::int64_t goingOn = 0;
         for (std::int64_t rank = 0; rank < std::ssize(ranked); ++rank) {
@@ -235,30 +299,31 @@ private:
             const bool isAmongBest =
                 endWords <= 7 ? rank < options_.beams * (endWords + 1) : rank < options_.beams || isFirstOn;
             const bool isWanted =
-                parents.insert(before).second || isAmongBest || ExtendsATerm(before, words.back());
-            if (isWanted && (!IsComplete(words) || HoldsEveryTerm(words))) contenders.push_back(ranked[rank]);
+                parents.insert(before).second || isAmongBest || ExtendsATerm(before, words.back(), pursued);
+            if (isWanted && (!IsComplete(words) || HoldsEveryTerm(words))) candidates.push_back(ranked[rank]);
         }
-        return contenders;
+        return candidates;
     }
 
-    // The contenders in the order in which they get a beam.
-    [[nodiscard]] std::vector<Path> Deal(const std::vector<Path>& ranked, double& margin) const {
+    // The candidates in the order in which they get a beam.
+    [[nodiscard]] std::vector<Path> Allocate(const std::vector<Path>& ranked,
+                                             const std::vector<Term>& pursued, double& margin) const {
         for (std::size_t i = 1; i < ranked.size(); ++i)
             margin = std::min(margin, 10 * (ranked[i - 1].logProb - ranked[i].logProb));
-        const std::vector<Path> contenders = Contenders(ranked);
+        const std::vector<Path> candidates = Candidates(ranked, pursued);
         std::vector<std::size_t> progress;
-        progress.reserve(contenders.size());
-        for (const Path& path : contenders) progress.push_back(Progress(path.words));
-        std::map<std::tuple<std::ptrdiff_t, bool, std::ptrdiff_t>, Path> turns;
-        for (std::ptrdiff_t i = 0; i < std::ssize(contenders); ++i) {
+        progress.reserve(candidates.size());
+        for (const Path& path : candidates) progress.push_back(Progress(path.words, pursued));
+        std::map<std::tuple<std::ptrdiff_t, bool, std::ptrdiff_t>, Path> ranks;
+        for (std::ptrdiff_t i = 0; i < std::ssize(candidates); ++i) {
             const auto ahead = std::count_if(progress.begin(), progress.begin() + i,
                                              [&](std::size_t other) { return other >= progress[i]; });
-            turns[{ahead, progress[i] < std::ranges::max(progress), i}] = contenders[i];
+            ranks[{ahead, progress[i] < std::ranges::max(progress), i}] = candidates[i];
         }
-        std::vector<Path> dealt;
-        dealt.reserve(turns.size());
-        for (const auto& [turn, path] : turns) dealt.push_back(path);
-        return dealt;
+        std::vector<Path> allocated;
+        allocated.reserve(ranks.size());
+        for (const auto& [rank, path] : ranks) allocated.push_back(path);
+        return allocated;
     }
 
     [[nodiscard]] bool IsBanned(Words seen, int word) const {
@@ -271,15 +336,17 @@ private:
                std::ranges::any_of(Own(case_.batch.bannedSequences), isCompleted);
     }
 
+    [[nodiscard]] double BiasOf(int word) const {
+        const XTensor* bias = case_.batch.logitBias != nullptr ? case_.batch.logitBias : options_.logitBias;
+        if (bias == nullptr) return 0;
+        return bias->order == 1 ? bias->Get1D(word) : bias->Get2D(sentence_, word);
+    }
+
     [[nodiscard]] std::vector<double> ModelScores(const Words& words) const {
         const std::vector<float> logits = case_.model(sentence_, words);
         std::vector<double> x(logits.begin(), logits.end());
-        const XTensor* bias = case_.batch.logitBias != nullptr ? case_.batch.logitBias : options_.logitBias;
-        for (int word = 0; word < case_.vocabulary; ++word) {
-            if (bias != nullptr)
-                x[word] += bias->order == 1 ? bias->Get1D(word) : bias->Get2D(sentence_, word);
-            x[word] /= options_.temperature;
-        }
+        for (int word = 0; word < case_.vocabulary; ++word)
+            x[word] = (x[word] + BiasOf(word)) / options_.temperature;
         const double offset = options_.isLogProbs ? 0 : LogSumExp(x);
         for (double& value : x) value -= offset;
         return x;

@@ -138,6 +138,8 @@ struct BeamSearchSentence {
     std::int64_t minLength = -1;
 
     // Each hypothesis holds one alternative of every term. If none is found, the sentence has no hypothesis.
+    // An alternative that bans, a bias, masks, the shortlist or the logits make impossible gives way to the
+    // others.
     std::vector<Term> requiredPhrases = {};
     // These two add to the search's.
     std::vector<std::int64_t> bannedWords = {};

@@ -1,3 +1,4 @@
+// Tests each alternative against the shortlist, the end words and the bans that hold after any words.
 #include "decode/beam_search/constraints/alternatives.h"
 
 #include <algorithm>
@@ -49,10 +50,13 @@ void AddPossibleAlternatives(const Setup& setup, const BeamSearchSentence& sente
                              std::vector<const Phrase*>& phrases) {
     const std::size_t before = phrases.size();
     for (const Phrase& phrase : term) {
-        if (IsPossible(setup, sentence, phrase)) phrases.push_back(&phrase);
+        if (setup.vocabulary.HasAll(phrase) && IsPossible(setup, sentence, phrase))
+            phrases.push_back(&phrase);
     }
     if (phrases.size() > before) return;
-    for (const Phrase& phrase : term) phrases.push_back(&phrase);
+    for (const Phrase& phrase : term) {
+        if (setup.vocabulary.HasAll(phrase)) phrases.push_back(&phrase);
+    }
 }
 
 }  // namespace kbest::search

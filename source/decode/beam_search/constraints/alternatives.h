@@ -1,4 +1,5 @@
-// Which of a term's alternatives a search follows.
+// Drops the alternatives of a term that a search's options rule out. credits.h deals with what the host
+// cannot know.
 #pragma once
 
 #include <vector>
@@ -7,8 +8,7 @@
 
 namespace kbest::search {
 
-// Appends those that the sentence's rules let a hypothesis hold, or all if there is none. A beam earns credit
-// for starting a phrase, so one that can never be finished would draw the beams away from the others.
+// Appends the alternatives that a hypothesis may hold, or if there is none, all that are in the shortlist.
 void AddPossibleAlternatives(const Setup& setup, const BeamSearchSentence& sentence, const Term& term,
                              std::vector<const Phrase*>& phrases);
 

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "core/math/convert.h"
-#include "decode/beam_search/constraints/terms.h"
+#include "decode/beam_search/constraints/credits.h"
 #include "select/order.h"
 
 namespace kbest::search {
@@ -17,12 +17,18 @@ template <class Team>
 class BeamAllocator : Sentence {
 public:
     // For the step to `length` words. It syncs the team.
-    KBEST_HOST_DEVICE BeamAllocator(const Sentence& sentence, int length)
+    KBEST_HOST_DEVICE BeamAllocator(const Sentence& sentence, int length, const FirstBeamInputs& inputs)
         : Sentence(sentence),
           glossary_(rules.glossary),
           length_(length),
           count_(s.candidates + s.beams * (1 + glossary_.phrases.count)),
           arrays_(ChooseArrays()) {
+        // The first step needs credits, and the first after a prefix is the first whose inputs say anything.
+        if (length == 1 || length == limits.prefixLength + 1) {
+            Team::ForEach(limits.terms,
+                          [&](int term) { Credits<Team>(*this).LookAhead(length - 1, term, inputs); });
+            Team::Sync();
+        }
         Gather();
         Team::Sync();
         Sort();
@@ -78,13 +84,19 @@ private:
         const int perBeam = 1 + glossary_.phrases.count;
         terms.Prefetch(length_ - 1);
         if (Team::IsLeader()) *arrays_.minusBestProgress = 0;
-        Team::ForEach(count_, [&](int i) {
+        // The next step's credits are set meanwhile, on a GPU by a warp of their own.
+        const int firstTerm = (count_ + 31) / 32 * 32;
+        Team::ForEach(firstTerm + limits.terms, [&](int i) {
+            if (i >= firstTerm) Credits<Team>(*this).Update(length_ - 1, i - firstTerm);
+            if (i >= count_) return;
             Backpointer link{kNoWord, 0, kDead};
             if (i < s.candidates) {
                 link = Candidate(i);
             } else if (const int beam = (i - s.candidates) / perBeam; s.queries[firstRow + beam].count > 0) {
                 const beam::ScoreQuery query = glossary_.queries[i - s.candidates];
-                link = {query.word, beam, query.score};
+                const int phrase = i - s.candidates - beam * perBeam - 1;
+                if (phrase < 0 || terms.IsWorthExtending(length_ - 1, beam, phrase))
+                    link = {query.word, beam, query.score};
             }
             const int progress =
                 link.logProb > kDead ? terms.ProgressWith(length_ - 1, link.parent, link.word) : 0;

@@ -13,9 +13,10 @@ namespace kbest::search {
 
 // The progress of a beam that holds every term.
 inline constexpr int kComplete = INT_MAX;
-// Otherwise it counts words, in these units. A term is worth the length of its shortest alternative, so a
-// word of a longer alternative is worth less than a whole one.
+// Otherwise progress is a sum of the credits that credits.h assigns, in these units.
 inline constexpr int kCreditPerWord = 256;
+// In place of the credit for a word of an alternative that the search does not pursue.
+inline constexpr int kNotPursued = -1;
 // So that progress fits an int.
 inline constexpr int kMostRequiredWords = 1 << 22;
 
@@ -28,31 +29,38 @@ public:
     // Before calls of ProgressWith for beams of this length.
     KBEST_HOST_DEVICE void Prefetch(int length) const {
         Team::Warm(glossary_.termStarts, glossary_.tableLength);
-        Team::Warm(Matched(length, 0), s.beams * glossary_.phrases.count);
+        Team::Warm(Matched(length, 0), glossary_.stepLength);
     }
 
-    // That of `beam`, which has `length` words, if it takes one more. With kNoWord it tells only whether the
-    // beam is complete as it is. Of the unfinished phrases only the best counts, as one word extends just
-    // one.
+    // The progress of `beam`, which has `length` words, if it takes one more. With kNoWord it tells only
+    // whether the beam is complete as it is. Of the unfinished phrases only the best counts, as one word
+    // extends just one.
     [[nodiscard]] KBEST_HOST_DEVICE int ProgressWith(int length, int beam, int word) const {
         const int* const matched = Matched(length, beam);
         int met = 0;
         int started = 0;
         bool isComplete = true;
         for (int term = 0; term < limits.terms; ++term) {
-            const int worth = glossary_.shortest[term] * kCreditPerWord;
             int best = 0;
+            bool isMet = false;
             for (int i = glossary_.termStarts[term]; i < glossary_.termStarts[term + 1]; ++i) {
                 const int now = Extended(i, matched[i], word);
-                const int whole = glossary_.phrases[i].count;
-                const int credit = now == whole ? worth : now * (worth / whole);
+                const int credit = now * WordCredits(length)[i];
+                isMet |= now == glossary_.phrases[i].count;
                 best = credit > best ? credit : best;
             }
-            if (best == worth) met += worth;
-            if (best < worth && best > started) started = best;
-            isComplete &= best == worth;
+            if (isMet) met += TermCredits(length)[term];
+            if (!isMet && best > started) started = best;
+            isComplete &= isMet;
         }
         return isComplete ? kComplete : met + started;
+    }
+
+    // Whether the word that extends a phrase is a candidate: if the phrase is pursued, or the word completes
+    // it.
+    [[nodiscard]] KBEST_HOST_DEVICE bool IsWorthExtending(int length, int beam, int phrase) const {
+        return WordCredits(length)[phrase] != kNotPursued ||
+               Matched(length, beam)[phrase] + 1 == glossary_.phrases[phrase].count;
     }
 
     // Follows the live beams to their `length` words, and asks BeamStep to score the word that would extend
@@ -83,11 +91,16 @@ public:
         return glossary_.queries + std::int64_t{beam} * (1 + glossary_.phrases.count);
     }
 
-private:
+    // These three divide a half of Glossary::progress.
     [[nodiscard]] KBEST_HOST_DEVICE int* Matched(int length, int beam) const {
-        return glossary_.matched + (std::int64_t{length % 2} * s.beams + beam) * glossary_.phrases.count;
+        return glossary_.progress + (length % 2 * glossary_.stepLength + beam * glossary_.phrases.count);
+    }
+    [[nodiscard]] KBEST_HOST_DEVICE int* WordCredits(int length) const { return Matched(length, s.beams); }
+    [[nodiscard]] KBEST_HOST_DEVICE int* TermCredits(int length) const {
+        return Matched(length, s.beams + 1);
     }
 
+private:
     [[nodiscard]] KBEST_HOST_DEVICE int Extended(int phrase, int matched, int word) const {
         const int start = glossary_.phrases.starts[phrase];
         if (matched == glossary_.phrases.starts[phrase + 1] - start) return matched;

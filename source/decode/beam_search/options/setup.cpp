@@ -56,12 +56,11 @@ void CheckWords(const Setup& setup, const Label& label, const Phrase& words, Use
 }
 
 // Returns the total number of their words.
-std::int64_t CheckPhrases(const Setup& setup, const Label& label, const std::vector<Phrase>& phrases,
-                          Use use) {
+std::int64_t CheckPhrases(const Setup& setup, const Label& label, const std::vector<Phrase>& phrases) {
     std::int64_t words = 0;
     for (std::size_t i = 0; i < phrases.size(); ++i) {
         if (phrases[i].empty()) Fail(kOperator, label.At(i).Text(), " has 0 words but needs at least 1");
-        CheckWords(setup, label.At(i), phrases[i], use);
+        CheckWords(setup, label.At(i), phrases[i], Use::kOnlyNamed);
         words += std::ssize(phrases[i]);
     }
     if (words > kMaxCount)
@@ -74,7 +73,11 @@ void CheckTerms(const Setup& setup, const Label& label, const std::vector<Term>&
     std::int64_t phrases = 0;
     for (std::size_t i = 0; i < terms.size(); ++i) {
         if (terms[i].empty()) Fail(kOperator, label.At(i).Text(), " has 0 alternatives but needs at least 1");
-        words += CheckPhrases(setup, label.At(i), terms[i], Use::kChosen);
+        words += CheckPhrases(setup, label.At(i), terms[i]);
+        // A term needs only one alternative in the shortlist. With none, the message names a word of the
+        // first.
+        if (std::ranges::none_of(terms[i], [&](const Phrase& one) { return setup.vocabulary.HasAll(one); }))
+            CheckWords(setup, label.At(i).At(0), terms[i][0], Use::kChosen);
         phrases += std::ssize(terms[i]);
     }
     if (phrases > kMaxRequiredPhrases)
@@ -162,7 +165,7 @@ void CheckParts(const Setup& setup, const BeamSearchSentence& sentence, const Wi
     with("bannedWords", "bannedWords",
          [&](const Label& label) { CheckWords(setup, label, sentence.bannedWords, Use::kOnlyNamed); });
     with("bannedSequences", "bannedSequences",
-         [&](const Label& label) { CheckPhrases(setup, label, sentence.bannedSequences, Use::kOnlyNamed); });
+         [&](const Label& label) { CheckPhrases(setup, label, sentence.bannedSequences); });
 }
 
 }  // namespace
@@ -187,7 +190,7 @@ Setup::Setup(std::int64_t mySentences, std::int64_t myWords, int myDevID, const 
     vocabulary = Vocabulary(words, options.shortlist);
     CheckWords(*this, {"endWords"}, options.endWords, Use::kChosen);
     CheckWords(*this, {"bannedWords"}, options.bannedWords, Use::kOnlyNamed);
-    CheckPhrases(*this, {"bannedSequences"}, options.bannedSequences, Use::kOnlyNamed);
+    CheckPhrases(*this, {"bannedSequences"}, options.bannedSequences);
     CheckRange({"startWord"}, options.startWord, 0, kMaxWordID);
     CheckRange({"padWord"}, options.padWord, 0, vocabulary.LastWord());
     CheckRange({"forcedLastWord"}, options.forcedLastWord, kNoWord, vocabulary.LastWord());

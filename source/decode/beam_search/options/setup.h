@@ -3,6 +3,7 @@
 
 #include <kbest/beam_search.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <unordered_map>
@@ -29,6 +30,10 @@ public:
         if (!IsShortlist()) return static_cast<int>(word);
         const auto found = indices_.find(word);
         return found != indices_.end() ? found->second : static_cast<int>(-2 - word);
+    }
+
+    [[nodiscard]] bool HasAll(const Phrase& words) const {
+        return std::ranges::all_of(words, [&](std::int64_t word) { return IndexOf(word) >= 0; });
     }
 
 private:

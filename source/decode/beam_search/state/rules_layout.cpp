@@ -96,11 +96,6 @@ Glossary RulesLayout::AddTerms(const BeamSearchSentence& sentence) {
         AddPossibleAlternatives(setup_, sentence, term, phrases);
         tables_.push_back(static_cast<int>(phrases.size()));
     }
-    glossary.shortest = Next();
-    for (std::size_t term = first; term < first + terms.size(); ++term) {
-        const std::span own(phrases.begin() + tables_[term], phrases.begin() + tables_[term + 1]);
-        tables_.push_back(static_cast<int>(std::ranges::min(own, {}, &Phrase::size)->size()));
-    }
     glossary.phrases = AddPhrases(phrases);
     glossary.fallbacks = Next();
     for (const Phrase* phrase : phrases) AddFallbacks(*phrase);
@@ -108,7 +103,10 @@ Glossary RulesLayout::AddTerms(const BeamSearchSentence& sentence) {
 
     const std::int64_t queries = state_.beams * (1 + std::ssize(phrases));
     const std::int64_t candidates = state_.candidates + queries;
-    glossary.matched = work_.Take<int>(2 * std::ssize(phrases) * state_.beams);
+    const std::int64_t stepLength = (state_.beams + 1) * std::ssize(phrases) + std::ssize(terms);
+    glossary.stepLength = static_cast<int>(stepLength);
+    glossary.progress = work_.Take<int>(2 * stepLength);
+    glossary.failures = work_.Take<int>(std::ssize(phrases));
     glossary.queries = work_.Take<beam::ScoreQuery>(queries);
     glossary.allocator.gathered = work_.Take<RankedCandidate>(candidates);
     glossary.allocator.keys = work_.Take<std::uint64_t>(candidates);

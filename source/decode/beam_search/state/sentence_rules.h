@@ -47,13 +47,16 @@ struct AllocatorArrays {
 struct Glossary {
     Phrases phrases;                  // the alternatives of all terms
     const int* termStarts = nullptr;  // [terms + 1], among the phrases
-    const int* shortest = nullptr;    // [terms]: the length of each one's shortest alternative
     // Beside each word of a phrase: the longest start of the phrase that also ends there, other than the
     // whole.
     const int* fallbacks = nullptr;
     int tableLength = 0;  // of all those
 
-    int* matched = nullptr;               // [2, beams, phrases], for lengths that are even and odd
+    // [2, stepLength], for lengths that are even and odd. A half holds how many words of each phrase each
+    // beam has matched, then the credit for a word of each phrase, and then the credit for each whole term.
+    int* progress = nullptr;
+    int stepLength = 0;
+    int* failures = nullptr;              // [phrases]
     beam::ScoreQuery* queries = nullptr;  // [beams, 1 + phrases]
     AllocatorArrays allocator;
 };

@@ -52,7 +52,8 @@ public:
     }
 
     // After BeamStep. `place` is as in State::places, and `caller` has the step's status, if any.
-    KBEST_HOST_DEVICE void Advance(int place, bool wasAdjusted, const core::FaultSink& caller) const {
+    KBEST_HOST_DEVICE void Advance(int place, bool wasAdjusted, const FirstBeamInputs& inputs,
+                                   const core::FaultSink& caller) const {
         const int fault = Team::IsLeader() ? s.stepStatus[number] : 0;
         // Loaded before the flag is looked at, so that the loads' latencies overlap.
         const int length = s.steps[number] + 1;
@@ -61,7 +62,7 @@ public:
         const bool takesStep = s.done[number] == 0 && place >= 0;
         CacheTracker<Team>(*this).BeginStep(reorders, takesStep);
         if (place < 0) Team::ForEach(s.beams, [&](int beam) { PublishParent(beam, beam); });
-        if (takesStep) TakeStep(length, listed, wasAdjusted);
+        if (takesStep) TakeStep(length, listed, wasAdjusted, inputs);
         if (Team::IsLeader()) ReportFault(place == kBadSlots ? kFaultIndex : fault, caller);
     }
 
@@ -95,12 +96,13 @@ private:
     };
 
     // The Sync after Collect separates every read of the last step's state from this step's writes to it.
-    KBEST_HOST_DEVICE void TakeStep(int length, int listed, bool wasAdjusted) const {
+    KBEST_HOST_DEVICE void TakeStep(int length, int listed, bool wasAdjusted,
+                                    const FirstBeamInputs& inputs) const {
         const Bans<Team> bans(*this);
         const NBestList<Team> best(*this);
         const CacheTracker<Team> caches(*this);
         if (const int word = UnscoredWord(length - 1); word != kNoWord) ListUnscored(word, wasAdjusted);
-        const Counts counts = limits.terms > 0 ? Collect(BeamAllocator<Team>(*this, length), length)
+        const Counts counts = limits.terms > 0 ? Collect(BeamAllocator<Team>(*this, length, inputs), length)
                                                : Collect(ByScore{*this, length == limits.maxLength}, length);
         bans.ClearLists();
         if (length + 1 == limits.minLength) bans.FillMasks(length);

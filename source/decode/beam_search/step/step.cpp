@@ -162,7 +162,8 @@ void RunStages(Stages& stages, const Search& search, const Inputs& inputs, const
     if (!stages.IsRunning()) return;
     core::ForEachTeam(stages, state.sentences, WorkOf(search),
                       AdvanceBeams{state, problem.places, adjusts,
-                                   step.status != nullptr ? stages.Faults() : core::FaultSink{}});
+                                   step.status != nullptr ? stages.Faults() : core::FaultSink{},
+                                   problem.logits, problem.bias, problem.allowed});
 }
 
 }  // namespace

@@ -49,11 +49,15 @@ struct AdvanceBeams {
     const int* places;
     bool wereAdjusted;
     core::FaultSink caller;
+    core::Table logits;  // these three as BeamStep had them
+    core::Table bias;
+    core::Table allowed;
 
     template <class Team>
     KBEST_HOST_DEVICE void Run(std::int64_t sentence) const {
+        const int place = places != nullptr ? places[sentence] : static_cast<int>(sentence);
         Bookkeeper<Team>(state, sentence)
-            .Advance(places != nullptr ? places[sentence] : 0, wereAdjusted, caller);
+            .Advance(place, wereAdjusted, {logits(place), bias(sentence), allowed(place)}, caller);
     }
 };
 
