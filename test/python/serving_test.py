@@ -43,7 +43,7 @@ def test_an_impossible_alternative_does_not_hide_a_longer_one(xp, beams, dead_en
 @pytest.mark.parametrize("cause", ["bias", "logits", "mask"])
 def test_a_token_of_minus_infinity_does_not_hide_another_alternative(xp, beams, cause):
     blocked = np.where(np.arange(10) == 4, -np.inf, 0).astype(np.float32)
-    row = np.float32([0, 0, 0, 0, 0, -5, -5, -5, 0, 0])
+    row = np.float32([1, 0, 0, 0, 0, -5, -5, -5, 0, 0])
     logits = xp.put(np.tile(row + blocked if cause == "logits" else row, (beams, 1)))
     bias = {"logit_bias": xp.put(blocked)} if cause == "bias" else {}
     mask = {"allowed_tokens": xp.put(np.int32([~(1 << 4)]))} if cause == "mask" else {}

@@ -203,6 +203,19 @@ TEST_P(CBeamSearchTest, StepsSomeSentencesAndReordersTheirCaches) {
     EXPECT_EQ(IntegersOf(stable), (Words{0, 0}));
 }
 
+TEST_P(CBeamSearchTest, ASkippedReorderIsBadData) {
+    const Search search = Create({1, 3}, nullptr, nullptr);
+    const XTensor logits = Zeros({4, 3}, X_FLOAT);
+    const XTensor cache = Zeros({4, 2}, X_INT);
+    const kbest_tensor* const caches[] = {C(cache)};
+    for (int step = 0; step < 2; ++step)
+        ASSERT_TRUE(IsOk(kbest_search_step(search.get(), C(logits), nullptr, nullptr)));
+    ASSERT_TRUE(IsOk(kbest_search_reorder_caches(search.get(), caches, 1, 1, nullptr, nullptr)));
+    std::int32_t isDone = 0;
+    ExpectFailure(kbest_search_is_done(search.get(), &isDone, nullptr), KBEST_INVALID_ARGUMENT,
+                  "not all reordered");
+}
+
 TEST_P(CBeamSearchTest, AWrongCallNamesItsArgument) {
     const auto expectInvalid = [](kbest_status status, const char* text) {
         ExpectFailure(status, KBEST_INVALID_ARGUMENT, text);

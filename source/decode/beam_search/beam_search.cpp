@@ -68,10 +68,10 @@ void BeamSearch::CopyLiveWords(OutputTensor words, OutputTensor stableLengths) c
                        std::numeric_limits<int>::max());
     arguments.IndexOutput(words.tensor, "the words output", {state.sentences, state.beams, room}, X_INT);
     arguments.IndexOutput(stableLengths.tensor, "the stable lengths output", {state.sentences}, X_INT);
-    const search::WriteLiveWords job{state, core::TableOf(*words.tensor, 2),
-                                     core::TableOf(*stableLengths.tensor, 1)};
+    const search::WriteLiveWords task{state, core::TableOf(*words.tensor, 2),
+                                      core::TableOf(*stableLengths.tensor, 1)};
     impl_->Run(arguments, [&](const core::Stages& stages) {
-        core::ForEachTeam(stages, state.sentences, state.beams * room, job);
+        core::ForEachTeam(stages, state.sentences, state.beams * room, task);
     });
 }
 

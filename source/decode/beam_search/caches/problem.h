@@ -76,8 +76,7 @@ struct Moves {
         // is too short and so a sliding window. Moving every position is right in any case.
         if (ahead < 0 || ahead < prompt - 1 || ahead > positions - taken)
             return {parents + slot * beams, nullptr, 0, positions};
-        // A prompt's last word is the first step's input, so an offset of the whole prompt may be one too
-        // many.
+        // A prompt's last word is the first step's input, so the prompt's length may be one too many.
         return {parents + slot * beams, moveFrom != nullptr ? moveFrom + slot * beams : nullptr,
                 prompt > 0 && ahead == prompt ? ahead - 1 : ahead, ahead + taken};
     }

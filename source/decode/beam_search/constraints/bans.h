@@ -1,5 +1,4 @@
-// Tells BeamStep which words a sentence bans: by masks of its own, by repeated n-grams and by banned
-// sequences.
+// Tells BeamStep which words a sentence bans: by its own masks, repeated n-grams and banned sequences.
 #pragma once
 
 #include "decode/beam_search/state/state.h"

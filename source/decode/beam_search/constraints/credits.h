@@ -25,9 +25,8 @@ public:
     KBEST_HOST_DEVICE explicit Credits(const Sentence& sentence)
         : Sentence(sentence), terms_(sentence), glossary_(rules.glossary) {}
 
-    // Looks ahead when only beam 0 is alive, with `length` words. An alternative starts with a failure if
-    // this step rules out any word that it still needs. A bias lasts, so it gives more failures than steps
-    // can.
+    // Looks ahead when only beam 0 is alive, with `length` words. An alternative starts with one failure if
+    // this step rules out a word that it still needs. A bias never changes, so its verdict is final.
     KBEST_HOST_DEVICE void LookAhead(int length, int term, const FirstBeamInputs& inputs) const {
         Assign(length, term, [&](int i) {
             const WordSpan phrase = glossary_.phrases[i];

@@ -56,8 +56,7 @@ public:
         return isComplete ? kComplete : met + started;
     }
 
-    // Whether the word that extends a phrase is a candidate: if the phrase is pursued, or the word completes
-    // it.
+    // Whether a phrase's next word is a candidate: if the phrase is pursued, or the word completes it.
     [[nodiscard]] KBEST_HOST_DEVICE bool IsWorthExtending(int length, int beam, int phrase) const {
         return WordCredits(length)[phrase] != kNotPursued ||
                Matched(length, beam)[phrase] + 1 == glossary_.phrases[phrase].count;

@@ -38,8 +38,7 @@ void CheckRange(const Label& label, std::int64_t value, std::int64_t least, std:
         Fail(kOperator, label.Text(), " is ", value, " but must be in [", least, ", ", most, "]");
 }
 
-// Whether a word is ever chosen, and so must be among the logits. One that is only banned or read need not
-// be.
+// A word that is ever chosen must be among the logits. One that is only banned or read need not be.
 enum class Use : std::uint8_t { kChosen, kOnlyNamed };
 
 void CheckWords(const Setup& setup, const Label& label, const Phrase& words, Use use,
@@ -74,8 +73,7 @@ void CheckTerms(const Setup& setup, const Label& label, const std::vector<Term>&
     for (std::size_t i = 0; i < terms.size(); ++i) {
         if (terms[i].empty()) Fail(kOperator, label.At(i).Text(), " has 0 alternatives but needs at least 1");
         words += CheckPhrases(setup, label.At(i), terms[i]);
-        // A term needs only one alternative in the shortlist. With none, the message names a word of the
-        // first.
+        // A term needs one alternative in the shortlist. With none, the message names a word of the first.
         if (std::ranges::none_of(terms[i], [&](const Phrase& one) { return setup.vocabulary.HasAll(one); }))
             CheckWords(setup, label.At(i).At(0), terms[i][0], Use::kChosen);
         phrases += std::ssize(terms[i]);

@@ -10,8 +10,7 @@ class NBestList : Sentence {
 public:
     KBEST_HOST_DEVICE explicit NBestList(const Sentence& sentence) : Sentence(sentence) {}
 
-    // Notes a new hypothesis for Merge. Those of one step have one length, and come in the order of their
-    // scores.
+    // Notes a new hypothesis for Merge. Those of one step have one length, and come best first.
     KBEST_HOST_DEVICE void Note(int place, const Backpointer& last, int length) const {
         s.newEntries[firstRow + place] = {last, length, last.logProb / Divisor(length)};
     }

@@ -1,5 +1,4 @@
-// Starting sentences: all of them in Reset, and one in Admit. Each takes all its memory before it changes
-// anything.
+// Reset starts all sentences, and Admit starts one. Each takes all its memory before it changes anything.
 #include <kbest/tensor_copy.h>
 #include <kbest/tensor_init.h>
 

@@ -15,8 +15,7 @@ struct StartAll {
     }
 };
 
-// Uploads numbers as a kernel's arguments. A copy from the host may wait for the stream, and a launch never
-// does.
+// Uploads numbers as a kernel's arguments. Unlike a copy from the host, a launch never waits.
 template <int kCapacity>
 struct InlineUpload {
     int* target = nullptr;

@@ -1,5 +1,4 @@
-// Lays sentences' rules out for the device: tables that are copied there, followed by arrays that steps work
-// in.
+// Lays sentences' rules out for the device: tables that are copied there, and then a step's work arrays.
 #pragma once
 
 #include <kbest/scratch_layout.h>

@@ -47,8 +47,7 @@ struct AllocatorArrays {
 struct Glossary {
     Phrases phrases;                  // the alternatives of all terms
     const int* termStarts = nullptr;  // [terms + 1], among the phrases
-    // Beside each word of a phrase: the longest start of the phrase that also ends there, other than the
-    // whole.
+    // For each word of a phrase: the length of the longest proper prefix that also ends at that word.
     const int* fallbacks = nullptr;
     int tableLength = 0;  // of all those
 

@@ -140,8 +140,7 @@ private:
         return {ended, survivors < s.beams ? survivors : s.beams};
     }
 
-    // Replaces BeamStep's continuations by a forced word that is not scored. Only additions change the beams'
-    // order.
+    // Replaces BeamStep's continuations by an unscored forced word. Only additions reorder the beams.
     KBEST_HOST_DEVICE void ListUnscored(int word, bool wasAdjusted) const {
         const float* const scores = s.stepScores + firstRow;
         Team::ForEach(s.candidates, [&](int i) {

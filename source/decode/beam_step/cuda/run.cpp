@@ -26,8 +26,7 @@ std::int64_t SentencesPerBatch(const Problem& problem, bool needsKeys) {
     return std::clamp<std::int64_t>(kBatchBytes / (rowBytes * problem.beams), 1, problem.sentences);
 }
 
-// Every warp that reads a chunk goes through its beam's lists. Past this length a launch to make masks is
-// cheaper.
+// Every warp that reads a chunk scans its beam's lists. Past this length, making masks first is cheaper.
 constexpr std::int64_t kLongestList = 256;
 
 // Puts masks in the place of a long list.

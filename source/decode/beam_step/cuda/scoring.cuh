@@ -74,8 +74,7 @@ struct RowSum {
 
     // A whole warp calls it, and adds in an order that the number of chunks fixes.
     __device__ static RowSum Of(const ChunkSummary* chunks, unsigned count, float scale) {
-        // Eight loads in flight are enough for the largest vocabularies in use. Those past the end add
-        // nothing.
+        // Eight loads in flight cover the largest vocabularies in use. Those past the end add nothing.
         return count <= 2 * kWarpSize ? With<2>(chunks, count, scale) : With<8>(chunks, count, scale);
     }
 

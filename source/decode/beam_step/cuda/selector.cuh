@@ -17,9 +17,8 @@ struct CandidateList {
     unsigned count;
 };
 
-// Threads first let it observe their scores, from which it finds a lower bound that about k candidates reach.
-// Then they offer the candidates that do. The bound only ever rises, so the second level starts with a tight
-// one.
+// It first observes the threads' scores, and finds a lower bound that about k candidates reach. Threads then
+// offer the candidates that do. The bound only ever rises, so the second level starts with a tight one.
 template <class Cluster>
 class Selector {
 public:

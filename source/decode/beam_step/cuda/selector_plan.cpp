@@ -17,8 +17,7 @@ constexpr int kMostThreads = 1024;
 constexpr int kMostSelected = 640;
 constexpr int kMostBeams = 1024;
 
-// A thread for each chunk and a warp for each half chunk, as far as that leaves every sentence running at
-// once.
+// A thread for each chunk and a warp for each half chunk, as long as all sentences still run at once.
 void PlanThreads(const Problem& problem, int64_t clusters, const DeviceLimits& limits, SelectorPlan& plan) {
     const int64_t chunks = problem.beams * CeilDiv<int64_t>(problem.vocabulary, kChunkWords);
     // A lone block ranks its chunks, and a cluster takes all that reach the bound.

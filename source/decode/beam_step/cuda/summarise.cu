@@ -103,8 +103,7 @@ __device__ ChunkSummary Summarise(Words<kSlots>& words, bool hasSpecialWords, fl
     return {maximum, RestOf<kWidth>(words.x), plain, penalised};
 }
 
-// From a chunk's mask to this lane's slots, as SummariseVectors fills them. Both wrap around at the chunk's
-// end.
+// Maps a chunk's mask to this lane's slots, as SummariseVectors fills them. Both wrap at the chunk's end.
 template <int kWidth>
 __device__ unsigned SlotsOfVectors(MaskGroup group, unsigned misalignment) {
     if (!__any_sync(kFullWarp, group != 0)) return 0;

@@ -162,6 +162,10 @@ __device__ std::int64_t FillMoveTable(const CacheBatch& batch, const CacheLayout
         table.ends[threadIdx.x] = moves.end;
         tiles = (layout.units.count * (moves.end - begin) + (1 << tileShift) - 1) >> tileShift;
     }
+    // One block records the call. The last has the fewest tiles, and its last threads are usually idle here.
+    const int mirrored = kThreads - 1 - static_cast<int>(threadIdx.x);
+    if (batch.isFirstLaunch && blockIdx.x == gridDim.x - 1 && mirrored < count)
+        batch.moves.RecordCall(first + mirrored);
     const auto scan = BlockExclusiveScan(tiles, SumOp{}, std::int64_t{0}, table.scan);
     table.endTiles[threadIdx.x] = scan.before + tiles;
     __syncthreads();
@@ -188,12 +192,6 @@ __global__ void __launch_bounds__(kThreads, BlocksPerMultiprocessor(kIsVectorise
     AwaitEarlierKernels();
     AdmitNextKernel();
 
-    // The last block has the fewest tiles, and its last threads are usually idle while the table is filled.
-    if (batch.isFirstLaunch && blockIdx.x == gridDim.x - 1) {
-#pragma unroll 1
-        for (std::int64_t group = kThreads - 1 - threadIdx.x; group < batch.moves.count; group += kThreads)
-            batch.moves.RecordCall(group);
-    }
     for (std::int64_t first = 0; first < batch.moves.count; first += batch.sentencesPerTable) {
         const auto count =
             static_cast<int>(min(batch.moves.count - first, std::int64_t{batch.sentencesPerTable}));
