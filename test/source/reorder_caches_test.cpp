@@ -244,8 +244,9 @@ TEST_P(ReorderCachesTest, IsRightWhenTheOffsetDoesNotMatchThePrompts) {
 }
 
 TEST_P(ReorderCachesTest, IsRightInEveryOrderThatLosesNoMove) {
+    // In the last script, the step that has no call leaves every beam in its row.
     for (const char* script : {"skv svk sb skv sb", "bsb sb 01b 10b sb", "sb 0b 0b 1b 1b sb",
-                               "sb sb sab sb sb", "sb sb sr bb sb sb", "sb ss r sb sb"}) {
+                               "sb sb sab sb sb", "sb sb sr bb sb sb", "sb ss r sb sb", "sb sb 1 1b"}) {
         MarkedCaches caches(devID);
         caches.Run(script);
         EXPECT_TRUE(caches.AreRight()) << script;
@@ -254,8 +255,8 @@ TEST_P(ReorderCachesTest, IsRightInEveryOrderThatLosesNoMove) {
 
 TEST_P(ReorderCachesTest, ReportsASkippedOrRepeatedCallOnce) {
     const std::pair<const char*, int> scripts[] = {
-        {"s sb", 0},       {"sb sb s sb", 0}, {"sb sb 1 1b", 1}, {"sb sb a 0 0b", 0}, {"skv sk skv", 0},
-        {"sk skv skv", 0}, {"sbb", 0},        {"sb sb sbb", 0},  {"skvk", 0},         {"skvv", 0}};
+        {"s sb", 0},       {"sb sb s sb", 0}, {"sb sb 1 1 1b", 1}, {"sb sb a 0 0b", 0}, {"skv sk skv", 0},
+        {"sk skv skv", 0}, {"sbb", 0},        {"sb sb sbb", 0},    {"skvk", 0},         {"skvv", 0}};
     for (const auto& [script, sentence] : scripts) {
         MarkedCaches caches(devID);
         const char* const calls = script;
