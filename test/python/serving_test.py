@@ -39,6 +39,21 @@ def test_an_impossible_alternative_does_not_hide_a_longer_one(xp, beams, dead_en
     assert search.results()[0][0].tokens == [3, 4, 5, 6, 7, 0]
 
 
+@pytest.mark.parametrize("beams", [1, 4])
+@pytest.mark.parametrize("cause", ["bias", "logits", "mask"])
+def test_a_token_of_minus_infinity_does_not_hide_another_alternative(xp, beams, cause):
+    blocked = np.where(np.arange(10) == 4, -np.inf, 0).astype(np.float32)
+    row = np.float32([1, 0, 0, 0, 0, -5, -5, -5, 0, 0])
+    logits = xp.put(np.tile(row + blocked if cause == "logits" else row, (beams, 1)))
+    bias = {"logit_bias": xp.put(blocked)} if cause == "bias" else {}
+    mask = {"allowed_tokens": xp.put(np.int32([~(1 << 4)]))} if cause == "mask" else {}
+    terms = [[[[3, 4], [5, 6, 7]]]]
+    search = kbest.BeamSearch(1, 10, like=logits, beams=beams, end_tokens=[0], required_phrases=terms, **bias)
+    while not search.is_done():
+        search.step(logits, **mask)
+    assert search.results()[0][0].tokens == [5, 6, 7, 0]
+
+
 def test_only_sentences_with_phrases_may_go_without_the_length_penalty(xp):
     terms = {"required_phrases": [[[[3]]], []]}
     plain = decode(xp, wide_search(xp, 2, **terms))
@@ -180,6 +195,51 @@ def test_reorder_caches(xp, offset):
         expected = [cache[xp.get(search.parent_rows)] for cache in expected]
         for cache, wanted in zip(caches, expected, strict=True):
             np.testing.assert_array_equal(xp.get(cache), wanted)
+
+
+@pytest.mark.on("numpy", "torch", "cupy")
+def test_reorder_caches_needs_no_offset_for_prompts(xp):
+    search = wide_search(xp, 2, beams=3, max_length=6, end_tokens=[], prompts=[[1, 2, 3], [3, 2, 1]])
+    expected = np.zeros((6, 8), np.int32)
+    for step in range(6):
+        expected[:, 2 + step] = np.arange(6)
+        cache = xp.put(expected.copy())
+        search.step(xp.put(TABLE[xp.get(search.tokens)]))
+        search.reorder_caches(cache, 1)
+        expected = expected[xp.get(search.parent_rows)]
+        np.testing.assert_array_equal(xp.get(cache), expected)
+
+
+@pytest.mark.on("numpy", "torch-gpu", "cupy")
+@pytest.mark.parametrize(("calls", "message"), [("ssr", "not all reordered"), ("srr", "twice")])
+def test_a_skipped_or_repeated_reorder_is_bad_data(xp, calls, message):
+    search = wide_search(xp, beams=3, max_length=6)
+    logits, cache = xp.put(TABLE[:3]), xp.put(np.zeros((3, 6), np.int32))
+
+    def run():
+        for call in calls:
+            search.step(logits) if call == "s" else search.reorder_caches(cache, 1)
+        search.is_done()
+
+    with pytest.raises(kbest.BadDataError, match=message):
+        run()
+
+
+@pytest.mark.on("torch-gpu", "cupy")
+@pytest.mark.parametrize(("calls", "message"), [("ssr", "not all reordered"), ("srr", "twice")])
+def test_a_skipped_or_repeated_replay_of_a_reorder_is_bad_data(xp, calls, message):
+    with xp.new_stream():
+        search = wide_search(xp, beams=3, max_length=6)
+        logits, cache = xp.put(TABLE[:3]), xp.put(np.zeros((3, 6), np.int32))
+        search.step(logits)
+        search.reorder_caches(cache, 1)
+        _, step = xp.capture(lambda: search.step(logits))
+        _, reorder = xp.capture(lambda: search.reorder_caches(cache, 1))
+        search.reset()
+        for call in calls:
+            step() if call == "s" else reorder()
+        with pytest.raises(kbest.BadDataError, match=message):
+            search.is_done()
 
 
 @pytest.mark.on("torch")
