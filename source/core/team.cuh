@@ -62,7 +62,7 @@ struct BlockTeam {
     }
 
     // One wait for all of them takes the place of one for each sector of the cache.
-    __device__ static void Warm(const int* numbers, int n) {
+    __device__ static void Prefetch(const int* numbers, int n) {
         if (static_cast<int>(threadIdx.x) < n) KeepRead(numbers[threadIdx.x]);
     }
 
@@ -80,7 +80,7 @@ struct BlockTeam {
 
 template <class Job>
 __global__ void __launch_bounds__(kMaxTeamThreads, 1) TeamKernel(const __grid_constant__ Job job) {
-    WarmArgument(job);
+    PrefetchArgument(job);
     AwaitEarlierKernels();
     AdmitNextKernel();
     job.template Run<BlockTeam>(blockIdx.x);

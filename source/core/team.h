@@ -6,7 +6,7 @@
 //   ForEach(rows, columns, f)    likewise f(row, column)
 //   Enumerate(n, wanted, f)      calls f(i, rank) for each wanted i, ranked in order, and returns their count
 //   Sum(n, term, f)              calls f(i, the sum of term(i, j) over j in [0, n)) for each i, for integers
-//   Warm(numbers, n)             brings numbers near that will be read one by one
+//   Prefetch(numbers, n)         brings numbers that will be read one by one into the cache
 //   Near<T>()                    gives a T in memory that only the team sees and that is quick, or null
 //   Sync()                       lets each thread see what the others wrote
 // IsLeader() holds for one of them. Any may call Add(counter, n), which is atomic even between teams and
@@ -54,7 +54,7 @@ struct HostTeam {
         }
     }
 
-    static void Warm(const int* /*numbers*/, int /*n*/) {}
+    static void Prefetch(const int* /*numbers*/, int /*n*/) {}
     template <class T>
     static T* Near() {
         return nullptr;

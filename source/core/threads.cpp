@@ -78,13 +78,13 @@ void WithOpenMp(const std::function<void()>& work) {
     standIn->Run(work);
 }
 
-void TeamMember::AwaitOthers() const {
+void Worker::AwaitOthers() const {
     // A thread that is alone may be in a region of the host's, whose barrier this would be.
     if (size == 1) return;
 #pragma omp barrier
 }
 
-void RunTeam(int threads, const std::function<void(TeamMember)>& body) {
+void RunWorkers(int threads, const std::function<void(Worker)>& body) {
     WithOpenMp([threads, &body] {
 #pragma omp parallel num_threads(threads)
         body({omp_get_thread_num(), omp_get_num_threads()});

@@ -19,7 +19,7 @@ inline int ThreadsFor(std::int64_t useful) {
 void WithOpenMp(const std::function<void()>& work);
 
 // One of the threads that share a job.
-struct TeamMember {
+struct Worker {
     int rank = 0;
     int size = 1;
 
@@ -29,19 +29,19 @@ struct TeamMember {
     void AwaitOthers() const;
 };
 
-void RunTeam(int threads, const std::function<void(TeamMember)>& body);
+void RunWorkers(int threads, const std::function<void(Worker)>& body);
 
-// Calls body(member), which must not throw, on at most `threads` threads.
+// Calls body(worker), which must not throw, on at most `threads` threads.
 template <class Body>
 void InParallel(int threads, const Body& body) {
-    if (threads <= 1) return body(TeamMember{});
-    RunTeam(threads, std::cref(body));  // a reference, which a std::function holds with no allocation
+    if (threads <= 1) return body(Worker{});
+    RunWorkers(threads, std::cref(body));  // a reference, which a std::function holds with no allocation
 }
 
 template <class Task>
 void ParallelFor(int threads, std::int64_t count, const Task& task) {
-    InParallel(threads, [&](TeamMember member) {
-        for (std::int64_t i = member.First(count), end = member.End(count); i < end; ++i) task(i);
+    InParallel(threads, [&](Worker worker) {
+        for (std::int64_t i = worker.First(count), end = worker.End(count); i < end; ++i) task(i);
     });
 }
 

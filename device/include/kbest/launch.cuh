@@ -41,7 +41,7 @@ __device__ inline void KeepRead(unsigned value) {
 // Reads each cache line of a kernel's argument. Called before the wait, it takes the misses while the earlier
 // kernel still runs, instead of one by one along a short kernel's chain of dependent steps.
 template <class Argument>
-__device__ void WarmArgument(const Argument& argument) {
+__device__ void PrefetchArgument(const Argument& argument) {
     constexpr int kLineWords = 16;
     unsigned mixed = 0;
 #pragma unroll

@@ -186,8 +186,8 @@ void Run(const Problem& problem, const CpuPlan& plan, std::byte* scratch) {
         select::cpu::ChooseKernels<Key>(select::cpu::FormatOf(problem.input.type, problem.largest));
     const CpuLayout layout(problem, plan);
     std::fill(scratch + layout.arrivals, scratch + layout.totalBytes, std::byte{0});
-    core::InParallel(plan.threads, [&](core::TeamMember member) {
-        Worker<Key>(problem, plan, kernels, layout, scratch, member.rank).DoShare(member.rank, member.size);
+    core::InParallel(plan.threads, [&](core::Worker worker) {
+        Worker<Key>(problem, plan, kernels, layout, scratch, worker.rank).DoShare(worker.rank, worker.size);
     });
 }
 

@@ -202,8 +202,8 @@ __global__ void __launch_bounds__(StripesPlan::kMostThreads, 2)
     parts.Clear();
     if (threadIdx.x < 2) plan.counts.Data()[threadIdx.x] = 0;
     __syncthreads();
-    WarmArgument(batch);
-    WarmArgument(plan);
+    PrefetchArgument(batch);
+    PrefetchArgument(plan);
     AwaitEarlierKernels();
     AdmitNextKernel();
     if (batch.problem.lengths.IsPresent()) {

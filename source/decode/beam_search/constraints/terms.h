@@ -28,8 +28,8 @@ public:
 
     // Before calls of ProgressWith for beams of this length.
     KBEST_HOST_DEVICE void Prefetch(int length) const {
-        Team::Warm(glossary_.termStarts, glossary_.tableLength);
-        Team::Warm(Matched(length, 0), glossary_.stepLength);
+        Team::Prefetch(glossary_.termStarts, glossary_.tableLength);
+        Team::Prefetch(Matched(length, 0), glossary_.stepLength);
     }
 
     // The progress of `beam`, which has `length` words, if it takes one more. With kNoWord it tells only

@@ -54,14 +54,14 @@ void RunCpu(core::Stages& stages, const Problem& problem) {
     if (!stages.IsRunning()) return;
 
     const Kernels kernels = ChooseKernels();
-    core::InParallel(plan.threads, [&](core::TeamMember member) {
-        Summarise(problem, kernels, member.First(plan.chunks), member.End(plan.chunks), summaries);
-        member.AwaitOthers();
-        member.size = std::min(member.size, plan.searchers);
-        if (member.rank >= member.size) return;
-        SentenceSearch search(problem, kernels, bytes + member.rank * plan.searchBytes);
-        const std::int64_t end = member.End(problem.sentences);
-        for (std::int64_t sentence = member.First(problem.sentences); sentence < end; ++sentence)
+    core::InParallel(plan.threads, [&](core::Worker worker) {
+        Summarise(problem, kernels, worker.First(plan.chunks), worker.End(plan.chunks), summaries);
+        worker.AwaitOthers();
+        worker.size = std::min(worker.size, plan.searchers);
+        if (worker.rank >= worker.size) return;
+        SentenceSearch search(problem, kernels, bytes + worker.rank * plan.searchBytes);
+        const std::int64_t end = worker.End(problem.sentences);
+        for (std::int64_t sentence = worker.First(problem.sentences); sentence < end; ++sentence)
             search.Run(sentence, summaries + sentence * plan.sentenceChunks);
     });
 }
@@ -74,11 +74,11 @@ void WriteEligibleOnCpu(core::Stages& stages, const Problem& problem, float* row
 
     const Kernels kernels = ChooseKernels();
     const int rowChunks = ChunksPerRow(problem);
-    core::InParallel(plan.threads, [&](core::TeamMember member) {
-        BanMasks bans(problem, masks + member.rank * groups);
+    core::InParallel(plan.threads, [&](core::Worker worker) {
+        BanMasks bans(problem, masks + worker.rank * groups);
         const MaskGroup* banned = nullptr;
-        const std::int64_t first = member.First(plan.chunks);
-        for (std::int64_t i = first, end = member.End(plan.chunks); i < end; ++i) {
+        const std::int64_t first = worker.First(plan.chunks);
+        for (std::int64_t i = first, end = worker.End(plan.chunks); i < end; ++i) {
             const Chunk chunk = NumberedChunk(problem, i);
             if (i == first || chunk.firstWord == 0) banned = bans.Of(chunk.sentence, chunk.beam);
             ChunkValues values;

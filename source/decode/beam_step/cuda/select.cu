@@ -267,8 +267,8 @@ __global__ void __launch_bounds__(1024)
     Sentence<Cluster> sentence{batch, Cluster::Id(), plan.scorers.Data<BeamScorer>()};
     Selector<Cluster> selector(plan, problem);
     if (threadIdx.x == 0) results = ResultRows::Of(problem, batch.firstSentence + sentence.number);
-    WarmArgument(batch);
-    WarmArgument(plan);
+    PrefetchArgument(batch);
+    PrefetchArgument(plan);
     AwaitEarlierKernels();
     AdmitNextKernel();
     if constexpr (kFeatures == Features::kQueries) {

@@ -162,7 +162,7 @@ __global__ void __launch_bounds__(kThreads, 8) SummariseKernel(const __grid_cons
     const unsigned first = chunk * kChunkWords;
     const unsigned sentence = row / problem.beams;
     WordReader<kSlots, TypeSet<T>> reader(batch, sentence, row % problem.beams, first);
-    WarmArgument(batch);
+    PrefetchArgument(batch);
     AwaitEarlierKernels();
     AdmitNextKernel();
     if (sentence >= batch.sentences) return;

@@ -243,9 +243,9 @@ void RunCpu(core::Stages& stages, const Problem& problem) {
         problem.ReadsWholeRows() ? WholeRow::Scratch(problem, nullptr).layout.Bytes() : 0;
     auto* const scratch = static_cast<std::byte*>(stages.Borrow(Threads(problem) * bytes));
     if (!stages.IsRunning()) return;
-    core::InParallel(Threads(problem), [&](core::TeamMember member) {
-        std::byte* const ownScratch = scratch + member.rank * bytes;
-        for (std::int64_t row = member.First(problem.rows); row < member.End(problem.rows); ++row)
+    core::InParallel(Threads(problem), [&](core::Worker worker) {
+        std::byte* const ownScratch = scratch + worker.rank * bytes;
+        for (std::int64_t row = worker.First(problem.rows); row < worker.End(problem.rows); ++row)
             DrawRow(problem, row, ownScratch);
     });
 }

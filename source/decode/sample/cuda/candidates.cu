@@ -19,7 +19,7 @@ __global__ void __launch_bounds__(kMaxCandidates, 1)
     const int rank = static_cast<int>(threadIdx.x);
     const std::int64_t first = row * problem.topK;
     const std::int64_t own = first + min(rank, problem.topK - 1);
-    WarmArgument(problem);
+    PrefetchArgument(problem);
     AwaitEarlierKernels();
     AdmitNextKernel();
 

@@ -39,7 +39,7 @@ __global__ void __launch_bounds__(kMostThreads, 2)
     const Slice<T> slice(problem, row, reinterpret_cast<select::Vector<T>*>(copy), capacity);
     RadixSelector<T> selector(slice, shared.selector);
     __syncthreads();
-    WarmArgument(problem);
+    PrefetchArgument(problem);
     AwaitEarlierKernels();
     AdmitNextKernel();
 

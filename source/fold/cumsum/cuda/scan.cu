@@ -65,7 +65,7 @@ __global__ void __launch_bounds__(kMaxThreads)
     const Run run = place.RunAt(tiling);
     const bool scansPieces = pieces != nullptr && WarpScansPieces(tiling);
     const unsigned piece = scansPieces ? LaneId() : place.piece;
-    WarmArgument(problem);
+    PrefetchArgument(problem);
     Wide carry = 0;
     Items<Wide> items;  // unpadded, as no sum takes in a later item
     items.AwaitAndLoad(tiling, problem.input, run, [&] {

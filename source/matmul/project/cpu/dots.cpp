@@ -90,9 +90,9 @@ void RunCpu(core::Stages& stages, const Dots& dots) {
     for (std::int64_t row = 0; row < rows; ++row)
         core::WidenRun(dots.hidden.type, dots.hidden[row].Bytes(0), dots.hidden.strides.along, width,
                        hidden + row * width);
-    core::InParallel(threads, [&](core::TeamMember member) {
-        const Projector projector(dots, hidden, rooms + std::int64_t{member.rank} * kTileWords * width);
-        for (std::int64_t tile = member.First(tiles), end = member.End(tiles); tile < end; ++tile)
+    core::InParallel(threads, [&](core::Worker worker) {
+        const Projector projector(dots, hidden, rooms + std::int64_t{worker.rank} * kTileWords * width);
+        for (std::int64_t tile = worker.First(tiles), end = worker.End(tiles); tile < end; ++tile)
             projector.RunTile(dots.first + tile * kTileWords);
     });
 }

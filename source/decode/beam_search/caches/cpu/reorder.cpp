@@ -95,12 +95,12 @@ void ReorderOnCpu(core::Stages& stages, const Moves& moves, std::span<const Cach
     // Not from the context's scratch, which is sized for a step. Threads' parts lie a cache line apart.
     const std::int64_t pitch = moves.beams + 16;
     std::vector<int> waiting(threads * pitch);
-    core::InParallel(threads, [&](core::TeamMember member) {
+    core::InParallel(threads, [&](core::Worker worker) {
         // Neighbouring tasks are one sentence's caches, so that every thread gets some of a sentence that
         // moves much.
-        for (std::int64_t task = member.rank; task < tasks; task += member.size)
+        for (std::int64_t task = worker.rank; task < tasks; task += worker.size)
             SentenceCache(caches[task % std::ssize(caches)], moves, task / std::ssize(caches))
-                .Reorder(&waiting[member.rank * pitch]);
+                .Reorder(&waiting[worker.rank * pitch]);
     });
 }
 

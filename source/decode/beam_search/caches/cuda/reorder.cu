@@ -187,8 +187,8 @@ __global__ void __launch_bounds__(kThreads, BlocksPerMultiprocessor(kIsVectorise
     const unsigned cache = blockIdx.x / batch.splits;
     const CacheLayout& layout = batch.layouts[batch.layoutOf[cache]];
     const int tileShift = __ffs(batch.threadsPerBeam * (kUnitsPerThread / kBeams)) - 1;
-    WarmArgument(batch.moves);
-    WarmArgument(layout);
+    PrefetchArgument(batch.moves);
+    PrefetchArgument(layout);
     AwaitEarlierKernels();
     AdmitNextKernel();
 
