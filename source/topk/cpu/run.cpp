@@ -24,10 +24,10 @@ Candidates<Key> ListAt(std::byte* at, std::int64_t arrayBytes) {
 
 // One thread, with its part of the scratch.
 template <class Key>
-class Worker {
+class TaskRunner {
 public:
-    Worker(const Problem& problem, const CpuPlan& plan, const Kernels<Key>& kernels, const CpuLayout& layout,
-           std::byte* scratch, int thread)
+    TaskRunner(const Problem& problem, const CpuPlan& plan, const Kernels<Key>& kernels,
+               const CpuLayout& layout, std::byte* scratch, int thread)
         : problem_(problem),
           plan_(plan),
           kernels_(kernels),
@@ -187,7 +187,8 @@ void Run(const Problem& problem, const CpuPlan& plan, std::byte* scratch) {
     const CpuLayout layout(problem, plan);
     std::fill(scratch + layout.arrivals, scratch + layout.totalBytes, std::byte{0});
     core::InParallel(plan.threads, [&](core::Worker worker) {
-        Worker<Key>(problem, plan, kernels, layout, scratch, worker.rank).DoShare(worker.rank, worker.size);
+        TaskRunner<Key>(problem, plan, kernels, layout, scratch, worker.rank)
+            .DoShare(worker.rank, worker.size);
     });
 }
 
