@@ -53,9 +53,11 @@ endfunction()
 kbest_add_layer_test(device)
 kbest_add_layer_test(tensor)
 kbest_add_layer_test(source)
+kbest_add_layer_test(bindings)
 kbest_add_layer_test(safety)
 # The CPU tests switch Highway targets and open parallel regions.
 target_link_libraries(kbest_source_test PRIVATE kbest_test_support hwy::hwy OpenMP::OpenMP_CXX)
+target_link_libraries(kbest_bindings_test PRIVATE kbest_test_support)
 
 # Those that differ without CUDA stay out of the batches, so that a compiler cache can share them.
 set_source_files_properties(source/topk_context_test.cpp source/topk_cuda_shapes_test.cpp

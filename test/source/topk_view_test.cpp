@@ -128,8 +128,8 @@ TEST_P(TopKViewTest, CopiesTheOutputsRatherThanTheInput) {
 }
 
 topk::Problem ProblemOf(const XTensor& a, XTensor&& values, int dim) {
-    const TopKOptions options;
-    const topk::Call call(&a, &values, nullptr, dim, values.dimSize[dim], options);
+    const Context context;
+    const topk::Call call({&a, &values, nullptr, nullptr, nullptr}, {dim, values.dimSize[dim], {}}, context);
     const core::Rows rows(call);
     EXPECT_EQ(rows.CopyBytes(), 0U);
     return call.ProblemOf(rows);

@@ -16,7 +16,7 @@
 #include <set>
 #include <thread>
 
-#include "capi/status.h"
+#include "c/status.h"
 #include "support/bad_data.h"
 #include "support/c_calls.h"
 
