@@ -75,6 +75,9 @@ def from_slots(table: str, values: Sequence[Any]) -> dict[str, Any]:
 
 def as_number(value: Any) -> Any:
     """A scalar of NumPy or PyTorch as Python's, since torch.compile would pass a tensor for it."""
+    # PyTorch 2.11 cannot trace the look-up of an attribute on a number that it has made a symbol.
+    if isinstance(value, int | float):
+        return value
     return value.item() if getattr(value, "shape", None) == () else value
 
 
