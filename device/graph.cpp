@@ -18,15 +18,11 @@ Graph Graph::Capture(const Stream& stream, const std::function<void()>& enqueue)
     const DeviceGuard guard(stream.DevID());
     Graph graph;
     graph.stream_ = stream;
-    gpu::BeginCapture(stream.Handle());
-    try {
+    const auto record = [&] {
         graph.capture_ = gpu::CaptureId(stream.Handle()).value();
         enqueue();
-    } catch (...) {
-        gpu::AbandonCapture(stream.Handle());
-        throw;
-    }
-    graph.exec_.reset(gpu::EndCapture(stream.Handle(), graph.nodeCount_), gpu::DestroyGraph);
+    };
+    graph.exec_ = gpu::Capture(stream.Handle(), record, graph.nodeCount_);
     return graph;
 }
 

@@ -1,9 +1,12 @@
 // The backend of a build without CUDA. It counts no GPUs, so device checks stop callers before the rest.
 #include <kbest/error.h>
+#include <kbest/event.h>
+#include <kbest/trace.h>
 
 #include "gpu/backend.h"
 
-namespace kbest::gpu {
+namespace kbest {
+namespace gpu {
 namespace {
 
 constexpr const char* kNoCuda = "kbest was built without CUDA";
@@ -39,21 +42,22 @@ std::uint64_t StreamId(CUstream_st*) { Refuse(); }
 std::uint64_t LegacyStreamId() { Refuse(); }
 std::optional<std::uint64_t> CaptureId(CUstream_st*) { Refuse(); }
 
-bool RecordEvent(int, CUevent_st*&, CUstream_st*) noexcept { return false; }
-bool HasPassed(CUevent_st*) noexcept { return true; }
-void Wait(CUevent_st*) noexcept {}
-void WaitFor(CUstream_st*, CUevent_st*) { Refuse(); }
-void DestroyEvent(CUevent_st*) noexcept {}
-
-void BeginCapture(CUstream_st*) { Refuse(); }
-CUgraphExec_st* EndCapture(CUstream_st*, std::size_t&) { Refuse(); }
-void AbandonCapture(CUstream_st*) noexcept {}
+std::shared_ptr<CUgraphExec_st> Capture(CUstream_st*, const std::function<void()>&, std::size_t&) {
+    Refuse();
+}
 void LaunchGraph(CUgraphExec_st*, CUstream_st*) { Refuse(); }
-void DestroyGraph(CUgraphExec_st*) noexcept {}
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the CUDA twin moves from it
 void OnGraphDestroyed(CUstream_st*, std::function<void()>) { Refuse(); }
 
-void PushRange(const char*) noexcept {}
-void PopRange() noexcept {}
+}  // namespace gpu
 
-}  // namespace kbest::gpu
+detail::Event::~Event() {}
+bool detail::Event::Record(int, const Stream&) noexcept { return false; }
+bool detail::Event::HasPassed() const noexcept { return true; }
+void detail::Event::Wait() const noexcept {}
+void detail::Event::Precede(int, const Stream&) { gpu::Refuse(); }
+
+TraceRange::TraceRange(const char*) noexcept {}
+TraceRange::~TraceRange() {}
+
+}  // namespace kbest

@@ -1,4 +1,5 @@
 // Every CUDA call of this layer. A build links cuda_backend.cpp or its twin, absent_backend.cpp.
+// Those also define Event and TraceRange, which are nothing but such calls.
 // Functions with no devID act on the current device. The noexcept ones do nothing once the process exits.
 #pragma once
 
@@ -7,10 +8,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 
-struct CUevent_st;
 struct CUstream_st;
 struct CUgraphExec_st;
 
@@ -52,23 +53,12 @@ std::uint64_t StreamId(CUstream_st* stream);
 std::uint64_t LegacyStreamId();
 std::optional<std::uint64_t> CaptureId(CUstream_st* stream);
 
-// See detail::Event. The first one makes the event if it is null.
-bool RecordEvent(int devID, CUevent_st*& event, CUstream_st* stream) noexcept;
-bool HasPassed(CUevent_st* event) noexcept;
-void Wait(CUevent_st* event) noexcept;
-void WaitFor(CUstream_st* stream, CUevent_st* event);
-void DestroyEvent(CUevent_st* event) noexcept;
-
-void BeginCapture(CUstream_st* stream);
-CUgraphExec_st* EndCapture(CUstream_st* stream, std::size_t& nodeCount);
-void AbandonCapture(CUstream_st* stream) noexcept;
+// The graph of what `enqueue` puts on `stream`. If that throws, the capture is ended.
+std::shared_ptr<CUgraphExec_st> Capture(CUstream_st* stream, const std::function<void()>& enqueue,
+                                        std::size_t& nodeCount);
 void LaunchGraph(CUgraphExec_st* graph, CUstream_st* stream);
-void DestroyGraph(CUgraphExec_st* graph) noexcept;
 // Calls `done` once the graph that `stream` is capturing, its copies and their launches are all gone.
 // It runs, and is destroyed, on a thread that must not call CUDA.
 void OnGraphDestroyed(CUstream_st* stream, std::function<void()> done);
-
-void PushRange(const char* name) noexcept;
-void PopRange() noexcept;
 
 }  // namespace kbest::gpu

@@ -1,5 +1,7 @@
 #include <cuda_runtime_api.h>
 #include <kbest/error.h>
+#include <kbest/event.h>
+#include <kbest/trace.h>
 
 // Some packagings of the toolkit leave NVTX out.
 #if __has_include(<nvtx3/nvToolsExt.h>)
@@ -16,7 +18,8 @@
 #include "gpu/cluster_probe.h"
 #include "gpu/outside_capture.h"
 
-namespace kbest::gpu {
+namespace kbest {
+namespace gpu {
 namespace {
 
 // CUDA may crash if it is called after its own teardown, so objects destroyed that late leak instead.
@@ -42,6 +45,10 @@ void TryOnDevice(int devID, const Work& work) noexcept {
 bool RunsWork(CUstream_st* stream) noexcept {
     cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
     return Succeeded(cudaStreamIsCapturing(stream, &status)) && status == cudaStreamCaptureStatusNone;
+}
+
+void DestroyGraph(CUgraphExec_st* graph) noexcept {
+    if (!exiting) Succeeded(cudaGraphExecDestroy(graph));
 }
 
 }  // namespace
@@ -175,7 +182,7 @@ void WaitFor(int devID, CUstream_st* stream, int otherDevID, CUstream_st* other)
     const std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)> owner(event, cudaEventDestroy);
     CheckCuda(cudaEventRecord(event, other), "cudaEventRecord");
     const DeviceGuard waiting(devID);
-    WaitFor(stream, event);
+    CheckCuda(cudaStreamWaitEvent(stream, event, 0), "cudaStreamWaitEvent");
 }
 
 std::uint64_t StreamId(CUstream_st* stream) {
@@ -194,62 +201,26 @@ std::optional<std::uint64_t> CaptureId(CUstream_st* stream) {
     return id;
 }
 
-bool RecordEvent(int devID, CUevent_st*& event, CUstream_st* stream) noexcept {
-    bool isRecorded = false;
-    TryOnDevice(devID, [&] {
-        isRecorded =
-            RunsWork(stream) &&
-            (event != nullptr || Succeeded(cudaEventCreateWithFlags(&event, cudaEventDisableTiming))) &&
-            Succeeded(cudaEventRecord(event, stream));
-    });
-    return isRecorded;
-}
-
-bool HasPassed(CUevent_st* event) noexcept {
-    if (exiting) return false;
-    const OutsideCapture outside;
-    return Succeeded(cudaEventQuery(event));
-}
-
-void Wait(CUevent_st* event) noexcept {
-    if (exiting) return;
-    const OutsideCapture outside;
-    Succeeded(cudaEventSynchronize(event));
-}
-
-void WaitFor(CUstream_st* stream, CUevent_st* event) {
-    CheckCuda(cudaStreamWaitEvent(stream, event, 0), "cudaStreamWaitEvent");
-}
-
-void DestroyEvent(CUevent_st* event) noexcept {
-    if (!exiting) Succeeded(cudaEventDestroy(event));
-}
-
-void BeginCapture(CUstream_st* stream) {
+std::shared_ptr<CUgraphExec_st> Capture(CUstream_st* stream, const std::function<void()>& enqueue,
+                                        std::size_t& nodeCount) {
     CheckCuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "cudaStreamBeginCapture");
-}
-
-CUgraphExec_st* EndCapture(CUstream_st* stream, std::size_t& nodeCount) {
     cudaGraph_t graph = nullptr;
+    try {
+        enqueue();
+    } catch (...) {
+        if (Succeeded(cudaStreamEndCapture(stream, &graph))) Succeeded(cudaGraphDestroy(graph));
+        throw;
+    }
     CheckCuda(cudaStreamEndCapture(stream, &graph), "cudaStreamEndCapture");
     const std::unique_ptr<CUgraph_st, decltype(&cudaGraphDestroy)> owner(graph, cudaGraphDestroy);
     CheckCuda(cudaGraphGetNodes(graph, nullptr, &nodeCount), "cudaGraphGetNodes");
     cudaGraphExec_t exec = nullptr;
     CheckCuda(cudaGraphInstantiateWithFlags(&exec, graph, 0), "cudaGraphInstantiate");
-    return exec;
-}
-
-void AbandonCapture(CUstream_st* stream) noexcept {
-    cudaGraph_t graph = nullptr;
-    if (Succeeded(cudaStreamEndCapture(stream, &graph))) Succeeded(cudaGraphDestroy(graph));
+    return {exec, DestroyGraph};
 }
 
 void LaunchGraph(CUgraphExec_st* graph, CUstream_st* stream) {
     CheckCuda(cudaGraphLaunch(graph, stream), "cudaGraphLaunch");
-}
-
-void DestroyGraph(CUgraphExec_st* graph) noexcept {
-    if (!exiting) Succeeded(cudaGraphExecDestroy(graph));
 }
 
 void OnGraphDestroyed(CUstream_st* stream, std::function<void()> done) {
@@ -275,12 +246,51 @@ void OnGraphDestroyed(CUstream_st* stream, std::function<void()> done) {
     CheckCuda(retained, "cudaGraphRetainUserObject");
 }
 
+}  // namespace gpu
+
+detail::Event::~Event() {
+    if (handle_ != nullptr && !gpu::exiting) gpu::Succeeded(cudaEventDestroy(handle_));
+}
+
+bool detail::Event::Record(int devID, const Stream& stream) noexcept {
+    bool isRecorded = false;
+    gpu::TryOnDevice(devID, [&] {
+        isRecorded = gpu::RunsWork(stream.Handle()) &&
+                     (handle_ != nullptr ||
+                      gpu::Succeeded(cudaEventCreateWithFlags(&handle_, cudaEventDisableTiming))) &&
+                     gpu::Succeeded(cudaEventRecord(handle_, stream.Handle()));
+    });
+    return isRecorded;
+}
+
+bool detail::Event::HasPassed() const noexcept {
+    if (handle_ == nullptr) return true;
+    if (gpu::exiting) return false;
+    const gpu::OutsideCapture outside;
+    return gpu::Succeeded(cudaEventQuery(handle_));
+}
+
+void detail::Event::Wait() const noexcept {
+    if (handle_ == nullptr || gpu::exiting) return;
+    const gpu::OutsideCapture outside;
+    gpu::Succeeded(cudaEventSynchronize(handle_));
+}
+
+void detail::Event::Precede(int devID, const Stream& stream) {
+    const DeviceGuard guard(devID);
+    CUstream_st* const waiting = stream.HandleFor(devID);
+    const std::uint64_t id = gpu::StreamId(waiting);
+    if (handle_ != nullptr && id != lastStreamId_)
+        CheckCuda(cudaStreamWaitEvent(waiting, handle_, 0), "cudaStreamWaitEvent");
+    lastStreamId_ = id;
+}
+
 #ifdef NVTX_VERSION
-void PushRange(const char* name) noexcept { nvtxRangePushA(name); }
-void PopRange() noexcept { nvtxRangePop(); }
+TraceRange::TraceRange(const char* name) noexcept { nvtxRangePushA(name); }
+TraceRange::~TraceRange() { nvtxRangePop(); }
 #else
-void PushRange(const char* /*name*/) noexcept {}
-void PopRange() noexcept {}
+TraceRange::TraceRange(const char* /*name*/) noexcept {}
+TraceRange::~TraceRange() {}
 #endif
 
-}  // namespace kbest::gpu
+}  // namespace kbest

@@ -1,12 +1,18 @@
+// XMem's scratch stacks: AllocBuf and its family.
 #include "pool/buf_stacks.h"
 
-#include <kbest/error.h>
-
 #include <algorithm>
+#include <bit>
 #include <iterator>
 
-namespace kbest::detail {
+#include "device_name.h"
+#include "pool/xmem_state.h"
+
+namespace kbest {
 namespace {
+
+using detail::Buf;
+using detail::BufStacks;
 
 // A global's destructor can run after the main thread's ThreadExit, and must then leave it alone.
 thread_local bool threadHasExited = false;
@@ -30,23 +36,48 @@ void ForgetAtThreadExit(std::weak_ptr<BufStacks> stacks) {
     atExit.pools.push_back(std::move(stacks));
 }
 
+// Host work has no streams, so it has one stack for each thread.
+CUstream_st* StackOf(const Stream& stream, int devID) {
+    return devID < 0 ? nullptr : stream.HandleFor(devID);
+}
+
 }  // namespace
 
-std::vector<BufStacks::Buf>& BufStacks::Mine() {
+std::vector<Buf>& BufStacks::Mine() {
     const std::lock_guard lock(mutex_);
     const auto [entry, isNew] = byThread_.try_emplace(std::this_thread::get_id());
     if (isNew) ForgetAtThreadExit(weak_from_this());
     return entry->second;
 }
 
-void BufStacks::Push(CUstream_st* stream, std::size_t bytes, std::shared_ptr<void> memory) {
-    Mine().push_back({.stream = stream, .bytes = bytes, .memory = std::move(memory)});
+void BufStacks::Forget() {
+    const std::lock_guard lock(mutex_);
+    byThread_.erase(std::this_thread::get_id());
 }
 
-void BufStacks::Pop(CUstream_st* stream, std::size_t bytes) {
-    std::vector<Buf>& bufs = Mine();
-    const auto top =
-        std::find_if(bufs.rbegin(), bufs.rend(), [&](const Buf& b) { return b.stream == stream; });
+void* XMem::AllocBuf(int myDevID, MTYPE bytes, int pitch, const Stream& stream) {
+    detail::CheckPoolDevice("AllocBuf", state_->devID, myDevID);
+    const auto alignment = static_cast<std::size_t>(pitch);
+    if (pitch < 1 || !std::has_single_bit(alignment)) {
+        throw InvalidArgument(MakeMessage("AllocBuf: pitch is ", pitch, " but must be a power of two"));
+    }
+    std::shared_ptr<void> memory;
+    void* p = nullptr;
+    if (bytes != 0) {
+        const std::size_t slack = alignment - std::min(alignment, kMemAlignment);
+        std::size_t size = std::max(bytes, bytes + slack);  // an overflow stays too large
+        memory = state_->cache->TakeShared(size, stream);
+        p = memory.get();
+        std::align(alignment, bytes, p, size);
+    }
+    state_->bufs->Mine().push_back({StackOf(stream, myDevID), bytes, std::move(memory)});
+    return p;
+}
+
+void XMem::ReleaseBuf(int myDevID, MTYPE bytes, int /*pitch*/, const Stream& stream) {
+    detail::CheckPoolDevice("ReleaseBuf", state_->devID, myDevID);
+    std::vector<Buf>& bufs = state_->bufs->Mine();
+    const auto top = std::ranges::find(bufs.rbegin(), bufs.rend(), StackOf(stream, myDevID), &Buf::stream);
     if (top == bufs.rend()) {
         throw InvalidArgument(MakeMessage(
             "ReleaseBuf: ", bytes, " bytes were released but this thread's stack on the stream is empty"));
@@ -59,25 +90,20 @@ void BufStacks::Pop(CUstream_st* stream, std::size_t bytes) {
     bufs.erase(std::next(top).base());
 }
 
-std::size_t BufStacks::UsedBytes() {
-    std::size_t bytes = 0;
-    for (const Buf& buf : Mine()) bytes += buf.bytes;
+MTYPE XMem::GetBufUsed() const {
+    MTYPE bytes = 0;
+    for (const Buf& buf : state_->bufs->Mine()) bytes += buf.bytes;
     return bytes;
 }
 
-void BufStacks::SetPin() {
-    for (Buf& buf : Mine()) buf.pinned = true;
+void XMem::SetPinBuf() {
+    for (Buf& buf : state_->bufs->Mine()) buf.pinned = true;
 }
 
-void BufStacks::BackToPin() {
-    std::erase_if(Mine(), [](const Buf& buf) { return !buf.pinned; });
+void XMem::BackToPinBuf() {
+    std::erase_if(state_->bufs->Mine(), [](const Buf& buf) { return !buf.pinned; });
 }
 
-void BufStacks::Clear() { Mine().clear(); }
+void XMem::ClearBuf() { state_->bufs->Mine().clear(); }
 
-void BufStacks::Forget() {
-    const std::lock_guard lock(mutex_);
-    byThread_.erase(std::this_thread::get_id());
-}
-
-}  // namespace kbest::detail
+}  // namespace kbest

@@ -6,18 +6,20 @@
 
 namespace kbest {
 
-Scratch::Scratch(XMem& mem, std::size_t bytes, const Stream& stream) : size_(bytes) {
-    if (bytes != 0) Take(mem, stream);
-}
+Scratch::Scratch(XMem& mem, std::size_t bytes, const Stream& stream)
+    : Scratch({.stream = stream, .mem = &mem}, mem.devID, bytes, "Scratch") {}
 
 Scratch::Scratch(const Context& context, int devID, std::size_t bytes, const char* caller) : size_(bytes) {
     if (bytes == 0) return;
     if (context.scratch == nullptr) {
+        stream_ = context.stream;
         try {
-            Take(context.GetMem(devID), context.stream);
+            cache_ = context.GetMem(devID).state_->cache;
+            block_ = cache_->Take(bytes, stream_);
         } catch (const OutOfMemory& error) {
             throw OutOfMemory(MakeMessage(caller, ": no scratch: ", error.what()));
         }
+        data_ = block_->data;
         return;
     }
     if (context.scratchBytes < bytes) {
@@ -35,13 +37,6 @@ Scratch::Scratch(const Context& context, int devID, std::size_t bytes, const cha
 
 Scratch::~Scratch() {
     if (block_ != nullptr) cache_->Give(block_, &stream_);
-}
-
-void Scratch::Take(XMem& mem, const Stream& stream) {
-    cache_ = mem.state_->cache;
-    stream_ = stream;
-    block_ = cache_->Take(size_, stream);
-    data_ = block_->data;
 }
 
 }  // namespace kbest

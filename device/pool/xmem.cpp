@@ -3,7 +3,6 @@
 #include <kbest/xmem.h>
 
 #include <algorithm>
-#include <bit>
 #include <deque>
 
 #include "device_name.h"
@@ -24,11 +23,6 @@ void ReleasePiece(detail::XMemState& state, void* p) {
 void CheckArena(const char* caller, MEMPOOL_MODE mode) {
     if (mode == UNI_FREE) return;
     throw InvalidArgument(MakeMessage(caller, ": the pool is FREE_ON_THE_FLY but pins need UNI_FREE"));
-}
-
-// Host work has no streams, so it has one stack for each thread.
-CUstream_st* StackOf(const Stream& stream, int devID) {
-    return devID < 0 ? nullptr : stream.HandleFor(devID);
 }
 
 }  // namespace
@@ -109,38 +103,6 @@ void XMem::BackToPin() {
     CheckArena("BackToPin", state_->mode);
     state_->arena.BackToPin();
 }
-
-void* XMem::AllocBuf(int myDevID, MTYPE bytes, int pitch, const Stream& stream) {
-    detail::CheckPoolDevice("AllocBuf", state_->devID, myDevID);
-    const auto alignment = static_cast<std::size_t>(pitch);
-    if (pitch < 1 || !std::has_single_bit(alignment)) {
-        throw InvalidArgument(MakeMessage("AllocBuf: pitch is ", pitch, " but must be a power of two"));
-    }
-    std::shared_ptr<void> memory;
-    void* p = nullptr;
-    if (bytes != 0) {
-        const std::size_t slack = alignment - std::min(alignment, kMemAlignment);
-        std::size_t size = std::max(bytes, bytes + slack);  // an overflow stays too large
-        memory = state_->cache->TakeShared(size, stream);
-        p = memory.get();
-        std::align(alignment, bytes, p, size);
-    }
-    state_->bufs->Push(StackOf(stream, myDevID), bytes, std::move(memory));
-    return p;
-}
-
-void XMem::ReleaseBuf(int myDevID, MTYPE bytes, int /*pitch*/, const Stream& stream) {
-    detail::CheckPoolDevice("ReleaseBuf", state_->devID, myDevID);
-    state_->bufs->Pop(StackOf(stream, myDevID), bytes);
-}
-
-MTYPE XMem::GetBufUsed() const { return state_->bufs->UsedBytes(); }
-
-void XMem::SetPinBuf() { state_->bufs->SetPin(); }
-
-void XMem::BackToPinBuf() { state_->bufs->BackToPin(); }
-
-void XMem::ClearBuf() { state_->bufs->Clear(); }
 
 void XMem::ClearAll() {
     Clear();

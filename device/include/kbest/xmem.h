@@ -144,8 +144,6 @@ public:
     std::size_t Size() const noexcept { return size_; }
 
 private:
-    void Take(XMem& mem, const Stream& stream);
-
     void* data_ = nullptr;
     std::size_t size_ = 0;
     detail::PoolBlock* block_ = nullptr;
