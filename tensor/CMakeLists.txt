@@ -6,5 +6,4 @@ kbest_add_layer(tensor
     xtensor.cpp xtensor_data.cpp xtensor_elements.cpp
     copy/strided_copy.cpp copy/tensor_copy.cpp
     npy/header.cpp npy/output_file.cpp npy/read.cpp npy/write.cpp
-  CUDA_SOURCES copy/strided_copy_cuda.cu
-  NO_CUDA_SOURCES copy/strided_copy_no_cuda.cpp)
+  CUDA_SOURCES copy/strided_copy_cuda.cu)

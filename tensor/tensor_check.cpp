@@ -52,7 +52,7 @@ bool CheckDataNear(const XTensor* tensor, const void* expected, std::int64_t num
                    std::int64_t beg) {
     CheckFloating(kOp, NotNull(kOp, "the tensor", tensor));
     return AllMatch(*tensor, expected, num, beg, [&](const std::byte* a, const std::byte* b) {
-        return IsNear(DecodeReal(tensor->dataType, a), DecodeReal(tensor->dataType, b), tolerance);
+        return IsNear(Decode(tensor->dataType, a), Decode(tensor->dataType, b), tolerance);
     });
 }
 
@@ -67,10 +67,9 @@ void SetAscendingOrder(XTensor& tensor, int dim) {
         for (int later = dim + 1; later < tensor.order; ++later) inner *= tensor.dimSize[later];
     }
     if (tensor.unitNum == 0) return;
-    EncodeInteger(kName, tensor.dataType, count - 1);  // throws before anything is written
-    Generate(tensor, [&](std::int64_t offset) {
-        return EncodeInteger(kName, tensor.dataType, offset / inner % count);
-    });
+    Encode(kName, tensor.dataType, count - 1);  // throws before anything is written
+    Generate(tensor,
+             [&](std::int64_t offset) { return Encode(kName, tensor.dataType, offset / inner % count); });
 }
 
 }  // namespace kbest

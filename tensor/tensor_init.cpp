@@ -89,14 +89,4 @@ XTensor* NewTensorBufV2(const XTensor* reference, int devID, XMem* mem) {
 
 void DelTensorBuf(XTensor* tensor) { delete tensor; }
 
-void detail::InitList(XTensor* tensor, std::initializer_list<std::int64_t> dims, TENSOR_DATA_TYPE type,
-                      int devID, XMem* mem) {
-    InitTensorV2(tensor, static_cast<int>(dims.size()), dims.begin(), type, 1.0F, devID, mem);
-}
-
-XTensor* detail::NewList(std::initializer_list<std::int64_t> dims, TENSOR_DATA_TYPE type, int devID,
-                         XMem* mem) {
-    return NewTensorV2(static_cast<int>(dims.size()), dims.begin(), type, 1.0F, devID, mem);
-}
-
 }  // namespace kbest

@@ -26,7 +26,7 @@ std::string ShortestDigits16(TENSOR_DATA_TYPE type, double value) {
     for (int precision = 1; precision <= kAlwaysEnough; ++precision) {
         const std::string text = Digits(value, std::chars_format::general, precision);
         std::from_chars(text.data(), text.data() + text.size(), rounded);
-        if (DecodeReal(type, EncodeReal("ToString", type, rounded).data()) == value) break;
+        if (Decode(type, Encode("ToString", type, rounded).data()) == value) break;
     }
     return Digits(rounded);
 }

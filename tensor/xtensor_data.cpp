@@ -61,22 +61,6 @@ void ForEachPart(const XTensor& tensor, std::int64_t beg, std::int64_t num, cons
     }
 }
 
-void Fill(const char* op, XTensor& tensor, const ElementBytes& element) {
-    tensor.CheckWritable(op);
-    if (tensor.unitNum == 0) return;
-    if (tensor.IsContiguous()) {
-        XMemFill(tensor.devID, tensor.data, element.data(), tensor.unitSize, tensor.unitNum,
-                 StreamOf(tensor));
-    } else {
-        const XTensor one = TensorAccess::Allocate(op, {}, tensor.dataType,
-                                                   {tensor.devID, nullptr, nullptr, StreamOf(tensor)});
-        XMemFill(one.devID, one.data, element.data(), one.unitSize, 1, StreamOf(one));
-        constexpr std::int64_t kRepeat[kMaxOrder] = {};
-        CopyUnchecked(TensorAccess::Alias(one, 0, tensor.GetShape(), kRepeat), tensor, StreamOf(tensor));
-    }
-    Finish(StreamOf(tensor));
-}
-
 std::mt19937_64& Generator() {
     thread_local std::mt19937_64 generator;  // NOLINT(cert-msc32-c,cert-msc51-cpp): runs are repeatable
     return generator;
@@ -88,9 +72,8 @@ void FillRandom(const char* op, XTensor& tensor, double shift, double scale) {
     CheckFloating(op, tensor);
     tensor.CheckWritable(op);
     Distribution draw;
-    Generate(tensor, [&](std::int64_t) {
-        return EncodeReal(op, tensor.dataType, shift + scale * draw(Generator()));
-    });
+    Generate(tensor,
+             [&](std::int64_t) { return Encode(op, tensor.dataType, shift + scale * draw(Generator())); });
 }
 
 }  // namespace
@@ -98,29 +81,34 @@ void FillRandom(const char* op, XTensor& tensor, double shift, double scale) {
 void XTensor::SetData(const void* host, std::int64_t num, std::int64_t beg) {
     CheckWritable("SetData");
     CheckRange("SetData", *this, host, num, beg);
-    ForEachPart(*this, beg, num, static_cast<const std::byte*>(host),
-                [&](XTensor& part, XTensor& hostPart) { CopyUnchecked(hostPart, part, stream_); });
+    ForEachPart(*this, beg, num, static_cast<const std::byte*>(host), [&](XTensor& part, XTensor& hostPart) {
+        CopyUnchecked(hostPart, part, {.stream = stream_});
+    });
 }
 
 void XTensor::GetData(void* host, std::int64_t num, std::int64_t beg) const {
     CheckReadable("GetData");
     CheckRange("GetData", *this, host, num, beg);
-    ForEachPart(*this, beg, num, static_cast<const std::byte*>(host),
-                [&](XTensor& part, XTensor& hostPart) { CopyUnchecked(part, hostPart, stream_); });
+    ForEachPart(*this, beg, num, static_cast<const std::byte*>(host), [&](XTensor& part, XTensor& hostPart) {
+        CopyUnchecked(part, hostPart, {.stream = stream_});
+    });
 }
 
-void XTensor::SetZeroAll() { Fill("SetZeroAll", *this, {}); }
+void XTensor::SetZeroAll() { Fill("SetZeroAll", 0); }
 
-void XTensor::FillInteger(std::int64_t value) {
-    Fill("SetDataFixed", *this, EncodeInteger("SetDataFixed", dataType, value));
-}
-
-void XTensor::FillUnsigned(std::uint64_t value) {
-    Fill("SetDataFixed", *this, EncodeUnsigned("SetDataFixed", dataType, value));
-}
-
-void XTensor::FillReal(double value) {
-    Fill("SetDataFixed", *this, EncodeReal("SetDataFixed", dataType, value));
+void XTensor::Fill(const char* op, Number value) {
+    const ElementBytes element = Encode(op, dataType, value);
+    CheckWritable(op);
+    if (unitNum == 0) return;
+    if (IsContiguous()) {
+        XMemFill(devID, data, element.data(), unitSize, unitNum, stream_);
+    } else {
+        const XTensor one = TensorAccess::Allocate(op, {}, dataType, {devID, nullptr, nullptr, stream_});
+        XMemFill(devID, one.data, element.data(), unitSize, 1, stream_);
+        constexpr std::int64_t kRepeat[kMaxOrder] = {};
+        CopyUnchecked(TensorAccess::Alias(one, 0, GetShape(), kRepeat), *this, {.stream = stream_});
+    }
+    Finish(stream_);
 }
 
 void XTensor::SetDataRand(float lower, float upper) {

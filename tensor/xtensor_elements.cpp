@@ -39,113 +39,87 @@ std::int64_t Locate(const char* op, const XTensor& tensor, XTensor::Position pos
     return distance;
 }
 
-template <class Where>
-ElementBytes Load(const char* op, const XTensor& tensor, Where where) {
-    tensor.CheckReadable(op);
+// A floating T is for the floating types, and an integer one for the others.
+template <class T, class Where = XTensor::Position>
+T Read(const char* op, const XTensor& tensor, Where where) {
+    (std::is_integral_v<T> ? CheckInteger : CheckFloating)(op, tensor);
     ElementBytes element{};
     XMemCopy(element.data(), -1, Address(tensor, Locate(op, tensor, where)), tensor.devID, tensor.unitSize,
              StreamOf(tensor));
-    return element;
+    const Number value = Decode(tensor.dataType, element.data());
+    if constexpr (std::is_integral_v<T>) {
+        if (const std::int64_t whole = ToInt64(op, value); !std::in_range<T>(whole))
+            throw InvalidArgument(MakeMessage(op, ": ", whole, " does not fit an int; use GetInt64"));
+    }
+    return static_cast<T>(value);
 }
 
-template <class Where>
-bool Store(const char* op, XTensor& tensor, Where where, const ElementBytes& element) {
+template <class T, class Where = XTensor::Position>
+bool Write(const char* op, XTensor& tensor, T value, Where where) {
+    (std::is_integral_v<T> ? CheckInteger : CheckFloating)(op, tensor);
+    const ElementBytes element = Encode(op, tensor.dataType, value);
     tensor.CheckWritable(op);
     XMemCopy(Address(tensor, Locate(op, tensor, where)), tensor.devID, element.data(), -1, tensor.unitSize,
              StreamOf(tensor));
     return true;
 }
 
-template <class Where = XTensor::Position>
-double ReadDouble(const char* op, const XTensor& tensor, Where where) {
-    CheckFloating(op, tensor);
-    return DecodeReal(tensor.dataType, Load(op, tensor, where).data());
-}
-
-template <class Where = XTensor::Position>
-float ReadFloat(const char* op, const XTensor& tensor, Where where) {
-    return static_cast<float>(ReadDouble(op, tensor, where));
-}
-
-template <class Where = XTensor::Position>
-bool WriteReal(const char* op, XTensor& tensor, double value, Where where) {
-    CheckFloating(op, tensor);
-    return Store(op, tensor, where, EncodeReal(op, tensor.dataType, value));
-}
-
-template <class Where = XTensor::Position>
-std::int64_t ReadInt64(const char* op, const XTensor& tensor, Where where) {
-    CheckInteger(op, tensor);
-    return DecodeInteger(op, tensor.dataType, Load(op, tensor, where).data());
-}
-
-template <class Where = XTensor::Position>
-int ReadInt(const char* op, const XTensor& tensor, Where where) {
-    const std::int64_t value = ReadInt64(op, tensor, where);
-    if (!std::in_range<int>(value)) {
-        throw InvalidArgument(MakeMessage(op, ": ", value, " does not fit an int; use GetInt64"));
-    }
-    return static_cast<int>(value);
-}
-
-template <class Where = XTensor::Position>
-bool WriteInteger(const char* op, XTensor& tensor, std::int64_t value, Where where) {
-    CheckInteger(op, tensor);
-    return Store(op, tensor, where, EncodeInteger(op, tensor.dataType, value));
-}
-
 }  // namespace
 
-double XTensor::GetDouble(std::int64_t offset) const { return ReadDouble("GetDouble", *this, offset); }
-double XTensor::GetDouble(Position position) const { return ReadDouble("GetDouble", *this, position); }
-float XTensor::Get(std::int64_t offset) const { return ReadFloat("Get", *this, offset); }
-float XTensor::Get0D() const { return ReadFloat("Get0D", *this, {}); }
-float XTensor::Get1D(std::int64_t i) const { return ReadFloat("Get1D", *this, {i}); }
-float XTensor::Get2D(std::int64_t i, std::int64_t j) const { return ReadFloat("Get2D", *this, {i, j}); }
+double XTensor::GetDouble(std::int64_t offset) const { return Read<double>("GetDouble", *this, offset); }
+double XTensor::GetDouble(Position position) const { return Read<double>("GetDouble", *this, position); }
+float XTensor::Get(std::int64_t offset) const { return Read<float>("Get", *this, offset); }
+float XTensor::Get0D() const { return Read<float>("Get0D", *this, {}); }
+float XTensor::Get1D(std::int64_t i) const { return Read<float>("Get1D", *this, {i}); }
+float XTensor::Get2D(std::int64_t i, std::int64_t j) const { return Read<float>("Get2D", *this, {i, j}); }
 float XTensor::Get3D(std::int64_t i, std::int64_t j, std::int64_t k) const {
-    return ReadFloat("Get3D", *this, {i, j, k});
+    return Read<float>("Get3D", *this, {i, j, k});
 }
 
 bool XTensor::SetDouble(double value, std::int64_t offset) {
-    return WriteReal("SetDouble", *this, value, offset);
+    return Write("SetDouble", *this, value, offset);
 }
 bool XTensor::SetDouble(double value, Position position) {
-    return WriteReal("SetDouble", *this, value, position);
+    return Write("SetDouble", *this, value, position);
 }
-bool XTensor::Set(float value, std::int64_t offset) { return WriteReal("Set", *this, value, offset); }
-bool XTensor::Set0D(float value) { return WriteReal("Set0D", *this, value, {}); }
-bool XTensor::Set1D(float value, std::int64_t i) { return WriteReal("Set1D", *this, value, {i}); }
+bool XTensor::Set(float value, std::int64_t offset) { return Write("Set", *this, value, offset); }
+bool XTensor::Set0D(float value) { return Write("Set0D", *this, value, {}); }
+bool XTensor::Set1D(float value, std::int64_t i) { return Write("Set1D", *this, value, {i}); }
 bool XTensor::Set2D(float value, std::int64_t i, std::int64_t j) {
-    return WriteReal("Set2D", *this, value, {i, j});
+    return Write("Set2D", *this, value, {i, j});
 }
 bool XTensor::Set3D(float value, std::int64_t i, std::int64_t j, std::int64_t k) {
-    return WriteReal("Set3D", *this, value, {i, j, k});
+    return Write("Set3D", *this, value, {i, j, k});
 }
 
-std::int64_t XTensor::GetInt64(std::int64_t offset) const { return ReadInt64("GetInt64", *this, offset); }
-std::int64_t XTensor::GetInt64(Position position) const { return ReadInt64("GetInt64", *this, position); }
-int XTensor::GetInt(std::int64_t offset) const { return ReadInt("GetInt", *this, offset); }
-int XTensor::Get0DInt() const { return ReadInt("Get0DInt", *this, {}); }
-int XTensor::Get1DInt(std::int64_t i) const { return ReadInt("Get1DInt", *this, {i}); }
-int XTensor::Get2DInt(std::int64_t i, std::int64_t j) const { return ReadInt("Get2DInt", *this, {i, j}); }
+std::int64_t XTensor::GetInt64(std::int64_t offset) const {
+    return Read<std::int64_t>("GetInt64", *this, offset);
+}
+std::int64_t XTensor::GetInt64(Position position) const {
+    return Read<std::int64_t>("GetInt64", *this, position);
+}
+int XTensor::GetInt(std::int64_t offset) const { return Read<int>("GetInt", *this, offset); }
+int XTensor::Get0DInt() const { return Read<int>("Get0DInt", *this, {}); }
+int XTensor::Get1DInt(std::int64_t i) const { return Read<int>("Get1DInt", *this, {i}); }
+int XTensor::Get2DInt(std::int64_t i, std::int64_t j) const { return Read<int>("Get2DInt", *this, {i, j}); }
 int XTensor::Get3DInt(std::int64_t i, std::int64_t j, std::int64_t k) const {
-    return ReadInt("Get3DInt", *this, {i, j, k});
+    return Read<int>("Get3DInt", *this, {i, j, k});
 }
 
 bool XTensor::SetInt64(std::int64_t value, std::int64_t offset) {
-    return WriteInteger("SetInt64", *this, value, offset);
+    return Write("SetInt64", *this, value, offset);
 }
 bool XTensor::SetInt64(std::int64_t value, Position position) {
-    return WriteInteger("SetInt64", *this, value, position);
+    return Write("SetInt64", *this, value, position);
 }
-bool XTensor::SetInt(int value, std::int64_t offset) { return WriteInteger("SetInt", *this, value, offset); }
-bool XTensor::Set0DInt(int value) { return WriteInteger("Set0DInt", *this, value, {}); }
-bool XTensor::Set1DInt(int value, std::int64_t i) { return WriteInteger("Set1DInt", *this, value, {i}); }
+bool XTensor::SetInt(int value, std::int64_t offset) { return Write("SetInt", *this, value, offset); }
+bool XTensor::Set0DInt(int value) { return Write("Set0DInt", *this, value, {}); }
+bool XTensor::Set1DInt(int value, std::int64_t i) { return Write("Set1DInt", *this, value, {i}); }
 bool XTensor::Set2DInt(int value, std::int64_t i, std::int64_t j) {
-    return WriteInteger("Set2DInt", *this, value, {i, j});
+    return Write("Set2DInt", *this, value, {i, j});
 }
 bool XTensor::Set3DInt(int value, std::int64_t i, std::int64_t j, std::int64_t k) {
-    return WriteInteger("Set3DInt", *this, value, {i, j, k});
+    return Write("Set3DInt", *this, value, {i, j, k});
 }
 
 }  // namespace kbest

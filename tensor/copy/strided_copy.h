@@ -30,7 +30,7 @@ StridedCopy PlanCopy(const XTensor& source, XTensor& target);
 // The pointers need not be aligned.
 void CopyOnHost(StridedCopy copy);
 
-// Enqueues it on the current GPU.
+// Enqueues it on the current GPU. Only a build with CUDA has it.
 void LaunchCopy(const StridedCopy& copy, CUstream_st* stream);
 
 // Calls `function` with a value of the unsigned type that has `unitSize` bytes.

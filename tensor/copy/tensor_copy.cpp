@@ -24,7 +24,7 @@ void CopyWithinDevice(const XTensor& source, XTensor& target, const Stream& stre
                              stream);
     }
     const DeviceGuard guard(target.devID);
-    LaunchCopy(copy, stream.HandleFor(target.devID));
+    if constexpr (KBEST_WITH_CUDA) LaunchCopy(copy, stream.HandleFor(target.devID));
 }
 
 // One end of a copy between devices. Only contiguous memory crosses, so another layout goes by a dense copy.
@@ -65,11 +65,6 @@ void CopyAcrossDevices(const XTensor& source, XTensor& target, const Context& co
     if (to.isCopy || hasTwoGpus) Finish(to.stream);
 }
 
-void Copy(const XTensor& source, XTensor& target, const Context& context) {
-    if (source.devID == target.devID) return CopyWithinDevice(source, target, context.stream);
-    CopyAcrossDevices(source, target, context);
-}
-
 bool IsSameView(const XTensor& a, const XTensor& b) {
     for (int dim = 0; dim < a.order; ++dim) {
         if (a.dimSize[dim] > 1 && a.strides[dim] != b.strides[dim]) return false;
@@ -98,14 +93,15 @@ void CopyOnOwnStreams(const XTensor& source, XTensor& target) {
     const bool hasTwoStreams =
         source.devID >= 0 && source.devID == target.devID && from.Handle() != to.Handle();
     if (hasTwoStreams) to.WaitFor(from);
-    CopyUnchecked(source, target, target.devID >= 0 ? to : from);
+    CopyUnchecked(source, target, {.stream = target.devID >= 0 ? to : from});
     if (hasTwoStreams) from.WaitFor(to);
 }
 
 }  // namespace
 
-void CopyUnchecked(const XTensor& source, XTensor& target, const Stream& stream) {
-    Copy(source, target, {.stream = stream});
+void CopyUnchecked(const XTensor& source, XTensor& target, const Context& context) {
+    if (source.devID == target.devID) return CopyWithinDevice(source, target, context.stream);
+    CopyAcrossDevices(source, target, context);
 }
 
 XTensor Clone(const char* op, const XTensor& source, const Placement& placement) {
@@ -119,7 +115,7 @@ XTensor Clone(const char* op, const XTensor& source, const Placement& placement)
 
 void CopyValues(InputTensor source, OutputTensor target, const Context& context) {
     const TraceRange range(kOp);
-    if (CheckCopy(*source, *target.tensor)) Copy(*source, *target.tensor, context);
+    if (CheckCopy(*source, *target.tensor)) CopyUnchecked(*source, *target.tensor, context);
 }
 
 void CopyValues(InputTensor source, OutputTensor target) {

@@ -7,8 +7,8 @@
 
 namespace kbest {
 
-// CopyValues, for tensors that are known to suit it. Temporary copies come from the default pools.
-void CopyUnchecked(const XTensor& source, XTensor& target, const Stream& stream);
+// CopyValues, for tensors that are known to suit it.
+void CopyUnchecked(const XTensor& source, XTensor& target, const Context& context);
 
 // A finished, contiguous copy. It has no storage if `source` has none.
 XTensor Clone(const char* op, const XTensor& source, const Placement& placement);

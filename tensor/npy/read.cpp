@@ -30,56 +30,36 @@ std::optional<std::int64_t> BytesLeft(std::istream& in) {
     return end - here;
 }
 
-class ElementReader {
-public:
-    ElementReader(std::istream& in, const npy::Header& header)
-        : in_(in), header_(header), bytes_(header.shape.ElementCount() * UnitSize(header.dataType)) {}
-
-    // The elements as the file orders them, in one axis. A header is not believed until its data is seen.
-    XTensor Read(XMem* pool) {
-        const std::optional<std::int64_t> available = BytesLeft(in_);
-        if (!available) return ReadInPieces(pool);
-        if (*available < bytes_) ThrowTruncated(*available);
-        return ReadPiece(header_.shape.ElementCount(), pool);
-    }
-
-private:
-    [[noreturn]] void ThrowTruncated(std::int64_t available) const {
-        throw IOError(MakeMessage("it is truncated: ", DataTypeName(header_.dataType), ' ',
-                                  header_.shape.ToString(), " needs ", bytes_,
-                                  " bytes of data but there are only ", available));
-    }
-
-    XTensor ReadPiece(std::int64_t count, XMem* pool) {
-        XTensor piece = MakeTensor({count}, header_.dataType, -1, {.mem = pool});
-        const auto got = static_cast<std::int64_t>(npy::ReadUpTo(in_, piece.data, piece.GetDataSizeInChar()));
-        bytesRead_ += got;
-        if (got < piece.GetDataSizeInChar()) ThrowTruncated(bytesRead_);
+// The elements as the file orders them, in one axis. A header is not believed until its data is seen.
+XTensor ReadElements(std::istream& in, const npy::Header& header, XMem* pool) {
+    const std::int64_t count = header.shape.ElementCount();
+    const std::int64_t bytes = count * UnitSize(header.dataType);
+    const auto truncated = [&](std::int64_t available) {
+        return IOError(MakeMessage("it is truncated: ", DataTypeName(header.dataType), ' ',
+                                   header.shape.ToString(), " needs ", bytes,
+                                   " bytes of data but there are only ", available));
+    };
+    const auto readPiece = [&](std::int64_t first, std::int64_t size, XMem* from) {
+        XTensor piece = MakeTensor({size}, header.dataType, -1, {.mem = from});
+        const auto got = static_cast<std::int64_t>(npy::ReadUpTo(in, piece.data, piece.GetDataSizeInChar()));
+        if (got < piece.GetDataSizeInChar()) throw truncated(first * piece.unitSize + got);
         return piece;
+    };
+    if (const std::optional<std::int64_t> available = BytesLeft(in)) {
+        if (*available < bytes) throw truncated(*available);
+        return readPiece(0, count, pool);
     }
 
-    XTensor ReadInPieces(XMem* pool) {
-        constexpr std::int64_t kPieceElements = 1 << 20;
-        const std::int64_t count = header_.shape.ElementCount();
-        XMem piecePool;
-        std::vector<XTensor> pieces;
-        for (std::int64_t left = count; left > 0; left -= kPieceElements) {
-            pieces.push_back(ReadPiece(std::min(left, kPieceElements), &piecePool));
-        }
-        XTensor whole = MakeTensor({count}, header_.dataType, -1, {.mem = pool});
-        std::int64_t offset = 0;
-        for (const XTensor& piece : pieces) {
-            whole.SetData(piece.data, piece.unitNum, offset);
-            offset += piece.unitNum;
-        }
-        return whole;
-    }
-
-    std::istream& in_;
-    const npy::Header& header_;
-    std::int64_t bytes_;
-    std::int64_t bytesRead_ = 0;
-};
+    constexpr std::int64_t kPieceElements = 1 << 20;
+    XMem piecePool;
+    std::vector<XTensor> pieces;
+    for (std::int64_t first = 0; first < count; first += kPieceElements)
+        pieces.push_back(readPiece(first, std::min(count - first, kPieceElements), &piecePool));
+    XTensor whole = MakeTensor({count}, header.dataType, -1, {.mem = pool});
+    for (std::int64_t i = 0; i < std::ssize(pieces); ++i)
+        whole.SetData(pieces[i].data, pieces[i].unitNum, i * kPieceElements);
+    return whole;
+}
 
 void SwapBytes(XTensor& flat) {
     DispatchUnitSize(flat.unitSize, [&](auto word) {
@@ -100,7 +80,7 @@ XTensor ReadArray(std::istream& in, int devID) {
     // A temporary copy has its own pool, so that the default one does not go on caching it.
     XMem temporaryPool;
     const bool isTemporary = devID >= 0 || header.isFortranOrder;
-    XTensor flat = ElementReader(in, header).Read(isTemporary ? &temporaryPool : nullptr);
+    XTensor flat = ReadElements(in, header, isTemporary ? &temporaryPool : nullptr);
     if (header.isSwapped) SwapBytes(flat);
     XTensor shaped =
         header.isFortranOrder ? ColumnMajorView(flat, header.shape) : ReshapeView(flat, header.shape);

@@ -41,87 +41,63 @@ void Serialize(const XTensor& tensor, const Write& write) {
     });
 }
 
-// Files that change together or not at all.
-class FileGroup {
-public:
-    explicit FileGroup(const std::vector<NpyOutput>& outputs) : outputs_(outputs) {}
-
-    void Open() {
-        ForEach([&](std::size_t i) {
-            files_.emplace_back(outputs_[i].path);
-            CheckDiffersFromEarlier(i);
-        });
-    }
-
-    void Write() {
-        // What a pipe has been given cannot be taken back, so it goes after the unnamed files. It may also
-        // wait for ever, so it goes before signals are held.
-        WriteThose(Draft::kUnnamed);
-        WriteThose(Draft::kNone);
-        // From here on there are hidden names, which a signal would leave behind.
-        heldSignals_.emplace();
-        WriteThose(Draft::kHidden);
-    }
-
-    void Install() {
+// Calls step(i) for each output, and names the one that fails.
+template <class Step>
+void ForEachOutput(const std::vector<NpyOutput>& outputs, const Step& step) {
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
         try {
-            ForEach([&](std::size_t i) {
-                // Where letter case is ignored, two new names show as one only once the first exists.
-                CheckDiffersFromEarlier(i);
-                files_[i].Install(/*mayUndo=*/i + 1 < files_.size());
-            });
-        } catch (...) {
-            for (npy::OutputFile& file : files_) file.Undo();
-            throw;
+            step(i);
+        } catch (const std::system_error& error) {
+            throw IOError(MakeMessage("WriteNpy: cannot write ", outputs[i].path.string(), ": ",
+                                      error.code().message()));
         }
     }
+}
 
-private:
-    using Draft = npy::OutputFile::Draft;
-
-    // Calls step(i) for each output, and names the one that fails.
-    template <class Step>
-    void ForEach(const Step& step) const {
-        for (std::size_t i = 0; i < outputs_.size(); ++i) {
-            try {
-                step(i);
-            } catch (const std::system_error& error) {
-                throw IOError(MakeMessage("WriteNpy: cannot write ", outputs_[i].path.string(), ": ",
-                                          error.code().message()));
-            }
-        }
+void CheckDiffersFromEarlier(const std::vector<NpyOutput>& outputs, const std::deque<npy::OutputFile>& files,
+                             std::size_t i) {
+    for (std::size_t earlier = 0; earlier < i; ++earlier) {
+        if (!files[i].HasSameTarget(files[earlier])) continue;
+        throw InvalidArgument(MakeMessage("WriteNpy: ", outputs[earlier].path.string(), " and ",
+                                          outputs[i].path.string(),
+                                          " are the same file, but each tensor needs its own"));
     }
-
-    void CheckDiffersFromEarlier(std::size_t i) const {
-        for (std::size_t earlier = 0; earlier < i; ++earlier) {
-            if (!files_[i].HasSameTarget(files_[earlier])) continue;
-            throw InvalidArgument(MakeMessage("WriteNpy: ", outputs_[earlier].path.string(), " and ",
-                                              outputs_[i].path.string(),
-                                              " are the same file, but each tensor needs its own"));
-        }
-    }
-
-    void WriteThose(Draft draft) {
-        ForEach([&](std::size_t i) {
-            if (files_[i].GetDraft() != draft) return;
-            Serialize(outputs_[i].tensor, [&](Bytes bytes) { files_[i].Write(bytes); });
-            files_[i].Finish();
-        });
-    }
-
-    const std::vector<NpyOutput>& outputs_;
-    std::optional<npy::HeldSignals> heldSignals_;  // before files_, so that it outlasts their hidden names
-    std::deque<npy::OutputFile> files_;
-};
+}
 
 }  // namespace
 
 void WriteNpy(const std::vector<NpyOutput>& outputs) {
     for (const NpyOutput& output : outputs) output.tensor.get().CheckReadable("WriteNpy");
-    FileGroup files(outputs);
-    files.Open();
-    files.Write();
-    files.Install();
+    std::optional<npy::HeldSignals> heldSignals;  // before the files, so that it outlasts their hidden names
+    std::deque<npy::OutputFile> files;
+    ForEachOutput(outputs, [&](std::size_t i) {
+        files.emplace_back(outputs[i].path);
+        CheckDiffersFromEarlier(outputs, files, i);
+    });
+
+    // What a pipe has been given cannot be taken back, so it goes after the unnamed files. It may also wait
+    // for ever, so it goes before signals are held.
+    using Draft = npy::OutputFile::Draft;
+    for (const Draft draft : {Draft::kUnnamed, Draft::kNone, Draft::kHidden}) {
+        // From here on there are hidden names, which a signal would leave behind.
+        if (draft == Draft::kHidden) heldSignals.emplace();
+        ForEachOutput(outputs, [&](std::size_t i) {
+            if (files[i].GetDraft() != draft) return;
+            Serialize(outputs[i].tensor, [&](Bytes bytes) { files[i].Write(bytes); });
+            files[i].Finish();
+        });
+    }
+
+    try {
+        ForEachOutput(outputs, [&](std::size_t i) {
+            // Where letter case is ignored, two new names show as one only once the first exists.
+            CheckDiffersFromEarlier(outputs, files, i);
+            files[i].Install(/*mayUndo=*/i + 1 < files.size());
+        });
+    } catch (...) {
+        for (npy::OutputFile& file : files) file.Undo();
+        throw;
+    }
 }
 
 void WriteNpy(const std::filesystem::path& path, InputTensor tensor) { WriteNpy({{path, *tensor}}); }

@@ -30,6 +30,19 @@ TEST(DataType, DispatchAndTraitAgree) {
     EXPECT_REFUSED(DispatchDataType<FloatTypes>(X_DOUBLE, [](auto) {}), "float64 is not in the given set");
 }
 
+TEST(DataType, TheWidestIntegersAreExactUpToTheirLimits) {
+    XTensor wide = MakeTensor({1}, X_INT64);
+    for (const std::int64_t value : {INT64_MIN, INT64_MIN + 1, INT64_MAX - 1, INT64_MAX}) {
+        wide.SetInt64(value, 0);
+        EXPECT_EQ(wide.GetInt64(0), value);
+    }
+    EXPECT_REFUSED(wide.SetDataFixed(0x1p63), "9223372036854775808 does not fit int64");
+    EXPECT_REFUSED(wide.SetDataFixed(1e30), "1e+30 does not fit int64");
+    EXPECT_REFUSED(MakeTensor({1}, X_UINT64).SetDataFixed(0x1p64), "does not fit uint64");
+    EXPECT_REFUSED(MakeTensor({1}, X_INT8).SetDataFixed(100000), "100000 does not fit int8");
+    EXPECT_REFUSED(MakeTensor({1}, X_BOOL).SetDataFixed(0.5), "0.5 does not fit bool");
+}
+
 TEST(DataType, UnsignedElementsKeepTheirRange) {
     XTensor wide = MakeTensor({2}, X_UINT64);
     wide.SetDataFixed(UINT64_MAX - 1);

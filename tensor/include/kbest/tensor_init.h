@@ -5,9 +5,9 @@
 #include <kbest/export.h>
 #include <kbest/xtensor.h>
 
+#include <array>
 #include <concepts>
 #include <cstdint>
-#include <initializer_list>
 
 namespace KBEST_EXPORT kbest {
 
@@ -27,13 +27,6 @@ struct PoolOrGradFlag {
     XMem* mem = nullptr;
 };
 
-// What the 0D to 5D forms below share.
-namespace detail {
-void InitList(XTensor* tensor, std::initializer_list<std::int64_t> dims, TENSOR_DATA_TYPE type, int devID,
-              XMem* mem);
-XTensor* NewList(std::initializer_list<std::int64_t> dims, TENSOR_DATA_TYPE type, int devID, XMem* mem);
-}  // namespace detail
-
 // Init* gives a tensor, live or not, new storage. One that has a pool keeps that pool and its device.
 // A negative size asks for a shape with no storage, and `denseRatio` must be 1.
 void InitTensorV2(XTensor* tensor, int order, SizeArray dims, TENSOR_DATA_TYPE type = X_FLOAT,
@@ -48,55 +41,55 @@ void InitTensorOnCPU(XTensor* tensor, const XTensor* reference);
 
 inline void InitTensor0D(XTensor* tensor, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
                          PoolOrGradFlag last = {}) {
-    detail::InitList(tensor, {}, type, devID, last.mem);
+    InitTensor(tensor, 0, nullptr, type, devID, last);
 }
 inline void InitTensor1D(XTensor* tensor, std::int64_t d0, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
                          PoolOrGradFlag last = {}) {
-    detail::InitList(tensor, {d0}, type, devID, last.mem);
+    InitTensor(tensor, 1, std::array{d0}.data(), type, devID, last);
 }
 inline void InitTensor2D(XTensor* tensor, std::int64_t d0, std::int64_t d1, TENSOR_DATA_TYPE type = X_FLOAT,
                          int devID = -1, PoolOrGradFlag last = {}) {
-    detail::InitList(tensor, {d0, d1}, type, devID, last.mem);
+    InitTensor(tensor, 2, std::array{d0, d1}.data(), type, devID, last);
 }
 inline void InitTensor3D(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2,
                          TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, PoolOrGradFlag last = {}) {
-    detail::InitList(tensor, {d0, d1, d2}, type, devID, last.mem);
+    InitTensor(tensor, 3, std::array{d0, d1, d2}.data(), type, devID, last);
 }
 inline void InitTensor4D(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
                          TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, PoolOrGradFlag last = {}) {
-    detail::InitList(tensor, {d0, d1, d2, d3}, type, devID, last.mem);
+    InitTensor(tensor, 4, std::array{d0, d1, d2, d3}.data(), type, devID, last);
 }
 inline void InitTensor5D(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
                          std::int64_t d4, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
                          PoolOrGradFlag last = {}) {
-    detail::InitList(tensor, {d0, d1, d2, d3, d4}, type, devID, last.mem);
+    InitTensor(tensor, 5, std::array{d0, d1, d2, d3, d4}.data(), type, devID, last);
 }
 
 inline void InitTensor0DV2(XTensor* tensor, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
                            XMem* mem = nullptr) {
-    detail::InitList(tensor, {}, type, devID, mem);
+    InitTensor0D(tensor, type, devID, mem);
 }
 inline void InitTensor1DV2(XTensor* tensor, std::int64_t d0, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
                            XMem* mem = nullptr) {
-    detail::InitList(tensor, {d0}, type, devID, mem);
+    InitTensor1D(tensor, d0, type, devID, mem);
 }
 inline void InitTensor2DV2(XTensor* tensor, std::int64_t d0, std::int64_t d1, TENSOR_DATA_TYPE type = X_FLOAT,
                            int devID = -1, XMem* mem = nullptr) {
-    detail::InitList(tensor, {d0, d1}, type, devID, mem);
+    InitTensor2D(tensor, d0, d1, type, devID, mem);
 }
 inline void InitTensor3DV2(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2,
                            TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, XMem* mem = nullptr) {
-    detail::InitList(tensor, {d0, d1, d2}, type, devID, mem);
+    InitTensor3D(tensor, d0, d1, d2, type, devID, mem);
 }
 inline void InitTensor4DV2(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2,
                            std::int64_t d3, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
                            XMem* mem = nullptr) {
-    detail::InitList(tensor, {d0, d1, d2, d3}, type, devID, mem);
+    InitTensor4D(tensor, d0, d1, d2, d3, type, devID, mem);
 }
 inline void InitTensor5DV2(XTensor* tensor, std::int64_t d0, std::int64_t d1, std::int64_t d2,
                            std::int64_t d3, std::int64_t d4, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
                            XMem* mem = nullptr) {
-    detail::InitList(tensor, {d0, d1, d2, d3, d4}, type, devID, mem);
+    InitTensor5D(tensor, d0, d1, d2, d3, d4, type, devID, mem);
 }
 
 // New* returns a tensor to end with DelTensor or `delete`.
@@ -113,53 +106,53 @@ XTensor* NewTensor(const XTensor* reference, bool allocate = true);
 void DelTensor(XTensor* tensor);
 
 inline XTensor* NewTensor0D(TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, PoolOrGradFlag last = {}) {
-    return detail::NewList({}, type, devID, last.mem);
+    return NewTensor(0, nullptr, type, devID, last);
 }
 inline XTensor* NewTensor1D(std::int64_t d0, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
                             PoolOrGradFlag last = {}) {
-    return detail::NewList({d0}, type, devID, last.mem);
+    return NewTensor(1, std::array{d0}.data(), type, devID, last);
 }
 inline XTensor* NewTensor2D(std::int64_t d0, std::int64_t d1, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
                             PoolOrGradFlag last = {}) {
-    return detail::NewList({d0, d1}, type, devID, last.mem);
+    return NewTensor(2, std::array{d0, d1}.data(), type, devID, last);
 }
 inline XTensor* NewTensor3D(std::int64_t d0, std::int64_t d1, std::int64_t d2,
                             TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, PoolOrGradFlag last = {}) {
-    return detail::NewList({d0, d1, d2}, type, devID, last.mem);
+    return NewTensor(3, std::array{d0, d1, d2}.data(), type, devID, last);
 }
 inline XTensor* NewTensor4D(std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
                             TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, PoolOrGradFlag last = {}) {
-    return detail::NewList({d0, d1, d2, d3}, type, devID, last.mem);
+    return NewTensor(4, std::array{d0, d1, d2, d3}.data(), type, devID, last);
 }
 inline XTensor* NewTensor5D(std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
                             std::int64_t d4, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
                             PoolOrGradFlag last = {}) {
-    return detail::NewList({d0, d1, d2, d3, d4}, type, devID, last.mem);
+    return NewTensor(5, std::array{d0, d1, d2, d3, d4}.data(), type, devID, last);
 }
 
 inline XTensor* NewTensor0DV2(TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, XMem* mem = nullptr) {
-    return detail::NewList({}, type, devID, mem);
+    return NewTensor0D(type, devID, mem);
 }
 inline XTensor* NewTensor1DV2(std::int64_t d0, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
                               XMem* mem = nullptr) {
-    return detail::NewList({d0}, type, devID, mem);
+    return NewTensor1D(d0, type, devID, mem);
 }
 inline XTensor* NewTensor2DV2(std::int64_t d0, std::int64_t d1, TENSOR_DATA_TYPE type = X_FLOAT,
                               int devID = -1, XMem* mem = nullptr) {
-    return detail::NewList({d0, d1}, type, devID, mem);
+    return NewTensor2D(d0, d1, type, devID, mem);
 }
 inline XTensor* NewTensor3DV2(std::int64_t d0, std::int64_t d1, std::int64_t d2,
                               TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, XMem* mem = nullptr) {
-    return detail::NewList({d0, d1, d2}, type, devID, mem);
+    return NewTensor3D(d0, d1, d2, type, devID, mem);
 }
 inline XTensor* NewTensor4DV2(std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
                               TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1, XMem* mem = nullptr) {
-    return detail::NewList({d0, d1, d2, d3}, type, devID, mem);
+    return NewTensor4D(d0, d1, d2, d3, type, devID, mem);
 }
 inline XTensor* NewTensor5DV2(std::int64_t d0, std::int64_t d1, std::int64_t d2, std::int64_t d3,
                               std::int64_t d4, TENSOR_DATA_TYPE type = X_FLOAT, int devID = -1,
                               XMem* mem = nullptr) {
-    return detail::NewList({d0, d1, d2, d3, d4}, type, devID, mem);
+    return NewTensor5D(d0, d1, d2, d3, d4, type, devID, mem);
 }
 
 // NiuTensor's short-lived tensors. Here they are ordinary ones, so they may end in any order.

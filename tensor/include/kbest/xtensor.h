@@ -88,15 +88,7 @@ struct XTensor {
     void SetZeroAll();
     template <class T>
     requires std::is_arithmetic_v<T>
-    void SetDataFixed(T value) {
-        if constexpr (std::is_floating_point_v<T>) {
-            FillReal(static_cast<double>(value));
-        } else if constexpr (std::is_signed_v<T>) {
-            FillInteger(value);
-        } else {
-            FillUnsigned(value);
-        }
-    }
+    void SetDataFixed(T value) { Fill("SetDataFixed", value); }
     // For floating types. Both draw from one generator for each thread; see SeedRandom.
     void SetDataRand(float lower = 0.0F, float upper = 1.0F);
     void SetDataRandn(float mean, float standardDeviation);
@@ -175,10 +167,7 @@ private:
     friend struct detail::TensorAccess;
 
     void CheckType(const char* op, TENSOR_DATA_TYPE type) const;
-    void FillInteger(std::int64_t value);
-    void FillUnsigned(std::uint64_t value);
-    void FillReal(double value);
-
+    void Fill(const char* op, long double value);
     void Swap(XTensor& other) noexcept;
 
     std::shared_ptr<void> storage_;  // null when the memory is borrowed
