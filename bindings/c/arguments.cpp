@@ -6,8 +6,6 @@
 #include <cstring>
 #include <span>
 
-#include "status.h"
-
 namespace kbest::capi {
 namespace {
 

@@ -11,12 +11,16 @@
 #include <forward_list>
 #include <memory_resource>
 
+#include "status.h"
+
 namespace kbest::capi {
 
 // Its messages name the C function and the argument. The tensors that it returns live as long as it does.
 class Arguments {
 public:
     explicit Arguments(const char* function) : function_(function) {}
+
+    const char* Function() const { return function_; }
 
     // `given`, whatever header it was compiled with, over `defaults`. Null gives the defaults.
     template <class Struct>
@@ -51,5 +55,17 @@ private:
     std::pmr::monotonic_buffer_resource memory_{room_.data(), room_.size(), std::pmr::new_delete_resource()};
     std::pmr::forward_list<XTensor> tensors_{&memory_};
 };
+
+// The body of a C function: runs work(arguments), and turns an exception into a status.
+template <class Work>
+kbest_status Guarded(const char* function, const Work& work) noexcept {
+    try {
+        Arguments arguments(function);
+        work(arguments);
+        return KBEST_OK;
+    } catch (...) {
+        return ReportException();
+    }
+}
 
 }  // namespace kbest::capi

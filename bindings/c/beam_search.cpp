@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "search_options.h"
-#include "status.h"
 
 using namespace kbest;
 using namespace kbest::capi;
@@ -69,8 +68,7 @@ namespace {
 template <class Work>
 kbest_status WithSearch(const char* function, kbest_search* given, const kbest_context* context,
                         const Work& work) {
-    return Guarded([&] {
-        Arguments arguments(function);
+    return Guarded(function, [&](Arguments& arguments) {
         BeamSearch& search = arguments.NotNull(given, "search").search;
         search.SetContext(arguments.ContextOn(search.Scores().devID, context));
         work(arguments, search);
@@ -82,10 +80,9 @@ kbest_status WithSearch(const char* function, kbest_search* given, const kbest_c
 kbest_status kbest_search_create(int64_t sentences, int64_t words, int32_t device,
                                  const kbest_search_options* options, const kbest_search_batch* batch,
                                  const kbest_context* context, kbest_search** search) {
-    return Guarded([&] {
-        Arguments arguments("kbest_search_create");
+    return Guarded(__func__, [&](Arguments& arguments) {
         arguments.NotNull(search, "search") = nullptr;
-        GDevs.CheckDevice(device, "kbest_search_create");
+        GDevs.CheckDevice(device, arguments.Function());
         *search = new kbest_search(BeamSearch(
             sentences, words, device, Convert(arguments, options, arguments.ContextOn(device, context)),
             Convert(arguments, batch, sentences)));
@@ -117,8 +114,7 @@ kbest_status kbest_search_step(kbest_search* search, const kbest_tensor* logits,
 
 kbest_status kbest_search_step_scratch_bytes(const kbest_search* search, const kbest_tensor* logits,
                                              const kbest_search_step_options* options, size_t* bytes) {
-    return Guarded([&] {
-        Arguments arguments("kbest_search_step_scratch_bytes");
+    return Guarded(__func__, [&](Arguments& arguments) {
         const BeamSearch& own = arguments.NotNull(search, "search").search;
         arguments.NotNull(bytes, "bytes") =
             own.ScratchBytes(*arguments.Tensor(logits, "logits"), Convert(arguments, options));
@@ -139,8 +135,7 @@ kbest_status kbest_search_reorder_caches(kbest_search* search, const kbest_tenso
 }
 
 kbest_status kbest_search_tensor(const kbest_search* search, int32_t which, const kbest_tensor** tensor) {
-    return Guarded([&] {
-        const Arguments arguments("kbest_search_tensor");
+    return Guarded(__func__, [&](const Arguments& arguments) {
         if (which < 0 || which >= std::ssize(kTensors))
             arguments.Fail("which is ", which, " but must be in [0, ", kTensors.size() - 1, "]");
         arguments.NotNull(tensor, "tensor") = &arguments.NotNull(search, "search").tensors[which];

@@ -3,7 +3,6 @@
 #include <kbest/devices.h>
 
 #include "arguments.h"
-#include "status.h"
 
 using kbest::GDevs;
 using kbest::capi::Arguments;
@@ -18,28 +17,28 @@ const char* kbest_version_string() { return KBEST_VERSION; }
 
 int32_t kbest_gpu_count() {
     int count = 0;
-    Guarded([&] { count = GDevs.GetGPUCount(); });
+    Guarded(__func__, [&](const Arguments&) { count = GDevs.GetGPUCount(); });
     return count;
 }
 
 kbest_status kbest_synchronize(int32_t device, const kbest_context* context) {
-    return Guarded([&] {
-        GDevs.CheckDevice(device, "kbest_synchronize");
-        const kbest::Context known = Arguments("kbest_synchronize").ContextOn(device, context);
+    return Guarded(__func__, [&](const Arguments& arguments) {
+        GDevs.CheckDevice(device, arguments.Function());
+        const kbest::Context known = arguments.ContextOn(device, context);
         if (device >= 0) known.Synchronize();
     });
 }
 
 kbest_status kbest_trim(int32_t device) {
-    return Guarded([&] {
-        GDevs.CheckDevice(device, "kbest_trim");
+    return Guarded(__func__, [&](const Arguments& arguments) {
+        GDevs.CheckDevice(device, arguments.Function());
         kbest::GMems.GetMem(device)->Trim();
     });
 }
 
 kbest_status kbest_set_memory_cap(int32_t device, size_t bytes) {
-    return Guarded([&] {
-        GDevs.CheckDevice(device, "kbest_set_memory_cap");
+    return Guarded(__func__, [&](const Arguments& arguments) {
+        GDevs.CheckDevice(device, arguments.Function());
         kbest::GMems.GetMem(device)->SetCap(bytes);
     });
 }

@@ -7,7 +7,6 @@
 #include <kbest/topk.h>
 
 #include "arguments.h"
-#include "status.h"
 
 namespace kbest::capi {
 namespace {
@@ -123,8 +122,7 @@ using namespace kbest::capi;
 kbest_status kbest_topk(const kbest_tensor* input, const kbest_tensor* values, const kbest_tensor* index,
                         int32_t dim, int64_t k, const kbest_topk_options* options,
                         const kbest_context* context) {
-    return Guarded([&] {
-        Arguments arguments("kbest_topk");
+    return Guarded(__func__, [&](Arguments& arguments) {
         const Ranking tensors(arguments, input, values, index, index != nullptr);
         RunTopK(tensors, dim, k, Convert(arguments, options, arguments.ContextOn(tensors.a->devID, context)));
     });
@@ -133,8 +131,7 @@ kbest_status kbest_topk(const kbest_tensor* input, const kbest_tensor* values, c
 kbest_status kbest_topk_scratch_bytes(const kbest_tensor* input, const kbest_tensor* values,
                                       const kbest_tensor* index, int32_t dim, int64_t k,
                                       const kbest_topk_options* options, size_t* bytes) {
-    return Guarded([&] {
-        Arguments arguments("kbest_topk_scratch_bytes");
+    return Guarded(__func__, [&](Arguments& arguments) {
         const Ranking tensors(arguments, input, values, index, index != nullptr);
         arguments.NotNull(bytes, "bytes") = detail::ScratchBytesOf(
             Convert(arguments, options), [&](const TopKOptions& dry) { RunTopK(tensors, dim, k, dry); });
@@ -143,8 +140,7 @@ kbest_status kbest_topk_scratch_bytes(const kbest_tensor* input, const kbest_ten
 
 kbest_status kbest_sort(const kbest_tensor* input, const kbest_tensor* values, const kbest_tensor* index,
                         int32_t dim, const kbest_sort_options* options, const kbest_context* context) {
-    return Guarded([&] {
-        Arguments arguments("kbest_sort");
+    return Guarded(__func__, [&](Arguments& arguments) {
         const auto [a, b, positions] = Ranking(arguments, input, values, index);
         _Sort(a, b, positions, dim, Convert(arguments, options, arguments.ContextOn(a->devID, context)));
     });
@@ -153,8 +149,7 @@ kbest_status kbest_sort(const kbest_tensor* input, const kbest_tensor* values, c
 kbest_status kbest_sort_scratch_bytes(const kbest_tensor* input, const kbest_tensor* values,
                                       const kbest_tensor* index, int32_t dim,
                                       const kbest_sort_options* options, size_t* bytes) {
-    return Guarded([&] {
-        Arguments arguments("kbest_sort_scratch_bytes");
+    return Guarded(__func__, [&](Arguments& arguments) {
         const auto [a, b, positions] = Ranking(arguments, input, values, index);
         arguments.NotNull(bytes, "bytes") =
             SortScratchBytes(a, b, positions, dim, Convert(arguments, options));
@@ -163,8 +158,7 @@ kbest_status kbest_sort_scratch_bytes(const kbest_tensor* input, const kbest_ten
 
 kbest_status kbest_project(const kbest_tensor* hidden, const kbest_tensor* weight, const kbest_tensor* logits,
                            const kbest_project_options* options, const kbest_context* context) {
-    return Guarded([&] {
-        Arguments arguments("kbest_project");
+    return Guarded(__func__, [&](Arguments& arguments) {
         const XTensor* input = arguments.Tensor(hidden, "hidden");
         _Project(input, arguments.Tensor(weight, "weight"), arguments.Tensor(logits, "logits"),
                  Convert(arguments, options, arguments.ContextOn(input->devID, context)));
@@ -174,8 +168,7 @@ kbest_status kbest_project(const kbest_tensor* hidden, const kbest_tensor* weigh
 kbest_status kbest_project_scratch_bytes(const kbest_tensor* hidden, const kbest_tensor* weight,
                                          const kbest_tensor* logits, const kbest_project_options* options,
                                          size_t* bytes) {
-    return Guarded([&] {
-        Arguments arguments("kbest_project_scratch_bytes");
+    return Guarded(__func__, [&](Arguments& arguments) {
         const auto call = [&](const ProjectOptions& dry) {
             _Project(arguments.Tensor(hidden, "hidden"), arguments.Tensor(weight, "weight"),
                      arguments.Tensor(logits, "logits"), dry);
@@ -188,8 +181,7 @@ kbest_status kbest_beam_step(const kbest_tensor* logits, const kbest_tensor* bea
                              const kbest_tensor* scores, const kbest_tensor* parents,
                              const kbest_tensor* words, int64_t k, const kbest_beam_step_options* options,
                              const kbest_context* context) {
-    return Guarded([&] {
-        Arguments arguments("kbest_beam_step");
+    return Guarded(__func__, [&](Arguments& arguments) {
         const XTensor* input = arguments.Tensor(logits, "logits");
         _BeamStep(input, arguments.Tensor(beam_scores, "beam_scores"), arguments.Tensor(scores, "scores"),
                   arguments.Tensor(parents, "parents"), arguments.Tensor(words, "words"), k,
@@ -199,8 +191,7 @@ kbest_status kbest_beam_step(const kbest_tensor* logits, const kbest_tensor* bea
 
 kbest_status kbest_beam_step_scratch_bytes(const kbest_tensor* logits, const kbest_tensor* beam_scores,
                                            int64_t k, const kbest_beam_step_options* options, size_t* bytes) {
-    return Guarded([&] {
-        Arguments arguments("kbest_beam_step_scratch_bytes");
+    return Guarded(__func__, [&](Arguments& arguments) {
         const XTensor* input = arguments.Tensor(logits, "logits");
         arguments.NotNull(bytes, "bytes") = BeamStepScratchBytes(
             *input, *arguments.Tensor(beam_scores, "beam_scores"), k, Convert(arguments, options));
@@ -210,8 +201,7 @@ kbest_status kbest_beam_step_scratch_bytes(const kbest_tensor* logits, const kbe
 kbest_status kbest_sample(const kbest_tensor* logits, const kbest_tensor* words,
                           const kbest_tensor* log_probs, const kbest_sample_options* options,
                           const kbest_context* context) {
-    return Guarded([&] {
-        Arguments arguments("kbest_sample");
+    return Guarded(__func__, [&](Arguments& arguments) {
         const XTensor* input = arguments.Tensor(logits, "logits");
         _Sample(input, arguments.Tensor(words, "words"), arguments.OptionalTensor(log_probs, "log_probs"),
                 Convert(arguments, options, arguments.ContextOn(input->devID, context)));
@@ -220,8 +210,7 @@ kbest_status kbest_sample(const kbest_tensor* logits, const kbest_tensor* words,
 
 kbest_status kbest_sample_scratch_bytes(const kbest_tensor* logits, const kbest_sample_options* options,
                                         size_t* bytes) {
-    return Guarded([&] {
-        Arguments arguments("kbest_sample_scratch_bytes");
+    return Guarded(__func__, [&](Arguments& arguments) {
         const XTensor* input = arguments.Tensor(logits, "logits");
         arguments.NotNull(bytes, "bytes") = SampleScratchBytes(*input, Convert(arguments, options));
     });

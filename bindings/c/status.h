@@ -15,14 +15,4 @@ public:
 // Inside a catch block: keeps the exception's message for kbest_last_error, and gives its status.
 kbest_status ReportException() noexcept;
 
-template <class Work>
-kbest_status Guarded(const Work& work) noexcept {
-    try {
-        work();
-        return KBEST_OK;
-    } catch (...) {
-        return ReportException();
-    }
-}
-
 }  // namespace kbest::capi

@@ -455,7 +455,11 @@ TEST_P(CApiGraphTest, WorkGoesToTheCallersStream) {
 
 template <class Exception>
 kbest_status StatusOf(Exception exception) {
-    return capi::Guarded([&] { throw std::move(exception); });
+    try {
+        throw std::move(exception);
+    } catch (...) {
+        return capi::ReportException();
+    }
 }
 
 TEST(CStatusTest, EachKindOfExceptionHasItsStatus) {
