@@ -24,9 +24,12 @@ nb::object ToTuple(std::span<const std::int64_t> numbers) {
 }
 
 template <class T>
-T Arguments::Integer(nb::handle value, const char* name) const {
+T Arguments::Integer(nb::handle value, const char* argument, int depth) const {
     T number = 0;
     if (PyLong_CheckExact(value.ptr()) && nb::try_cast(value, number)) return number;
+    // Making a name takes far longer than reading a plain number.
+    const std::string itemName = depth == 0 ? "" : "an item of " + RowName(argument, depth - 1);
+    const char* const name = depth == 0 ? argument : itemName.c_str();
     // Python counts True as 1, which would turn a mask of words into the words 0 and 1.
     // So does torch with a tensor that holds one.
     const bool isTensor = !PyLong_Check(value.ptr()) && nb::hasattr(value, "tolist");
@@ -43,6 +46,8 @@ T Arguments::Integer(nb::handle value, const char* name) const {
     }
     return number;
 }
+template int Arguments::Integer(nb::handle, const char*, int) const;
+template std::int64_t Arguments::Integer(nb::handle, const char*, int) const;
 
 bool Arguments::Flag(nb::handle value, const char* name) const {
     if (!PyBool_Check(value.ptr())) FailKind(value, name, "True or False");
@@ -72,16 +77,6 @@ nb::list Arguments::Items(nb::handle value, const char* name, int depth) const {
     if (!nb::hasattr(items, "__iter__")) FailKind(value, RowName(name, depth).c_str(), "a list");
     return nb::list(items);
 }
-
-template <class T>
-T Arguments::Item(nb::handle value, const char* name, int depth) const {
-    // Making a name takes far longer than reading a plain number.
-    T number = 0;
-    if (PyLong_CheckExact(value.ptr()) && nb::try_cast(value, number)) return number;
-    return Integer<T>(value, ("an item of " + RowName(name, depth - 1)).c_str());
-}
-template int Arguments::Item(nb::handle, const char*, int) const;
-template std::int64_t Arguments::Item(nb::handle, const char*, int) const;
 
 int Arguments::Choice(nb::handle value, const char* name, const std::vector<const char*>& choices) const {
     const bool isString = nb::isinstance<nb::str>(value);

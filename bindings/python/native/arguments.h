@@ -34,7 +34,7 @@ public:
     template <class T>
     T Nested(nb::handle value, const char* name, int depth = 0) const {
         if constexpr (std::is_integral_v<T>) {
-            return Item<T>(value, name, depth);
+            return Integer<T>(value, name, depth);
         } else {
             T list;
             for (const nb::handle item : Items(value, name, depth))
@@ -57,9 +57,7 @@ public:
 
 private:
     template <class T>
-    T Integer(nb::handle value, const char* name) const;
-    template <class T>
-    T Item(nb::handle value, const char* name, int depth) const;
+    T Integer(nb::handle value, const char* argument, int depth = 0) const;
     [[noreturn]] void FailKind(nb::handle value, const char* name, const char* wanted) const;
 
     const char* op_;

@@ -7,7 +7,6 @@
 #include <kbest/tensor_init.h>
 #include <kbest/tensor_view.h>
 
-#include <array>
 #include <map>
 #include <span>
 

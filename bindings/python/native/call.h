@@ -5,6 +5,7 @@
 #include <kbest/xtensor.h>
 #include <nanobind/ndarray.h>
 
+#include <array>
 #include <cstddef>
 #include <forward_list>
 #include <functional>
@@ -68,9 +69,20 @@ public:
     // The same for an output of a dry run, which so gets its memory.
     Array& Output(XTensor&& planned);
 
-    // Runs an operator, and returns its outputs. plan(options) makes a dry run, and then a std::array of
-    // pointers to new outputs, so every check comes before a wild size could reach the allocator.
-    // run(options, outputs) does the work. It may outlast the call, and so copies all but the tensors.
+    // Runs an operator, and returns its outputs. op(options) is the operator's form that makes its outputs,
+    // and is called as a dry run, so every check comes before a wild size could reach the allocator.
+    // op(options, outputs...) does the work. It may outlast the call, and so copies all but the tensors.
+    template <class Options, class Operator>
+    nb::tuple Operate(Options& options, const Operator& op) {
+        return Operate(
+            options, [&](const Options& dry) { return OutputsOf(op(dry)); },
+            [op](const Options& chosen, const auto& outputs) {
+                std::apply([&](auto*... each) { op(chosen, each->tensor...); }, outputs);
+            });
+    }
+
+    // The same in two parts, for outputs that differ from those which the operator would make. plan(options)
+    // makes the dry run, and then a std::array of pointers to new outputs, which run(options, outputs) fills.
     template <class Options, class Plan, class Work>
     nb::tuple Operate(Options& options, const Plan& plan, const Work& run) {
         std::size_t bytes = 0;
@@ -109,6 +121,21 @@ private:
         bool takesBool = false;
         bool isWritten = false;
     };
+
+    // Gives memory to what a dry run returned: a tensor, or a struct of two or three.
+    template <class Planned>
+    auto OutputsOf(Planned planned) {
+        if constexpr (std::is_same_v<Planned, XTensor>) {
+            return std::array{&Output(std::move(planned))};
+        } else if constexpr (sizeof(Planned) == 2 * sizeof(XTensor)) {
+            auto& [first, second] = planned;
+            return std::array{&Output(std::move(first)), &Output(std::move(second))};
+        } else {
+            auto& [first, second, third] = planned;
+            return std::array{&Output(std::move(first)), &Output(std::move(second)),
+                              &Output(std::move(third))};
+        }
+    }
 
     Array& Import(nb::handle method, nb::handle object, const char* name, Use use);
     // The description lasts as long as `exported`.

@@ -79,16 +79,9 @@ nb::tuple RunBeamStep(handle framework, handle logits, handle beamScoresValue, h
     const XTensor* const beamScores = &call.Input(beamScoresValue, "beam_scores");
     const std::int64_t k = call.Int64(kValue, "k");
     auto options = Fields<BeamStepOptions>::Read(call, given);
-    return call.Operate(
-        options,
-        [&](const auto& dry) {
-            auto [scores, parents, words] = BeamStep(*x, *beamScores, k, dry);
-            return std::array{&call.Output(std::move(scores)), &call.Output(std::move(parents)),
-                              &call.Output(std::move(words))};
-        },
-        [=](const auto& chosen, const auto& outputs) {
-            BeamStep(*x, *beamScores, outputs[0]->tensor, outputs[1]->tensor, outputs[2]->tensor, k, chosen);
-        });
+    return call.Operate(options, [=](const auto& chosen, auto&... outputs) {
+        return BeamStep(*x, *beamScores, outputs..., k, chosen);
+    });
 }
 
 struct PythonSampleOptions : SampleOptions {
@@ -176,14 +169,7 @@ nb::tuple RunSample(handle framework, handle logits, handle topLogProbs, const n
     const XTensor* const x = &call.First();
     const nb::tuple model = topLogProbs.is_none() ? nb::tuple() : AddModelScores(call, topLogProbs, options);
     const nb::tuple draws = call.Operate(
-        options,
-        [&](const auto& dry) {
-            auto [words, logProbs] = Sample(*x, dry);
-            return std::array{&call.Output(std::move(words)), &call.Output(std::move(logProbs))};
-        },
-        [=](const auto& chosen, const auto& outputs) {
-            Sample(*x, outputs[0]->tensor, outputs[1]->tensor, chosen);
-        });
+        options, [=](const auto& chosen, auto&... outputs) { return Sample(*x, outputs..., chosen); });
     return nb::tuple(draws + model);
 }
 

@@ -2,8 +2,6 @@
 #include <kbest/cumsum.h>
 #include <kbest/softmax.h>
 
-#include <array>
-
 #include "bindings.h"
 #include "fields.h"
 
@@ -31,8 +29,7 @@ nb::tuple RunCumSum(handle framework, handle array, handle dimValue, const nb::d
     if (!options.outputType && (x->dataType == X_INT8 || x->dataType == X_INT))
         options.outputType = call.DefaultIndexType();
     return call.Operate(
-        options, [&](const auto& dry) { return std::array{&call.Output(CumSum(*x, dim, dry))}; },
-        [=](const auto& chosen, const auto& outputs) { CumSum(*x, outputs[0]->tensor, dim, chosen); });
+        options, [=](const auto& chosen, auto&... outputs) { return CumSum(*x, outputs..., dim, chosen); });
 }
 
 void DescribeSoftmax(nb::module_& module) {
@@ -50,14 +47,9 @@ nb::tuple RunSoftmax(handle framework, handle array, handle dimValue, const nb::
     const XTensor* const x = &call.First();
     const int dim = call.Int(dimValue, "dim");
     auto options = Fields<SoftmaxOptions>::Read(call, given);
-    return call.Operate(
-        options,
-        [&](const auto& dry) {
-            return std::array{&call.Output(kIsLog ? LogSoftmax(*x, dim, dry) : Softmax(*x, dim, dry))};
-        },
-        [=](const auto& chosen, const auto& outputs) {
-            (kIsLog ? _LogSoftmax : _Softmax)(x, &outputs[0]->tensor, dim, chosen);
-        });
+    return call.Operate(options, [=](const auto& chosen, auto&... outputs) {
+        return kIsLog ? LogSoftmax(*x, outputs..., dim, chosen) : Softmax(*x, outputs..., dim, chosen);
+    });
 }
 
 }  // namespace

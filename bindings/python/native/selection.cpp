@@ -17,21 +17,6 @@ namespace {
 
 using nb::handle;
 
-// Runs an operator that returns values and their index. plan(options) is its value form, and
-// run(options, values, index) takes the outputs.
-template <class Options, class Plan, class Run>
-nb::tuple Select(Call& call, Options& options, const Plan& plan, const Run& run) {
-    return call.Operate(
-        options,
-        [&](const Options& dry) {
-            auto [values, index] = plan(dry);
-            return std::array{&call.Output(std::move(values)), &call.Output(std::move(index))};
-        },
-        [run](const Options& chosen, const auto& outputs) {
-            run(chosen, outputs[0]->tensor, outputs[1]->tensor);
-        });
-}
-
 void DescribeTopK(nb::module_& module) {
     using Options = TopKOptions;
     Fields<Options> fields(module, "TopKOptions", "TopK", "topk");
@@ -63,33 +48,21 @@ struct TopKRequest {
     TopKOptions options;
 };
 
+template <bool kOnlyIndices>
 nb::tuple RunTopK(handle framework, handle array, handle kValue, handle dimValue, handle largest,
                   handle sorted, const nb::dict& given) {
-    Call call("topk", framework, array, "x");
+    Call call(kOnlyIndices ? "topk_indices" : "topk", framework, array, "x");
     TopKRequest request(call, kValue, dimValue, largest, sorted, given);
     const XTensor* const x = &call.First();
     const int dim = request.dim;
     const std::int64_t k = request.k;
-    return Select(
-        call, request.options, [&](const auto& dry) { return TopK(*x, dim, k, dry); },
-        [=](const auto& chosen, XTensor& values, XTensor& index) {
-            TopK(*x, values, index, dim, k, chosen);
-        });
-}
-
-nb::tuple RunTopKIndices(handle framework, handle array, handle kValue, handle dimValue, handle largest,
-                         handle sorted, const nb::dict& given) {
-    Call call("topk_indices", framework, array, "x");
-    TopKRequest request(call, kValue, dimValue, largest, sorted, given);
-    const XTensor* const x = &call.First();
-    const int dim = request.dim;
-    const std::int64_t k = request.k;
-    return call.Operate(
-        request.options,
-        [&](const auto& dry) { return std::array{&call.Output(TopKIndices(*x, dim, k, dry))}; },
-        [=](const auto& chosen, const auto& outputs) {
-            TopKIndices(*x, outputs[0]->tensor, dim, k, chosen);
-        });
+    return call.Operate(request.options, [x, dim, k](const auto& chosen, auto&... outputs) {
+        if constexpr (kOnlyIndices) {
+            return TopKIndices(*x, outputs..., dim, k, chosen);
+        } else {
+            return TopK(*x, outputs..., dim, k, chosen);
+        }
+    });
 }
 
 nb::tuple ExplainTopK(handle framework, handle array, handle kValue, handle dimValue, handle largest,
@@ -118,9 +91,8 @@ nb::tuple RunSort(handle framework, handle array, handle dimValue, handle descen
     const int dim = call.Int(dimValue, "dim");
     auto options = Fields<SortOptions>::Read(call, given);
     options.descending = call.Flag(descending, "descending");
-    return Select(
-        call, options, [&](const auto& dry) { return Sort(*x, dim, dry); },
-        [=](const auto& chosen, XTensor& values, XTensor& index) { Sort(*x, values, index, dim, chosen); });
+    return call.Operate(
+        options, [=](const auto& chosen, auto&... outputs) { return Sort(*x, outputs..., dim, chosen); });
 }
 
 void DescribeKthValue(nb::module_& module) {
@@ -140,11 +112,9 @@ nb::tuple RunKthValue(handle framework, handle array, handle kValue, handle dimV
     const int dim = call.Int(dimValue, "dim");
     auto options = Fields<KthValueOptions>::Read(call, given);
     options.largest = call.Flag(largest, "largest");
-    return Select(
-        call, options, [&](const auto& dry) { return KthValue(*x, dim, k, dry); },
-        [=](const auto& chosen, XTensor& values, XTensor& index) {
-            KthValue(*x, values, index, dim, k, chosen);
-        });
+    return call.Operate(options, [=](const auto& chosen, auto&... outputs) {
+        return KthValue(*x, outputs..., dim, k, chosen);
+    });
 }
 
 // A list of shards, or shards that are stacked along the first axis of one array.
@@ -199,7 +169,7 @@ nb::tuple RunTopKMerge(handle framework, handle valuesSource, handle indicesSour
     options.largest = call.Flag(largest, "largest");
 
     // Each run makes its own views, since XLA gives the arrays new addresses each time.
-    const auto merge = [=](const TopKMergeOptions& chosen, auto&... outputs) {
+    return call.Operate(options, [=](const TopKMergeOptions& chosen, auto&... outputs) {
         std::vector<std::array<XTensor, 2>> views(count);
         std::vector<TopKShard> shards(count);
         for (std::int64_t i = 0; i < count; ++i) {
@@ -207,16 +177,15 @@ nb::tuple RunTopKMerge(handle framework, handle valuesSource, handle indicesSour
             shards[i] = {&views[i].front(), &views[i].back(), offsets[i]};
         }
         return TopKMerge(shards, outputs..., dim, k, chosen);
-    };
-    return Select(call, options, merge, merge);
+    });
 }
 
 }  // namespace
 
 void BindSelection(nb::module_& module) {
     DescribeTopK(module);
-    Define(module, "topk", RunTopK);
-    Define(module, "topk_indices", RunTopKIndices);
+    Define(module, "topk", RunTopK<false>);
+    Define(module, "topk_indices", RunTopK<true>);
     Define(module, "plan_topk", ExplainTopK);
     DescribeSort(module);
     Define(module, "sort", RunSort);
