@@ -9,6 +9,7 @@
 #include <kbest/tensor_copy.h>
 #include <kbest/tensor_init.h>
 #include <kbest/tensor_view.h>
+#include <kbest/topk.h>
 
 #include <cmath>
 #include <cstring>
