@@ -25,12 +25,12 @@ kbest_add_layer(source BELOW tensor
   LINK hwy::hwy hwy::hwy_contrib OpenMP::OpenMP_CXX)
 
 # A chunk's bound and its words' scores must round alike, so no step may be fused with the next.
-set_source_files_properties(decode/beam_step/cpu/kernels.cpp decode/beam_step/cpu/sentence_search.cpp
+set_source_files_properties(decode/beam_step/cpu/kernels.cpp decode/beam_step/cpu/run.cpp
   PROPERTIES COMPILE_OPTIONS -ffp-contract=off SKIP_PRECOMPILE_HEADERS ON)
 
 # Weights must have the same bits on every machine, so no two steps may be fused. The second option changes no
 # result, and lets the compiler turn comparisons into vector code.
-set_source_files_properties(decode/sample/cpu/cpu_sample.cpp decode/sample/cpu/kernels.cpp decode/sample/prepare.cpp
+set_source_files_properties(decode/sample/cpu/cpu_sample.cpp decode/sample/cpu/kernels.cpp decode/sample/sample.cpp
   PROPERTIES COMPILE_OPTIONS "-ffp-contract=off;-fno-trapping-math" SKIP_PRECOMPILE_HEADERS ON)
 
 # Their thousands of inlined temporaries make this one check take minutes to compile.

@@ -1,4 +1,6 @@
 // The C functions of BeamSearch.
+#include <kbest/beam_search.h>
+#include <kbest/c_beam_search.h>
 #include <kbest/devices.h>
 
 #include <array>
@@ -6,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "search_options.h"
+#include "arguments.h"
 #include "status.h"
 
 using namespace kbest;
@@ -20,32 +22,104 @@ constexpr std::array kTensors = {&BeamSearch::Words,       &BeamSearch::Parents,
                                  &BeamSearch::AllDoneFlag, &BeamSearch::Status};
 static_assert(kTensors.size() == KBEST_SEARCH_STATUS + 1);
 
-// Hypotheses, and the C structs that point into them.
-class LentResults {
-public:
-    LentResults() = default;
-    explicit LentResults(std::vector<std::vector<Hypothesis>> results) : results_(std::move(results)) {
-        for (const std::vector<Hypothesis>& found : results_) {
-            std::vector<kbest_hypothesis>& own = hypotheses_.emplace_back();
-            for (const Hypothesis& one : found) {
-                own.push_back({.words = {one.words.data(), one.words.size()},
-                               .word_scores = one.wordScores.data(),
-                               .log_prob = one.logProb,
-                               .score = one.score,
-                               .has_end_word = one.hasEndWord ? 1 : 0,
-                               .reserved = 0});
-            }
-            lists_.push_back({own.data(), own.size()});
-        }
+static_assert(KBEST_LENGTH_PENALTY_POWER == static_cast<int>(LengthPenalty::Power) &&
+              KBEST_LENGTH_PENALTY_GNMT == static_cast<int>(LengthPenalty::Gnmt) &&
+              KBEST_STOP_CURRENT_LENGTH == static_cast<int>(StopRule::CurrentLength) &&
+              KBEST_STOP_LIST_FULL == static_cast<int>(StopRule::ListFull));
+
+// A list of words, or of lists, as nested vectors.
+template <class List>
+auto Copy(const Arguments& arguments, const List& list, const char* name) {
+    if constexpr (std::is_integral_v<List>) {
+        return list;
+    } else {
+        std::vector<decltype(Copy(arguments, *list.items, name))> copy;
+        if (list.items == nullptr && list.count > 0)
+            arguments.Fail(name, " has a list of ", list.count, " items at NULL");
+        for (std::size_t i = 0; i < list.count; ++i) copy.push_back(Copy(arguments, list.items[i], name));
+        return copy;
     }
+}
 
-    [[nodiscard]] const kbest_hypotheses* Lists() const { return lists_.data(); }
+// Each Convert turns a C struct into its C++ value. Null gives the defaults.
+BeamSearchOptions Convert(Arguments& arguments, const kbest_search_options* given, const Context& context) {
+    const auto options = arguments.Read(given, KBEST_SEARCH_OPTIONS_INIT, "options");
+    if (options.index_dtype != KBEST_INT32 && options.index_dtype != KBEST_INT64)
+        arguments.Fail("index_dtype is ", options.index_dtype, " but must be KBEST_INT32 or KBEST_INT64");
+    return {.beams = options.beams,
+            .nBest = options.n_best,
+            .maxLength = options.max_length,
+            .minLength = options.min_length,
+            .endWords = Copy(arguments, options.end_words, "end_words"),
+            .startWord = options.start_word,
+            .padWord = options.pad_word,
+            .lengthPenalty = static_cast<LengthPenalty>(options.length_penalty),
+            .lengthExponent = options.length_exponent,
+            .stopRule = static_cast<StopRule>(options.stop_rule),
+            .forcedLastWord = options.forced_last_word,
+            .scoreForcedWords = options.score_forced_words != 0,
+            .isLogProbs = options.is_log_probs != 0,
+            .temperature = options.temperature,
+            .logitBias = arguments.OptionalTensor(options.logit_bias, "logit_bias"),
+            .bannedWords = Copy(arguments, options.banned_words, "banned_words"),
+            .repetitionPenalty = options.repetition_penalty,
+            .noRepeatNgramSize = options.no_repeat_ngram_size,
+            .maxPromptLength = options.max_prompt_length,
+            .indexType = static_cast<TENSOR_DATA_TYPE>(options.index_dtype),
+            .context = context,
+            .bannedSequences = Copy(arguments, options.banned_sequences, "banned_sequences"),
+            .wordReward = options.word_reward,
+            .maxAddition = options.max_addition,
+            .shortlist = Copy(arguments, options.shortlist, "shortlist"),
+            .reserve = {options.reserve_phrases != 0, options.reserve_bans != 0, options.reserve_bias != 0},
+            .lengthPenaltyWithPhrases = options.length_penalty_with_phrases != 0};
+}
 
-private:
-    std::vector<std::vector<Hypothesis>> results_;
-    std::vector<std::vector<kbest_hypothesis>> hypotheses_;
-    std::vector<kbest_hypotheses> lists_;
-};
+BeamSearchSentence Convert(Arguments& arguments, const kbest_search_sentence* given) {
+    const auto sentence = arguments.Read(given, KBEST_SEARCH_SENTENCE_INIT, "sentence");
+    return {.prompt = Copy(arguments, sentence.prompt, "prompt"),
+            .prefix = Copy(arguments, sentence.prefix, "prefix"),
+            .maxLength = sentence.max_length,
+            .minLength = sentence.min_length,
+            .requiredPhrases = Copy(arguments, sentence.required_phrases, "required_phrases"),
+            .bannedWords = Copy(arguments, sentence.banned_words, "banned_words"),
+            .bannedSequences = Copy(arguments, sentence.banned_sequences, "banned_sequences"),
+            .logitBias = arguments.OptionalTensor(sentence.logit_bias, "logit_bias")};
+}
+
+BeamSearchBatch Convert(Arguments& arguments, const kbest_search_batch* given, std::int64_t sentences) {
+    const auto batch = arguments.Read(given, KBEST_SEARCH_BATCH_INIT, "batch");
+    const auto each = [&](const auto* array, const char* name) {
+        std::vector<decltype(Copy(arguments, *array, name))> copy;
+        for (std::int64_t i = 0; array != nullptr && i < sentences; ++i)
+            copy.push_back(Copy(arguments, array[i], name));
+        return copy;
+    };
+    return {.prefixes = each(batch.prefixes, "prefixes"),
+            .maxLengths = each(batch.max_lengths, "max_lengths"),
+            .prompts = each(batch.prompts, "prompts"),
+            .minLengths = each(batch.min_lengths, "min_lengths"),
+            .requiredPhrases = each(batch.required_phrases, "required_phrases"),
+            .bannedWords = each(batch.banned_words, "banned_words"),
+            .bannedSequences = each(batch.banned_sequences, "banned_sequences"),
+            .logitBias = arguments.OptionalTensor(batch.logit_bias, "logit_bias")};
+}
+
+BeamSearchStep Convert(Arguments& arguments, const kbest_search_step_options* given) {
+    const auto options = arguments.Read(given, KBEST_SEARCH_STEP_OPTIONS_INIT, "options");
+    return {.slots = arguments.OptionalTensor(options.slots, "slots"),
+            .allowedWords = arguments.OptionalTensor(options.allowed_words, "allowed_words"),
+            .additions = arguments.OptionalTensor(options.additions, "additions"),
+            .ended = arguments.OptionalTensor(options.ended, "ended"),
+            .status = arguments.OptionalTensor(options.status, "status")};
+}
+
+ReorderOptions Convert(Arguments& arguments, const kbest_reorder_options* given) {
+    const auto options = arguments.Read(given, KBEST_REORDER_OPTIONS_INIT, "options");
+    return {.offset = options.offset,
+            .offsets = arguments.OptionalTensor(options.offsets, "offsets"),
+            .slots = arguments.OptionalTensor(options.slots, "slots")};
+}
 
 }  // namespace
 
@@ -58,17 +132,38 @@ struct kbest_search {
         }
     }
 
+    // Keeps hypotheses until the next call, and returns the C structs that point into them.
+    const kbest_hypotheses* Lend(std::vector<std::vector<Hypothesis>> found) {
+        Lent next{.results = std::move(found)};
+        for (const std::vector<Hypothesis>& list : next.results) {
+            std::vector<kbest_hypothesis>& own = next.hypotheses.emplace_back();
+            for (const Hypothesis& one : list) {
+                own.push_back({.words = {one.words.data(), one.words.size()},
+                               .word_scores = one.wordScores.data(),
+                               .log_prob = one.logProb,
+                               .score = one.score,
+                               .has_end_word = one.hasEndWord ? 1 : 0,
+                               .reserved = 0});
+            }
+            next.lists.push_back({own.data(), own.size()});
+        }
+        lent = std::move(next);
+        return lent.lists.data();
+    }
+
     BeamSearch search;
     std::array<kbest_tensor, kTensors.size()> tensors{};
-    LentResults results;
+    struct Lent {
+        std::vector<std::vector<Hypothesis>> results;
+        std::vector<std::vector<kbest_hypothesis>> hypotheses = {};
+        std::vector<kbest_hypotheses> lists = {};
+    } lent;
 };
-
-namespace {
 
 // Runs work(arguments, the search) with the caller's context.
 template <class Work>
-kbest_status WithSearch(const char* function, kbest_search* given, const kbest_context* context,
-                        const Work& work) {
+static kbest_status WithSearch(const char* function, kbest_search* given, const kbest_context* context,
+                               const Work& work) {
     return Guarded([&] {
         Arguments arguments(function);
         BeamSearch& search = arguments.NotNull(given, "search").search;
@@ -76,8 +171,6 @@ kbest_status WithSearch(const char* function, kbest_search* given, const kbest_c
         work(arguments, search);
     });
 }
-
-}  // namespace
 
 kbest_status kbest_search_create(int64_t sentences, int64_t words, int32_t device,
                                  const kbest_search_options* options, const kbest_search_batch* batch,
@@ -166,8 +259,7 @@ kbest_status kbest_search_results(kbest_search* search, const kbest_hypotheses**
                                   const kbest_context* context) {
     return WithSearch("kbest_search_results", search, context, [&](Arguments& arguments, BeamSearch& own) {
         const kbest_hypotheses*& answer = arguments.NotNull(results, "results");
-        search->results = LentResults(own.Results());
-        answer = search->results.Lists();
+        answer = search->Lend(own.Results());
     });
 }
 
@@ -175,7 +267,6 @@ kbest_status kbest_search_take(kbest_search* search, int64_t slot, kbest_hypothe
                                const kbest_context* context) {
     return WithSearch("kbest_search_take", search, context, [&](Arguments& arguments, BeamSearch& own) {
         kbest_hypotheses& answer = arguments.NotNull(hypotheses, "hypotheses");
-        search->results = LentResults({own.Take(slot)});
-        answer = *search->results.Lists();
+        answer = *search->Lend({own.Take(slot)});
     });
 }

@@ -21,20 +21,6 @@ Table ReadLists(core::Arguments& arguments, core::Named tensor, core::Types type
     arguments.Fail(tensor.name, " has shape ", lists.ShapeString(), " but must be ", shapes);
 }
 
-Table ReadBias(core::Arguments& arguments, const XTensor& bias) {
-    const Table table = ReadLists(arguments, {&bias, "logitBias"}, core::kFloatTypes);
-    const std::int64_t words = arguments.First().tensor->GetDim(-1);
-    if (bias.GetDim(-1) != words)
-        arguments.Fail("logitBias has shape ", bias.ShapeString(), " but there are ", words, " words");
-    return table;
-}
-
-Table ReadMask(core::Arguments& arguments, const XTensor& mask) {
-    const Table table = ReadLists(arguments, {&mask, kMaskName}, kMaskTypes);
-    CheckMask(arguments, mask);
-    return table;
-}
-
 void CheckMask(const core::Arguments& arguments, const XTensor& mask) {
     const std::int64_t words = arguments.First().tensor->GetDim(-1);
     const std::int64_t groups = (words + 31) / 32;

@@ -14,10 +14,7 @@ inline constexpr const char* kMaskName = "allowedWords";
 
 // Checks a tensor of lists. It has one list for all rows, for each sentence, or for each beam.
 Table ReadLists(core::Arguments& arguments, core::Named tensor, core::Types types);
-// Checks a bias, which is shaped as those lists are and has an item for each word.
-Table ReadBias(core::Arguments& arguments, const XTensor& bias);
-// Checks a mask, which is shaped likewise and has a bit for each word. CheckMask checks only its last axis.
-Table ReadMask(core::Arguments& arguments, const XTensor& mask);
+// Checks that the last axis of a mask has a bit for each word.
 void CheckMask(const core::Arguments& arguments, const XTensor& mask);
 
 // The logits are the first argument, and their last axis holds fewer than 2^31 words.
@@ -31,10 +28,18 @@ WordRules ReadWordRules(core::Arguments& arguments, const Options& options) {
     WordRules rules;
     rules.vocabulary = static_cast<int>(arguments.First().tensor->GetDim(-1));
     rules.repetitionPenalty = options.repetitionPenalty;
-    if (options.logitBias != nullptr) rules.bias = ReadBias(arguments, *options.logitBias);
+    if (const XTensor* bias = options.logitBias) {
+        rules.bias = ReadLists(arguments, {bias, "logitBias"}, core::kFloatTypes);
+        if (bias->GetDim(-1) != rules.vocabulary)
+            arguments.Fail("logitBias has shape ", bias->ShapeString(), " but there are ", rules.vocabulary,
+                           " words");
+    }
     if (options.bannedWords != nullptr)
         rules.banned.list = ReadLists(arguments, {options.bannedWords, "bannedWords"}, kWordTypes);
-    if (options.allowedWords != nullptr) rules.allowed = ReadMask(arguments, *options.allowedWords);
+    if (options.allowedWords != nullptr) {
+        rules.allowed = ReadLists(arguments, {options.allowedWords, kMaskName}, kMaskTypes);
+        CheckMask(arguments, *options.allowedWords);
+    }
     if (options.repeatedWords != nullptr)
         rules.repeated.list = ReadLists(arguments, {options.repeatedWords, "repeatedWords"}, kWordTypes);
     return rules;

@@ -16,7 +16,6 @@
 
 #include "core/team.h"
 #include "decode/beam_search/results/live_words.h"
-#include "decode/beam_search/results/results.h"
 #include "decode/beam_search/search.h"
 
 namespace kbest {
@@ -92,22 +91,16 @@ void BeamSearch::CopyOut(const XTensor& tensor, XTensor& target) const {
 bool BeamSearch::IsDone() const {
     search::CheckIsNotCapturing(impl_->setup, "IsDone");
     const Impl::StreamOrder order(*impl_);
-    return search::ReadFlags(impl_->setup, impl_->storage->state).allDone != 0;
+    return search::ReadFlags(*impl_).allDone != 0;
 }
 
 std::vector<std::vector<Hypothesis>> BeamSearch::Results() const {
-    search::CheckIsNotCapturing(impl_->setup, "Results");
-    const Impl::StreamOrder order(*impl_);
-    search::ReadFlags(impl_->setup, impl_->storage->state);
-    return search::ReadResults(impl_->setup, impl_->storage->state, 0, impl_->setup.sentences);
+    return search::ReadResults(*impl_, "Results");
 }
 
 std::vector<Hypothesis> BeamSearch::Take(std::int64_t slot) const {
     search::CheckSlot(impl_->setup, slot);
-    search::CheckIsNotCapturing(impl_->setup, "Take");
-    const Impl::StreamOrder order(*impl_);
-    search::ReadFlags(impl_->setup, impl_->storage->state, slot);
-    return std::move(search::ReadResults(impl_->setup, impl_->storage->state, slot, 1).front());
+    return std::move(search::ReadResults(*impl_, "Take", slot).front());
 }
 
 void BeamSearch::SetContext(const Context& context) {

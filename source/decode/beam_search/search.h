@@ -71,12 +71,18 @@ private:
     detail::Event lastWork_;
 };
 
-// The bodies of BeamSearch's members, in start/, step/ and caches/.
+// The bodies of BeamSearch's members, in start/, step/, caches/ and results/.
 void Reset(Search& search, const BeamSearchBatch& batch);
 void Admit(Search& search, std::int64_t slot, const BeamSearchSentence& sentence);
 void Step(Search& search, const XTensor& logits, const BeamSearchStep& step, const Context& context);
 void ReorderCaches(Search& search, std::span<XTensor* const> tensors, int positionDim,
                    const ReorderOptions& options);
+
+// These two wait for the stream, and throw BadData, once, for bad data that has not been reported. With a
+// slot they look at that sentence alone.
+Flags ReadFlags(const Search& search, std::optional<std::int64_t> slot = {});
+std::vector<std::vector<Hypothesis>> ReadResults(Search& search, const char* call,
+                                                 std::optional<std::int64_t> slot = {});
 
 // Checks a list of slots, and returns its length. With null, that is the number of sentences.
 std::int64_t ReadSlots(core::Arguments& arguments, const Setup& setup, const XTensor* slots);

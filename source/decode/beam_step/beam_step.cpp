@@ -32,16 +32,6 @@ void CheckSizes(const Arguments& arguments, const XTensor& logits, std::int64_t 
     }
 }
 
-int PadWordOf(const Arguments& arguments, const BeamStepOptions& options, int vocabulary) {
-    if (options.padWord != 0 && options.finished == nullptr) {
-        arguments.Fail("padWord is ", options.padWord,
-                       " but no beam can take it: pass `finished` too, or leave it at 0");
-    }
-    if (vocabulary > 0 && (options.padWord < 0 || options.padWord >= vocabulary))
-        arguments.Fail("padWord is ", options.padWord, " but must be in [0, ", vocabulary, ")");
-    return static_cast<int>(options.padWord);
-}
-
 // One value for each sentence, or with two axes for each beam.
 Table ReadRows(Arguments& arguments, core::Named tensor, core::Types types, int axes) {
     arguments.Read(tensor, types);
@@ -68,7 +58,13 @@ Problem ReadInputs(Arguments& arguments, const XTensor* beamScores, std::int64_t
         problem.finished = ReadRows(arguments, {options.finished, "finished"}, kFlagTypes, 2);
     problem.isLogProbs = options.isLogProbs;
     problem.inverseTemperature = InverseOf(options.temperature);
-    problem.padWord = PadWordOf(arguments, options, problem.vocabulary);
+    if (options.padWord != 0 && options.finished == nullptr) {
+        arguments.Fail("padWord is ", options.padWord,
+                       " but no beam can take it: pass `finished` too, or leave it at 0");
+    }
+    if (problem.vocabulary > 0 && (options.padWord < 0 || options.padWord >= problem.vocabulary))
+        arguments.Fail("padWord is ", options.padWord, " but must be in [0, ", problem.vocabulary, ")");
+    problem.padWord = static_cast<int>(options.padWord);
     return problem;
 }
 

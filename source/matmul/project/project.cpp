@@ -111,10 +111,9 @@ void Compute(Stages& stages, Dots dots, bool allowTF32) {
     }
     const std::int64_t n = dots.logits.length;
     // Only the kernels that use tensor cores mind an odd size.
-    const bool mindsSize = stages.Gpu() != nullptr && hasDots && (dots.hidden.type != X_FLOAT || allowTF32);
-    dots.first = mindsSize || (stages.Gpu() != nullptr && hasDots && n < kGpuWordMultiple)
-                     ? n - n % kGpuWordMultiple
-                     : n;
+    const bool mindsSize = dots.hidden.type != X_FLOAT || allowTF32;
+    const bool splits = stages.Gpu() != nullptr && hasDots && (mindsSize || n < kGpuWordMultiple);
+    dots.first = splits ? n - n % kGpuWordMultiple : n;
     if (dots.first < n) stages.Do([] {}, [&] { RunCuda(dots, stages.GpuStream()); });
     if (dots.first > 0) MultiplyByBlas(stages, dots, dots.first, allowTF32);
 }

@@ -119,7 +119,7 @@ private:
 inline constexpr int kMostBeamsReorderedOnGpu = 2048;
 
 // No cache is empty. The GPU's kernel also makes the calls of RecordCall.
-void ReorderOnCpu(core::Stages& stages, const Moves& moves, std::span<const Cache> caches);
+void ReorderOnCpu(const Moves& moves, std::span<const Cache> caches);
 void ReorderOnGpu(const core::Stages& stages, const Moves& moves, std::span<const Cache> caches);
 
 }  // namespace kbest::search

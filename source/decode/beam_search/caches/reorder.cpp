@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "decode/beam_search/caches/problem.h"
-#include "decode/beam_search/results/results.h"
 #include "decode/beam_search/search.h"
 
 namespace kbest::search {
@@ -106,8 +105,7 @@ void ReorderCaches(Search& search, std::span<XTensor* const> tensors, int positi
     moves.caches = static_cast<unsigned>(caches.size());
     moves.lowestAddress = reinterpret_cast<std::uintptr_t>(std::ranges::min(caches, {}, &Cache::data).data);
     search.Run(arguments, [&](core::Stages& stages) {
-        stages.OnDevice([&] { ReorderOnCpu(stages, moves, caches); },
-                        [&] { ReorderOnGpu(stages, moves, caches); });
+        stages.Do([&] { ReorderOnCpu(moves, caches); }, [&] { ReorderOnGpu(stages, moves, caches); });
     });
     if (arguments.DevID() >= 0) return;
     bool isOutOfOrder = false;
@@ -115,8 +113,7 @@ void ReorderCaches(Search& search, std::span<XTensor* const> tensors, int positi
     // A search's first call leaves the error to the next Step, IsDone, Results or Take, so that the moves of
     // any one step can be examined or timed by themselves.
     const bool isFirstCall = !std::exchange(search.hasReordered, true);
-    if (options.slots != nullptr || (isOutOfOrder && !isFirstCall))
-        ReadFlags(search.setup, search.storage->state);
+    if (options.slots != nullptr || (isOutOfOrder && !isFirstCall)) ReadFlags(search);
 }
 
 }  // namespace kbest::search

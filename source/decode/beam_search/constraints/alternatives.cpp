@@ -1,8 +1,9 @@
-// Tests each alternative against the shortlist, the end words and the bans that hold after any words.
-#include "decode/beam_search/constraints/alternatives.h"
-
+// Drops the alternatives of a term that the shortlist, the end words or the bans rule out after any words.
+// credits.h deals with what the host cannot know.
 #include <algorithm>
 #include <span>
+
+#include "decode/beam_search/options/setup.h"
 
 namespace kbest::search {
 namespace {

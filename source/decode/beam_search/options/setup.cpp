@@ -4,8 +4,10 @@
 #include <kbest/devices.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
+#include <optional>
 
 #include "core/check.h"
 #include "decode/beam_search/constraints/terms.h"
@@ -23,13 +25,18 @@ constexpr std::int64_t kMaxCount = kMaxBeamSearchLength;
 // What a message calls a list: its name, and its numbers within the lists around it.
 struct Label {
     const char* name;
-    const Label* parent = nullptr;
-    std::size_t number = 0;
+    std::array<std::size_t, 3> numbers = {};
+    std::size_t depth = 0;
 
-    [[nodiscard]] Label At(std::size_t i) const { return {nullptr, this, i}; }
-    // NOLINTNEXTLINE(misc-no-recursion): lists nest three deep
+    [[nodiscard]] Label At(std::size_t i) const {
+        Label inner = *this;
+        inner.numbers[inner.depth++] = i;
+        return inner;
+    }
     [[nodiscard]] std::string Text() const {
-        return parent == nullptr ? name : MakeMessage(parent->Text(), '[', number, ']');
+        std::string text = name;
+        for (std::size_t i = 0; i < depth; ++i) text += MakeMessage('[', numbers[i], ']');
+        return text;
     }
 };
 
@@ -137,33 +144,27 @@ void CheckBias(const Setup& setup, const XTensor* bias, bool mayHaveRows) {
     }
 }
 
-// with(name in a batch, name in a sentence, check) calls check(label) with the label that suits the caller.
-template <class WithLabel>
-void CheckParts(const Setup& setup, const BeamSearchSentence& sentence, const WithLabel& with) {
+// `number` is the sentence's in a batch, whose lists have other names than a lone sentence's members.
+void CheckParts(const Setup& setup, const BeamSearchSentence& sentence, std::optional<std::size_t> number) {
     const BeamSearchOptions& options = setup.options;
-    with("maxLengths", "maxLength", [&](const Label& label) {
-        if (sentence.maxLength != -1) CheckRange(label, sentence.maxLength, 0, options.maxLength);
-    });
-    with("minLengths", "minLength", [&](const Label& label) {
-        if (sentence.minLength != -1) CheckRange(label, sentence.minLength, 0, kMaxCount);
-    });
-    with("prefixes", "prefix", [&](const Label& label) {
-        const std::int64_t room = MaxLengthOf(setup, sentence) - (options.forcedLastWord == kNoWord ? 0 : 1);
-        CheckWords(setup, label, sentence.prefix, Use::kChosen, std::max<std::int64_t>(room, 0));
-    });
-    with("prompts", "prompt", [&](const Label& label) {
-        if (std::ssize(sentence.prompt) > options.maxPromptLength) {
-            Fail(kOperator, label.Text(), " has ", sentence.prompt.size(), " words but maxPromptLength is ",
-                 options.maxPromptLength);
-        }
-        CheckWords(setup, label, sentence.prompt, Use::kOnlyNamed);
-    });
-    with("requiredPhrases", "requiredPhrases",
-         [&](const Label& label) { CheckTerms(setup, label, sentence.requiredPhrases); });
-    with("bannedWords", "bannedWords",
-         [&](const Label& label) { CheckWords(setup, label, sentence.bannedWords, Use::kOnlyNamed); });
-    with("bannedSequences", "bannedSequences",
-         [&](const Label& label) { CheckPhrases(setup, label, sentence.bannedSequences); });
+    const auto label = [&](const char* inBatch, const char* alone) {
+        return number ? Label{inBatch}.At(*number) : Label{alone};
+    };
+    if (sentence.maxLength != -1)
+        CheckRange(label("maxLengths", "maxLength"), sentence.maxLength, 0, options.maxLength);
+    if (sentence.minLength != -1)
+        CheckRange(label("minLengths", "minLength"), sentence.minLength, 0, kMaxCount);
+    const std::int64_t room = MaxLengthOf(setup, sentence) - (options.forcedLastWord == kNoWord ? 0 : 1);
+    CheckWords(setup, label("prefixes", "prefix"), sentence.prefix, Use::kChosen,
+               std::max<std::int64_t>(room, 0));
+    if (std::ssize(sentence.prompt) > options.maxPromptLength) {
+        Fail(kOperator, label("prompts", "prompt").Text(), " has ", sentence.prompt.size(),
+             " words but maxPromptLength is ", options.maxPromptLength);
+    }
+    CheckWords(setup, label("prompts", "prompt"), sentence.prompt, Use::kOnlyNamed);
+    CheckTerms(setup, label("requiredPhrases", "requiredPhrases"), sentence.requiredPhrases);
+    CheckWords(setup, label("bannedWords", "bannedWords"), sentence.bannedWords, Use::kOnlyNamed);
+    CheckPhrases(setup, label("bannedSequences", "bannedSequences"), sentence.bannedSequences);
 }
 
 }  // namespace
@@ -218,19 +219,13 @@ std::vector<BeamSearchSentence> SentencesOf(const Setup& setup, const BeamSearch
     distribute("requiredPhrases", batch.requiredPhrases, &BeamSearchSentence::requiredPhrases);
     distribute("bannedWords", batch.bannedWords, &BeamSearchSentence::bannedWords);
     distribute("bannedSequences", batch.bannedSequences, &BeamSearchSentence::bannedSequences);
-    for (std::size_t i = 0; i < sentences.size(); ++i) {
-        CheckParts(setup, sentences[i], [i](const char* name, const char* /*alone*/, const auto& check) {
-            const Label list{name};
-            check(list.At(i));
-        });
-    }
+    for (std::size_t i = 0; i < sentences.size(); ++i) CheckParts(setup, sentences[i], i);
     CheckBias(setup, batch.logitBias, true);
     return sentences;
 }
 
 void CheckSentence(const Setup& setup, const BeamSearchSentence& sentence) {
-    CheckParts(setup, sentence,
-               [](const char* /*inBatch*/, const char* name, const auto& check) { check(Label{name}); });
+    CheckParts(setup, sentence, std::nullopt);
     CheckBias(setup, sentence.logitBias, false);
 }
 

@@ -60,6 +60,10 @@ void CheckContext(const Setup& setup, const Context& context);
 // For the calls that a graph cannot hold.
 void CheckIsNotCapturing(const Setup& setup, const char* call, const char* why = "waits for the stream");
 
+// Appends the alternatives that a hypothesis may hold, or if there is none, all that are in the shortlist.
+void AddPossibleAlternatives(const Setup& setup, const BeamSearchSentence& sentence, const Term& term,
+                             std::vector<const Phrase*>& phrases);
+
 inline std::int64_t MaxLengthOf(const Setup& setup, const BeamSearchSentence& sentence) {
     return sentence.maxLength >= 0 ? sentence.maxLength : setup.options.maxLength;
 }

@@ -1,11 +1,10 @@
 // Downloads the n-best lists and the backpointers, and traces each hypothesis on the host.
-#include "decode/beam_search/results/results.h"
-
 #include <kbest/memory.h>
 
 #include <algorithm>
 
 #include "core/fault_sink.h"
+#include "decode/beam_search/search.h"
 
 namespace kbest::search {
 namespace {
@@ -50,7 +49,9 @@ Hypothesis Trace(const Setup& setup, const Backpointer* backpointers, std::int64
 
 }  // namespace
 
-Flags ReadFlags(const Setup& setup, const State& state, std::optional<std::int64_t> slot) {
+Flags ReadFlags(const Search& search, std::optional<std::int64_t> slot) {
+    const Setup& setup = search.setup;
+    const State& state = search.storage->state;
     const Stream& stream = setup.options.context.stream;
     Flags flags{};
     XMemCopy(&flags, -1, state.flags, setup.devID, sizeof(flags), stream);
@@ -66,8 +67,15 @@ Flags ReadFlags(const Setup& setup, const State& state, std::optional<std::int64
         core::FaultCode(slot.value_or(found - causes.begin()), static_cast<core::Cause>(*found)));
 }
 
-std::vector<std::vector<Hypothesis>> ReadResults(const Setup& setup, const State& state, std::int64_t first,
-                                                 std::int64_t count) {
+std::vector<std::vector<Hypothesis>> ReadResults(Search& search, const char* call,
+                                                 std::optional<std::int64_t> slot) {
+    const Setup& setup = search.setup;
+    const State& state = search.storage->state;
+    CheckIsNotCapturing(setup, call);
+    const Search::StreamOrder order(search);
+    ReadFlags(search, slot);
+    const std::int64_t first = slot.value_or(0);
+    const std::int64_t count = slot ? 1 : setup.sentences;
     if (count == 0) return {};
     const std::vector<int> counts = Download(setup, state.bestCounts + first, count);
     const std::int64_t most = std::ranges::max(counts);

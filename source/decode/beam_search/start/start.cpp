@@ -75,20 +75,16 @@ OwnRules TurnOn(Search& search, const OwnRules& wanted) {
                    " of its own, and would ignore that. Make the search with ", added,
                    " in its option reserve");
     }
-    Storage& storage = *search.storage;
-    if (addsBias) search.hasOwnBias.assign(search.setup.sentences, false);
-    if (addsBias) storage.AllocateOwnBias(search.setup);
+    const Setup& setup = search.setup;
+    if (addsBias) {
+        search.hasOwnBias.assign(setup.sentences, false);
+        search.storage->ownBias = MakeTensor({setup.sentences, setup.words}, X_FLOAT, setup.devID,
+                                             setup.options.context, kOperator);
+    }
     // Last, since steps read these masks as soon as they exist.
-    if (addsBans) storage.AllocateOwnBans(search.setup);
+    if (addsBans) search.storage->AllocateOwnBans(setup);
     rules = {rules.phrases || wanted.phrases, rules.bans || wanted.bans, rules.bias || wanted.bias};
     return {.bans = addsBans, .bias = addsBias};
-}
-
-// For rules that are turned on in the midst of a search: gives each sentence what it had without them.
-void FillNewRules(Stages& stages, const Search& search, const OwnRules& added) {
-    const State& state = search.storage->state;
-    if (added.bans) core::ForEachTeam(stages, state.sentences, state.MaskGroups(), FillOwnMasks{state});
-    if (added.bias) SetBias(stages, search, BiasTable(search.storage->bias), 0, state.sentences);
 }
 
 template <int kCapacity>
@@ -167,7 +163,9 @@ void Admit(Search& search, std::int64_t slot, const BeamSearchSentence& sentence
 
     search.Run(search.NewArguments(), [&](Stages& stages) {
         if (!stages.IsRunning()) return;
-        FillNewRules(stages, search, added);
+        // For rules that are turned on in the midst of a search, each sentence gets what it had without them.
+        if (added.bans) core::ForEachTeam(stages, state.sentences, state.MaskGroups(), FillOwnMasks{state});
+        if (added.bias) SetBias(stages, search, BiasTable(storage.bias), 0, state.sentences);
         const std::vector<int>& tables = layout.Tables();
         std::size_t sent = 0;
         while (tables.size() - sent > StartOne::kCapacity) {

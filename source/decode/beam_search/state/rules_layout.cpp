@@ -3,8 +3,6 @@
 
 #include <algorithm>
 
-#include "decode/beam_search/constraints/alternatives.h"
-
 namespace kbest::search {
 
 std::vector<int> IndicesToBan(const Vocabulary& vocabulary, const Phrase& words,
@@ -31,7 +29,10 @@ SentenceRules RulesLayout::Add(const BeamSearchSentence& sentence) {
     SentenceRules rules;
     rules.prompt = AddWords(sentence.prompt);
     rules.prefix = AddWords(sentence.prefix);
-    rules.bannedWords = AddBannedWords(sentence);
+    const std::vector<int> banned =
+        IndicesToBan(setup_.vocabulary, sentence.bannedWords, sentence.bannedSequences);
+    rules.bannedWords = {Next(), static_cast<int>(banned.size())};
+    tables_.insert(tables_.end(), banned.begin(), banned.end());
     rules.bannedSequences = AddSequences(sentence.bannedSequences);
     if (!sentence.requiredPhrases.empty()) rules.glossary = AddTerms(sentence);
 
@@ -74,14 +75,6 @@ Phrases RulesLayout::AddPhrases(std::span<const Phrase* const> phrases) {
     const int* const words = Next();
     for (const Phrase* phrase : phrases) AddWords(*phrase);
     return {starts, words, static_cast<int>(phrases.size())};
-}
-
-WordSpan RulesLayout::AddBannedWords(const BeamSearchSentence& sentence) {
-    const std::vector<int> indices =
-        IndicesToBan(setup_.vocabulary, sentence.bannedWords, sentence.bannedSequences);
-    const WordSpan span{Next(), static_cast<int>(indices.size())};
-    tables_.insert(tables_.end(), indices.begin(), indices.end());
-    return span;
 }
 
 Glossary RulesLayout::AddTerms(const BeamSearchSentence& sentence) {

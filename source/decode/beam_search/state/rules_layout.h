@@ -38,7 +38,6 @@ private:
 
     const int* AddWords(const Phrase& words);
     Phrases AddPhrases(std::span<const Phrase* const> phrases);
-    WordSpan AddBannedWords(const BeamSearchSentence& sentence);
     Glossary AddTerms(const BeamSearchSentence& sentence);
     void AddFallbacks(const Phrase& phrase);
 

@@ -95,40 +95,13 @@ void CheckSize(const Setup& setup, std::size_t arrayBytes) {
                " bytes, but the limit for a search is ", kMaxBeamSearchBytes);
 }
 
-}  // namespace
-
-void* GrowingBuffer::Reserve(const Setup& setup, std::size_t bytes) {
-    if (bytes == 0) return nullptr;
-    CheckRulesFit(bytes);
-    const std::int64_t size = blocks_.empty() ? 0 : blocks_.back().unitNum;
-    if (const auto wanted = static_cast<std::int64_t>(bytes); wanted > size) {
-        // Enough for a usual sentence from the start, so that a later one allocates nothing.
-        constexpr std::int64_t kLeastBytes = 16 << 10;
-        blocks_.push_back(NewTensor(setup, {std::max({wanted, 2 * size, kLeastBytes})}, X_INT8));
-    }
-    return blocks_.back().data;
-}
-
 void CheckRulesFit(std::size_t bytes) {
     if (bytes <= kMaxBeamSearchBytes) return;
     core::Fail(kOperator, "the sentences' phrases and bans need ", bytes, " bytes, but the limit is ",
                kMaxBeamSearchBytes);
 }
 
-Storage::Storage(const Setup& setup) : state(SettingsOf(setup)) {
-    detail::ScratchLayout counter;
-    LayOutArrays(setup, counter);
-    CheckSize(setup, counter.Bytes());
-    arrays_ = NewTensor(setup, {static_cast<std::int64_t>(counter.Bytes())}, X_INT8);
-    detail::ScratchLayout layout(arrays_.data);
-    LayOutArrays(setup, layout);
-    AllocateTensors(setup);
-    LoadMasks(setup);
-    LoadSequences(setup);
-    LoadScoring(setup);
-}
-
-void Storage::LayOutArrays(const Setup& setup, detail::ScratchLayout& layout) {
+void LayOutArrays(const Setup& setup, State& state, detail::ScratchLayout& layout) {
     const auto take = [&]<class T>(T*& array, std::int64_t count) { array = layout.Take<T>(count); };
     const std::int64_t sentences = state.sentences;
     const std::int64_t rows = sentences * state.beams;
@@ -170,6 +143,52 @@ void Storage::LayOutArrays(const Setup& setup, detail::ScratchLayout& layout) {
     take(state.nextHistory, rows * state.historyWidth);
 }
 
+void LoadMasks(const Setup& setup, const State& state) {
+    const auto load = [&](MaskGroup* target, std::initializer_list<const std::vector<int>*> lists) {
+        if (target == nullptr) return;
+        std::vector<MaskGroup> mask(state.MaskGroups());
+        for (const std::vector<int>* list : lists) {
+            for (const int index : *list) decode::AddWord(mask.data(), index);
+        }
+        Upload(setup, target, mask);
+    };
+    const BeamSearchOptions& options = setup.options;
+    const std::vector<int> ends = IndicesToBan(setup.vocabulary, options.endWords, {});
+    const std::vector<int> banned =
+        IndicesToBan(setup.vocabulary, options.bannedWords, options.bannedSequences);
+    load(state.endWords, {&ends});
+    load(state.bannedWords, {&banned});
+    load(state.bannedOrEndWords, {&banned, &ends});
+    Upload(setup, state.fullWords, std::vector<int>(options.shortlist.begin(), options.shortlist.end()));
+}
+
+}  // namespace
+
+void* GrowingBuffer::Reserve(const Setup& setup, std::size_t bytes) {
+    if (bytes == 0) return nullptr;
+    CheckRulesFit(bytes);
+    const std::int64_t size = blocks_.empty() ? 0 : blocks_.back().unitNum;
+    if (const auto wanted = static_cast<std::int64_t>(bytes); wanted > size) {
+        // Enough for a usual sentence from the start, so that a later one allocates nothing.
+        constexpr std::int64_t kLeastBytes = 16 << 10;
+        blocks_.push_back(NewTensor(setup, {std::max({wanted, 2 * size, kLeastBytes})}, X_INT8));
+    }
+    return blocks_.back().data;
+}
+
+Storage::Storage(const Setup& setup) : state(SettingsOf(setup)) {
+    detail::ScratchLayout counter;
+    LayOutArrays(setup, state, counter);
+    CheckSize(setup, counter.Bytes());
+    arrays_ = NewTensor(setup, {static_cast<std::int64_t>(counter.Bytes())}, X_INT8);
+    detail::ScratchLayout layout(arrays_.data);
+    LayOutArrays(setup, state, layout);
+    AllocateTensors(setup);
+    LoadMasks(setup, state);
+    LoadSequences(setup);
+    LoadScoring(setup);
+}
+
 void Storage::AllocateTensors(const Setup& setup) {
     const auto make = [&]<class T>(T*& pointer, const Shape& shape) {
         const XTensor tensor = NewTensor(setup, shape, DataTypeOf<T>());
@@ -196,25 +215,6 @@ void Storage::AllocateTensors(const Setup& setup) {
     const XTensor flags = NewTensor(setup, {sizeof(Flags) / sizeof(int)}, X_INT);
     state.flags = static_cast<Flags*>(flags.data);
     allDone = SliceView(flags, 0, 0, 1);
-}
-
-void Storage::LoadMasks(const Setup& setup) const {
-    const auto load = [&](MaskGroup* target, std::initializer_list<const std::vector<int>*> lists) {
-        if (target == nullptr) return;
-        std::vector<MaskGroup> mask(state.MaskGroups());
-        for (const std::vector<int>* list : lists) {
-            for (const int index : *list) decode::AddWord(mask.data(), index);
-        }
-        Upload(setup, target, mask);
-    };
-    const BeamSearchOptions& options = setup.options;
-    const std::vector<int> ends = IndicesToBan(setup.vocabulary, options.endWords, {});
-    const std::vector<int> banned =
-        IndicesToBan(setup.vocabulary, options.bannedWords, options.bannedSequences);
-    load(state.endWords, {&ends});
-    load(state.bannedWords, {&banned});
-    load(state.bannedOrEndWords, {&banned, &ends});
-    Upload(setup, state.fullWords, std::vector<int>(options.shortlist.begin(), options.shortlist.end()));
 }
 
 void Storage::LoadScoring(const Setup& setup) {
@@ -248,11 +248,6 @@ void Storage::AllocateOwnBans(const Setup& setup) {
     ownBans_ = NewTensor(setup, {copies * groups}, X_INT);
     state.ownBans = static_cast<MaskGroup*>(ownBans_.data);
     if (copies > 1) state.ownBansOrEndWords = state.ownBans + groups;
-}
-
-void Storage::AllocateOwnBias(const Setup& setup) {
-    ownBias =
-        MakeTensor({setup.sentences, setup.words}, X_FLOAT, setup.devID, setup.options.context, kOperator);
 }
 
 }  // namespace kbest::search

@@ -3,7 +3,6 @@
 
 #include <kbest/beam_search.h>
 #include <kbest/memory.h>
-#include <kbest/scratch_layout.h>
 
 #include <unordered_map>
 #include <vector>
@@ -22,15 +21,12 @@ void Upload(const Setup& setup, T* target, const std::vector<T>& items) {
 // Device memory that only grows. An outgrown block is kept, since work that reads it may still be running.
 class GrowingBuffer {
 public:
-    // Null for 0 bytes.
+    // Null for 0 bytes. Past kMaxBeamSearchBytes it throws InvalidArgument.
     void* Reserve(const Setup& setup, std::size_t bytes);
 
 private:
     std::vector<XTensor> blocks_;
 };
-
-// Throws InvalidArgument if `bytes` exceed kMaxBeamSearchBytes.
-void CheckRulesFit(std::size_t bytes);
 
 // Owns the memory that `state` points into.
 class Storage {
@@ -38,9 +34,8 @@ public:
     // Past kMaxBeamSearchBytes it throws InvalidArgument, before it allocates anything.
     explicit Storage(const Setup& setup);
 
-    // These two only allocate. The caller fills the memory before a step reads it.
+    // It only allocates. The caller fills the memory before a step reads it.
     void AllocateOwnBans(const Setup& setup);
-    void AllocateOwnBias(const Setup& setup);
 
     State state;
 
@@ -62,9 +57,7 @@ public:
     std::unordered_map<std::int64_t, GrowingBuffer> slotRules;
 
 private:
-    void LayOutArrays(const Setup& setup, detail::ScratchLayout& layout);
     void AllocateTensors(const Setup& setup);
-    void LoadMasks(const Setup& setup) const;
     void LoadSequences(const Setup& setup);
     void LoadScoring(const Setup& setup);
 

@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "core/team.h"
-#include "decode/beam_search/results/results.h"
 #include "decode/beam_search/search.h"
 #include "decode/beam_search/step/tasks.h"
 #include "decode/beam_step/run.h"
@@ -132,7 +131,7 @@ beam::Problem ProblemOf(const Search& search, const Inputs& inputs) {
 // gets few threads.
 std::int64_t WorkOf(const Search& search) {
     const State& state = search.storage->state;
-    const int perBeam = std::max({state.historyWidth, state.shared != nullptr ? state.beams : 1});
+    const int perBeam = std::max(state.historyWidth, state.shared != nullptr ? state.beams : 1);
     return std::int64_t{state.beams} * perBeam + state.nBest + search.ruleWork +
            (state.ownBans != nullptr ? state.MaskGroups() / 8 : 0);
 }
@@ -176,7 +175,7 @@ void Step(Search& search, const XTensor& logits, const BeamSearchStep& step, con
     if (setup.sentences == 0) return;
     search.hasCapturedStep |=
         search.Run(arguments, [&](Stages& stages) { RunStages(stages, search, inputs, step); });
-    if (setup.devID < 0 && context.dryRun == nullptr) ReadFlags(setup, search.storage->state);
+    if (setup.devID < 0 && context.dryRun == nullptr) ReadFlags(search);
 }
 
 }  // namespace kbest::search

@@ -29,15 +29,9 @@ constexpr int kLanes = static_cast<int>(hn::MaxLanes(kTag));
 constexpr int kStep = 2 * kLanes;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-int Padded(int words) { return math::RoundUp(words, kStep); }
-
-const void* AddressOf(const Table& logits, const Chunk& chunk) {
-    return logits(chunk.place, chunk.beam).Bytes(chunk.firstWord);
-}
-
 void Widen(const core::Row& row, const Chunk& chunk, ChunkValues& values) {
     core::WidenRun(row.type, row.Bytes(chunk.firstWord), row.stride, chunk.words, values.x);
-    std::fill(values.x + chunk.words, values.x + Padded(chunk.words), -kInfinity);
+    std::fill(values.x + chunk.words, values.x + math::RoundUp(chunk.words, kStep), -kInfinity);
 }
 
 void Load(const Problem& problem, const Chunk& chunk, ChunkValues& values) {
@@ -73,8 +67,8 @@ HWY_INLINE float SumOfExps(const Problem& problem, const Chunk& chunk, const flo
     // The exponentials leave memory idle, so what lies after this chunk is fetched meanwhile. That address
     // may be outside the tensor, which a prefetch allows and a pointer's arithmetic does not.
     const auto itemBytes = static_cast<std::uintptr_t>(UnitSize(problem.logits.type));
-    const std::uintptr_t ahead =
-        reinterpret_cast<std::uintptr_t>(AddressOf(problem.logits, chunk)) + chunk.words * itemBytes;
+    const void* const own = problem.logits(chunk.place, chunk.beam).Bytes(chunk.firstWord);
+    const std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(own) + chunk.words * itemBytes;
     auto even = hn::Zero(kTag);
     auto odd = even;
     for (int i = 0; i < chunk.words; i += kStep) {

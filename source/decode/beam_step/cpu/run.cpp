@@ -13,20 +13,9 @@ using namespace cpu;
 // Waking a thread takes a few microseconds, and this many words take several times that.
 constexpr std::int64_t kMinThreadWords = 32768;
 
-struct Plan {
-    explicit Plan(const Problem& problem)
-        : sentenceChunks(std::int64_t{problem.beams} * ChunksPerRow(problem)),
-          chunks(problem.sentences * sentenceChunks),
-          threads(core::ThreadsFor(problem.sentences * problem.beams * problem.vocabulary / kMinThreadWords)),
-          searchers(static_cast<int>(std::min<std::int64_t>(threads, problem.sentences))),
-          searchBytes(SentenceSearch::ScratchBytes(problem)) {}
-
-    std::int64_t sentenceChunks;
-    std::int64_t chunks;
-    int threads;
-    int searchers;
-    std::size_t searchBytes;
-};
+int Threads(const Problem& problem) {
+    return core::ThreadsFor(problem.sentences * problem.beams * problem.vocabulary / kMinThreadWords);
+}
 
 Chunk NumberedChunk(const Problem& problem, std::int64_t number) {
     const int rowChunks = ChunksPerRow(problem);
@@ -35,50 +24,51 @@ Chunk NumberedChunk(const Problem& problem, std::int64_t number) {
                    static_cast<int>(number % rowChunks) * kChunkWords);
 }
 
-void Summarise(const Problem& problem, const Kernels& kernels, std::int64_t begin, std::int64_t end,
-               Summary* summaries) {
-    for (std::int64_t i = begin; i < end; ++i) {
-        const Chunk chunk = NumberedChunk(problem, i);
-        if (!IsFinished(problem, chunk.sentence, chunk.beam))
-            summaries[i] = kernels.summarise(problem, chunk);
-    }
-}
-
 }  // namespace
 
 void RunCpu(core::Stages& stages, const Problem& problem) {
-    const Plan plan(problem);
-    auto* const bytes =
-        stages.NewArray<std::byte>(plan.searchers * static_cast<std::int64_t>(plan.searchBytes));
-    auto* const summaries = stages.NewArray<Summary>(plan.chunks);
+    const std::int64_t sentenceChunks = std::int64_t{problem.beams} * ChunksPerRow(problem);
+    const std::int64_t chunks = problem.sentences * sentenceChunks;
+    const int threads = Threads(problem);
+    const auto searchers = static_cast<int>(std::min<std::int64_t>(threads, problem.sentences));
+    detail::ScratchLayout counter;
+    const SentenceSearch measured(problem, counter);
+    auto* const bytes = stages.NewArray<std::byte>(searchers * static_cast<std::int64_t>(counter.Bytes()));
+    auto* const summaries = stages.NewArray<Summary>(chunks);
     if (!stages.IsRunning()) return;
 
     const Kernels kernels = ChooseKernels();
-    core::InParallel(plan.threads, [&](core::Worker worker) {
-        Summarise(problem, kernels, worker.First(plan.chunks), worker.End(plan.chunks), summaries);
+    core::InParallel(threads, [&](core::Worker worker) {
+        for (std::int64_t i = worker.First(chunks), end = worker.End(chunks); i < end; ++i) {
+            const Chunk chunk = NumberedChunk(problem, i);
+            if (!IsFinished(problem, chunk.sentence, chunk.beam))
+                summaries[i] = kernels.summarise(problem, chunk);
+        }
         worker.AwaitOthers();
-        worker.size = std::min(worker.size, plan.searchers);
+        worker.size = std::min(worker.size, searchers);
         if (worker.rank >= worker.size) return;
-        SentenceSearch search(problem, kernels, bytes + worker.rank * plan.searchBytes);
+        detail::ScratchLayout arrays(bytes + worker.rank * counter.Bytes());
+        SentenceSearch search(problem, arrays);
         const std::int64_t end = worker.End(problem.sentences);
         for (std::int64_t sentence = worker.First(problem.sentences); sentence < end; ++sentence)
-            search.Run(sentence, summaries + sentence * plan.sentenceChunks);
+            search.Run(sentence, summaries + sentence * sentenceChunks);
     });
 }
 
 void WriteEligibleOnCpu(core::Stages& stages, const Problem& problem, float* rows) {
-    const Plan plan(problem);
+    const int threads = Threads(problem);
     const std::int64_t groups = BanMasks::Groups(problem);
-    auto* const masks = stages.NewArray<MaskGroup>(plan.threads * groups);
+    auto* const masks = stages.NewArray<MaskGroup>(threads * groups);
     if (!stages.IsRunning()) return;
 
     const Kernels kernels = ChooseKernels();
     const int rowChunks = ChunksPerRow(problem);
-    core::InParallel(plan.threads, [&](core::Worker worker) {
+    const std::int64_t chunks = problem.sentences * problem.beams * rowChunks;
+    core::InParallel(threads, [&](core::Worker worker) {
         BanMasks bans(problem, masks + worker.rank * groups);
         const MaskGroup* banned = nullptr;
-        const std::int64_t first = worker.First(plan.chunks);
-        for (std::int64_t i = first, end = worker.End(plan.chunks); i < end; ++i) {
+        const std::int64_t first = worker.First(chunks);
+        for (std::int64_t i = first, end = worker.End(chunks); i < end; ++i) {
             const Chunk chunk = NumberedChunk(problem, i);
             if (i == first || chunk.firstWord == 0) banned = bans.Of(chunk.sentence, chunk.beam);
             ChunkValues values;

@@ -1,13 +1,21 @@
 // The launchers of BeamStep's kernels, and what they pass to each other.
 #pragma once
 
-#include <cstdint>
+#include <kbest/block/shared_layout.h>
+#include <kbest/device_limits.h>
 
-#include "decode/beam_step/cuda/selector_plan.h"
+#include <cstdint>
+#include <optional>
+
+#include "decode/beam_step/problem.h"
+#include "select/cuda/sizes.h"
 
 struct CUstream_st;
 
 namespace kbest::beam {
+
+// A row is cut at multiples of this many words, whatever its address, so that its sum has one order.
+inline constexpr int kChunkWords = 1024;
 
 struct alignas(16) ChunkSummary {
     float maximum;    // of x
@@ -39,6 +47,25 @@ void LaunchMasks(const WordLists& lists, CUstream_st* stream);
 
 // Writes each chunk's summary. This is the only full read of the logits.
 void LaunchSummarise(const Batch& batch, CUstream_st* stream);
+
+// The launch shape and shared memory of the selection kernel.
+struct SelectorPlan {
+    static constexpr std::size_t kStateBytes = 176;
+    static constexpr std::size_t kEntryBytes = 16;  // of a candidate, and of a beam's scorer
+
+    int threads = 0;
+    int clusterSize = 1;
+    select::Quorum quorum;
+    unsigned capacity = 0;  // candidates in a list
+    SharedArray<std::byte> state;
+    SharedArray<std::byte> parts;
+    SharedArray<std::byte> lists;  // a block's own chunks, its own words, and the selected chunks
+    SharedArray<std::byte> scorers;
+    std::size_t sharedBytes = 0;
+};
+
+// Empty if k or the number of beams is too large for shared memory.
+std::optional<SelectorPlan> PlanSelector(const Problem& problem, const DeviceLimits& limits);
 
 // Writes the results from the summaries and the few chunks that can hold one, and answers any queries.
 void LaunchSelect(const Batch& batch, const SelectorPlan& plan, CUstream_st* stream);

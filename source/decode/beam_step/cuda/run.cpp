@@ -89,7 +89,7 @@ void ForEachBatch(Stages& stages, Problem& problem, bool needsKeys, const Run& r
 }  // namespace
 
 void RunCuda(Stages& stages, Problem problem) {
-    const std::optional<SelectorPlan> selector = PlanSelector(problem, problem.sentences, *stages.Gpu());
+    const std::optional<SelectorPlan> selector = PlanSelector(problem, *stages.Gpu());
     ForEachBatch(stages, problem, !selector, [&](Batch& batch) {
         batch.summaries =
             stages.NewArray<ChunkSummary>(std::int64_t{batch.sentences} * problem.beams * batch.chunksPerRow);

@@ -323,7 +323,7 @@ void LaunchSelect(const Batch& batch, const SelectorPlan& plan, CUstream_st* str
 
 void LaunchQueries(const Batch& batch, const DeviceLimits& limits, CUstream_st* stream) {
     Problem smallest;  // the kernel sets a selector up in any case
-    SelectorPlan plan = *PlanSelector(smallest, 1, limits);
+    SelectorPlan plan = *PlanSelector(smallest, limits);
     plan.threads = 1024;
     LaunchClusters(batch, plan, batch.sentences, 0, stream);
 }

@@ -1,8 +1,8 @@
 // Chooses the threads, the cluster size and the shared memory of the selection kernel.
-#include "decode/beam_step/cuda/selector_plan.h"
-
 #include <algorithm>
 #include <bit>
+
+#include "decode/beam_step/cuda/kernels.h"
 
 namespace kbest::beam {
 namespace {
@@ -40,11 +40,10 @@ void PlanThreads(const Problem& problem, int64_t clusters, const DeviceLimits& l
 
 }  // namespace
 
-std::optional<SelectorPlan> PlanSelector(const Problem& problem, int64_t sentences,
-                                         const DeviceLimits& limits) {
+std::optional<SelectorPlan> PlanSelector(const Problem& problem, const DeviceLimits& limits) {
     if (problem.k > kMostSelected || problem.beams > kMostBeams) return std::nullopt;
     SelectorPlan plan;
-    PlanThreads(problem, sentences * (problem.queries != nullptr ? 2 : 1), limits, plan);
+    PlanThreads(problem, problem.sentences * (problem.queries != nullptr ? 2 : 1), limits, plan);
     const auto k = static_cast<unsigned>(problem.k);
     plan.quorum = select::Quorum::Proving(k, std::min<unsigned>(std::bit_width((k - 1) / 14), 5));
     // A list that overflows is then long enough to give a much better bound, and still quick to rank.

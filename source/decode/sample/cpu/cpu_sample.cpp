@@ -1,6 +1,4 @@
 // Sample's draw on the CPU, from the top-k candidates or from whole rows. No two threads share a row.
-#include <kbest/scratch_layout.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -8,6 +6,7 @@
 #include <span>
 
 #include "core/float_runs.h"
+#include "core/math/integer.h"
 #include "core/threads.h"
 #include "decode/sample/cpu/kernels.h"
 #include "decode/sample/whole_row.h"
@@ -23,11 +22,6 @@ constexpr std::int64_t kMaxQuickselect = 128;
 
 // Waking a thread takes a few microseconds, and this many words take several times that.
 constexpr std::int64_t kMinThreadWords = 16384;
-
-int Threads(const Problem& problem) {
-    const std::int64_t words = problem.rows * (problem.ReadsWholeRows() ? problem.vocabulary : problem.topK);
-    return core::ThreadsFor(std::min(words / kMinThreadWords, problem.rows));
-}
 
 // Writes the weights and bins of up to kChunkWords words of a row, from `first` on. Returns the sum of the
 // weights that are at least `least`.
@@ -69,24 +63,10 @@ void DrawRowFromCandidates(const Problem& problem, std::int64_t row, const RowDr
 // The selector that DrawFromWholeRow needs, for one row.
 class WholeRow {
 public:
-    // A thread's bin and key for each word. The bins come first, so that vector loads may run past them.
-    struct Scratch {
-        Scratch(const Problem& problem, void* memory)
-            : layout(memory),
-              bins(layout.Take<std::uint16_t>(problem.vocabulary)),
-              keys(layout.Take<std::uint64_t>(problem.vocabulary)) {}
-
-        detail::ScratchLayout layout;
-        std::uint16_t* bins;
-        std::uint64_t* keys;
-    };
-
-    WholeRow(const Problem& problem, std::int64_t row, const RowDraw& draw, const Scratch& scratch)
-        : problem_(problem),
-          logits_(problem.logits(row)),
-          draw_(draw),
-          bins_(scratch.bins),
-          keys_(scratch.keys) {}
+    // `bins` and `keys` have room for each word of the row.
+    WholeRow(const Problem& problem, std::int64_t row, const RowDraw& draw, std::uint16_t* bins,
+             std::uint64_t* keys)
+        : problem_(problem), logits_(problem.logits(row)), draw_(draw), bins_(bins), keys_(keys) {}
 
     void Draw() {
         const std::uint64_t minPSum = FillHistogram();
@@ -229,24 +209,27 @@ private:
     std::array<Totals, kBins> histogram_{};
 };
 
-void DrawRow(const Problem& problem, std::int64_t row, std::byte* scratch) {
+void DrawRow(const Problem& problem, std::int64_t row, std::uint16_t* bins, std::uint64_t* keys) {
     const RowDraw draw(problem, row, FloatAt(problem.candidateLogits(row), 0));
     if (draw.TakesBest()) return draw.WriteBest();
     if (!problem.ReadsWholeRows()) return DrawRowFromCandidates(problem, row, draw);
-    WholeRow(problem, row, draw, {problem, scratch}).Draw();
+    WholeRow(problem, row, draw, bins, keys).Draw();
 }
 
 }  // namespace
 
 void RunCpu(core::Stages& stages, const Problem& problem) {
-    const std::size_t bytes =
-        problem.ReadsWholeRows() ? WholeRow::Scratch(problem, nullptr).layout.Bytes() : 0;
-    auto* const scratch = static_cast<std::byte*>(stages.Borrow(Threads(problem) * bytes));
+    const std::int64_t words = problem.rows * (problem.ReadsWholeRows() ? problem.vocabulary : problem.topK);
+    const int threads = core::ThreadsFor(std::min(words / kMinThreadWords, problem.rows));
+    // Each thread's bins start a cache line, and end with the 64 bytes that a vector load may run into.
+    const std::int64_t pitch =
+        problem.ReadsWholeRows() ? math::RoundUp<std::int64_t>(problem.vocabulary, 32) + 32 : 0;
+    auto* const bins = stages.NewArray<std::uint16_t>(threads * pitch);
+    auto* const keys = stages.NewArray<std::uint64_t>(threads * pitch);
     if (!stages.IsRunning()) return;
-    core::InParallel(Threads(problem), [&](core::Worker worker) {
-        std::byte* const ownScratch = scratch + worker.rank * bytes;
+    core::InParallel(threads, [&](core::Worker worker) {
         for (std::int64_t row = worker.First(problem.rows); row < worker.End(problem.rows); ++row)
-            DrawRow(problem, row, ownScratch);
+            DrawRow(problem, row, bins + worker.rank * pitch, keys + worker.rank * pitch);
     });
 }
 

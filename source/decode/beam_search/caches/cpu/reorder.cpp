@@ -86,12 +86,11 @@ private:
 
 }  // namespace
 
-void ReorderOnCpu(core::Stages& stages, const Moves& moves, std::span<const Cache> caches) {
+void ReorderOnCpu(const Moves& moves, std::span<const Cache> caches) {
     const std::int64_t tasks = std::ssize(caches) * moves.count;
     const CacheLayout& first = caches.front().layout;
     const std::int64_t bytes = tasks * moves.beams * first.positions * first.units.count * first.unit;
     const int threads = core::ThreadsFor(std::min(tasks, bytes / kMinThreadBytes));
-    if (!stages.IsRunning()) return;
     // Not from the context's scratch, which is sized for a step. Threads' parts lie a cache line apart.
     const std::int64_t pitch = moves.beams + 16;
     std::vector<int> waiting(threads * pitch);

@@ -229,7 +229,7 @@ void LaunchBatch(const core::Stages& stages, CacheBatch& batch) {
 }  // namespace
 
 void ReorderOnGpu(const core::Stages& stages, const Moves& moves, std::span<const Cache> caches) {
-    while (stages.IsRunning() && !caches.empty()) {
+    while (!caches.empty()) {
         CacheBatch batch{};
         batch.moves = moves;
         batch.isFirstLaunch = caches.size() == moves.caches;
