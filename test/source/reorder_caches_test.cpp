@@ -269,6 +269,19 @@ TEST_P(ReorderCachesTest, ReportsASkippedOrRepeatedCallOnce) {
     }
 }
 
+TEST_P(ReorderCachesTest, BadLogitsDoNotHideASkippedCall) {
+    MarkedCaches caches(devID);
+    caches.Run("ss");
+    caches.search.ReorderCaches({&caches.keys}, 1);
+    const XTensor logits = TensorOf({8, 7}, std::vector<float>(56, NAN), devID);
+    const auto step = [&] {
+        caches.search.Step(logits);
+        std::ignore = caches.search.IsDone();
+    };
+    EXPECT_EQ(FaultThrownBy(step), (Fault{"BeamSearch", "caches", kFaultSetting, 0}));
+    EXPECT_EQ(IntegersOf(caches.search.Status()), (Words{kFaultScore, kFaultScore}));
+}
+
 TEST_P(ReorderCachesTest, AWrongCallMovesNothing) {
     Decoder decoder(SearchOf(2, 2), devID);
     decoder.Step();

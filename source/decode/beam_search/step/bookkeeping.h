@@ -186,7 +186,9 @@ private:
         if (cause != Cause::kSearchSlot) s.status[number] = fault;  // bad slots did the sentence no harm
         s.stepStatus[number] = 0;
         if (caller.status != nullptr) return;
-        s.unreported[number] = static_cast<int>(cause);
+        // Status() also shows this fault, but nothing else would tell of wrong caches.
+        if (s.unreported[number] < static_cast<int>(Cause::kReorderSkipped))
+            s.unreported[number] = static_cast<int>(cause);
         core::RaiseTo(&s.flags->mayHaveUnreported, 1);
     }
 
