@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <array>
-#include <optional>
 
 namespace kbest::core {
 namespace {
@@ -14,19 +13,6 @@ namespace {
 void CheckApart(const char* op, Named output, Named other) {
     if (Overlaps(*output.tensor, *other.tensor))
         Fail(op, output.name, " overlaps ", other.name, " in memory");
-}
-
-// The distance between neighbours in row-major order, if it is always the same.
-std::optional<std::int64_t> EvenStride(const XTensor& tensor) {
-    if (tensor.unitNum <= 1) return 1;
-    std::optional<std::int64_t> stride;
-    std::int64_t count = 1;
-    for (int axis = tensor.order - 1; axis >= 0; count *= tensor.dimSize[axis--]) {
-        if (tensor.dimSize[axis] == 1) continue;
-        if (!stride) stride = tensor.strides[axis];
-        if (tensor.strides[axis] != *stride * count) return std::nullopt;
-    }
-    return stride;
 }
 
 // The sizes other than 1, and then ones.
@@ -141,6 +127,18 @@ void Arguments::CheckScratchIsApart(std::size_t bytes) const {
 
 void* DataOf(const XTensor& tensor) {
     return tensor.data != nullptr ? tensor.data : detail::ScratchLayout().Next();
+}
+
+std::optional<std::int64_t> EvenStride(const XTensor& tensor) {
+    if (tensor.unitNum <= 1) return 1;
+    std::optional<std::int64_t> stride;
+    std::int64_t count = 1;
+    for (int axis = tensor.order - 1; axis >= 0; count *= tensor.dimSize[axis--]) {
+        if (tensor.dimSize[axis] == 1) continue;
+        if (!stride) stride = tensor.strides[axis];
+        if (tensor.strides[axis] != *stride * count) return std::nullopt;
+    }
+    return stride;
 }
 
 Table TableOf(const XTensor& tensor, int rowAxes) {

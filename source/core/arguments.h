@@ -6,6 +6,7 @@
 #include <kbest/xtensor.h>
 
 #include <cstddef>
+#include <optional>
 
 #include "core/check.h"
 #include "core/small_list.h"
@@ -98,6 +99,9 @@ private:
 
 // A checked tensor's address. One that is only a shape gets a stand-in, so that plans see it as present.
 void* DataOf(const XTensor& tensor);
+
+// The distance between neighbours in row-major order, if it is always the same.
+std::optional<std::int64_t> EvenStride(const XTensor& tensor);
 
 // The tensor's first `rowAxes` axes, at most two, number the rows. One more, if it has it, holds the items.
 // A tensor with no elements gives an absent table.

@@ -25,7 +25,10 @@ void Call::Write(Slot slot, Target target, const char* name, Along along, TENSOR
     const bool mayBeInput = slot == kOutput && along.kind == Along::kInputSize;
     Arguments::Write(output, types, mayBeInput ? &Input() : nullptr);
     Place(slot, output, along);
-    CheckKeepDimOption(Op(), along.kind == Along::kNoAxis && along.size == 1, output, Input());
+    const bool keepsDim = along.kind == Along::kNoAxis && along.size == 1;
+    if (keepsDim && target.tensor->order != Input().order)
+        Fail("keepDim is set but ", name, " has shape ", target.tensor->ShapeString(),
+             ", which lacks that axis");
     outputs_[slot] = target.tensor;
 }
 

@@ -51,12 +51,6 @@ void CheckTypeOption(const char* op, const char* option, TENSOR_DATA_TYPE wanted
          DataTypeName(output.tensor->dataType));
 }
 
-void CheckKeepDimOption(const char* op, bool keepDim, Named output, const XTensor& input) {
-    if (!keepDim || output.tensor == nullptr || output.tensor->order == input.order) return;
-    Fail(op, "keepDim is set but ", output.name, " has shape ", output.tensor->ShapeString(),
-         ", which lacks that axis");
-}
-
 bool IsSameView(const XTensor& a, const XTensor& b) {
     if (a.data != b.data || a.order != b.order || a.unitSize != b.unitSize) return false;
     for (int axis = 0; axis < a.order; ++axis) {

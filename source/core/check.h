@@ -46,10 +46,9 @@ void CheckSameDevice(const char* op, const char* a, int devID, const char* owner
 // That the context's pool and stream can serve the thing called `name`, which is on devID.
 void CheckContext(const char* op, const Context& context, const char* name, int devID);
 
-// For the options that shape an output which the call makes. Given the caller's own output, which may be
-// null, one that is not at its default must agree with it.
+// For an option that types an output which the call makes. Given the caller's own output, which may be null,
+// an option that is not at its default must agree with it.
 void CheckTypeOption(const char* op, const char* option, TENSOR_DATA_TYPE wanted, Named output);
-void CheckKeepDimOption(const char* op, bool keepDim, Named output, const XTensor& input);
 
 // Whether each position is the same element in both.
 bool IsSameView(const XTensor& a, const XTensor& b);

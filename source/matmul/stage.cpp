@@ -23,10 +23,10 @@ void RunProduct(const core::Stages& stages, const Product& product, void* work) 
 // cuBLAS can add a bias as it writes a matrix, which saves two passes over it. Returns whether it did.
 bool RunWithBias(const core::Stages& stages, const Product& product, const XTensor& bias, void* work) {
     const core::Arguments& call = stages.GetArguments();
-    bool isDone = false;
     if (product.repeats.count > 1 || product.gemm.batch > 1 || !product.gemm.c.isByRows ||
         !bias.IsContiguous())
         return false;
+    bool isDone = false;
     stages.Do([] {},
               [&] {
                   isDone = detail::RunCublasWithBias(product.gemm, bias.data, call.DevID(),

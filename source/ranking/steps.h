@@ -1,4 +1,4 @@
-// The small passes of KthValue and TopKDistinct. Stages::ForEach calls each as step(row, i), in any order and
+// The small passes of KthValue and TopKDistinct. core::ForEach calls each as step(row, i), in any order and
 // on either device.
 #pragma once
 

@@ -80,17 +80,9 @@ std::size_t SortScratchBytes(const XTensor* a, const XTensor* b, const XTensor* 
 }
 
 const char* SortAlgorithmName(SortAlgorithm algorithm) {
-    switch (algorithm) {
-        case SortAlgorithm::Auto:
-            return "auto";
-        case SortAlgorithm::Block:
-            return "block";
-        case SortAlgorithm::Merge:
-            return "merge";
-        case SortAlgorithm::Radix:
-            return "radix";
-    }
-    return "unknown";
+    constexpr const char* kNames[] = {"auto", "block", "merge", "radix"};
+    const auto number = static_cast<std::size_t>(algorithm);
+    return number < std::size(kNames) ? kNames[number] : "unknown";
 }
 
 }  // namespace kbest

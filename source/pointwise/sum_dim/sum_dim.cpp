@@ -7,24 +7,8 @@
 #include "pointwise/sum_dim/problem.h"
 
 namespace kbest {
-namespace {
 
 constexpr const char* kOperator = "SumDim";
-
-// The distance between the elements of a tensor that stands for a vector.
-std::int64_t VectorStride(const XTensor& b) {
-    detail::Loop loop;
-    std::int64_t position = 1;
-    for (int axis = b.order - 1; axis >= 0; position *= b.dimSize[axis--])
-        loop.Add(b.dimSize[axis], {.first = b.strides[axis], .output = position});
-    loop.Fuse();
-    if (loop.order > 1)
-        core::Fail(kOperator, "the vector is a view of shape ", b.ShapeString(),
-                   " whose elements are not evenly spaced; pass a copy");
-    return loop.axes[0].strides.first;
-}
-
-}  // namespace
 
 void _SumDim(const XTensor* a, const XTensor* b, XTensor* c, int n, const SumDimOptions& options) {
     core::Arguments arguments(kOperator, {a, "the input"}, options.context, core::kRealTypes);
@@ -37,13 +21,17 @@ void _SumDim(const XTensor* a, const XTensor* b, XTensor* c, int n, const SumDim
         core::Fail(kOperator, "the vector has shape ", b->ShapeString(), " but dim ", dim, " of shape ",
                    shape.ToString(), " needs ", shape[dim], " elements");
     }
-    const std::int64_t vectorStride = b->unitNum > 0 ? VectorStride(*b) : 0;
+    const std::optional<std::int64_t> vectorStride = core::EvenStride(*b);
+    if (!vectorStride) {
+        arguments.Fail("the vector is a view of shape ", b->ShapeString(),
+                       " whose elements are not evenly spaced; pass a copy");
+    }
     arguments.OutputLikeFirst(core::NewIfEmpty(c), core::kOutputName, shape, a);
     if (c->unitNum == 0) return;
 
     detail::Loop loop;
     for (int axis = 0; axis < a->order; ++axis)
-        loop.Add(shape[axis], {a->strides[axis], axis == dim ? vectorStride : 0, c->strides[axis]});
+        loop.Add(shape[axis], {a->strides[axis], axis == dim ? *vectorStride : 0, c->strides[axis]});
     loop.Fuse();
     core::Stages::Run(arguments, [&](const core::Stages& stages) {
         if (options.beta != 0)

@@ -1,4 +1,4 @@
-// The passes of TopKMerge, for Stages::ForEach.
+// The passes of TopKMerge, for core::ForEach.
 #pragma once
 
 #include <kbest/shape.h>
