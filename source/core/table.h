@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 
 namespace kbest::core {
 
@@ -93,6 +94,10 @@ struct Table {
 
     [[nodiscard]] KBEST_HOST_DEVICE bool IsPresent() const { return data != nullptr; }
     [[nodiscard]] KBEST_HOST_DEVICE std::int64_t RowCount() const { return outer * inner; }
+    // Whether neighbouring rows lie closer together than a row's own items.
+    [[nodiscard]] bool IsColumnar() const {
+        return inner > 1 && std::abs(strides.inner) < std::abs(strides.along);
+    }
 
     KBEST_HOST_DEVICE Row operator()(std::int64_t o, std::int64_t j = 0) const {
         return {data, o * strides.outer + j * strides.inner, strides.along, type};

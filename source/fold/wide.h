@@ -5,7 +5,6 @@
 #include <kbest/host_device.h>
 
 #include <cstdint>
-#include <cstdlib>
 #include <type_traits>
 
 #include "core/math/convert.h"
@@ -81,11 +80,6 @@ template <class Wide>
 KBEST_HOST_DEVICE void WriteWide(const core::Row& row, Wide value) {
     DispatchDataType<TypesIn<Wide>>(
         row.type, [&]<class T>(std::type_identity<T>) { row.At<T>() = FromWide<T>(value); });
-}
-
-// Whether neighbouring rows lie closer together than a row's own items.
-inline bool IsColumnar(const Table& table) {
-    return table.inner > 1 && std::abs(table.strides.inner) < std::abs(table.strides.along);
 }
 
 }  // namespace kbest::fold

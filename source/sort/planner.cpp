@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 
 #include "select/cuda/sizes.h"
 
@@ -26,11 +25,6 @@ constexpr int64_t kMaxBatchItems = 1 << 24;
 constexpr int64_t kMinBatchItems = 1 << 22;
 constexpr int64_t kRowsOfOnePass = 256;
 
-// Whether rows lie closer together than a row's own items.
-bool IsAcross(const Table& input) {
-    return input.inner > 1 && std::abs(input.strides.inner) < std::abs(input.strides.along);
-}
-
 // Items that each of a block's two buffers can hold.
 int64_t BufferItems(TENSOR_DATA_TYPE type, const DeviceLimits& limits) {
     const std::size_t bytes = limits.sharedBytesPerBlock / 2 / kSharedAlignment * kSharedAlignment;
@@ -40,7 +34,7 @@ int64_t BufferItems(TENSOR_DATA_TYPE type, const DeviceLimits& limits) {
 BlockPlan PlanBlock(const Table& input, const DeviceLimits& limits) {
     const int64_t grains = CeilDiv<int64_t>(input.length, kSortGrain);
     const int64_t pitch = input.length | 1;  // odd, so that neighbouring rows start in different banks
-    const int64_t wanted = std::max(kBlockThreads / grains, IsAcross(input) ? kAcrossRows : 1);
+    const int64_t wanted = std::max(kBlockThreads / grains, input.IsColumnar() ? kAcrossRows : 1);
     const int64_t rows = std::min({wanted, BufferItems(input.type, limits) / pitch,
                                    CeilDiv<int64_t>(input.RowCount(), limits.multiprocessors)});
     const int64_t grainsPerThread = CeilDiv(grains, BlockPlan::kMaxThreads / rows);
@@ -49,7 +43,7 @@ BlockPlan PlanBlock(const Table& input, const DeviceLimits& limits) {
     plan.rows = static_cast<unsigned>(rows);
     plan.threadsPerRow = static_cast<unsigned>(CeilDiv(grains, grainsPerThread));
     plan.pitch = static_cast<unsigned>(pitch);
-    plan.isAcross = IsAcross(input);
+    plan.isAcross = input.IsColumnar();
     SharedLayout layout;
     for (auto& buffer : plan.buffers)
         buffer = layout.AddBytes(rows * pitch * select::ItemBytes(UnitSize(input.type)));
@@ -72,7 +66,7 @@ RadixPlan PlanRadix(const Table& input) {
     const std::size_t cubBytes = detail::ScratchLayout::Aligned(items + (256 << 10));
     return {.batchRows = batchRows,
             .indexBits = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(input.length - 1))),
-            .isAcross = IsAcross(input),
+            .isAcross = input.IsColumnar(),
             .arrayBytes = detail::ScratchLayout::Aligned(items * sizeof(std::uint32_t)),
             .cubBytes = cubBytes};
 }
@@ -97,7 +91,7 @@ bool SuitsMerge(const Table& input) {
     if (input.length <= 1 << 19 && items <= 1 << 20) return true;
     // 256 x 32,128 takes 449 against 515, but 859 against 565 along a strided axis, and about the same either
     // way for float64. 64 x 2^17 takes 595 against 507.
-    return !IsAcross(input) && input.length <= (unitSize == 4 ? 1 << 16 : 1 << 15);
+    return !input.IsColumnar() && input.length <= (unitSize == 4 ? 1 << 16 : 1 << 15);
 }
 
 SortAlgorithm Choose(const Table& input, const DeviceLimits& limits) {

@@ -30,6 +30,13 @@ States<Op> Identities(const Op& op) {
     return states;
 }
 
+// Calls visit(group, segment) for every segment, on the plan's threads.
+template <class Visit>
+void ShareSegments(const Plan& plan, const Visit& visit) {
+    ForEachTask(plan, plan.groups * plan.segments,
+                [&](std::int64_t i) { visit(i / plan.segments, i % plan.segments); });
+}
+
 template <class Op>
 class Fold {
 public:
@@ -38,8 +45,9 @@ public:
         : op_(op), plan_(plan), input_(input), stored_(static_cast<States<Op>*>(scratch)) {
         static_assert(sizeof(typename Op::State) <= kMaxStateBytes);
         if (!plan.isSplit) return;
-        ForEachTask(plan, plan.groups * plan.segments,
-                    [&](std::int64_t i) { stored_[i] = FoldSegment(i / plan.segments, i % plan.segments); });
+        ShareSegments(plan, [&](std::int64_t group, std::int64_t segment) {
+            Stored(group)[segment] = FoldSegment(group, segment);
+        });
     }
 
     // The states of a group's segments, where the plan splits rows.

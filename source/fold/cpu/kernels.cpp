@@ -18,13 +18,14 @@ HWY_BEFORE_NAMESPACE();
 namespace kbest::fold::cpu::HWY_NAMESPACE {
 
 // Calls map(from, to) for one whole vector after another.
-template <int kStep, class From, class To, class Map>
-HWY_INLINE void MapVectors(const From* from, To* to, int count, Map map) {
+template <class Wide, class Map>
+HWY_INLINE void MapVectors(const Wide* from, Wide* to, int count, Map map) {
+    constexpr int kStep = kLanes<Wide>;
     int i = 0;
     for (; i + kStep <= count; i += kStep) map(from + i, to + i);
     if (i == count) return;
-    To mapped[kStep];
-    map(Tail<From, kStep>(from + i, count - i, From{}).items, mapped);
+    Wide mapped[kStep];
+    map(Tail<Wide, kStep>(from + i, count - i, 0).items, mapped);
     for (int lane = 0; lane < kStep; ++lane) {
         if (i + lane < count) to[i + lane] = mapped[lane];
     }
@@ -76,31 +77,18 @@ void Scan(const Wide* items, Wide* sums, int count, Wide base, bool isExclusive)
     const Tag<Wide> d;
     const auto last = hn::IndicesFromVec(d, hn::Set(hn::RebindToSigned<Tag<Wide>>(), kLanes<Wide> - 1));
     auto carry = hn::Zero(d);
-    MapVectors<kLanes<Wide>>(items, sums, count, [&](const Wide* from, Wide* to) HWY_ATTR {
+    MapVectors(items, sums, count, [&](const Wide* from, Wide* to) HWY_ATTR {
         const auto own = ScanLanes<Wide>(hn::LoadU(d, from));
         hn::StoreU(hn::Add(hn::Set(d, base), hn::Add(carry, isExclusive ? Raise<Wide>(own, 1) : own)), d, to);
         carry = hn::Add(carry, hn::TableLookupLanes(own, last));
     });
 }
 
-template <class Wide>
-Wide Greatest(const Wide* items, int count, Wide least) {
-    using V = Vector<Wide>;
+float Greatest(const float* items, int count, float least) {
+    using V = Vector<float>;
     const V maxima = FoldVectors(
         items, count, least, [](V x) HWY_ATTR { return x; }, [](V a, V b) HWY_ATTR { return hn::Max(a, b); });
-    return hn::GetLane(hn::MaxOfLanes(Tag<Wide>(), maxima));
-}
-
-template <class From, class To>
-void Convert(const From* items, To* converted, int count) {
-    const Tag<float> d;
-    const auto convert = [&](const From* from, To* to)
-                             HWY_ATTR { floats::StoreFloats(floats::LoadFloats(d, from), d, to); };
-    if (count < kLanes<float>) return MapVectors<kLanes<float>>(items, converted, count, convert);
-    // The two never overlap, so the last vector may repeat some of the one before.
-    const int last = count - kLanes<float>;
-    for (int i = 0; i < last; i += kLanes<float>) convert(items + i, converted + i);
-    convert(items + last, converted + last);
+    return hn::GetLane(hn::MaxOfLanes(Tag<float>(), maxima));
 }
 
 float SumExp(const float* items, int count, float maximum) {
@@ -116,7 +104,7 @@ float SumExp(const float* items, int count, float maximum) {
 void Normalize(const float* items, float* out, int count, float maximum, float normalizer, bool isLog) {
     const Tag<float> d;
     const auto by = hn::Set(d, normalizer);
-    MapVectors<kLanes<float>>(items, out, count, [&](const float* from, float* to) HWY_ATTR {
+    MapVectors(items, out, count, [&](const float* from, float* to) HWY_ATTR {
         const auto x = hn::Sub(hn::LoadU(d, from), hn::Set(d, maximum));
         hn::StoreU(isLog ? hn::Sub(x, by) : hn::Mul(floats::FastExp(d, x), by), d, to);
     });
@@ -124,25 +112,17 @@ void Normalize(const float* items, float* out, int count, float maximum, float n
 
 template <class Wide>
 constexpr WideKernels<Wide> kWideKernels{Scan<Wide>, AddEach<Wide>, KeepBetter<Wide>};
-template <class Half>
-constexpr HalfKernels<Half> kHalfKernels{Convert<Half, float>, Convert<float, Half>};
 
-const AllKernels* TargetKernels() {
-    static constexpr AllKernels kKernels{
-        kWideKernels<float>,   kWideKernels<double>,   kWideKernels<std::int64_t>,
-        kHalfKernels<Float16>, kHalfKernels<BFloat16>, SoftmaxKernels{Greatest<float>, SumExp, Normalize}};
-    return &kKernels;
+const AllKernels& ChooseKernels() {
+    static constexpr AllKernels kKernels{kWideKernels<float>, kWideKernels<double>,
+                                         kWideKernels<std::int64_t>,
+                                         SoftmaxKernels<float>{Greatest, SumExp, Normalize}};
+    return kKernels;
 }
 
 }  // namespace kbest::fold::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace kbest::fold::cpu {
-
-HWY_EXPORT(TargetKernels);
-
-const AllKernels& ChooseKernels() { return *HWY_DYNAMIC_DISPATCH(TargetKernels)(); }
-
-}  // namespace kbest::fold::cpu
+KBEST_DISPATCH_TO_BEST_TARGET(kbest::fold::cpu, ChooseKernels)
 #endif

@@ -1,8 +1,6 @@
 // The vector loops over one chunk of contiguous items. An output may be the input.
 #pragma once
 
-#include <kbest/dtype.h>
-
 #include <cstdint>
 #include <tuple>
 
@@ -19,23 +17,18 @@ struct WideKernels {
     void (*keepBetter)(const Wide* items, Wide* best, int* positions, int count, int position, bool largest);
 };
 
-template <class Half>
-struct HalfKernels {
-    void (*widen)(const Half* items, float* wide, int count);
-    void (*narrow)(const float* wide, Half* items, int count);
-};
-
+template <class Real>
 struct SoftmaxKernels {
     // At least `least`. It means nothing if an item is NaN.
-    float (*maximum)(const float* items, int count, float least);
+    Real (*maximum)(const Real* items, int count, Real least);
     // Of e^(x - maximum).
-    float (*sumExp)(const float* items, int count, float maximum);
+    Real (*sumExp)(const Real* items, int count, Real maximum);
     // x - maximum - normalizer, or else e^(x - maximum) * normalizer.
-    void (*normalize)(const float* items, float* out, int count, float maximum, float normalizer, bool isLog);
+    void (*normalize)(const Real* items, Real* out, int count, Real maximum, Real normalizer, bool isLog);
 };
 
-using AllKernels = std::tuple<WideKernels<float>, WideKernels<double>, WideKernels<std::int64_t>,
-                              HalfKernels<Float16>, HalfKernels<BFloat16>, SoftmaxKernels>;
+using AllKernels =
+    std::tuple<WideKernels<float>, WideKernels<double>, WideKernels<std::int64_t>, SoftmaxKernels<float>>;
 
 // For the best instruction set that this processor has.
 const AllKernels& ChooseKernels();

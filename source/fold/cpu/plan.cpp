@@ -9,7 +9,7 @@ namespace kbest::fold::cpu {
 
 Plan MakePlan(const Table& input) {
     Plan plan{.rows = input.RowCount(), .n = input.length};
-    plan.groupRows = IsColumnar(input) || input.length <= kChunkItems ? kMaxGroupRows : 1;
+    plan.groupRows = input.IsColumnar() || input.length <= kChunkItems ? kMaxGroupRows : 1;
     if (plan.IsShort()) plan.groupRows = kShortGroupRows;
     plan.groups = math::CeilDiv(input.RowCount(), plan.groupRows);
     plan.segments = math::CeilDiv(input.length, kSegmentItems);

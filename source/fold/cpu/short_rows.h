@@ -19,19 +19,18 @@ public:
         });
     }
 
-    // Writes the first `count` items of each row.
-    void Store(const Table& output, int count) {
+    void Store(const Table& output) {
         DispatchDataType<TypesIn<Wide>>(output.type, [&]<class T>(std::type_identity<T>) {
-            ForEachElement<T>(output, firstRow, rows, count,
+            ForEachElement<T>(output, firstRow, rows, n,
                               [this](T& element, int i, int r) { element = FromWide<T>(at[i][r]); });
         });
     }
 
-    // Calls visit(i, r) for item i of every row r, from item `first` on.
+    // Calls visit(i, r) for item i of every row r.
     template <class Visit>
-    void ForEach(int first, Visit visit) const {
+    void ForEach(Visit visit) const {
         const int rowCount = rows;
-        for (int i = first; i < n; ++i) {
+        for (int i = 0; i < n; ++i) {
             for (int r = 0; r < rowCount; ++r) visit(i, r);
         }
     }

@@ -2,7 +2,6 @@
 #include "fold/cpu/sum_kernels.h"
 
 #include <bit>
-#include <tuple>
 
 #include "core/vector_targets.h"
 
@@ -149,14 +148,12 @@ void SumAcross(const Lines& lines, Wide* sums) {
 
 template <class Wide>
 const SumKernels<Wide>* SumKernelsFor(TENSOR_DATA_TYPE type) {
-    const SumKernels<Wide>* chosen = nullptr;
-    DispatchDataType<InputTypesIn<Wide>>(type, [&]<class T>(std::type_identity<T>) {
+    return DispatchDataType<InputTypesIn<Wide>>(type, [&]<class T>(std::type_identity<T>) {
         static constexpr SumKernels<Wide> kKernels{kPartials<Wide>, SumAlong<Wide, T>,
                                                    SumAlongInTurn<Wide, T>, SumAcrossInTurn<Wide, T>,
                                                    SumAcross<Wide, T>};
-        chosen = &kKernels;
+        return &kKernels;
     });
-    return chosen;
 }
 
 PerWideType<SumKernels> SumChoosers() {
@@ -167,18 +164,5 @@ PerWideType<SumKernels> SumChoosers() {
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace kbest::fold::cpu {
-
-HWY_EXPORT(SumChoosers);
-
-template <class Wide>
-const SumKernels<Wide>& ChooseSumKernels(TENSOR_DATA_TYPE type) {
-    return *std::get<Chooser<SumKernels<Wide>>>(HWY_DYNAMIC_DISPATCH(SumChoosers)())(type);
-}
-
-template const SumKernels<float>& ChooseSumKernels(TENSOR_DATA_TYPE type);
-template const SumKernels<double>& ChooseSumKernels(TENSOR_DATA_TYPE type);
-template const SumKernels<std::int64_t>& ChooseSumKernels(TENSOR_DATA_TYPE type);
-
-}  // namespace kbest::fold::cpu
+KBEST_DISPATCH_TO_BEST_TARGET(kbest::fold::cpu, SumChoosers)
 #endif

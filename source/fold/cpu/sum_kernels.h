@@ -29,8 +29,12 @@ struct SumKernels {
     Kernel across;
 };
 
-// For items of this type, and the best instruction set that this processor has.
+// For the best instruction set that this processor has.
+PerWideType<SumKernels> SumChoosers();
+
 template <class Wide>
-const SumKernels<Wide>& ChooseSumKernels(TENSOR_DATA_TYPE type);
+const SumKernels<Wide>& ChooseSumKernels(TENSOR_DATA_TYPE type) {
+    return *std::get<Chooser<SumKernels<Wide>>>(SumChoosers())(type);
+}
 
 }  // namespace kbest::fold::cpu

@@ -1,7 +1,5 @@
 #include "fold/cpu/tile.h"
 
-#include "fold/cpu/kernels.h"
-
 namespace kbest::fold::cpu {
 namespace {
 
@@ -31,7 +29,7 @@ void Tile<Wide>::Gather(const Table& input, const Chunk& chunk) {
         return ForEachStrided<T>(input, chunk,
                                  [&](T item, int r, int i) { buffer_[r][i] = ToWide<Wide>(item); });
     for (int r = 0; r < chunk.rows; ++r)
-        WidenItems(input[chunk.firstRow + r].template Address<T>(chunk.first), buffer_[r], chunk.count);
+        ConvertItems(input[chunk.firstRow + r].template Address<T>(chunk.first), buffer_[r], chunk.count);
 }
 
 template <class Wide>
@@ -40,14 +38,8 @@ void Tile<Wide>::Scatter(const Table& output, const Chunk& chunk) {
     if (output.strides.along != 1)
         return ForEachStrided<T>(output, chunk,
                                  [&](T& item, int r, int i) { item = FromWide<T>(buffer_[r][i]); });
-    for (int r = 0; r < chunk.rows; ++r) {
-        T* items = output[chunk.firstRow + r].template Address<T>(chunk.first);
-        if constexpr (std::is_class_v<T>) {
-            Choose<HalfKernels<T>>().narrow(buffer_[r], items, chunk.count);
-        } else {
-            std::transform(buffer_[r], buffer_[r] + chunk.count, items, FromWide<T, Wide>);
-        }
-    }
+    for (int r = 0; r < chunk.rows; ++r)
+        ConvertItems(buffer_[r], output[chunk.firstRow + r].template Address<T>(chunk.first), chunk.count);
 }
 
 template <class Wide>

@@ -7,17 +7,18 @@
 #include <array>
 #include <cstdint>
 
-#include "fold/cpu/kernels.h"
+#include "core/float_runs.h"
 #include "fold/cpu/plan.h"
 
 namespace kbest::fold::cpu {
 
-template <class T, class Wide>
-void WidenItems(const T* items, Wide* wide, int count) {
-    if constexpr (std::is_class_v<T>) {
-        Choose<HalfKernels<T>>().widen(items, wide, count);
+// Converts contiguous items to their wide type, or back.
+template <class From, class To>
+void ConvertItems(const From* from, To* to, int count) {
+    if constexpr (std::is_class_v<From> || std::is_class_v<To>) {
+        core::ConvertRun(from, to, count);
     } else {
-        std::transform(items, items + count, wide, ToWide<Wide, T>);
+        std::transform(from, from + count, to, FromWide<To, From>);
     }
 }
 

@@ -1,11 +1,5 @@
-// Vectors of wide items, and loads that stay inside a line. Compiled once for each Highway target.
-#if defined(KBEST_FOLD_CPU_VECTORS_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef KBEST_FOLD_CPU_VECTORS_INL_H
-#undef KBEST_FOLD_CPU_VECTORS_INL_H
-#else
-#define KBEST_FOLD_CPU_VECTORS_INL_H
-#endif
-
+// Vectors of wide items, and loads that stay inside a line. A .cpp file includes it once for each Highway
+// target, so it has no guard.
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
@@ -51,7 +45,7 @@ struct Tail {
 
     template <class Source>
     HWY_INLINE Tail(const Source* source, int count, T padding) {
-        for (int i = 0; i < kCount; ++i) items[i] = i < count ? static_cast<T>(source[i]) : padding;
+        for (int i = 0; i < kCount; ++i) items[i] = i < count ? source[i] : padding;
     }
 };
 
@@ -165,5 +159,3 @@ HWY_INLINE void ReduceAcross(const Lines& lines, Wide* results, Reduce reduce) {
 
 }  // namespace kbest::fold::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#endif

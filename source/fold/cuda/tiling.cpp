@@ -20,8 +20,7 @@ int BitsFor(std::int64_t count) {
 }
 
 int MaxThreadBits(const DeviceLimits& limits) {
-    const std::size_t threads = std::min<std::size_t>(limits.sharedBytesPerBlock / kSlotBytes, kMaxThreads);
-    return BitsFor(static_cast<std::int64_t>(std::bit_floor(threads)));
+    return math::FloorLog2(std::min<std::int64_t>(limits.sharedBytesPerBlock / kSlotBytes, kMaxThreads));
 }
 
 int RunBits(const Table& input) { return BitsFor(kRunBytes / UnitSize(WideType(input.type))); }
@@ -30,7 +29,7 @@ int RunBits(const Table& input) { return BitsFor(kRunBytes / UnitSize(WideType(i
 // neighbours.
 Tiling Cut(const Table& input, int runBits, int threadBits, int wantedRowBits = kWarpBits) {
     Tiling tiling{
-        .rows = input.RowCount(), .n = input.length, .runBits = runBits, .isAcross = IsColumnar(input)};
+        .rows = input.RowCount(), .n = input.length, .runBits = runBits, .isAcross = input.IsColumnar()};
     const int leastRowBits = tiling.isAcross ? std::min(wantedRowBits, BitsFor(input.inner)) : 0;
     const std::int64_t runs = std::max<std::int64_t>(CeilDiv(input.length, 1 << runBits), 1);
     tiling.rowThreadBits = std::min(BitsFor(runs), threadBits - leastRowBits);
@@ -50,32 +49,26 @@ Tiling Checked(const Tiling& tiling) {
     return tiling;
 }
 
-// Small blocks drift apart, so that some load while others add. On an H100, 128 threads beat 256 by up to 7%
-// on rows of 50,000 16-bit items, and tie on f32. Columns need 32 times the threads of one row.
-Tiling Split(const Table& input, int runBits) {
-    return Checked(Cut(input, runBits, IsColumnar(input) ? kUsualThreadBits : kUsualThreadBits - 1));
-}
-
-// Whole rows, if they fit a block of at most 2^mostThreadBits threads.
-Tiling PlanRuns(const Table& input, int runBits, int mostThreadBits) {
-    for (int threadBits = kUsualThreadBits; threadBits <= mostThreadBits; ++threadBits) {
-        const Tiling tiling = Cut(input, runBits, threadBits);
-        if (tiling.pieces == 1) return Checked(tiling);
+// Whole rows, if they fit a block of at most 2^mostThreadBits threads with at least 2^leastRowBits columns
+// side by side.
+Tiling PlanRuns(const Table& input, int runBits, int mostThreadBits, int leastRowBits = kWarpBits) {
+    for (int rowBits = kWarpBits; rowBits >= leastRowBits; --rowBits) {
+        for (int threadBits = kUsualThreadBits; threadBits <= mostThreadBits; ++threadBits) {
+            const Tiling tiling = Cut(input, runBits, threadBits, rowBits);
+            if (tiling.pieces == 1) return Checked(tiling);
+        }
     }
-    return Split(input, runBits);
+    // Small blocks drift apart, so that some load while others add. On an H100, 128 threads beat 256 by up to
+    // 7% on rows of 50,000 16-bit items, and tie on f32. Columns need 32 times the threads of one row.
+    return Checked(Cut(input, runBits, input.IsColumnar() ? kUsualThreadBits : kUsualThreadBits - 1));
 }
 
 }  // namespace
 
 Tiling PlanMap(const Table& input, const DeviceLimits& limits) {
     // Fewer columns side by side are better than a second read, down to one sector of them.
-    for (int rowBits = kWarpBits; rowBits >= BitsFor(kSectorBytes / UnitSize(input.type)); --rowBits) {
-        for (int threadBits = kUsualThreadBits; threadBits <= MaxThreadBits(limits); ++threadBits) {
-            const Tiling tiling = Cut(input, RunBits(input), threadBits, rowBits);
-            if (tiling.pieces == 1) return Checked(tiling);
-        }
-    }
-    return Split(input, RunBits(input));
+    return PlanRuns(input, RunBits(input), MaxThreadBits(limits),
+                    BitsFor(kSectorBytes / UnitSize(input.type)));
 }
 
 Tiling PlanFold(const Table& input, const DeviceLimits& limits) {

@@ -36,8 +36,7 @@ struct Tiling {
     [[nodiscard]] std::size_t SharedBytes() const { return static_cast<std::size_t>(Threads()) * kSlotBytes; }
 };
 
-// For a kernel that writes every item: whole rows where they fit in a block's
-// registers.
+// For a kernel that writes every item: whole rows where they fit in a block's registers.
 Tiling PlanMap(const Table& input, const DeviceLimits& limits);
 
 // For a kernel that leaves one state for each piece.

@@ -34,24 +34,20 @@ public:
           layout_(layout),
           scratch_(scratch),
           own_(scratch + thread * layout_.threadBytes),
-
           selector_(kernels, plan.algorithm, {problem.K(), plan.capacity, plan.groups},
                     ListAt<Key>(own_ + layout_.groupList, layout_.groupArray), own_ + layout_.maxima,
                     reinterpret_cast<Key*>(own_ + layout_.work)),
           writeRows_(ChooseRowWriter<Key>(problem.input.type)),
           pieceItems_(CeilDiv(problem.N(), plan.pieces)) {}
 
-    void DoShare(std::int64_t thread, std::int64_t threads) {
+    void DoShare(core::TeamMember member) {
         const std::int64_t tilesAcross = CeilDiv(problem_.input.inner, plan_.tileRows);
         const std::int64_t tasks = problem_.input.outer * tilesAcross * plan_.pieces;
-        const auto shareStart = [&](std::int64_t t) {
-            return tasks / threads * t + std::min(t, tasks % threads);
-        };
-        std::int64_t task = shareStart(thread);
+        std::int64_t task = member.First(tasks);
         std::int64_t piece = task % plan_.pieces;
         RowID row{task / plan_.pieces / tilesAcross, task / plan_.pieces % tilesAcross * plan_.tileRows};
         // Counts rather than divides: a division costs as much as a short row.
-        for (const std::int64_t end = shareStart(thread + 1); task < end; ++task) {
+        for (const std::int64_t end = member.End(tasks); task < end; ++task) {
             if (plan_.inLanes) {
                 SelectInLanes(row);
             } else if (plan_.tileItems == 0) {
@@ -187,7 +183,7 @@ void Run(const Problem& problem, const CpuPlan& plan, std::byte* scratch) {
     const CpuLayout layout(problem, plan);
     std::fill(scratch + layout.arrivals, scratch + layout.totalBytes, std::byte{0});
     core::InParallel(plan.threads, [&](core::TeamMember member) {
-        Worker<Key>(problem, plan, kernels, layout, scratch, member.rank).DoShare(member.rank, member.size);
+        Worker<Key>(problem, plan, kernels, layout, scratch, member.rank).DoShare(member);
     });
 }
 

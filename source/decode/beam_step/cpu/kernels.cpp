@@ -179,7 +179,7 @@ int FindScore(const ChunkValues& values, int from, int end, Normaliser normalise
     return end;
 }
 
-Kernels TargetKernels() {
+Kernels ChooseKernels() {
     return {.load = Load,
             .summarise = Summarise,
             .sumBelowOne = SumBelowOne,
@@ -192,11 +192,5 @@ Kernels TargetKernels() {
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace kbest::beam::cpu {
-
-HWY_EXPORT(TargetKernels);
-
-Kernels ChooseKernels() { return HWY_DYNAMIC_DISPATCH(TargetKernels)(); }
-
-}  // namespace kbest::beam::cpu
+KBEST_DISPATCH_TO_BEST_TARGET(kbest::beam::cpu, ChooseKernels)
 #endif

@@ -35,17 +35,11 @@ int FindBin(const std::uint16_t* bins, int from, std::uint16_t bin) {
     }
 }
 
-Kernels TargetKernels() { return {.weigh = Weigh, .findBin = FindBin}; }
+Kernels ChooseKernels() { return {.weigh = Weigh, .findBin = FindBin}; }
 
 }  // namespace kbest::sampling::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace kbest::sampling::cpu {
-
-HWY_EXPORT(TargetKernels);
-
-Kernels ChooseKernels() { return HWY_DYNAMIC_DISPATCH(TargetKernels)(); }
-
-}  // namespace kbest::sampling::cpu
+KBEST_DISPATCH_TO_BEST_TARGET(kbest::sampling::cpu, ChooseKernels)
 #endif

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "fold/cpu/fold.h"
+#include "fold/cpu/kernels.h"
 #include "fold/cpu/short_rows.h"
 #include "fold/cpu/sum_op.h"
 #include "fold/cumsum/problem.h"
@@ -16,12 +17,12 @@ template <class Wide>
 void ScanShortRows(const Problem& problem, const cpu::Plan& plan) {
     cpu::ForEachShortGroup<Wide>(plan, problem.input, [&](cpu::ShortRows<Wide>& group) {
         std::array<Wide, cpu::kShortGroupRows> sums{};
-        group.ForEach(0, [&, isExclusive = problem.isExclusive](int i, int r) {
+        group.ForEach([&, isExclusive = problem.isExclusive](int i, int r) {
             const Wide before = sums[r];
             sums[r] = fold::Plus(before, group.at[i][r]);
             group.at[i][r] = isExclusive ? before : sums[r];
         });
-        group.Store(problem.output, group.n);
+        group.Store(problem.output);
     });
 }
 
@@ -62,9 +63,7 @@ void ScanRows(const Problem& problem, const cpu::Plan& plan, void* scratch) {
         Sums before{};
         for (Sums& sums : fold.Stored(group)) fold.Merge(before, std::exchange(sums, before), group);
     }
-    cpu::ForEachTask(plan, plan.groups * plan.segments, [&](std::int64_t i) {
-        const std::int64_t group = i / plan.segments;
-        const std::int64_t segment = i % plan.segments;
+    cpu::ShareSegments(plan, [&](std::int64_t group, std::int64_t segment) {
         scanSegment(group, segment, fold.Stored(group)[segment]);
     });
 }

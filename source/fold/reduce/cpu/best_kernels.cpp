@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <tuple>
 
 #include "core/vector_targets.h"
 
@@ -187,13 +186,11 @@ bool HasAmbiguous(const Wide* values, int count) {
 
 template <class Wide>
 const BestKernels<Wide>* BestKernelsFor(TENSOR_DATA_TYPE type) {
-    const BestKernels<Wide>* chosen = nullptr;
-    DispatchDataType<TypesIn<Wide>>(type, [&]<class T>(std::type_identity<T>) {
+    return DispatchDataType<TypesIn<Wide>>(type, [&]<class T>(std::type_identity<T>) {
         static constexpr BestKernels<Wide> kKernels{Along<Wide, T>, Across<Wide, T>, Find<Wide, T>,
                                                     HasAmbiguous<Wide>};
-        chosen = &kKernels;
+        return &kKernels;
     });
-    return chosen;
 }
 
 PerWideType<BestKernels> BestChoosers() {
@@ -204,18 +201,5 @@ PerWideType<BestKernels> BestChoosers() {
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace kbest::fold::cpu {
-
-HWY_EXPORT(BestChoosers);
-
-template <class Wide>
-const BestKernels<Wide>& ChooseBestKernels(TENSOR_DATA_TYPE type) {
-    return *std::get<Chooser<BestKernels<Wide>>>(HWY_DYNAMIC_DISPATCH(BestChoosers)())(type);
-}
-
-template const BestKernels<float>& ChooseBestKernels(TENSOR_DATA_TYPE type);
-template const BestKernels<double>& ChooseBestKernels(TENSOR_DATA_TYPE type);
-template const BestKernels<std::int64_t>& ChooseBestKernels(TENSOR_DATA_TYPE type);
-
-}  // namespace kbest::fold::cpu
+KBEST_DISPATCH_TO_BEST_TARGET(kbest::fold::cpu, BestChoosers)
 #endif

@@ -41,8 +41,12 @@ struct BestKernels {
     bool (*hasAmbiguous)(const Wide* values, int count);
 };
 
-// For items of this type, and the best instruction set that this processor has.
+// For the best instruction set that this processor has.
+PerWideType<BestKernels> BestChoosers();
+
 template <class Wide>
-const BestKernels<Wide>& ChooseBestKernels(TENSOR_DATA_TYPE type);
+const BestKernels<Wide>& ChooseBestKernels(TENSOR_DATA_TYPE type) {
+    return *std::get<Chooser<BestKernels<Wide>>>(BestChoosers())(type);
+}
 
 }  // namespace kbest::fold::cpu

@@ -45,7 +45,7 @@ struct Strips {
 
 // A narrow strip fills the vectors only if its lines follow one another, and hold `leastItems` in all.
 bool Suits(const Table& input, const Plan& plan, int leastItems) {
-    if (!IsColumnar(input) || input.strides.inner != 1 || plan.n == 0) return false;
+    if (!input.IsColumnar() || input.strides.inner != 1 || plan.n == 0) return false;
     const bool fillsVectors = input.inner >= kLeastSharedWidth ||
                               (input.strides.along == input.inner && input.inner * plan.n >= leastItems);
     return fillsVectors && input.outer * Strips(input, plan).count >= plan.threads;
@@ -60,9 +60,6 @@ public:
 
     [[nodiscard]] bool HasNoGaps() const { return row_.stride == width; }
 
-    // How many lines may be read as one run of items.
-    [[nodiscard]] int LinesInARun() const { return HasNoGaps() ? kMaxWidth / width : 1; }
-
     // `count` runs of `lines` lines, each `step` lines after the one before.
     [[nodiscard]] Lines Runs(std::int64_t first, int lines, int count, int step) const {
         return {row_.Bytes(first), lines * width, count, step * row_.stride};
@@ -72,7 +69,7 @@ public:
     const Wide* Read(std::int64_t line, int lines) {
         if (row_.type == DataTypeOf<Wide>()) return row_.Address<Wide>(line);
         DispatchDataType<InputTypesIn<Wide>>(row_.type, [&]<class T>(std::type_identity<T>) {
-            WidenItems(row_.Address<T>(line), buffer_.data(), lines * width);
+            ConvertItems(row_.Address<T>(line), buffer_.data(), lines * width);
         });
         return buffer_.data();
     }
@@ -234,8 +231,7 @@ template <class Wide>
 void FindInStrip(const BestProblem& problem, Strip<Wide>& strip) {
     const auto& kernels = Choose<WideKernels<Wide>>();
     const auto n = static_cast<int>(problem.input.length);
-    const int lines =
-        strip.width < kLeastSharedWidth ? std::min(strip.LinesInARun(), kLeastRun / strip.width) : 1;
+    const int lines = strip.width < kLeastSharedWidth && strip.HasNoGaps() ? kLeastRun / strip.width : 1;
     alignas(64) std::array<Wide, kMaxWidth> best;
     alignas(64) std::array<int, kMaxWidth> runs;
     std::fill_n(best.begin(), lines * strip.width, problem.Worst<Wide>());

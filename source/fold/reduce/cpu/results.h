@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "fold/cpu/kernels.h"
 #include "fold/cpu/stretches.h"
+#include "fold/cpu/tile.h"
 #include "fold/problem.h"
 #include "fold/reduce/cpu/best_kernels.h"
 
@@ -24,10 +24,8 @@ void WriteRows(const Table& output, std::int64_t firstRow, int rows, const Wide*
         const T* items = narrow.data();
         if constexpr (std::is_same_v<T, Wide>) {
             items = values;
-        } else if constexpr (std::is_class_v<T>) {
-            Choose<HalfKernels<T>>().narrow(values, narrow.data(), rows);
         } else {
-            std::transform(values, values + rows, narrow.begin(), FromWide<T, Wide>);
+            ConvertItems(values, narrow.data(), rows);
         }
         ForEachStretch(output, firstRow, rows,
                        [&](const core::Row& row, std::int64_t stride, int r, int count) {

@@ -13,33 +13,27 @@ namespace {
 
 namespace cpu = fold::cpu;
 
-// The interface of cpu::SoftmaxKernels for doubles, in plain loops.
-struct DoubleKernels {
-    static double Maximum(const double* x, int count, double least) {
-        for (int i = 0; i < count; ++i) least = x[i] > least ? x[i] : least;
-        return least;
-    }
-    static double SumExp(const double* x, int count, double top) {
-        double sum = 0;
-        for (int i = 0; i < count; ++i) sum += std::exp(x[i] - top);
-        return sum;
-    }
-    static void Normalize(const double* x, double* y, int count, double top, double normalizer, bool isLog) {
-        for (int i = 0; i < count; ++i)
-            y[i] = isLog ? x[i] - top - normalizer : std::exp(x[i] - top) * normalizer;
-    }
-
-    decltype(&Maximum) maximum = Maximum;
-    decltype(&SumExp) sumExp = SumExp;
-    decltype(&Normalize) normalize = Normalize;
-};
+// Doubles take these three plain loops instead of vector kernels.
+double Maximum(const double* x, int count, double least) {
+    for (int i = 0; i < count; ++i) least = x[i] > least ? x[i] : least;
+    return least;
+}
+double SumExp(const double* x, int count, double top) {
+    double sum = 0;
+    for (int i = 0; i < count; ++i) sum += std::exp(x[i] - top);
+    return sum;
+}
+void Normalize(const double* x, double* y, int count, double top, double normalizer, bool isLog) {
+    for (int i = 0; i < count; ++i)
+        y[i] = isLog ? x[i] - top - normalizer : std::exp(x[i] - top) * normalizer;
+}
 
 template <class Wide>
-auto KernelsFor() {
+cpu::SoftmaxKernels<Wide> KernelsFor() {
     if constexpr (std::is_same_v<Wide, double>) {
-        return DoubleKernels{};
+        return {Maximum, SumExp, Normalize};
     } else {
-        return cpu::Choose<cpu::SoftmaxKernels>();
+        return cpu::Choose<cpu::SoftmaxKernels<Wide>>();
     }
 }
 
@@ -53,7 +47,7 @@ struct SumExpOp {
     };
 
     bool isLog;
-    decltype(KernelsFor<Wide>()) kernels = KernelsFor<Wide>();
+    cpu::SoftmaxKernels<Wide> kernels = KernelsFor<Wide>();
 
     [[nodiscard]] State Identity() const { return {kLeastMaximum<Wide>, -1}; }
 
@@ -88,8 +82,8 @@ void NormalizeShortRows(const Problem& problem, cpu::ShortRows<Wide>& group) {
     auto& at = group.at;
     OneEach maxima;
     maxima.fill(kLeastMaximum<Wide>);
-    group.ForEach(0, [&](int i, int r) { maxima[r] = std::max(maxima[r], at[i][r]); });
-    group.ForEach(0, [&](int i, int r) { at[i][r] -= maxima[r]; });
+    group.ForEach([&](int i, int r) { maxima[r] = std::max(maxima[r], at[i][r]); });
+    group.ForEach([&](int i, int r) { at[i][r] -= maxima[r]; });
 
     // Softmax keeps the exponentials in place of the items.
     const auto kernels = KernelsFor<Wide>();
@@ -109,11 +103,11 @@ void NormalizeShortRows(const Problem& problem, cpu::ShortRows<Wide>& group) {
     OneEach normalizers;
     for (int r = 0; r < group.rows; ++r) normalizers[r] = problem.Normalizer(others[r] + (peaks[r] - 1));
     if (problem.isLog) {
-        group.ForEach(0, [&](int i, int r) { at[i][r] -= normalizers[r]; });
+        group.ForEach([&](int i, int r) { at[i][r] -= normalizers[r]; });
     } else {
-        group.ForEach(0, [&](int i, int r) { at[i][r] *= normalizers[r]; });
+        group.ForEach([&](int i, int r) { at[i][r] *= normalizers[r]; });
     }
-    group.Store(problem.output, group.n);
+    group.Store(problem.output);
 }
 
 template <class Wide>
@@ -149,9 +143,8 @@ void Run(const Problem& problem, const cpu::Plan& plan, void* scratch) {
     }
     for (std::int64_t group = 0; group < plan.groups; ++group)
         fold.Stored(group).front() = fold.Totals(group);
-    cpu::ForEachTask(plan, plan.groups * plan.segments, [&](std::int64_t i) {
-        const std::int64_t group = i / plan.segments;
-        writeSegment(group, i % plan.segments, fold.Stored(group).front());
+    cpu::ShareSegments(plan, [&](std::int64_t group, std::int64_t segment) {
+        writeSegment(group, segment, fold.Stored(group).front());
     });
 }
 

@@ -46,17 +46,11 @@ void MultiplyTile(Tile& tile, std::int64_t width) {
     }
 }
 
-TileKernel TargetKernel() { return MultiplyTile; }
+TileKernel ChooseTileKernel() { return MultiplyTile; }
 
 }  // namespace kbest::project::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace kbest::project::cpu {
-
-HWY_EXPORT(TargetKernel);
-
-TileKernel ChooseTileKernel() { return HWY_DYNAMIC_DISPATCH(TargetKernel)(); }
-
-}  // namespace kbest::project::cpu
+KBEST_DISPATCH_TO_BEST_TARGET(kbest::project::cpu, ChooseTileKernel)
 #endif

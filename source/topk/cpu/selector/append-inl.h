@@ -13,7 +13,6 @@
 #include <cstdint>
 #include <cstring>
 
-#include "topk/cpu/selector/kernels.h"
 #include "topk/cpu/selector/keys-inl.h"
 
 HWY_BEFORE_NAMESPACE();

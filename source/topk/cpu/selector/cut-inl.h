@@ -1,11 +1,4 @@
 // The kernels that choose among candidates. Compiled once for each Highway target.
-#if defined(KBEST_SELECT_CPU_CUT_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef KBEST_SELECT_CPU_CUT_INL_H
-#undef KBEST_SELECT_CPU_CUT_INL_H
-#else
-#define KBEST_SELECT_CPU_CUT_INL_H
-#endif
-
 #include <hwy/highway.h>
 
 #include <algorithm>
@@ -15,37 +8,9 @@
 
 #include "select/paths.h"
 #include "topk/cpu/selector/append-inl.h"
-#include "topk/cpu/selector/kernels.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kbest::select::cpu::HWY_NAMESPACE {
-
-template <class D>
-HWY_INLINE hn::Vec<D> CountIf(D d, hn::Mask<D> mask, hn::Vec<D> counts) {
-#if HWY_TARGET <= HWY_AVX3
-    return hn::IfThenElse(mask, hn::Add(counts, hn::Set(d, 1)), counts);
-#else
-    return hn::Sub(counts, hn::VecFromMask(d, mask));
-#endif
-}
-
-// For each lane, how many of the keys are above its own, or with kBelow below it.
-template <bool kBelow, class D>
-HWY_INLINE hn::Vec<D> CountBeyond(D d, hn::Vec<D> own, const hn::TFromD<D>* keys, std::int64_t count) {
-    const auto add = [&](std::int64_t i, hn::Vec<D> counts) HWY_ATTR {
-        const auto other = hn::Set(d, keys[i]);
-        return CountIf(d, kBelow ? hn::Lt(other, own) : hn::Gt(other, own), counts);
-    };
-    // With one sum, each step would wait for the last.
-    auto even = hn::Zero(d);
-    auto odd = hn::Zero(d);
-    for (std::int64_t i = 0; i + 4 <= count; i += 4) {
-        even = add(i + 2, add(i, even));
-        odd = add(i + 3, add(i + 1, odd));
-    }
-    for (std::int64_t i = count - count % 4; i < count; ++i) even = add(i, even);
-    return hn::Add(even, odd);
-}
 
 // The k-th greatest of a few keys: the least of those that fewer than k exceed.
 template <class Key>
@@ -240,5 +205,3 @@ void Thin(Candidates<Key>& list, std::int64_t k) {
 
 }  // namespace kbest::select::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#endif

@@ -1,11 +1,4 @@
 // The kernels that turn items into candidates. Compiled once for each Highway target.
-#if defined(KBEST_SELECT_CPU_FILTER_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef KBEST_SELECT_CPU_FILTER_INL_H
-#undef KBEST_SELECT_CPU_FILTER_INL_H
-#else
-#define KBEST_SELECT_CPU_FILTER_INL_H
-#endif
-
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
@@ -16,8 +9,6 @@
 #include <limits>
 
 #include "topk/cpu/selector/append-inl.h"
-#include "topk/cpu/selector/groups-inl.h"
-#include "topk/cpu/selector/kernels.h"
 #include "topk/cpu/selector/keys-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -189,5 +180,3 @@ std::int64_t FilterGroups(const ItemFormat& format, const Groups& groups,
 
 }  // namespace kbest::select::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#endif

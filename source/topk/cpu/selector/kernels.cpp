@@ -48,26 +48,11 @@ Kernels<std::int32_t> NarrowKernels(const ItemFormat& format) {
     return format.size == 2 ? KernelsOfWidth<std::int16_t>(format) : KernelsOfWidth<std::int32_t>(format);
 }
 
-Kernels<std::int64_t> WideKernels(const ItemFormat& format) { return KernelsOfWidth<std::int64_t>(format); }
+KernelMakers ChooseMakers() { return {NarrowKernels, KernelsOfWidth<std::int64_t>}; }
 
 }  // namespace kbest::select::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace kbest::select::cpu {
-
-HWY_EXPORT(NarrowKernels);
-HWY_EXPORT(WideKernels);
-
-template <>
-Kernels<std::int32_t> ChooseKernels(const ItemFormat& format) {
-    return HWY_DYNAMIC_DISPATCH(NarrowKernels)(format);
-}
-
-template <>
-Kernels<std::int64_t> ChooseKernels(const ItemFormat& format) {
-    return HWY_DYNAMIC_DISPATCH(WideKernels)(format);
-}
-
-}  // namespace kbest::select::cpu
+KBEST_DISPATCH_TO_BEST_TARGET(kbest::select::cpu, ChooseMakers)
 #endif

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <tuple>
 
 #include "topk/cpu/selector/item_format.h"
 
@@ -86,10 +87,13 @@ struct Kernels {
 
 // Key is int64_t for 8-byte items, else int32_t.
 template <class Key>
-Kernels<Key> ChooseKernels(const ItemFormat& format);
-template <>
-Kernels<std::int32_t> ChooseKernels(const ItemFormat& format);
-template <>
-Kernels<std::int64_t> ChooseKernels(const ItemFormat& format);
+using KernelMaker = Kernels<Key> (*)(const ItemFormat& format);
+using KernelMakers = std::tuple<KernelMaker<std::int32_t>, KernelMaker<std::int64_t>>;
+KernelMakers ChooseMakers();
+
+template <class Key>
+Kernels<Key> ChooseKernels(const ItemFormat& format) {
+    return std::get<KernelMaker<Key>>(ChooseMakers())(format);
+}
 
 }  // namespace kbest::select::cpu

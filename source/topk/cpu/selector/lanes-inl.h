@@ -1,16 +1,8 @@
 // Selection in tiny rows, one to a lane. Compiled once for each Highway target.
-#if defined(KBEST_SELECT_CPU_LANES_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef KBEST_SELECT_CPU_LANES_INL_H
-#undef KBEST_SELECT_CPU_LANES_INL_H
-#else
-#define KBEST_SELECT_CPU_LANES_INL_H
-#endif
-
 #include <hwy/highway.h>
 
 #include <algorithm>
 
-#include "topk/cpu/selector/kernels.h"
 #include "topk/cpu/selector/keys-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -54,5 +46,3 @@ void SelectInLanes(const ItemFormat& format, const std::byte* tile, std::int64_t
 
 }  // namespace kbest::select::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#endif

@@ -1,11 +1,4 @@
 // The maxima of groups: the one pass over a long row. Compiled once for each Highway target.
-#if defined(KBEST_SELECT_CPU_MAXIMA_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef KBEST_SELECT_CPU_MAXIMA_INL_H
-#undef KBEST_SELECT_CPU_MAXIMA_INL_H
-#else
-#define KBEST_SELECT_CPU_MAXIMA_INL_H
-#endif
-
 #include <hwy/highway.h>
 
 #include <algorithm>
@@ -13,8 +6,6 @@
 #include <limits>
 
 #include "select/paths.h"
-#include "topk/cpu/selector/groups-inl.h"
-#include "topk/cpu/selector/kernels.h"
 #include "topk/cpu/selector/keys-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -256,5 +247,3 @@ void GroupMaxima(const ItemFormat& format, const Groups& groups, std::int64_t co
 
 }  // namespace kbest::select::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#endif

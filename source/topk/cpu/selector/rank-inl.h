@@ -1,11 +1,4 @@
 // The kernels that sort a short list of candidates. Compiled once for each Highway target.
-#if defined(KBEST_SELECT_CPU_RANK_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef KBEST_SELECT_CPU_RANK_INL_H
-#undef KBEST_SELECT_CPU_RANK_INL_H
-#else
-#define KBEST_SELECT_CPU_RANK_INL_H
-#endif
-
 #include <hwy/highway.h>
 
 #include <algorithm>
@@ -13,8 +6,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "topk/cpu/selector/cut-inl.h"
-#include "topk/cpu/selector/kernels.h"
+#include "topk/cpu/selector/keys-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kbest::select::cpu::HWY_NAMESPACE {
@@ -184,5 +176,3 @@ void Rank(const Candidates<Key>& list, Candidates<Key>& out) {
 
 }  // namespace kbest::select::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#endif

@@ -1,16 +1,8 @@
 // Copying strided rows into a tile of contiguous ones. Compiled once for each Highway target.
-#if defined(KBEST_SELECT_CPU_TILE_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef KBEST_SELECT_CPU_TILE_INL_H
-#undef KBEST_SELECT_CPU_TILE_INL_H
-#else
-#define KBEST_SELECT_CPU_TILE_INL_H
-#endif
-
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 #include <algorithm>
-
 #include <cstring>
 
 #include "topk/cpu/selector/kernels.h"
@@ -38,7 +30,6 @@ HWY_INLINE void TransposeSquare(const Item* from, std::int64_t fromPitch, Item* 
     for (int i = 0; i < kSide; ++i) lines[i] = hn::LoadU(d, from + i * fromPitch);
 #pragma GCC unroll 4
     for (int round = 1; round < kSide; round *= 2) {
-
 #pragma GCC unroll 16
         for (int i = 0; i < kSide; ++i) before[i] = lines[i];
 #pragma GCC unroll 8
@@ -95,5 +86,3 @@ void GatherTile(const std::byte* bytes, std::int64_t along, std::int64_t across,
 
 }  // namespace kbest::select::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#endif
