@@ -55,6 +55,13 @@ class _State:
         return self.call_directly(method, *arguments)
 
 
+def _array_property(name: str, doc: str) -> property:
+    def read(self: "BeamSearch") -> Any:
+        return self._state.enqueue(name)
+
+    return property(read, doc=doc)
+
+
 class BeamSearch:
     """Keeps the beams and finished hypotheses of a batch on the model's device.
 
@@ -140,42 +147,13 @@ class BeamSearch:
         """results()[slot], which raises only for that sentence's bad data."""
         return [Hypothesis(*fields) for fields in self._state.call("take", slot)]
 
-    @property
-    def tokens(self) -> Any:
-        """[sentences, beams]: the model's next input."""
-        return self._state.enqueue("tokens")
-
-    @property
-    def parents(self) -> Any:
-        """[sentences, beams]: the beam that each continues."""
-        return self._state.enqueue("parents")
-
-    @property
-    def parent_rows(self) -> Any:
-        """[sentences * beams]: the row of the model's cache that each beam continues."""
-        return self._state.enqueue("parent_rows")
-
-    @property
-    def scores(self) -> Any:
-        """[sentences, beams]: the beams' log-probabilities, best first."""
-        return self._state.enqueue("scores")
-
-    @property
-    def step_counts(self) -> Any:
-        """[sentences]: the steps that each took before it was done."""
-        return self._state.enqueue("step_counts")
-
-    @property
-    def done_flags(self) -> Any:
-        """[sentences]: 1 if done, else 0."""
-        return self._state.enqueue("done_flags")
-
-    @property
-    def all_done_flag(self) -> Any:
-        """[1]: is_done() on the device, with no wait."""
-        return self._state.enqueue("all_done_flag")
-
-    @property
-    def status(self) -> Any:
-        """[sentences]: the FaultKind that each has met since its start."""
-        return self._state.enqueue("status")
+    tokens = _array_property("tokens", "[sentences, beams]: the model's next input.")
+    parents = _array_property("parents", "[sentences, beams]: the beam that each continues.")
+    parent_rows = _array_property(
+        "parent_rows", "[sentences * beams]: the row of the model's cache that each beam continues."
+    )
+    scores = _array_property("scores", "[sentences, beams]: the beams' log-probabilities, best first.")
+    step_counts = _array_property("step_counts", "[sentences]: the steps that each took before it was done.")
+    done_flags = _array_property("done_flags", "[sentences]: 1 if done, else 0.")
+    all_done_flag = _array_property("all_done_flag", "[1]: is_done() on the device, with no wait.")
+    status = _array_property("status", "[sentences]: the FaultKind that each has met since its start.")

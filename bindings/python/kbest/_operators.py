@@ -69,16 +69,4 @@ PROJECT = Operator(
 BEAM_STEP = Operator("beam_step", "Tensor logits, Tensor beam_scores, SymInt k", "BeamStepOptions")
 SAMPLE = Operator("sample", "Tensor logits, SymInt? top_log_probs", "SampleOptions")
 
-ALL = (
-    TOPK,
-    TOPK_INDICES,
-    SORT,
-    KTH_VALUE,
-    TOPK_MERGE,
-    CUMSUM,
-    SOFTMAX,
-    LOG_SOFTMAX,
-    PROJECT,
-    BEAM_STEP,
-    SAMPLE,
-)
+ALL = tuple(value for value in globals().values() if isinstance(value, Operator))

@@ -2,6 +2,7 @@
 #include <kbest/beam_search.h>
 #include <kbest/devices.h>
 #include <kbest/tensor_view.h>
+#include <nanobind/stl/vector.h>
 
 #include <future>
 #include <map>
@@ -17,18 +18,10 @@ namespace {
 
 using nb::handle;
 
-template <class T>
-nb::list ToList(const std::vector<T>& items) {
-    nb::list list;
-    for (const T item : items) list.append(item);
-    return list;
-}
-
 nb::list ToList(const std::vector<Hypothesis>& found) {
     nb::list list;
     for (const Hypothesis& one : found)
-        list.append(nb::make_tuple(ToList(one.words), one.score, one.logProb, ToList(one.wordScores),
-                                   one.hasEndWord));
+        list.append(nb::make_tuple(one.words, one.score, one.logProb, one.wordScores, one.hasEndWord));
     return list;
 }
 

@@ -140,8 +140,7 @@ void DescribeSample(nb::module_& module) {
                "A limit on an array of top_k, which makes the call faster.");
     fields.Add(
         "next_offsets", KBEST_MEMBER(nextOffsets),
-        "[rows]. Receives each row's offset plus 1. If it is also `offset`, a replayed graph draws anew.",
-        TargetKind());
+        "[rows]. Receives each row's offset plus 1. If it is also `offset`, a replayed graph draws anew.");
     fields.AddIndexType();
     fields.AddStatus();
 }

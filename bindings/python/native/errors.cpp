@@ -13,22 +13,15 @@ namespace {
 
 namespace nb = nanobind;
 
-// By operator and C++ name.
-class Names {
-public:
-    void Add(const char* op, const char* cpp, const char* python) { names_.try_emplace({op, cpp}, python); }
-
-    std::string_view Find(std::string_view op, std::string_view name, std::string_view otherwise) const {
-        const auto found = names_.find({op, name});
-        return found != names_.end() ? found->second : otherwise;
-    }
-
-private:
-    std::map<std::pair<std::string_view, std::string_view>, std::string_view> names_;
-};
-
+// Python's names, by operator and C++ name.
+using Names = std::map<std::pair<std::string_view, std::string_view>, std::string_view>;
 Names everywhere;
 Names asBadArgument;
+
+std::string_view Find(const Names& names, const Names::key_type& key, std::string_view otherwise) {
+    const auto found = names.find(key);
+    return found != names.end() ? found->second : otherwise;
+}
 
 // "BeamStep: padWord is -4" becomes "beam_step: pad_token is -4".
 std::string WithPythonNames(std::string_view message) {
@@ -38,7 +31,7 @@ std::string WithPythonNames(std::string_view message) {
         // A quote ends no word, so a string of the caller's stays as it was given.
         const std::string_view word =
             message.substr(0, std::max<std::size_t>(message.find_first_of(" :,;.[("), 1));
-        result += everywhere.Find(op, word, word);
+        result += Find(everywhere, {op, word}, word);
         message.remove_prefix(word.size());
     }
     return result;
@@ -46,8 +39,8 @@ std::string WithPythonNames(std::string_view message) {
 
 void RaiseBadData(const BadData& error) {
     const char* const op = error.Operator();
-    const std::string_view usual = everywhere.Find(op, error.Argument(), error.Argument());
-    const std::string argument(asBadArgument.Find(op, error.Argument(), usual));
+    const std::string_view usual = Find(everywhere, {op, error.Argument()}, error.Argument());
+    const std::string argument(Find(asBadArgument, {op, error.Argument()}, usual));
     std::string message = WithPythonNames(error.what());
     message.replace(message.find(usual), usual.size(), argument);
     const nb::object type = nb::module_::import_("kbest._errors").attr("BadDataError");
@@ -58,10 +51,12 @@ void RaiseBadData(const BadData& error) {
 
 }  // namespace
 
-void Rename(const char* op, const char* cpp, const char* python) { everywhere.Add(op, cpp, python); }
+void Rename(const char* op, const char* cpp, const char* python) {
+    everywhere.try_emplace({op, cpp}, python);
+}
 
 void RenameBadArgument(const char* op, const char* cpp, const char* python) {
-    asBadArgument.Add(op, cpp, python);
+    asBadArgument.try_emplace({op, cpp}, python);
 }
 
 void TranslateError(const std::exception_ptr& thrown, void* /*payload*/) {

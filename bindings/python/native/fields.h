@@ -4,6 +4,7 @@
 
 #include <kbest/error.h>
 
+#include <algorithm>
 #include <functional>
 #include <optional>
 #include <string>
@@ -36,38 +37,51 @@ std::string ListAnnotation() {
     }
 }
 
-// The usual kind for each type of member. This first one is for lists.
+// An integer, or None for `none`.
+template <class T = std::int64_t>
+Kind<T> OptionalIntegerKind(T none = -1) {
+    return {"int | None", [none](Call& call, nb::handle value, const char* name) -> T {
+                return value.is_none() ? none : call.Int64(value, name);
+            }};
+}
+
+inline constexpr const char* kOptionalArray = "SupportsDLPack | None";
+
+// The usual kind for each type of member.
 template <class T>
 Kind<T> KindOf() {
-    return {ListAnnotation<T>(),
-            [](Call& call, nb::handle value, const char* name) {
-                return value.is_none() ? T{} : call.Nested<T>(value, name);
-            },
-            [](const T&) { return nb::make_tuple(); }};
+    [[maybe_unused]] const auto showNumber = [](auto number) { return nb::cast(number); };
+    if constexpr (std::is_same_v<T, bool>) {
+        return {"bool", &Call::Flag, showNumber};
+    } else if constexpr (std::is_same_v<T, float>) {
+        return {"float", &Call::Real, showNumber};
+    } else if constexpr (std::is_same_v<T, std::int64_t>) {
+        return {"int", &Call::Int64, showNumber};
+    } else if constexpr (std::is_same_v<T, std::optional<std::int64_t>>) {
+        return OptionalIntegerKind<T>(std::nullopt);
+    } else if constexpr (std::is_same_v<T, const XTensor*>) {
+        return {kOptionalArray, &Call::Optional};
+    } else if constexpr (std::is_same_v<T, XTensor*>) {
+        return {kOptionalArray, &Call::OptionalTarget};
+    } else if constexpr (std::is_same_v<T, TENSOR_DATA_TYPE>) {
+        return {"Any", &Call::IndexType};
+    } else if constexpr (std::is_same_v<T, std::optional<TENSOR_DATA_TYPE>>) {
+        return {"Any", &Call::OptionalType};
+    } else {
+        const auto readList = [](Call& call, nb::handle value, const char* name) {
+            return value.is_none() ? T{} : call.Nested<T>(value, name);
+        };
+        return {ListAnnotation<T>(), readList, [](const T&) { return nb::make_tuple(); }};
+    }
 }
-template <>
-Kind<bool> KindOf();
-template <>
-Kind<float> KindOf();
-template <>
-Kind<std::int64_t> KindOf();
-template <>
-Kind<std::optional<std::int64_t>> KindOf();
-template <>
-Kind<const XTensor*> KindOf();
-template <>
-Kind<TENSOR_DATA_TYPE> KindOf();
-template <>
-Kind<std::optional<TENSOR_DATA_TYPE>> KindOf();
 
-// An array that may also be bool, one that is written, and a `status`.
-Kind<const XTensor*> FlagsKind();
-Kind<XTensor*> TargetKind();
-Kind<XTensor*> StatusKind();
+// An array that may also be bool.
+inline Kind<const XTensor*> FlagsKind() { return {kOptionalArray, &Call::OptionalFlags}; }
+
 // An array of indices, which may also be given as a list.
-Kind<const XTensor*> IndicesKind();
-// An integer, with None for -1.
-Kind<std::int64_t> OptionalIntegerKind();
+inline Kind<const XTensor*> IndicesKind() {
+    return {"SupportsDLPack | Sequence[int] | None", &Call::OptionalIndices};
+}
 
 // An enumeration whose members are these strings, in order.
 template <class Enum>
@@ -91,16 +105,13 @@ Member(T Owner::*, const char*) -> Member<T, Owner>;
 // NOLINTNEXTLINE(bugprone-macro-parentheses): a pointer to a member takes none
 #define KBEST_MEMBER(name) (::kbest::python::Member{&Options::name, #name})
 
-// Adds a row to `_native.fields[table]`, which the Python side reads.
-void Publish(nb::module_& module, const char* table, const char* name, const std::string& annotation,
-             nb::handle byDefault, const char* doc);
-
 template <class Options>
 class Fields {
 public:
-    // `op` is the operator's name in C++, and `python` in Python.
-    Fields(nb::module_& module, const char* table, const char* op, const char* python)
-        : module_(module), table_(table), op_(op) {
+    // The Python side reads the rows in `_native.fields[table]`. `op` is the operator's name in C++, and
+    // `python` in Python.
+    Fields(nb::module_& module, const char* table, const char* op, const char* python) : op_(op) {
+        module.attr("fields")[table] = rows_;
         Rename(op, python);
     }
 
@@ -109,7 +120,8 @@ public:
 
     template <class T, class Owner>
     void Add(const char* name, Member<T, Owner> member, const char* doc, const Kind<T>& kind = KindOf<T>()) {
-        Publish(module_, table_, name, kind.annotation, kind.show(Options{}.*member.pointer), doc);
+        rows_.append(
+            nb::make_tuple(name, kind.annotation.c_str(), kind.show(Options{}.*member.pointer), doc));
         Rename(member.name, name);
         Readers().emplace_back(name, [=, read = kind.read](Call& call, nb::handle value, Options& options) {
             options.*member.pointer = read(call, value, name);
@@ -138,7 +150,7 @@ public:
         Add("status", KBEST_MEMBER(status),
             "An int32 or int64 array with an entry for each row or sentence, which receives its FaultKind. "
             "Bad data then raises nowhere. With JAX it is a NumPy array or, but for a search, a jax.Ref.",
-            StatusKind());
+            {kOptionalArray, &Call::Status});
     }
 
     // The arrays among them last as long as the call.
@@ -148,8 +160,7 @@ public:
         if (given.size() == 0) return options;
         for (const auto [key, value] : given) {
             const std::string_view name = nb::borrow<nb::str>(key).c_str();
-            auto field = Readers().begin();
-            while (field != Readers().end() && field->first != name) ++field;
+            const auto field = std::ranges::find(Readers(), name, &NamedReader::first);
             if (field == Readers().end())
                 call.FailType("got", MakeMessage("an unexpected keyword argument '", name, "'"));
             field->second(call, value, options);
@@ -159,14 +170,14 @@ public:
 
 private:
     using Reader = std::function<void(Call&, nb::handle, Options&)>;
+    using NamedReader = std::pair<std::string_view, Reader>;
 
-    static std::vector<std::pair<std::string_view, Reader>>& Readers() {
-        static std::vector<std::pair<std::string_view, Reader>> readers;
+    static std::vector<NamedReader>& Readers() {
+        static std::vector<NamedReader> readers;
         return readers;
     }
 
-    nb::module_& module_;
-    const char* table_;
+    nb::list rows_;
     const char* op_;
 };
 

@@ -27,18 +27,7 @@ bool IsTrue(const nb::object& flag) { return flag.ptr() == Py_True; }
 // DLPack's table can also make a tensor, but one whose storage is foreign to PyTorch: it cannot be resized,
 // and record_stream ignores it. The functions here are those that torch.compile's own code allocates with.
 TorchTensors::TorchTensors(nb::handle torch, nb::handle framework)
-    : framework_(nb::borrow(framework)),
-      runInPython_(framework.attr("run")),
-      watchers_(framework.attr("private").attr("watchers")),
-      dualLevel_(framework.attr("private").attr("dual_level")),
-      tensorType_(torch.attr("Tensor")),
-      parameterType_(torch.attr("nn").attr("Parameter")),
-      isGradEnabled_(torch.attr("is_grad_enabled")),
-      isNegated_(tensorType_.attr("is_neg")),
-      storageOffset_(tensorType_.attr("storage_offset")),
-      emptyOnCpu_(framework.attr("private").attr("empty_on_cpu")),
-      emptyOnCurrentGpu_(framework.attr("private").attr("empty_on_current_gpu")),
-      currentGpu_(framework.attr("private").attr("current_gpu")) {
+    : torch_(nb::borrow(torch)), framework_(nb::borrow(framework)) {
     const nb::object capsule = tensorType_.attr("__dlpack_c_exchange_api__");
     const auto* table =
         static_cast<const ExchangeTable*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));

@@ -41,21 +41,22 @@ private:
 
     int (*export_)(void* tensor, nb::dlpack::dltensor* description) = nullptr;
     int (*currentStream_)(int deviceType, std::int32_t device, void** stream) = nullptr;
+    nb::object torch_;
     nb::object framework_;
-    nb::object runInPython_;
-    nb::tuple watchers_;
-    nb::object dualLevel_;
-    nb::object tensorType_;
-    nb::object parameterType_;
+    nb::object runInPython_ = framework_.attr("run");
+    nb::tuple watchers_{framework_.attr("private").attr("watchers")};
+    nb::object dualLevel_ = framework_.attr("private").attr("dual_level");
+    nb::object tensorType_ = torch_.attr("Tensor");
+    nb::object parameterType_ = torch_.attr("nn").attr("Parameter");
     nb::handle requiresGrad_ = Interned("requires_grad");
     nb::handle native_ = Interned("native");
     nb::handle differentiable_ = Interned("differentiable");
-    nb::object isGradEnabled_;
-    nb::object isNegated_;
-    nb::object storageOffset_;
-    nb::object emptyOnCpu_;
-    nb::object emptyOnCurrentGpu_;
-    nb::object currentGpu_;
+    nb::object isGradEnabled_ = torch_.attr("is_grad_enabled");
+    nb::object isNegated_ = tensorType_.attr("is_neg");
+    nb::object storageOffset_ = tensorType_.attr("storage_offset");
+    nb::object emptyOnCpu_ = framework_.attr("private").attr("empty_on_cpu");
+    nb::object emptyOnCurrentGpu_ = framework_.attr("private").attr("empty_on_current_gpu");
+    nb::object currentGpu_ = framework_.attr("private").attr("current_gpu");
     std::array<nb::object, std::size(kAllDataTypes)> dtypes_;
 };
 

@@ -29,31 +29,24 @@ struct KeptCall {
 };
 
 // Calls are never dropped, since a compiled program may name one at any time.
-class KeptCalls {
-public:
-    void Add(const std::string& key, std::unique_ptr<KeptCall> call) {
-        const std::lock_guard lock(mutex_);
-        calls_.try_emplace(key, std::move(call));
-    }
-
-    KeptCall& Find(std::string_view key) {
-        const std::lock_guard lock(mutex_);
-        const auto found = calls_.find(key);
-        if (found != calls_.end()) return *found->second;
-        throw InvalidArgument(
-            MakeMessage("kbest: a compiled program runs only in a process that has traced "
-                        "its calls, and this one has not traced ",
-                        key));
-    }
-
-private:
-    std::mutex mutex_;
-    std::map<std::string, std::unique_ptr<KeptCall>, std::less<>> calls_;
+struct KeptCalls {
+    std::mutex mutex;
+    std::map<std::string, std::unique_ptr<KeptCall>, std::less<>> byKey;
 };
 
 KeptCalls& TheKeptCalls() {
     static auto& calls = *new KeptCalls;  // never destroyed, since XLA's threads may outlast the module
     return calls;
+}
+
+KeptCall& FindKeptCall(std::string_view key) {
+    KeptCalls& calls = TheKeptCalls();
+    const std::lock_guard lock(calls.mutex);
+    if (const auto found = calls.byKey.find(key); found != calls.byKey.end()) return *found->second;
+    throw InvalidArgument(
+        MakeMessage("kbest: a compiled program runs only in a process that has traced "
+                    "its calls, and this one has not traced ",
+                    key));
 }
 
 xla::Error* NewError(const xla::CallFrame& frame, xla::ErrorCode code, const std::string& message) {
@@ -93,7 +86,7 @@ xla::Error* Execute(const xla::CallFrame& frame, bool isOnGpu) {
         if (xla::Error* const error = frame.api->getDevice(&device)) return error;
     }
     const xla::Text& key = *frame.attributes.values[0];
-    KeptCall& call = TheKeptCalls().Find({key.data, key.size});
+    KeptCall& call = FindKeptCall({key.data, key.size});
     const std::lock_guard lock(call.mutex);
     for (const auto& [tensor, isResult, position] : call.places) {
         tensor->data = (isResult ? frame.results : frame.operands).items[position]->data;
@@ -136,7 +129,8 @@ void KeepForXla(const std::string& key, std::forward_list<Array> arrays,
         call->places.push_back({&array.tensor, nb::cast<bool>(buffer.attr("is_result")),
                                 nb::cast<int>(buffer.attr("position"))});
     }
-    TheKeptCalls().Add(key, std::move(call));
+    const std::lock_guard lock(TheKeptCalls().mutex);
+    TheKeptCalls().byKey.try_emplace(key, std::move(call));
 }
 
 void BindXla(nb::module_& module) {

@@ -8,15 +8,6 @@ from kbest._interop.base import Framework, View, check_same, type_name
 from kbest._interop.torch_private import Private, mark_static, warm_up_stream
 from kbest._operators import Operator
 
-_DTYPES = (
-    "float16",
-    "bfloat16",
-    "float32",
-    "float64",
-    "bool",
-    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
-)
-
 
 class Torch(Framework):
     """Tensor.__dlpack__ and torch.cuda.current_stream take longer than our kernels, so this avoids them."""
@@ -28,7 +19,6 @@ class Torch(Framework):
 
     def __init__(self, module: Any) -> None:
         super().__init__(module)
-        self._dtypes = {name: getattr(module, name) for name in _DTYPES if hasattr(module, name)}
         self._to_dlpack = module.utils.dlpack.to_dlpack
         self.is_compiling = module.compiler.is_dynamo_compiling
         self.private = Private(module)
@@ -69,7 +59,7 @@ class Torch(Framework):
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> tuple[Any, int]:
         try:
             # Sizes parse faster one by one than as a tuple.
-            array = like.new_empty(*(shape or [()]), dtype=self._dtypes[dtype])
+            array = like.new_empty(*(shape or [()]), dtype=getattr(self._module, dtype))
         except RuntimeError as error:
             if isinstance(error, self._module.cuda.OutOfMemoryError) or "allocate memory" in str(error):
                 raise MemoryError(str(error)) from error
@@ -87,7 +77,7 @@ class Torch(Framework):
     def _as_plain(self, array: Any) -> list[Any]:
         if array.is_complex():
             return [array.real, array.imag]
-        return [array.view(self._dtypes["int8"]) if array.dtype.itemsize == 1 else array]
+        return [array.view(self._module.int8) if array.dtype.itemsize == 1 else array]
 
     def with_gradient(
         self,
