@@ -159,6 +159,8 @@ def test_a_traced_temperature_below_zero_shows_in_every_result(xp, jax):
             "status must be a jax.Ref",
         ),
         (lambda x: kbest.project(x, FIRST), TypeError, "weight is of type numpy.ndarray"),
+        (lambda x: kbest.project(x, x, tokens=[1.7]), TypeError, "an item of tokens is of type float"),
+        (lambda x: kbest.project(x, x, tokens=[True]), TypeError, "an item of tokens is of type bool"),
         (lambda x: kbest.sample(x * 1j, seed=1), TypeError, "must be float32, float16 or bfloat16"),
     ],
 )

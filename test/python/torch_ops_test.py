@@ -403,3 +403,33 @@ def test_the_numbers_of_a_search_may_change_between_compiled_steps(xp, torch):
 
     compiled = torch.compile(step, fullgraph=True, backend="aot_eager")
     torch.testing.assert_close(decode(compiled), decode(step), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+def test_a_batch_of_gradients_passes_at_once(xp, torch, name):
+    x, jacobian = xp.put(FIRST), torch.autograd.functional.jacobian
+    found = jacobian(lambda x: DIFFERENTIABLE[name](x)[0], x, vectorize=True)
+    torch.testing.assert_close(found, jacobian(TORCHS_OWN[name], x, vectorize=True))
+
+
+def test_an_empty_vocabulary_has_a_gradient(xp, torch):
+    x = xp.put(FIRST).requires_grad_()
+    assert not torch.autograd.grad(kbest.project(x, x[:0], x[0, :0]).sum(), x)[0].any()
+
+
+def test_a_call_on_empty_rows_may_be_linearised(xp, torch):
+    x = xp.put(FIRST)[:, :0]
+    assert torch.func.linearize(kbest.softmax, x)[1](x).shape == (4, 0)
+
+
+@pytest.mark.parametrize("items", [[1.7], [True], [np.float32(1)], [np.True_]], ids=repr)
+def test_a_list_of_indices_takes_only_integers_when_watched(xp, torch, items):
+    x = xp.put(FIRST)
+    with pytest.raises(TypeError, match="project: an item of tokens is of type"):
+        kbest.project(x.clone().requires_grad_(), x, tokens=items)
+    search = kbest.BeamSearch(2, 30, like=x)
+    with (
+        torch.autograd.forward_ad.dual_level(),
+        pytest.raises(TypeError, match="an item of slots is of type"),
+    ):
+        search.step(x, slots=items)

@@ -53,6 +53,9 @@ def check(name):
         leaf = x.clone().requires_grad_()
         close(*(torch.autograd.grad(call(leaf), leaf, other) for call in (ours, theirs)))
         close(torch.func.jvp(ours, (x,), (other,)), torch.func.jvp(theirs, (x,), (other,)))
+        close(*(torch.func.linearize(call, x)[1](other) for call in (ours, theirs)))
+        sums = kbest.cumsum(leaf), leaf.cumsum(-1)
+        close(*(torch.autograd.grad(one, leaf, other[None], is_grads_batched=True) for one in sums))
         close(torch.vmap(ours)(x), theirs(x))
         close(make_fx(ours)(x)(other), theirs(other))
         if hasattr(torch.jit, "trace"):

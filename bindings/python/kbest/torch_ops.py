@@ -16,11 +16,21 @@ from torch import Tensor
 
 from kbest import _operators, _searches
 from kbest._interop import torch_rules, torch_slots
+from kbest._interop.base import as_number
 from kbest._interop.torch import Torch
-from kbest._interop.torch_slots import as_indices, as_number, from_slots, schema_of, to_slots
+from kbest._interop.torch_slots import as_indices, from_slots, schema_of, to_slots
 from kbest._operators import WRITTEN, Operator
 
+
+class _BelowAutograd(Torch):
+    """The rule for autograd has seen the arguments already, and PyTorch may fail if asked for a tangent."""
+
+    def tracks_gradient(self, array: Any) -> bool:
+        return False
+
+
 _EAGER = Torch(torch)
+_BELOW_AUTOGRAD = _BelowAutograd(torch)
 _library = torch.library.Library("kbest", "DEF")  # type: ignore[no-untyped-call, unused-ignore]
 
 
@@ -39,7 +49,7 @@ def _functional(operator: Operator, run: Callable[..., Sequence[Tensor]], *value
 def _compute(operator: Operator, *values: Any) -> list[Tensor]:
     count = len(operator.parameters)
     options = torch_slots.unbox_floats(operator.table, values[count:])
-    return _functional(operator, partial(operator.native, _EAGER), *values[:count], *options)
+    return _functional(operator, partial(operator.native, _BELOW_AUTOGRAD), *values[:count], *options)
 
 
 class _ReverseMode(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
@@ -189,7 +199,7 @@ class _Recorder(Torch):
             given[5] = None if given[5] is None else list(given[5])
         like = given[0][0] if operator.name == "topk_merge" else given[0]
         if operator.name == "project":
-            given[3] = as_indices(given[3], like)
+            given[3] = as_indices("project", "tokens", given[3], like)
         slots = to_slots(operator.name, operator.table, options, like)
         if operator.name in _VARYING_OPS and torch_slots.has_symbols(slots):
             op, slots = _VARYING_OPS[operator.name], torch_slots.box_floats(operator.table, slots)

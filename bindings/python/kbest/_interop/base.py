@@ -21,6 +21,22 @@ def check_same(name: str, part: str, target: Any, result: Any) -> None:
         raise ValueError(f"{name} has {part} {own} but must have {part} {wanted}")
 
 
+def as_number(value: Any) -> Any:
+    """A scalar of NumPy or PyTorch as Python's, since torch.compile would pass a tensor for it."""
+    return value.item() if getattr(value, "shape", None) == () else value
+
+
+def integers(op: str, name: str, items: Iterable[Any]) -> list[Any]:
+    """A list that a framework may turn into an array of indices, which would take 1.7 and True for 1."""
+    listed = list(items)
+    for item in listed:
+        if type(item) is not int and isinstance(as_number(item), bool | float):
+            raise TypeError(
+                f"{op}: an item of {name} is of type {type_name(type(item))} but must be an integer"
+            )
+    return listed
+
+
 class Framework(ABC):
     """A refusal's message reads on from the argument's name: "lengths" + " is read-only"."""
 
@@ -116,7 +132,8 @@ class Framework(ABC):
         """A tiny array that stands for this one's kind and device."""
         return self.empty(array, (1,), "int8")[0]
 
-    def dtype_name(self, dtype: Any) -> str:
+    @staticmethod
+    def dtype_name(dtype: Any) -> str:
         """The name of an argument such as index_dtype."""
         return str(dtype.__name__ if isinstance(dtype, type) else dtype).removeprefix("torch.")
 

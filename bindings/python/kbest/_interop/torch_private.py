@@ -55,6 +55,12 @@ class Private:
         return results if self._below_autograd else [result.clone() for result in results]
 
 
+def is_old_style_batch(torch: Any, gradient: Any) -> bool:
+    """Whether autograd's `is_grads_batched` made it. Such a batch cannot pass through our operators."""
+    is_batch = _find(torch, "_C._functorch.is_legacy_batchedtensor")
+    return is_batch is None or is_batch(gradient)
+
+
 def warm_up_stream(device: int | None) -> Any:
     """The stream on which torch.compile runs this thread's code once before capturing it, or None."""
     trees = sys.modules.get("torch._inductor.cudagraph_trees")

@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from kbest._interop.torch_private import is_old_style_batch
+
 Options = dict[str, Any]
 
 _ROW_ALIGNMENT = 64  # of project's result, in elements
@@ -92,6 +94,8 @@ def _wide(tensor: Tensor) -> Tensor:
 
 
 def cumsum_gradient(gradient: Tensor, dim: int, options: Options) -> list[Tensor]:
+    if is_old_style_batch(torch, gradient):
+        return [cumsum_formula(gradient.flip(dim), dim, options).flip(dim)]
     return [torch.ops.kbest.cumsum(gradient.flip(dim), dim, options.get("exclusive"))[0].flip(dim)]
 
 
@@ -117,15 +121,12 @@ def project_gradient(
         inside = tokens.clamp(0, weight.shape[0] - 1)
         spread = gradient.new_zeros((*gradient.shape[:-1], weight.shape[0]))
         gradient = spread.index_add(-1, inside, gradient * (inside == tokens))
-    rows = gradient.reshape(-1, weight.shape[0])
-    return [
-        gradient @ weight,
-        rows.T @ hidden.reshape(-1, weight.shape[1]),
-        None if bias is None else rows.sum(0),
-    ]
+    inputs = hidden.reshape(-1, weight.shape[1])
+    rows = gradient.reshape(inputs.shape[0], weight.shape[0])
+    return [gradient @ weight, rows.T @ inputs, None if bias is None else rows.sum(0)]
 
 
-# The operators in PyTorch's own. Only the derivatives of these are used, never their values.
+# The operators in PyTorch's own. These serve only for derivatives, and never give a call's result.
 def cumsum_formula(x: Tensor, dim: int, options: Options) -> Tensor:
     sums = _wide(x).cumsum(dim)
     return sums - x if options.get("exclusive") else sums

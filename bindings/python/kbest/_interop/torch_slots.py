@@ -7,15 +7,13 @@ import torch
 from torch import Tensor
 
 from kbest import _native, _operators
-from kbest._interop.torch import Torch
+from kbest._interop.base import Framework, as_number, integers
 
 # The types in a schema, by an option's annotation. A setting with one entry a row is `<name>_array`.
 _TYPES = {"bool": "bool", "float": "float", "int": "SymInt", "Literal": "str", "Any": "str"}
 _ARRAY = "_array"
 # A schema has no unsigned integers, so these travel modulo 2^64.
 _COUNTERS = ("seed", "offset")
-
-_TORCH = Torch(torch)
 
 
 def _slots_of(table: str) -> dict[str, str]:
@@ -50,9 +48,9 @@ def to_slots(op: str, table: str, options: dict[str, Any], like: Tensor) -> dict
         if isinstance(value, Tensor) and name + _ARRAY in slots:
             given[name + _ARRAY] = value
         elif slots[name] == "Tensor":
-            given[name] = as_indices(value, like) if name == "slots" else value
+            given[name] = as_indices(op, name, value, like) if name == "slots" else value
         elif name.endswith("dtype"):
-            given[name] = _TORCH.dtype_name(value)
+            given[name] = Framework.dtype_name(value)
         elif table == "SampleOptions" and name in _COUNTERS:
             value = as_number(value)
             if not 0 <= value < 2**64:
@@ -73,15 +71,10 @@ def from_slots(table: str, values: Sequence[Any]) -> dict[str, Any]:
     return options
 
 
-def as_number(value: Any) -> Any:
-    """A scalar of NumPy or PyTorch as Python's, since torch.compile would pass a tensor for it."""
-    return value.item() if getattr(value, "shape", None) == () else value
-
-
-def as_indices(indices: Any, like: Tensor) -> Any:
+def as_indices(op: str, name: str, indices: Any, like: Tensor) -> Any:
     if indices is None or isinstance(indices, Tensor):
         return indices
-    return torch.tensor(list(indices), dtype=torch.int64, device=like.device)
+    return torch.tensor(integers(op, name, indices), dtype=torch.int64, device=like.device)
 
 
 # torch.compile turns a number that changes between calls into a symbol. It compiles again for each value of a

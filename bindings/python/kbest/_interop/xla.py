@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from kbest import _native, _operators
+from kbest._interop.base import integers
 from kbest._interop.jax import Jax
 from kbest._operators import WRITTEN, Operator
 
@@ -248,7 +249,7 @@ def _run(operator: Operator, *given: Any) -> list[Any]:
     *arguments, options = given
     count = operator.array_count
     if operator is _operators.PROJECT and not (arguments[3] is None or hasattr(arguments[3], "__dlpack__")):
-        arguments[3] = jnp.asarray(_as_constant(arguments[3]), jnp.int32)
+        arguments[3] = jnp.asarray(integers("project", "tokens", _as_constant(arguments[3])), jnp.int32)
     # What is no JAX array stays among the constants, for the extension module to refuse by name.
     inputs = [None] * count
     for at, value in enumerate(arguments[:count]):
