@@ -17,7 +17,7 @@
 
 #include "candidates.h"
 #include "data.h"
-#include "topk/cuda/cuda_topk.h"
+#include "topk/cuda/kernels.h"
 #include "topk/cuda/planner.h"
 
 namespace kbest::tune {

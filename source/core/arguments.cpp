@@ -26,6 +26,7 @@ std::array<std::int64_t, kMaxOrder> SizesBut1(const Shape& shape) {
 
 Arguments::Arguments(const char* op, Named first, const Context& context, Types types)
     : op_(op), context_(&context) {
+    entries_.reserve(kUsualEntries);
     Read(first, types);
     MoveTo(context);
 }
@@ -38,10 +39,10 @@ void Arguments::Add(Entry entry, Types types, const Shape* shape) {
     const auto [tensor, name] = entry.named;
     if (tensor == nullptr) Fail(name, " is a null pointer");
     CheckMemory(entry);
-    if (!entries_->empty()) CheckSameDevice(op_, name, tensor->devID, First().name, DevID());
+    if (!entries_.empty()) CheckSameDevice(op_, name, tensor->devID, First().name, DevID());
     CheckType(op_, name, tensor->dataType, types);
     if (shape != nullptr) CheckShape(op_, entry.named, *shape);
-    CheckOverlap(entries_->emplace_back(entry));
+    CheckOverlap(entries_.emplace_back(entry));
 }
 
 void Arguments::CheckMemory(const Entry& entry) const {
@@ -55,7 +56,7 @@ void Arguments::CheckOverlap(Entry& entry) const {
     const XTensor* twin = entry.twin;
     entry.extent = detail::ExtentOf(tensor);
     const bool isTwin = twin != nullptr && twin->dataType == tensor.dataType && IsSameView(tensor, *twin);
-    for (const Entry& other : std::span(entries_->data(), &entry)) {
+    for (const Entry& other : std::span(entries_.data(), &entry)) {
         if (!entry.extent.Meets(other.extent)) continue;
         if (isTwin && other.named.tensor == twin && !other.isWritten) continue;
         if (entry.isWritten) {
@@ -72,7 +73,7 @@ void Arguments::MoveTo(const Context& context) {
 }
 
 void Arguments::CheckAddresses() {
-    for (Entry& entry : *entries_) {
+    for (Entry& entry : entries_) {
         CheckMemory(entry);
         CheckOverlap(entry);
     }
@@ -122,7 +123,7 @@ void Arguments::CheckScratchIsApart(std::size_t bytes) const {
     if (context_->scratch == nullptr || bytes == 0) return;
     const XTensor written =
         WrapTensor(context_->scratch, {static_cast<std::int64_t>(bytes)}, X_INT8, DevID());
-    for (const Entry& entry : *entries_) CheckApart(op_, {&written, "the context's scratch"}, entry.named);
+    for (const Entry& entry : entries_) CheckApart(op_, {&written, "the context's scratch"}, entry.named);
 }
 
 void* DataOf(const XTensor& tensor) {

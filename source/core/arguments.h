@@ -6,10 +6,11 @@
 #include <kbest/xtensor.h>
 
 #include <cstddef>
+#include <memory_resource>
 #include <optional>
+#include <vector>
 
 #include "core/check.h"
-#include "core/small_list.h"
 #include "core/table.h"
 
 namespace kbest::core {
@@ -72,7 +73,7 @@ public:
 
     [[nodiscard]] const char* Op() const { return op_; }
     [[nodiscard]] const Context& GetContext() const { return *context_; }
-    [[nodiscard]] Named First() const { return entries_->front().named; }
+    [[nodiscard]] Named First() const { return entries_.front().named; }
     [[nodiscard]] int DevID() const { return First().tensor->devID; }
     // With one entry in each row. It is absent if the call has no status.
     [[nodiscard]] const Table& Status() const { return status_; }
@@ -92,7 +93,11 @@ private:
 
     const char* op_;
     const Context* context_;
-    SmallList<Entry, 24> entries_;
+    // The entries of a usual call fit in this room, so that it allocates nothing.
+    static constexpr std::size_t kUsualEntries = 24;
+    alignas(Entry) std::byte room_[kUsualEntries * sizeof(Entry)];
+    std::pmr::monotonic_buffer_resource memory_{room_, sizeof(room_), std::pmr::new_delete_resource()};
+    std::pmr::vector<Entry> entries_{&memory_};
     const XTensor* statusTensor_ = nullptr;
     Table status_;
 };

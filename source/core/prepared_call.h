@@ -2,13 +2,14 @@
 //
 // An operator's front checks its tensors in an Arguments, and writes its work as a function of a Stages. A
 // PreparedCall of those two keeps the stages' plans and the size of their scratch, so that a run only starts
-// the work. To run on other memory, build the Arguments on Placeholders: see topk/prepared.h.
+// the work. To run on other memory, build the Arguments on Placeholders: see topk/topk.cpp.
 #pragma once
 
 #include <kbest/xtensor.h>
 
 #include <cstddef>
 #include <memory_resource>
+#include <utility>
 
 #include "core/fault_sink.h"
 #include "core/stages.h"
@@ -58,13 +59,16 @@ public:
     // Null is a tensor that the call lacks.
     explicit Placeholder(const XTensor* model) { Describe(model); }
 
-    void Describe(const XTensor* model);
     // Returns false, and changes nothing, if the device, the type, the shape or the strides differ.
     bool PointTo(const XTensor* tensor);
+    // For an output that the call has made here: `owner` gets it, and the placeholder keeps only its layout.
+    void HandOver(XTensor& owner) { Describe(&(owner = std::move(tensor_))); }
 
     [[nodiscard]] XTensor* Get() { return isPresent_ ? &tensor_ : nullptr; }
 
 private:
+    void Describe(const XTensor* model);
+
     XTensor tensor_;
     bool isPresent_ = false;
 };

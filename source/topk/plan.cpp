@@ -47,17 +47,9 @@ TopKPlan PlanTopK(const Shape& shape, TENSOR_DATA_TYPE type, int dim, std::int64
 }
 
 const char* TopKAlgorithmName(TopKAlgorithm algorithm) {
-    switch (algorithm) {
-        case TopKAlgorithm::Auto:
-            return "auto";
-        case TopKAlgorithm::Heap:
-            return "heap";
-        case TopKAlgorithm::Radix:
-            return "radix";
-        case TopKAlgorithm::Sort:
-            return "sort";
-    }
-    return "unknown";
+    constexpr const char* kNames[] = {"auto", "heap", "radix", "sort"};
+    const auto number = static_cast<std::size_t>(algorithm);
+    return number < std::size(kNames) ? kNames[number] : "unknown";
 }
 
 std::string TopKPlan::ToString() const {

@@ -2,7 +2,7 @@
 
 #include "core/check.h"
 #include "core/threads.h"
-#include "topk/cuda/cuda_topk.h"
+#include "topk/cuda/kernels.h"
 #include "topk/cuda/planner.h"
 
 namespace kbest::topk {

@@ -11,7 +11,7 @@
 #include "support/devices.h"
 #include "support/tensors.h"
 #include "support/topk_case.h"
-#include "topk/cuda/cuda_topk.h"
+#include "topk/cuda/kernels.h"
 #include "topk/cuda/planner.h"
 #include "topk/cuda/shapes.h"
 

@@ -23,7 +23,9 @@ def check_same(name: str, part: str, target: Any, result: Any) -> None:
 
 def as_number(value: Any) -> Any:
     """A scalar of NumPy or PyTorch as Python's, since torch.compile would pass a tensor for it."""
-    return value.item() if getattr(value, "shape", None) == () else value
+    # PyTorch 2.11 cannot trace the look-up of an attribute on a number that it has made a symbol.
+    is_scalar = not isinstance(value, int | float) and getattr(value, "shape", None) == ()
+    return value.item() if is_scalar else value
 
 
 def integers(op: str, name: str, items: Iterable[Any]) -> list[Any]:

@@ -2,6 +2,7 @@
 #include <kbest/dtype_traits.h>
 #include <kbest/block/warp.cuh>
 #include <kbest/launch.cuh>
+#include <kbest/loop.cuh>
 
 #include "core/math/convert.h"
 #include "matmul/project/problem.h"
@@ -11,15 +12,10 @@ namespace {
 
 constexpr int kLoads = 4;  // of each factor, in flight at once
 
-template <class T, int kItems>
-struct alignas(sizeof(T) * kItems) Pack {
-    T items[kItems];
-};
-
 // This lane's part of the sum. With several items a pack, the rows are contiguous and aligned.
 template <class T, int kItems>
 __device__ float PartialDot(const core::Row& left, const core::Row& right, unsigned packs) {
-    using Unit = Pack<T, kItems>;
+    using Unit = detail::Pack<T, kItems>;
     float sum = 0;
 #pragma unroll 1
     for (unsigned first = LaneId(); first < packs; first += kLoads * kWarpSize) {
