@@ -36,8 +36,9 @@ public:
           status_(operands.status),
           call_(OnPlaceholders(operands), settings, context),
           rows_(call_.WritesNothing() ? std::nullopt : std::optional<core::Rows>(std::in_place, call_)),
-          prepared_(call_, *this) {
-        if (!operands.index.isNew) return;
+          prepared_(call_, *this),
+          madeOutputs_(operands.index.isNew) {
+        if (!madeOutputs_) return;
         if (operands.values) values_.HandOver(*operands.values->tensor);
         index_.HandOver(*operands.index.tensor);
     }
@@ -52,6 +53,8 @@ public:
             return false;
         call_.MoveTo(context);
         if (operands.index.isNew) {
+            // Only then are new outputs sure to match, so that none is made in vain.
+            if (!madeOutputs_) return false;
             const Shape shape = call_.ShapeOf(core::Sized("k", settings.k));
             if (operands.values) call_.Make(*operands.values, shape, call_.Input().dataType);
             call_.Make(operands.index, shape, settings.indexType);
@@ -99,6 +102,7 @@ private:
     Call call_;
     mutable std::optional<core::Rows> rows_;  // absent if the result is empty
     core::PreparedCall prepared_;
+    bool madeOutputs_;
 };
 
 // The destructor of a global or of another thread-local object may still call TopK after this one has run.

@@ -162,7 +162,7 @@ TEST_P(CApiTest, ProjectPassesEachOptionOn) {
     ASSERT_TRUE(IsOk(kbest_project_scratch_bytes(C(hidden), C(weight), C(logits), &options, &bytes)));
     ExpectRunsIn(bytes,
                  [&](auto* in) { return kbest_project(C(hidden), C(weight), C(logits), &options, in); });
-    EXPECT_THAT(logits.ToVector<float>(), ElementsAre(33, 0, 11));
+    EXPECT_THAT(logits.ToVector<float>(), ElementsAre(33, testing::IsNan(), 11));
     EXPECT_THAT(status.ToVector<int>(), ElementsAre(0, KBEST_FAULT_INDEX, 0));
 }
 

@@ -118,6 +118,7 @@ void ProjectManyRows() {
         XTensor hidden = MakeTensor({70, 5}, type);
         XTensor weight = MakeTensor({5, 9}, type);
         hidden.SetDataFixed(2);
+        hidden.Set2D(4, 69, 0);
         weight.SetDataFixed(3);
         const XTensor logits = Project(hidden, TransposeView(weight, 0, 1));
         std::fprintf(stderr, "%g %g;", logits.Get2D(0, 0), logits.Get2D(69, 8));
@@ -125,7 +126,7 @@ void ProjectManyRows() {
 }
 
 TEST(CblasTest, ProjectNeedsNoneWhereOnlyTheReferenceIsThere) {
-    ExpectChildSays("reference_blas", "^30 30;30 30;$", ProjectManyRows);
+    ExpectChildSays("reference_blas", "^30 36;30 36;$", ProjectManyRows);
 }
 
 #if KBEST_WITH_CUDA

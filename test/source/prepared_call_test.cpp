@@ -164,6 +164,19 @@ TEST_P(PreparedCallTest, TheLastTopKKeepsNoMemory) {
     }
 }
 
+TEST_P(PreparedCallTest, NewOutputsAreMadeOnceWhateverCameBefore) {
+    const XTensor a = Marked({64, 8}, X_FLOAT, devID);
+    XTensor b = Marked({64, 8}, X_FLOAT, devID);
+    XTensor wide = Marked({64, 8}, X_INT64, devID);
+    TopK(a, b, wide, 1, 8);
+    XMem pool(devID, FREE_ON_THE_FLY);
+    const XTensor scratch = MakeTensor({1 << 20}, X_INT8, devID);
+    const auto result =
+        TopK(a, 1, 8, {.context = {.mem = &pool, .scratch = scratch.data, .scratchBytes = 1 << 20}});
+    EXPECT_EQ(result.index.dataType, X_INT);
+    EXPECT_EQ(pool.GetStats().reservedBytes, pool.GetStats().usedBytes);
+}
+
 TEST(PreparedCallCpuTest, TopKWorksWhileAThreadEnds) {
     static int best = -1;
     struct AtExit {

@@ -54,7 +54,7 @@ struct LaunchShape {
     std::int64_t blocks;  // or clusters
     int threads;
     std::size_t sharedBytes = 0;
-    int clusterSize = 1;  // a wish: the kernel must work with any smaller power of two
+    int clusterSize = 1;  // at most: the kernel must work with any smaller power of two
 };
 
 // Raises a kernel's limits on this device, and returns the architecture that its code was written for, which
@@ -101,13 +101,13 @@ inline bool SupportsEarlyStart() {
     return supports;
 }
 
-// The largest cluster, up to `wish`, that fits the part of the card on which the config's stream runs.
-inline unsigned FittingClusterSize(const void* kernel, cudaLaunchConfig_t config, int wish) {
-    config.gridDim = dim3(wish);
+// The largest cluster, up to `requested`, that fits the part of the card on which the config's stream runs.
+inline unsigned FittingClusterSize(const void* kernel, cudaLaunchConfig_t config, int requested) {
+    config.gridDim = dim3(requested);
     config.numAttrs = 0;
     int most = 1;
     CheckCuda(cudaOccupancyMaxPotentialClusterSize(&most, kernel, &config), "asking for a cluster size");
-    return std::bit_floor(static_cast<unsigned>(std::clamp(most, 1, wish)));
+    return std::bit_floor(static_cast<unsigned>(std::clamp(most, 1, requested)));
 }
 
 inline bool IsCapturing(cudaStream_t stream) {

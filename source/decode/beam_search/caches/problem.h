@@ -49,7 +49,7 @@ struct SentenceMoves {
 struct Moves {
     int sentences;
     int beams;
-    const int* parents;  // these seven are State's
+    const int* parents;  // this array and the six below belong to the search's State
     const int* moveFrom;
     const int* steps;
     const SentenceRules* rules;

@@ -24,7 +24,7 @@ public:
           count_(s.candidates + s.beams * (1 + glossary_.phrases.count)),
           arrays_(ChooseArrays()) {
         // The first step needs credits, and the first after a prefix is the first whose inputs say anything.
-        if (length == 1 || length == limits.prefixLength + 1) {
+        if (length == 1 || length == limits.prefixLength + 1) [[unlikely]] {
             Team::ForEach(limits.terms,
                           [&](int term) { Credits<Team>(*this).LookAhead(length - 1, term, inputs); });
             Team::Sync();

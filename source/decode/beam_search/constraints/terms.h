@@ -17,8 +17,6 @@ inline constexpr int kComplete = INT_MAX;
 inline constexpr int kCreditPerWord = 256;
 // In place of the credit for a word of an alternative that the search does not pursue.
 inline constexpr int kNotPursued = -1;
-// So that progress fits an int.
-inline constexpr int kMostRequiredWords = 1 << 22;
 
 template <class Team>
 class Terms : Sentence {
@@ -90,7 +88,7 @@ public:
         return glossary_.queries + std::int64_t{beam} * (1 + glossary_.phrases.count);
     }
 
-    // These three divide a half of Glossary::progress.
+    // The three arrays of one step. They lie in the half of Glossary::progress for this length's parity.
     [[nodiscard]] KBEST_HOST_DEVICE int* Matched(int length, int beam) const {
         return glossary_.progress + (length % 2 * glossary_.stepLength + beam * glossary_.phrases.count);
     }

@@ -10,7 +10,6 @@
 #include <optional>
 
 #include "core/check.h"
-#include "decode/beam_search/constraints/terms.h"
 #include "decode/beam_step/run.h"
 
 namespace kbest::search {
@@ -88,6 +87,7 @@ void CheckTerms(const Setup& setup, const Label& label, const std::vector<Term>&
     if (phrases > kMaxRequiredPhrases)
         Fail(kOperator, label.Text(), " has ", phrases, " alternatives in all but the limit is ",
              kMaxRequiredPhrases);
+    constexpr int kMostRequiredWords = 1 << 22;  // so that a beam's progress, in terms.h, fits an int
     if (words > kMostRequiredWords)
         Fail(kOperator, label.Text(), " has ", words, " words but the limit is ", kMostRequiredWords);
 }

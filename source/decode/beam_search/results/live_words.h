@@ -31,10 +31,11 @@ struct WriteLiveWords {
             if (beam == s.beams) {
                 if (isDone) Write(sentence, 0, best.last, length);
                 if (!isDone && hasBest)
-                    Team::Lower(stable, StepsWithFirst(sentence, best.last.parent, best.length - 1, length));
+                    Team::Lower(stable,
+                                SharedPrefixWithBest(sentence, best.last.parent, best.length - 1, length));
             } else if (s.scores[sentence.firstRow + beam] > kDead) {
                 Write(sentence, beam, sentence.Backpointers(length)[beam], length);
-                Team::Lower(stable, StepsWithFirst(sentence, beam, length, length));
+                Team::Lower(stable, SharedPrefixWithBest(sentence, beam, length, length));
             }
         });
         Team::Sync();
@@ -49,14 +50,16 @@ private:
         }
     }
 
-    // How many words the beam that was `beam` at `length` shares with the one that is beam 0 `now`.
-    KBEST_HOST_DEVICE static int StepsWithFirst(const Sentence& sentence, int beam, int length, int now) {
+    // The length of the prefix that beam `beam` of step `length` shares with the best beam of step
+    // `bestLength`.
+    KBEST_HOST_DEVICE static int SharedPrefixWithBest(const Sentence& sentence, int beam, int length,
+                                                      int bestLength) {
         if (length <= 0) return 0;
-        int first = 0;
-        for (; now > length; --now) first = sentence.Backpointers(now)[first].parent;
-        for (; beam != first; --length) {
+        int best = 0;
+        for (; bestLength > length; --bestLength) best = sentence.Backpointers(bestLength)[best].parent;
+        for (; beam != best; --length) {
             beam = sentence.Backpointers(length)[beam].parent;
-            first = sentence.Backpointers(length)[first].parent;
+            best = sentence.Backpointers(length)[best].parent;
         }
         return length;
     }

@@ -49,7 +49,7 @@ struct Glossary {
     const int* termStarts = nullptr;  // [terms + 1], among the phrases
     // For each word of a phrase: the length of the longest proper prefix that also ends at that word.
     const int* fallbacks = nullptr;
-    int tableLength = 0;  // of all those
+    int tableLength = 0;  // of all the arrays above, together
 
     // [2, stepLength], for lengths that are even and odd. A half holds how many words of each phrase each
     // beam has matched, then the credit for a word of each phrase, and then the credit for each whole term.

@@ -49,7 +49,7 @@ struct AdvanceBeams {
     const int* places;
     bool wereAdjusted;
     core::FaultSink caller;
-    core::Table logits;  // these three as BeamStep had them
+    core::Table logits;  // with the bias and the mask, the inputs of this step's BeamStep
     core::Table bias;
     core::Table allowed;
 

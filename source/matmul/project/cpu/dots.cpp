@@ -16,12 +16,14 @@ namespace {
 using namespace cpu;
 
 constexpr std::int64_t kMinThreadProducts = 1 << 18;
+// Rows are multiplied so many at a time, which bounds the scratch and keeps them in the cache.
+constexpr std::int64_t kBlockRows = 64;
 
 class Projector {
 public:
-    // `hidden` is dense floats, and `room` has a tile's weights.
-    Projector(const Dots& dots, const float* hidden, float* room)
-        : dots_(dots), hidden_(hidden), room_(room) {}
+    // `hidden` holds a block of rows as dense floats, and `room` has a tile's weights.
+    Projector(const Dots& dots, std::int64_t firstRow, const float* hidden, float* room)
+        : dots_(dots), firstRow_(firstRow), hidden_(hidden), room_(room) {}
 
     void RunTile(std::int64_t first) const {
         const std::int64_t width = dots_.hidden.length;
@@ -32,7 +34,7 @@ public:
             tile.ahead[i] =
                 static_cast<const char*>(dots_.weight(ValidWord(first + kTileWords + i)).Bytes(0));
         }
-        const std::int64_t rows = dots_.hidden.RowCount();
+        const std::int64_t rows = std::min(kBlockRows, dots_.hidden.RowCount() - firstRow_);
         for (std::int64_t row = 0; row < rows; row += kTileRows) {
             // A tile that reaches past the end repeats the last row or word.
             for (int i = 0; i < kTileRows; ++i)
@@ -61,7 +63,7 @@ private:
     }
 
     void Write(std::int64_t row, std::int64_t first, const float* sums) const {
-        const core::Row logits = dots_.logits[row];
+        const core::Row logits = dots_.logits[firstRow_ + row];
         for (std::int64_t i = 0; i < kTileWords && first + i < dots_.logits.length; ++i) {
             const std::int64_t word = WordAt(first + i);
             const float bias = word >= 0 && dots_.bias.IsPresent() ? core::FloatAt(dots_.bias(word)) : 0;
@@ -70,6 +72,7 @@ private:
     }
 
     const Dots& dots_;
+    std::int64_t firstRow_;
     const float* hidden_;
     float* room_;
     TileKernel kernel_ = ChooseTileKernel();
@@ -78,7 +81,7 @@ private:
 }  // namespace
 
 void RunCpu(core::Stages& stages, const Dots& dots) {
-    const std::int64_t rows = dots.hidden.RowCount();
+    const std::int64_t rows = std::min(kBlockRows, dots.hidden.RowCount());
     const std::int64_t width = dots.hidden.length;
     const std::int64_t tiles = math::CeilDiv<std::int64_t>(dots.logits.length - dots.first, kTileWords);
     const int threads = core::ThreadsFor(tiles * kTileWords * std::max<std::int64_t>(rows, kTileRows) *
@@ -87,14 +90,17 @@ void RunCpu(core::Stages& stages, const Dots& dots) {
     auto* const rooms = stages.NewArray<float>(std::int64_t{threads} * kTileWords * width);
     if (!stages.IsRunning()) return;
 
-    for (std::int64_t row = 0; row < rows; ++row)
-        core::WidenRun(dots.hidden.type, dots.hidden[row].Bytes(0), dots.hidden.strides.along, width,
-                       hidden + row * width);
-    core::InParallel(threads, [&](core::Worker worker) {
-        const Projector projector(dots, hidden, rooms + std::int64_t{worker.rank} * kTileWords * width);
-        for (std::int64_t tile = worker.First(tiles), end = worker.End(tiles); tile < end; ++tile)
-            projector.RunTile(dots.first + tile * kTileWords);
-    });
+    for (std::int64_t first = 0; first < dots.hidden.RowCount(); first += rows) {
+        for (std::int64_t row = 0; row < std::min(rows, dots.hidden.RowCount() - first); ++row)
+            core::WidenRun(dots.hidden.type, dots.hidden[first + row].Bytes(0), dots.hidden.strides.along,
+                           width, hidden + row * width);
+        core::InParallel(threads, [&](core::Worker worker) {
+            const Projector projector(dots, first, hidden,
+                                      rooms + std::int64_t{worker.rank} * kTileWords * width);
+            for (std::int64_t tile = worker.First(tiles), end = worker.End(tiles); tile < end; ++tile)
+                projector.RunTile(dots.first + tile * kTileWords);
+        });
+    }
 }
 
 }  // namespace kbest::project
