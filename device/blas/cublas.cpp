@@ -26,16 +26,12 @@ const Cublas& TheCublas(const char* op) {
     return cublas;
 }
 
-// There are as many handles as calls ever ran at once.
-struct IdleHandles {
-    std::mutex mutex;
-    std::multimap<int, Handle> byDevice;
-};
-
-IdleHandles& TheIdleHandles() {
-    static IdleHandles& idle = *new IdleHandles;
+// By device. There are as many handles as calls ever ran at once.
+std::multimap<int, Handle>& IdleHandles() {
+    static auto& idle = *new std::multimap<int, Handle>;
     return idle;
 }
+constinit std::mutex idleMutex;
 
 cudaDataType DataTypeOf(Gemm::Type type) {
     if (type == Gemm::Type::kFloat16) return CUDA_R_16F;
@@ -95,24 +91,22 @@ ColumnMajorGemm::ColumnMajorGemm(const Gemm& gemm)
 BorrowedHandle::BorrowedHandle(int devID, const char* op) : cublas_(TheCublas(op)) {
     // A new thread has a current GPU but no context yet, and some of cuBLAS's kernels do not bind one.
     CheckCuda(cudaSetDevice(devID), "cudaSetDevice");
-    IdleHandles& idle = TheIdleHandles();
-    const std::lock_guard lock(idle.mutex);
-    auto found = idle.byDevice.find(devID);
-    if (found == idle.byDevice.end()) {
+    const std::lock_guard lock(idleMutex);
+    auto found = IdleHandles().find(devID);
+    if (found == IdleHandles().end()) {
         cublasHandle_t handle = nullptr;
         cublas_.Check(cublas_.cublasCreate_v2(&handle), op, "creating a handle");
         // Partial sums in 16 bits could overflow where the whole sum does not.
         cublas_.Check(cublas_.cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION), op,
                       "setting the math mode");
-        found = idle.byDevice.emplace(devID, Handle{handle, {}});
+        found = IdleHandles().emplace(devID, Handle{handle, {}});
     }
-    entry_ = idle.byDevice.extract(found);
+    entry_ = IdleHandles().extract(found);
 }
 
 BorrowedHandle::~BorrowedHandle() {
-    IdleHandles& idle = TheIdleHandles();
-    const std::lock_guard lock(idle.mutex);
-    idle.byDevice.insert(std::move(entry_));
+    const std::lock_guard lock(idleMutex);
+    IdleHandles().insert(std::move(entry_));
 }
 
 }  // namespace blas

@@ -32,7 +32,7 @@ void ScanPiece(const DistinctScan::Task& task, int k, bool largest) {
             std::partition_point(best.data(), end, [key](Entry entry) { return entry.key > key; });
         if (place != end && place->key == key) continue;
         count = std::min(count + 1, k);
-        std::move_backward(place, best.data() + count - 1, best.data() + count);
+        for (Entry* later = best.data() + count - 1; later > place; --later) *later = later[-1];
         *place = {key, position};
         if (count == k) leastKey = best[k - 1].key;
     }
