@@ -16,6 +16,7 @@ namespace kbest::search {
 namespace {
 
 using core::Fail;
+using decode::kNoWord;
 
 constexpr std::int64_t kMaxInt = std::numeric_limits<int>::max();
 // For lengths and the sizes of lists, so that a few of them still add up to an int.

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <kbest/beam_search.h>
+#include <kbest/host_device.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <limits>
 #include <unordered_map>
@@ -11,8 +13,15 @@
 
 namespace kbest::search {
 
+inline constexpr const char* kOperator = "BeamSearch";
 // The greatest id that a word outside the logits may have.
 inline constexpr std::int64_t kMaxWordID = std::numeric_limits<int>::max() - 2;
+
+// What the log-probability of a hypothesis of this length is divided by.
+KBEST_HOST_DEVICE inline double LengthDivisor(LengthPenalty penalty, double exponent, double length) {
+    if (penalty == LengthPenalty::None) return 1;
+    return std::pow(penalty == LengthPenalty::Power ? length : (5 + length) / 6, exponent);
+}
 
 // Maps the caller's word ids to their indices in a row of logits. Only a shortlist makes the two differ.
 class Vocabulary {

@@ -1,18 +1,15 @@
 // A search's settings and memory as plain numbers and pointers, for the host and for kernels.
 #pragma once
 
-#include <kbest/beam_search.h>
-#include <kbest/host_device.h>
-
 #include <cmath>
 #include <cstdint>
 #include <limits>
 
+#include "decode/beam_search/options/setup.h"
 #include "decode/beam_search/state/sentence_rules.h"
 
 namespace kbest::search {
 
-inline constexpr const char* kOperator = "BeamSearch";
 inline constexpr float kDead = -std::numeric_limits<float>::infinity();
 
 // In State::places, for a sentence that waits, and for every one after a bad list of slots.
@@ -46,12 +43,6 @@ enum class ScoreBound {
     MinusInfinity,  // so the sentence stops at once
     Unbounded,      // words may raise scores
 };
-
-// What the log-probability of a hypothesis of this length is divided by.
-KBEST_HOST_DEVICE inline double LengthDivisor(LengthPenalty penalty, double exponent, double length) {
-    if (penalty == LengthPenalty::None) return 1;
-    return std::pow(penalty == LengthPenalty::Power ? length : (5 + length) / 6, exponent);
-}
 
 // What holds for the whole search. IsDone reads it in one copy.
 struct Flags {
