@@ -39,7 +39,7 @@ bool IsSet(const char* variable) {
 }
 
 std::vector<std::string> LoadedFirst(std::vector<std::string> files) {
-    std::ranges::stable_partition(files, [](const std::string& file) {
+    std::stable_partition(files.begin(), files.end(), [](const std::string& file) {
         return dlopen(file.c_str(), RTLD_LAZY | RTLD_NOLOAD) != nullptr;
     });
     return files;
