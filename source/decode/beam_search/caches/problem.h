@@ -71,7 +71,7 @@ struct Moves {
         // One offset for all sentences means that their prompts are padded to the longest.
         const int prompt = offsets.IsPresent() ? rules[slot].limits.promptLength : flags->longestPrompt;
         const int taken = steps[slot];
-        if (!records[slot].hasMoves) return {};
+        if (!records[slot].HasMoves(taken)) return {};
         // Positions cannot be matched to steps if the offset leaves no room for the prompt, or if the cache
         // is too short and so a sliding window. Moving every position is right in any case.
         if (ahead < 0 || ahead < prompt - 1 || ahead > positions - taken)
@@ -90,15 +90,15 @@ struct Moves {
                 Report(sentence, core::Cause::kCacheSlot);
             return false;
         }
-        // Other threads are reading hasMoves, so the record is not written whole.
+        // Other threads are reading movedAt, so the record is not written whole.
         const ReorderRecord before = records[slot];
         const std::uintptr_t rows = lowestAddress + group;
         const bool isFirst = before.sinceStep.calls == 0;
         if (isFirst) records[slot].firstCall = rows;
         records[slot].latestCall = rows;
         records[slot].sinceStep = {before.sinceStep.calls + 1, before.sinceStep.caches + caches};
-        const bool isRepeated =
-            before.hasMoves && !isFirst && (rows == before.firstCall || rows == before.latestCall);
+        const bool isRepeated = before.HasMoves(steps[slot]) && !isFirst &&
+                                (rows == before.firstCall || rows == before.latestCall);
         if (before.isReported || !(before.wasSkipped || isRepeated)) return false;
         records[slot].isReported = true;
         Report(slot, before.wasSkipped ? core::Cause::kReorderSkipped : core::Cause::kReorderRepeated);

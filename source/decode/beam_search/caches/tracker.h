@@ -23,23 +23,25 @@ public:
     // Ends the calls that belong to the last step. If there were none and the sentence waits, its moves stay
     // due. A caller may regroup its caches or vary their number, so only a change in both the number of calls
     // and the number of caches shows that one call of several was skipped or repeated.
-    KBEST_HOST_DEVICE void BeginStep(ReorderRecord record, bool takesStep) const {
-        const auto [calls, caches] = record.sinceStep;
-        if (!Team::IsLeader() || (calls == 0 && !takesStep)) return;
-        if (record.hasMoves) {
-            const bool isUnusual = calls != record.usual.calls && caches != record.usual.caches;
-            record.wasSkipped |= calls == 0 || (record.usual.calls > 0 && isUnusual);
-            record.usual = record.sinceStep;
+    // `before` and `steps` are as the step found them. The leader calls this last, where nothing waits for
+    // it.
+    KBEST_HOST_DEVICE void EndCalls(const ReorderRecord& before, int steps, bool tookStep) const {
+        ReorderRecord& record = s.reorders[number];
+        const auto [calls, caches] = before.sinceStep;
+        if (calls == 0 && !tookStep) return;
+        if (before.HasMoves(steps)) {
+            const bool isUnusual = calls != before.usual.calls && caches != before.usual.caches;
+            if (calls == 0 || (before.usual.calls > 0 && isUnusual)) record.wasSkipped = true;
+            record.usual = before.sinceStep;
         }
         record.sinceStep = {};
-        record.hasMoves = false;
-        s.reorders[number] = record;
+        if (!tookStep) record.movedAt = 0;
     }
 
-    // For each beam of a step. A Sync must come between BeginStep and this.
-    KBEST_HOST_DEVICE void RecordParent(int beam, int parent) const {
+    // For each beam of the step to `length` words.
+    KBEST_HOST_DEVICE void RecordParent(int length, int beam, int parent) const {
         s.moveParents[firstRow + beam] = parent;
-        if (parent != beam) s.reorders[number].hasMoves = true;
+        if (parent != beam) s.reorders[number].movedAt = length;
     }
 
     // Children of one parent share every step so far, and any others share what their parents did.

@@ -64,9 +64,11 @@ struct alignas(16) ReorderRecord {
     Counts usual;              // after the last earlier step that had moves
     std::uintptr_t firstCall;  // these two name the rows of the first and the latest call since the step
     std::uintptr_t latestCall;
-    bool hasMoves;  // whether the last step gave some beam another beam as its parent
+    int movedAt;  // the last step, from 1, that gave some beam another beam as its parent; 0 if none is due
     bool wasSkipped;
     bool isReported;
+
+    [[nodiscard]] KBEST_HOST_DEVICE bool HasMoves(int steps) const { return steps > 0 && movedAt == steps; }
 };
 
 // Arrays are as long as the longest hypothesis allowed, but only the words so far are ever read or written.

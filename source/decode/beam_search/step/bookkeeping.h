@@ -58,12 +58,13 @@ public:
         // Loaded before the flag is looked at, so that the loads' latencies overlap.
         const int length = s.steps[number] + 1;
         const int listed = s.bestCounts[number];
-        const ReorderRecord reorders = Team::IsLeader() ? s.reorders[number] : ReorderRecord{};
+        const ReorderRecord reorders = s.reorders[number];
         const bool takesStep = s.done[number] == 0 && place >= 0;
-        CacheTracker<Team>(*this).BeginStep(reorders, takesStep);
         if (place < 0) Team::ForEach(s.beams, [&](int beam) { PublishParent(beam, beam); });
         if (takesStep) TakeStep(length, listed, wasAdjusted, inputs);
-        if (Team::IsLeader()) ReportFault(place == kBadSlots ? kFaultIndex : fault, caller);
+        if (!Team::IsLeader()) return;
+        CacheTracker<Team>(*this).EndCalls(reorders, length - 1, takesStep);
+        ReportFault(place == kBadSlots ? kFaultIndex : fault, caller);
     }
 
 private:
@@ -114,10 +115,9 @@ private:
                             (nowListed == s.nBest && !best.MayEnter(backpointers[0].logProb, length));
         const int live = isDone ? 0 : counts.survivors;
         Team::ForEach(s.beams, [&](int beam) {
-            caches.RecordParent(beam, beam < live ? backpointers[beam].parent : beam);
-            if (beam >= live) return Publish(beam, s.padWord, beam, kDead);
-            Publish(beam, s.FullWord(backpointers[beam].word), backpointers[beam].parent,
-                    backpointers[beam].logProb);
+            const Backpointer link = beam < live ? backpointers[beam] : Backpointer{kNoWord, beam, kDead};
+            Publish(beam, beam < live ? s.FullWord(link.word) : s.padWord, link.parent, link.logProb);
+            caches.RecordParent(length, beam, link.parent);
         });
         caches.UpdateSharedSteps(length, live);
         bans.ExtendHistory(length, live);
