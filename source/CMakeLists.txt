@@ -24,6 +24,9 @@ kbest_add_layer(source BELOW tensor
   SOURCES ${sources} CUDA_SOURCES ${cuda_sources} ${launchers}
   LINK hwy::hwy hwy::hwy_contrib OpenMP::OpenMP_CXX)
 
+# Without this, where the linker happens to put a short loop changes its time by up to 20% on Zen 3.
+target_compile_options(kbest_source PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-falign-functions=64 -falign-loops=32>)
+
 # A chunk's bound and its words' scores must round alike, so no step may be fused with the next.
 set_source_files_properties(decode/beam_step/cpu/kernels.cpp decode/beam_step/cpu/run.cpp
   PROPERTIES COMPILE_OPTIONS -ffp-contract=off SKIP_PRECOMPILE_HEADERS ON)
