@@ -7,17 +7,15 @@ include(cmake/Cuda.cmake)
 include(cmake/Checks.cmake)
 include(cmake/Layer.cmake)
 
-add_library(kbest)
-add_library(kbest::kbest ALIAS kbest)
-target_compile_features(kbest PUBLIC cxx_std_20)
-# Before 1.0, a minor version may change the ABI.
-set_target_properties(kbest PROPERTIES
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+kbest_add_library(kbest kbest)
 
 # Each layer sees only the headers of those below it, so an upward include fails to compile.
 add_subdirectory(device)
 add_subdirectory(tensor)
 add_subdirectory(source)
+if(KBEST_BUILD_TRANSLATE)
+  add_subdirectory(translate)
+endif()
 add_subdirectory(bindings/c)
 add_subdirectory(bindings/niutensor)
 

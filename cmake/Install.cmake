@@ -6,6 +6,10 @@ include(GNUInstallDirs)
 set_target_properties(kbest kbest_c PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS kbest EXPORT kbestTargets FILE_SET HEADERS INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS kbest_c EXPORT kbestCTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+if(KBEST_BUILD_TRANSLATE)
+  set_target_properties(kbest_translate PROPERTIES INSTALL_RPATH "$ORIGIN")
+  install(TARGETS kbest_translate EXPORT kbestTargets FILE_SET HEADERS)
+endif()
 
 set(kbest_data_dir ${CMAKE_INSTALL_DATADIR}/kbest)
 install(DIRECTORY bindings/niutensor/ DESTINATION ${kbest_data_dir}

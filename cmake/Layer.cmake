@@ -30,10 +30,24 @@ function(kbest_precompile target)
   endif()
 endfunction()
 
-# kbest_add_layer(name [BELOW layer] SOURCES ... [CUDA_SOURCES ...] [NO_CUDA_SOURCES ...] [LINK ...])
-# Makes the OBJECT library kbest_<name> from this folder, and adds its objects and headers to kbest.
+# A C++ library for layers to fill, which users link as kbest::<name>.
+function(kbest_add_library target name)
+  add_library(${target})
+  add_library(kbest::${name} ALIAS ${target})
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  # Before 1.0, a minor version may change the ABI.
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name}
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+endfunction()
+
+# kbest_add_layer(name [BELOW layer] [INTO library] SOURCES ... [CUDA_SOURCES ...] [NO_CUDA_SOURCES ...] [LINK ...])
+# Makes the OBJECT library kbest_<name> from this folder, and adds its objects and headers to kbest, or to another
+# library.
 function(kbest_add_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "BELOW" "SOURCES;CUDA_SOURCES;NO_CUDA_SOURCES;LINK")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "BELOW;INTO" "SOURCES;CUDA_SOURCES;NO_CUDA_SOURCES;LINK")
+  if(NOT arg_INTO)
+    set(arg_INTO kbest)
+  endif()
   set(layer kbest_${name})
   add_library(${layer} OBJECT ${arg_SOURCES})
   kbest_configure_target(${layer})
@@ -45,7 +59,8 @@ function(kbest_add_layer name)
   if(arg_BELOW)
     target_link_libraries(${layer} PUBLIC kbest_${arg_BELOW})
   endif()
-  if(KBEST_CUDA)
+  # The CUDA runtime is static, so only kbest itself may link it.
+  if(KBEST_CUDA AND arg_INTO STREQUAL "kbest")
     target_sources(${layer} PRIVATE ${arg_CUDA_SOURCES})
     list(APPEND arg_LINK CUDA::cudart_static)
   else()
@@ -54,7 +69,7 @@ function(kbest_add_layer name)
   target_link_libraries(${layer} PRIVATE ${arg_LINK})
 
   file(GLOB_RECURSE headers CONFIGURE_DEPENDS include/*.h include/*.cuh)
-  target_sources(kbest PRIVATE $<TARGET_OBJECTS:${layer}>
+  target_sources(${arg_INTO} PRIVATE $<TARGET_OBJECTS:${layer}>
     PUBLIC FILE_SET HEADERS BASE_DIRS "${CMAKE_CURRENT_SOURCE_DIR}/include" FILES ${headers})
-  target_link_libraries(kbest PRIVATE ${arg_LINK})
+  target_link_libraries(${arg_INTO} PRIVATE ${arg_LINK})
 endfunction()

@@ -1,6 +1,7 @@
 # Build options. As part of another project, kbest builds the library and nothing else.
 set(KBEST_CUDA AUTO CACHE STRING "Build the GPU code: ON, OFF, or AUTO for when a usable nvcc is found")
 set_property(CACHE KBEST_CUDA PROPERTY STRINGS AUTO ON OFF)
+option(KBEST_BUILD_TRANSLATE "Build kbest::translate, which opens model folders" ${PROJECT_IS_TOP_LEVEL})
 option(KBEST_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(KBEST_BUILD_SAMPLES "Build the kbest command, the demo and the samples" ${PROJECT_IS_TOP_LEVEL})
 option(KBEST_BUILD_BENCH "Build the benchmarks" OFF)

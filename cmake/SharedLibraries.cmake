@@ -28,7 +28,11 @@ endfunction()
 
 # <kbest/export.h> marks our own API. This also hides the standard library's templates and CUDA's runtime.
 if(BUILD_SHARED_LIBS)
-  kbest_export_only(kbest "kbest_*" "_ZN5kbest*" "_ZN[KRO]5kbest*" "_ZNK[RO]5kbest*" "_ZT[ISV]N5kbest*")
+  set(kbest_cpp_names "_ZN5kbest*" "_ZN[KRO]5kbest*" "_ZNK[RO]5kbest*" "_ZT[ISV]N5kbest*")
+  kbest_export_only(kbest "kbest_*" ${kbest_cpp_names})
+  if(KBEST_BUILD_TRANSLATE)
+    kbest_export_only(kbest_translate ${kbest_cpp_names})
+  endif()
 endif()
 
 add_library(kbest_c SHARED)
