@@ -6,6 +6,7 @@
 
 #include <condition_variable>
 #include <exception>
+#include <fstream>
 #include <mutex>
 #include <system_error>
 #include <thread>
@@ -71,6 +72,21 @@ int CpuThreads() {
     const bool canNest = omp_get_active_level() < omp_get_max_active_levels();
     return canNest ? std::min(omp_get_max_threads(), omp_get_thread_limit()) : 1;
 }
+
+int UsableCpuThreads() {
+    // Version 2 of control groups has both numbers in one file. Without a quota it says "max", and version 1
+    // says -1.
+    std::int64_t quota = 0;
+    std::int64_t period = 0;
+    if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
+        std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
+        std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
+    }
+    return quota > 0 && period > 0 ? ThreadsFor(quota / period) : CpuThreads();
+}
+
+ThreadCount::ThreadCount(int threads) : previous_(omp_get_max_threads()) { omp_set_num_threads(threads); }
+ThreadCount::~ThreadCount() { omp_set_num_threads(previous_); }
 
 void WithOpenMp(const std::function<void()>& work) {
     if (!hasLostWorkers) return work();

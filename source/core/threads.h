@@ -10,6 +10,22 @@ namespace kbest::core {
 // The threads that a parallel region started here would get.
 int CpuThreads();
 
+// CpuThreads(), or fewer if the process's control group has a quota of processor time. Threads that wait for
+// one another are many times as slow once they have used up such a quota.
+int UsableCpuThreads();
+
+// Sets CpuThreads() for the calling thread alone, during this object's life.
+class ThreadCount {
+public:
+    explicit ThreadCount(int threads);
+    ~ThreadCount();
+    ThreadCount(const ThreadCount&) = delete;
+    ThreadCount& operator=(const ThreadCount&) = delete;
+
+private:
+    int previous_;
+};
+
 // For work that is worth waking `useful` threads. At least 1.
 inline int ThreadsFor(std::int64_t useful) {
     return useful > 1 ? static_cast<int>(std::min<std::int64_t>(useful, CpuThreads())) : 1;

@@ -52,8 +52,7 @@ struct Generated {
 };
 
 namespace transformer {
-class Loop;
-struct Task;
+class Task;
 }  // namespace transformer
 
 // A submitted request. Copies name the same one, any thread may use them, and they may outlive the Generator.
@@ -75,7 +74,7 @@ public:
 
 private:
     friend class Generator;
-    explicit Job(std::shared_ptr<transformer::Task> task);
+    explicit Job(const std::shared_ptr<transformer::Task>& task);
 
     std::shared_ptr<transformer::Task> task_;
 };

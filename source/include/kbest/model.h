@@ -63,8 +63,8 @@ struct StackSpec {
     bool isPreNorm = true;  // a block's norm is on its input, or else on the sum of its input and output
     bool hasEmbeddingNorm = false;
     bool hasFinalNorm = false;
-    // DLCL: a layer's input, and the stack's output, is a weighted sum of the embeddings and the outputs of
-    // all earlier layers. With pre-norm each of those outputs is normalised, and otherwise the sum is.
+    // DLCL: a layer's input, and the stack's output, is a weighted sum of the embeddings and the normalised
+    // outputs of all earlier layers.
     bool hasDenseConnections = false;
 };
 

@@ -20,6 +20,8 @@ struct alignas(16) Span {
     int count = 0;                  // it sees the positions below this. With 0 its output is zeros
     int position = 0;               // its own, for relative positions and the window
     int beam = 0;                   // whose cache gets its new key and value
+
+    bool operator==(const Span&) const = default;
 };
 
 // The keys and values of all rows. A position has `keyHeads` dense heads. Distances are in bytes.

@@ -1,0 +1,104 @@
+// Generator's public class. Its parts, in loop/:
+//   checks     what a request and the limits must satisfy
+//   task       a request's result, which the loop writes and a Job reads
+//   loop       the queue and the thread
+//   scheduler  which sentences start when, and how far the host runs ahead of the device
+//   packed     the passes over whole sentences: sources, prompts, and translations to score
+//   batch      the running sentences that share their settings, and their steps
+//   caches     the keys and values, and their budget
+// model/ has the weights, and forward/ the layers.
+#include <kbest/fork.h>
+#include <kbest/generator.h>
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "transformer/loop/checks.h"
+#include "transformer/loop/loop.h"
+
+namespace kbest {
+
+using transformer::Loop;
+using transformer::Task;
+
+struct Generator::Impl {
+    Impl(const Model& myModel, const GeneratorOptions& myOptions)
+        : model(myModel), options(transformer::CheckedLimits(*model.weights_, myOptions)) {}
+    Impl(const Impl&) = delete;
+    Impl& operator=(const Impl&) = delete;
+    ~Impl() { LeaveParentsLoop(); }
+
+    // It starts on first use, so a program that forks after loading has one thread still.
+    Loop& GetLoop() {
+        const std::lock_guard lock(mutex);
+        LeaveParentsLoop();
+        if (loop == nullptr) loop = std::make_unique<Loop>(model.weights_, options);
+        return *loop;
+    }
+
+    // A forked child lacks the loop's thread, which may have been in the midst of any change. So the child
+    // never touches that loop again, not even to destroy it.
+    void LeaveParentsLoop() {
+        if (forks != detail::ForkCount()) std::ignore = loop.release();
+        forks = detail::ForkCount();
+    }
+
+    std::vector<Job> Submit(std::vector<Request> requests, const SearchSettings& settings, bool areNumbered,
+                            const Interrupt& interrupt);
+
+    const Model model;
+    const GeneratorOptions options;
+    detail::ForkSafeMutex mutex;
+    std::unique_ptr<Loop> loop;
+    std::uint64_t forks = detail::ForkCount();
+};
+
+std::vector<Job> Generator::Impl::Submit(std::vector<Request> requests, const SearchSettings& settings,
+                                         bool areNumbered, const Interrupt& interrupt) {
+    transformer::CheckRequests(*model.weights_, options, settings, requests, areNumbered);
+    const auto shared = std::make_shared<const SearchSettings>(settings);
+    std::vector<std::shared_ptr<Task>> tasks;
+    std::vector<Job> jobs;
+    for (Request& request : requests)
+        jobs.push_back(Job(tasks.emplace_back(std::make_shared<Task>(std::move(request), shared))));
+    // The longest start first, so that the call does not end with a few of them in a nearly empty batch.
+    std::ranges::stable_sort(tasks, std::greater(),
+                             [](const auto& task) { return task->request.source.size(); });
+    if (!tasks.empty()) GetLoop().Enqueue(tasks, interrupt);
+    return jobs;
+}
+
+Generator::Generator(const Model& model, const GeneratorOptions& options)
+    : impl_(std::make_shared<Impl>(model, options)) {}
+
+Generator::~Generator() = default;
+Generator::Generator(Generator&& other) noexcept = default;
+Generator& Generator::operator=(Generator&& other) noexcept = default;
+
+// Each call holds the Impl, so that it may end in peace while the process destroys a global Generator.
+Job Generator::Submit(Request request, const SearchSettings& settings, const Interrupt& interrupt) const {
+    const std::shared_ptr<Impl> impl = impl_;
+    std::vector<Request> one;
+    one.push_back(std::move(request));
+    return impl->Submit(std::move(one), settings, false, interrupt).front();
+}
+
+std::vector<Generated> Generator::Generate(std::vector<Request> requests, const SearchSettings& settings,
+                                           const Interrupt& interrupt) const {
+    const std::shared_ptr<Impl> impl = impl_;
+    const std::vector<Job> jobs = impl->Submit(std::move(requests), settings, true, interrupt);
+    transformer::InterruptTimer timer(interrupt);
+    std::vector<Generated> results;
+    for (const Job& job : jobs) {
+        while (!job.WaitFor(timer.Poll())) {
+        }
+        results.push_back(job.Get());
+    }
+    return results;
+}
+
+const Model& Generator::GetModel() const { return impl_->model; }
+const GeneratorOptions& Generator::Options() const { return impl_->options; }
+
+}  // namespace kbest

@@ -1,0 +1,199 @@
+#include "transformer/loop/batch.h"
+
+#include <kbest/tensor_init.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "core/math/integer.h"
+#include "core/team.h"
+#include "transformer/forward/forward.h"
+#include "transformer/model/spec.h"
+
+namespace kbest::transformer {
+namespace {
+
+// A recording serves one size of step. With four sizes for each doubling, under a fifth of a step is padding.
+int RecordedSizeFor(int count, int slots) {
+    const auto grain = static_cast<int>(math::FloorPowerOfTwo(count / 4));
+    return std::min(math::RoundUp(count, grain), slots);
+}
+
+// The table's rows of these words, in float32.
+XTensor PickRows(const Site& site, const dense::Weight& table, const XTensor& words) {
+    XTensor rows = MakeTensor({words.unitNum, table.Inputs()}, X_FLOAT, site.devID, site.context, kGenerator);
+    site.Run([&](core::Stages& stages) {
+        embed::LookUp(
+            stages, {.table = table, .tokens = core::TableOf(words, 0)(0), .output = core::TableOf(rows, 1)});
+    });
+    return rows;
+}
+
+}  // namespace
+
+Batch::Batch(const Site& site, std::shared_ptr<const SearchSettings> settings,
+             const search::Capacity& capacity)
+    : site_(site),
+      settings_(std::move(settings)),
+      capacity_(capacity),
+      stepper_(*settings_, site.model.spec.decoder.vocabulary, capacity, site.devID, site.context),
+      output_(site.model.output),
+      sentences_(capacity.slots),
+      deviceEntries_(
+          MakeTensor({capacity.slots, sizeof(StepEntry)}, X_INT8, site.devID, site.context, kGenerator)) {
+    if (!settings_->shortlist.empty()) PickShortlist();
+}
+
+void Batch::PickShortlist() {
+    const std::vector<std::int64_t>& shortlist = settings_->shortlist;
+    XTensor words = MakeTensor({std::ssize(shortlist)}, X_INT64, site_.devID, site_.context, kGenerator);
+    words.SetData(shortlist.data(), words.unitNum);
+
+    // Packing has no float16 for the CPU, where only borrowed weights are of that type.
+    const TENSOR_DATA_TYPE type = site_.model.options.computeType;
+    const XTensor rows = PickRows(site_, output_.weight, words);
+    dense::Packed packed = dense::Pack({&rows, 1}, site_.devID < 0 && type == X_FLOAT16 ? X_FLOAT : type,
+                                       site_.devID, site_.context, kGenerator);
+    shortlisted_.push_back(std::move(packed.storage));
+    if (const core::Row bias = output_.bias; bias.data != nullptr) {
+        const core::Table column =
+            core::Table::Dense(bias.Bytes(0), bias.type, output_.weight.Outputs(), 1, 1);
+        output_.bias = {shortlisted_.emplace_back(PickRows(site_, {column}, words)).data, 0, 1, X_FLOAT};
+    }
+    output_.weight = packed.weights.front();
+    output_.weight.isConstant = true;
+}
+
+bool Batch::Suits(const Task& task) const {
+    return task.request.maxLength <= capacity_.maxLength &&
+           std::ssize(task.request.prompt) <= capacity_.maxPromptLength &&
+           (task.settings == settings_ || *task.settings == *settings_);
+}
+
+void Batch::Admit(const std::shared_ptr<Sentence>& sentence) {
+    const auto free = std::ranges::find(sentences_, std::shared_ptr<Sentence>());
+    const Task& task = *sentence->task;
+    sentence->slot = static_cast<int>(free - sentences_.begin());
+    if (stepper_.Admit(sentence->slot, RulesOf(task.request), task.SeedOf(sentence->draw)))
+        recordedSteps_.clear();
+    *free = sentence;
+    ++running_;
+}
+
+// A step that is still running may use the caches, but the pool hands them out again only in the stream's
+// order.
+void Batch::Retire(Sentence& sentence) {
+    sentence.batch = nullptr;
+    sentence.sources.reset();
+    sentence.cache.reset();
+    --running_;
+    sentences_[sentence.slot].reset();
+}
+
+std::vector<StepEntry> Batch::ListEntries(Round& round) {
+    std::vector<StepEntry> entries;
+    for (const std::shared_ptr<Sentence>& sentence : sentences_) {
+        if (sentence != nullptr && !sentence->task->IsWanted()) Retire(*sentence);
+        if (sentence == nullptr || sentence->enqueuedSteps == sentence->task->request.maxLength) continue;
+        const int firstPosition = static_cast<int>(sentence->task->request.prompt.size()) - 1;
+        BeamCache& cache = *sentence->cache;
+        cache.Reach(firstPosition + sentence->enqueuedSteps++);
+        entries.push_back(
+            {cache.FirstBeam(), sentence->source, sentence->slot, cache.Positions(), firstPosition});
+        round.stepped.push_back(sentence);
+    }
+    return entries;
+}
+
+void Batch::Step(Round& round) {
+    if (running_ == 0) return;
+    std::vector<StepEntry> entries = ListEntries(round);
+    if (entries.empty()) return;
+    if (site_.devID >= 0) entries.resize(RecordedSizeFor(static_cast<int>(entries.size()), Slots()));
+    if (entries != entries_) {
+        round.Upload(site_, entries, static_cast<StepEntry*>(deviceEntries_.data));
+        entries_ = std::move(entries);
+    }
+
+    const auto count = static_cast<int>(entries_.size());
+    if (site_.devID >= 0) return RecordedStepOf(count).Replay();
+    int longestTarget = 0;
+    int longestSource = 0;
+    for (const StepEntry& entry : entries_) {
+        longestTarget = std::max(longestTarget, entry.cachePositions);
+        longestSource = std::max(longestSource, entry.source.count);
+    }
+    site_.Run([&](core::Stages& stages) { RunStages(stages, count, longestTarget, longestSource); });
+}
+
+void Batch::RunStages(core::Stages& stages, int count, int longestTarget, int longestSource) {
+    // A team's threads copy the ancestry of this many positions at once.
+    constexpr std::int64_t kUsualPositions = 32;
+    const Weights& model = site_.model;
+    const auto beams = static_cast<int>(settings_->beams);
+    const std::int64_t rowCount = std::int64_t{count} * beams;
+    const BeginStep begin{.entries = static_cast<const StepEntry*>(deviceEntries_.data),
+                          .search = stepper_.GetBeams(),
+                          .beams = beams,
+                          .unplacedToken = static_cast<int>(model.spec.decoder.unplacedToken),
+                          .slots = stages.NewArray<int>(count),
+                          .tokens = stages.NewArray<int>(rowCount),
+                          .positions = stages.NewArray<int>(rowCount),
+                          .cacheSpans = stages.NewArray<attention::Span>(rowCount),
+                          .sourceSpans = stages.NewArray<attention::Span>(rowCount)};
+    core::ForEachTeam(stages, count, beams * kUsualPositions, begin);
+    const Hidden hidden =
+        RunDecoder(stages, model,
+                   {.count = rowCount,
+                    .tokens = begin.tokens,
+                    .positions = begin.positions,
+                    .cacheSpans = begin.cacheSpans,
+                    .sourceSpans = model.spec.encoder.layers > 0 ? begin.sourceSpans : nullptr,
+                    .beams = beams,
+                    .longestTarget = longestTarget,
+                    .longestSource = longestSource});
+    stepper_.Step(stages, RunOutput(stages, model, output_, hidden, model.LogitType()), begin.slots, count);
+}
+
+const detail::Recording& Batch::RecordedStepOf(int count) {
+    if (const auto found = recordedSteps_.find(count); found != recordedSteps_.end())
+        return found->second.recording;
+
+    const ModelSpec& spec = site_.model.spec;
+    const auto work = [&](core::Stages& stages) {
+        RunStages(stages, count, static_cast<int>(MostPositions(spec.decoder)),
+                  static_cast<int>(MostPositions(spec.encoder)));
+    };
+    Context context = site_.context;
+    context.dryRun = &context.scratchBytes;
+    site_.Run(work, context);
+    context.dryRun = nullptr;
+    // Earlier recordings keep the scratch that they have. Doubling it bounds the sum at twice the largest.
+    const std::int64_t size = scratch_ != nullptr ? scratch_->unitNum : 0;
+    if (const auto wanted = static_cast<std::int64_t>(context.scratchBytes); wanted > size) {
+        scratch_ = std::make_shared<XTensor>(
+            MakeTensor({std::max(wanted, 2 * size)}, X_INT8, site_.devID, site_.context, kGenerator));
+    }
+    context.scratch = scratch_->data;
+    RecordedStep step{scratch_, detail::Recording(context.stream, [&] { site_.Run(work, context); })};
+    return recordedSteps_.emplace(count, std::move(step)).first->second.recording;
+}
+
+void Batch::ReadStep(Sentence& sentence) {
+    Task& task = *sentence.task;
+    const int slot = sentence.slot;
+    if (!stepper_.ReadStep(slot)) {
+        if (!task.IsStreamed()) return;
+        const Phrase words = stepper_.SettledWords(slot, sentence.settledWords);
+        sentence.settledWords += std::ssize(words);
+        return task.AddSettled(words);
+    }
+    if (const FaultKind fault = stepper_.Fault(slot); fault != kFaultNone) {
+        task.End({.hypotheses = {}, .fault = fault});
+    } else {
+        task.FinishDraw(sentence.draw, stepper_.Hypotheses(slot));
+    }
+    Retire(sentence);
+}
+
+}  // namespace kbest::transformer

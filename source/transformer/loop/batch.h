@@ -1,0 +1,70 @@
+// The running sentences that share their settings, and so a search and its steps.
+#pragma once
+
+#include <kbest/recording.h>
+
+#include <map>
+
+#include "transformer/loop/device_tasks.h"
+#include "transformer/loop/round.h"
+
+namespace kbest::transformer {
+
+class Batch {
+public:
+    Batch(const Site& site, std::shared_ptr<const SearchSettings> settings, const search::Capacity& capacity);
+
+    [[nodiscard]] bool Suits(const Task& task) const;
+    [[nodiscard]] int Slots() const { return static_cast<int>(sentences_.size()); }
+    [[nodiscard]] int Running() const { return running_; }
+    // Whether it holds a copy of weights that their owner may edit once no sentence is running.
+    [[nodiscard]] bool MayGoStale() const {
+        return site_.model.options.borrowsWeights && !shortlisted_.empty();
+    }
+
+    // There is a free slot, and the sentence has its caches.
+    void Admit(const std::shared_ptr<Sentence>& sentence);
+
+    // Enqueues a step of every sentence that may have one left, and lists them in the round.
+    void Step(Round& round);
+
+    // Tells the sentence's task what its oldest unread step found. That step has run.
+    void ReadStep(Sentence& sentence);
+
+    // Calls action(task) for each running sentence.
+    template <class Action>
+    void ForEachTask(const Action& action) const {
+        for (const auto& sentence : sentences_) {
+            if (sentence != nullptr) action(*sentence->task);
+        }
+    }
+
+private:
+    // A step of one size on a GPU, and the scratch whose addresses it holds.
+    struct RecordedStep {
+        std::shared_ptr<XTensor> scratch;
+        detail::Recording recording;
+    };
+
+    void PickShortlist();
+    void Retire(Sentence& sentence);
+    std::vector<StepEntry> ListEntries(Round& round);
+    void RunStages(core::Stages& stages, int count, int longestTarget, int longestSource);
+    const detail::Recording& RecordedStepOf(int count);
+
+    const Site& site_;
+    std::shared_ptr<const SearchSettings> settings_;
+    search::Capacity capacity_;
+    search::Stepper stepper_;
+    dense::Linear output_;
+    std::vector<XTensor> shortlisted_;  // what output_ points into, with a shortlist
+
+    std::vector<std::shared_ptr<Sentence>> sentences_;  // by slot
+    int running_ = 0;
+    std::vector<StepEntry> entries_;  // as they are on the device
+    XTensor deviceEntries_;
+    std::map<int, RecordedStep> recordedSteps_;
+    std::shared_ptr<XTensor> scratch_;  // the largest of theirs
+};
+
+}  // namespace kbest::transformer

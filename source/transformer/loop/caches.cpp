@@ -1,0 +1,92 @@
+#include "transformer/loop/caches.h"
+
+#include <kbest/memory.h>
+#include <kbest/tensor_init.h>
+
+#include <algorithm>
+
+#include "transformer/forward/forward.h"
+#include "transformer/loop/checks.h"
+
+namespace kbest::transformer {
+namespace {
+
+std::int64_t MostPositionsOf(const Request& request) {
+    return std::ssize(request.prompt) - 1 + request.maxLength;
+}
+
+std::size_t BeamCacheBytes(const Weights& model, const Request& request, std::int64_t beams) {
+    const StackSpec& decoder = model.spec.decoder;
+    const std::size_t tokenBytes =
+        decoder.layers * KeyValueBytes(model, decoder.selfAttention) + 2 * sizeof(int);
+    return MostPositionsOf(request) * beams * tokenBytes;
+}
+
+// Replaces a tensor of [rows, positions, ...] by one with more positions, which begins with the same.
+void Lengthen(XTensor& tensor, const Shape& shape, TENSOR_DATA_TYPE type, int devID, const Context& context) {
+    XTensor longer = MakeTensor(shape, type, devID, context, kGenerator);
+    if (tensor.order > 0) {
+        const std::size_t rowBytes = tensor.strides[0] * tensor.unitSize;
+        XMemCopy2D(longer.data, longer.strides[0] * longer.unitSize, devID, tensor.data, rowBytes, devID,
+                   rowBytes, shape[0], context.stream);
+    }
+    tensor = std::move(longer);
+}
+
+}  // namespace
+
+std::size_t SourceCacheBytes(const Weights& model, std::size_t tokens) {
+    return tokens * model.spec.decoder.layers * KeyValueBytes(model, model.spec.decoder.sourceAttention);
+}
+
+std::size_t MostCacheBytes(const Weights& model, const Request& request, std::int64_t beams) {
+    return SourceCacheBytes(model, request.source.size()) +
+           (request.target.empty() ? BeamCacheBytes(model, request, beams) : 0);
+}
+
+SourceCache::SourceCache(const Weights& model, std::int64_t tokens, const Context& context, std::size_t& used)
+    : reservation_(used, SourceCacheBytes(model, tokens)),
+      memory_(MakeTensor(
+          {model.spec.decoder.layers, tokens, KeyValueBytes(model, model.spec.decoder.sourceAttention)},
+          X_INT8, model.options.devID, context, kGenerator)) {}
+
+attention::Span SourceCache::SpanOf(std::int64_t firstToken, std::int64_t tokens) const {
+    return {.start = reinterpret_cast<std::uintptr_t>(memory_.data) + firstToken * memory_.strides[1],
+            .layerStride = memory_.strides[0],
+            .count = static_cast<int>(tokens)};
+}
+
+BeamCache::BeamCache(const Weights& model, const Request& request, int beams, const Context& context,
+                     std::size_t& used)
+    : model_(model),
+      context_(context),
+      beams_(beams),
+      mostPositions_(MostPositionsOf(request)),
+      reservation_(used, BeamCacheBytes(model, request, beams)) {
+    // Few translations are much longer than their sources, while the maximum length is often many times that.
+    constexpr std::int64_t kSpare = 16;
+    const std::int64_t likely = std::max({std::ssize(request.source) * 5 / 4, std::ssize(request.prefix),
+                                          static_cast<std::ptrdiff_t>(request.minLength)});
+    Resize(std::ssize(request.prompt) + likely + kSpare);
+}
+
+void BeamCache::Reach(std::int64_t position) {
+    if (position >= Positions()) Resize(2 * position);
+}
+
+void BeamCache::Resize(std::int64_t positions) {
+    const StackSpec& decoder = model_.spec.decoder;
+    const int devID = model_.options.devID;
+    positions = std::min(positions, mostPositions_);
+    Lengthen(memory_, {decoder.layers, positions, beams_ * KeyValueBytes(model_, decoder.selfAttention)},
+             X_INT8, devID, context_);
+    if (beams_ > 1) Lengthen(ancestry_, {std::int64_t{2} * beams_, positions}, X_INT, devID, context_);
+}
+
+attention::Span BeamCache::FirstBeam() const {
+    return {.start = reinterpret_cast<std::uintptr_t>(memory_.data),
+            .layerStride = memory_.strides[0],
+            .ancestry = static_cast<const int*>(ancestry_.data)};
+}
+
+}  // namespace kbest::transformer

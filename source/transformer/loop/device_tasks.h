@@ -1,0 +1,87 @@
+// What the loop runs on the model's device besides the layers and the search.
+#pragma once
+
+#include "decode/beam_search/stepper/stepper.h"
+#include "layers/attention/stage.h"
+#include "layers/embed/stage.h"
+
+namespace kbest::transformer {
+
+// A sentence in a step, as the host knows it. How far it has come, only the search knows.
+struct StepEntry {
+    attention::Span cache = {};  // its BeamCache's first beam
+    attention::Span source = {};
+    int slot = -1;  // -1 pads the step to a size that has been recorded
+    int cachePositions = 0;
+    int firstPosition = 0;  // that of the first step
+
+    bool operator==(const StepEntry&) const = default;
+};
+
+// A task for each entry, by core::ForEachTeam. It turns the search's beams into the rows of a pass. Rows that
+// pad the step, or whose sentence ended while the host was not looking, attend to nothing.
+struct BeginStep {
+    const StepEntry* entries;
+    search::Beams search;
+    int beams;
+    int unplacedToken;
+
+    int* slots;  // for each entry; the others are for each row
+    int* tokens;
+    int* positions;
+    attention::Span* cacheSpans;
+    attention::Span* sourceSpans;
+
+    template <class Team>
+    KBEST_HOST_DEVICE void Run(std::int64_t number) const {
+        const StepEntry entry = entries[number];
+        const std::int64_t slot = entry.slot < 0 ? 0 : entry.slot;
+        const int steps = search.steps[slot];
+        const bool isLive = entry.slot >= 0 && search.done[slot] == 0;
+        const int position = isLive ? entry.firstPosition + steps : 0;
+        if (Team::IsLeader()) slots[number] = entry.slot;
+
+        Team::ForEach(beams, [&](int beam) {
+            const std::int64_t row = number * beams + beam;
+            const int word = search.words[slot * beams + beam];
+            tokens[row] = isLive ? word : 0;
+            positions[row] = word == unplacedToken ? embed::kNoPosition : position;
+            attention::Span span = entry.cache;
+            span.ancestry = beams > 1 && isLive ? Ancestry(entry, steps, beam) : nullptr;
+            span.count = isLive ? position + 1 : 0;
+            span.position = position;
+            span.beam = beam;
+            cacheSpans[row] = span;
+            sourceSpans[row] = isLive ? entry.source : attention::Span{};
+        });
+
+        if (beams == 1 || !isLive) return;
+        Team::ForEach(beams, position + 1, [&](int beam, int earlier) {
+            // Only the first beam holds the prompt.
+            const bool isInherited = earlier < position && steps > 0;
+            const int parent = search.parents[slot * beams + beam];
+            Ancestry(entry, steps, beam)[earlier] = isInherited ? Ancestry(entry, steps - 1, parent)[earlier]
+                                                    : earlier == position ? beam
+                                                                          : 0;
+        });
+    }
+
+private:
+    [[nodiscard]] KBEST_HOST_DEVICE int* Ancestry(const StepEntry& entry, int steps, int beam) const {
+        return const_cast<int*>(entry.cache.ancestry) +
+               std::int64_t{steps % 2 * beams + beam} * entry.cachePositions;
+    }
+};
+
+// For each row of log-probabilities, by core::ForEach.
+struct PickScore {
+    core::Table logProbs;
+    const int* words;
+    float* scores;
+
+    KBEST_HOST_DEVICE void operator()(std::int64_t row, std::int64_t /*item*/) const {
+        scores[row] = logProbs(row).At<float>(words[row]);
+    }
+};
+
+}  // namespace kbest::transformer

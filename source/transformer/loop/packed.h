@@ -1,0 +1,24 @@
+// The passes over whole sentences, which lie one after another with no padding.
+#pragma once
+
+#include <span>
+
+#include "transformer/loop/round.h"
+
+namespace kbest::transformer {
+
+using Sentences = std::span<const std::shared_ptr<Sentence>>;
+
+// Runs the encoder, if the model has one, and gives each sentence its source's keys and values.
+void EncodeSources(const Site& site, Round& round, Sentences sentences, std::size_t& usedBytes);
+
+// Fills the cache of each sentence whose prompt has more words than the one that its first step reads.
+void ReadPrompts(const Site& site, Round& round, Sentences sentences, int beams);
+
+// Finds the log-probability of each word of each sentence's target, at most `rowsAtOnce` at a time.
+void ScoreTargets(const Site& site, Round& round, Sentences sentences, std::int64_t rowsAtOnce);
+
+// Ends the task of such a sentence, once its round has run.
+void FinishScoring(const Sentence& sentence);
+
+}  // namespace kbest::transformer

@@ -1,0 +1,107 @@
+// The state of the loop's thread that its parts share: a sentence, a round of work, and the device.
+#pragma once
+
+#include <kbest/event.h>
+#include <kbest/host_buffer.h>
+#include <kbest/memory.h>
+#include <kbest/tensor_view.h>
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "core/arguments.h"
+#include "transformer/loop/caches.h"
+#include "transformer/loop/checks.h"
+#include "transformer/loop/task.h"
+
+namespace kbest::transformer {
+
+class Batch;
+
+// The model, and where its work goes.
+struct Site {
+    explicit Site(const Weights& myModel)
+        : model(myModel),
+          devID(model.options.devID),
+          context{.stream = Stream::Create(devID)},
+          anchor(ShapeOnly({0}, X_FLOAT, devID)) {}
+
+    // Runs work(stages), with scratch from the pool unless the context has its own.
+    void Run(core::Stages::Work work) const { Run(work, context); }
+    void Run(core::Stages::Work work, const Context& own) const {
+        core::Stages::Run(core::Arguments(kGenerator, {&anchor, "the model"}, own), work);
+    }
+
+    const Weights& model;
+    int devID;
+    Context context;
+    XTensor anchor;  // tells the stages their device
+};
+
+// A task that has started, or one of its draws.
+struct Sentence {
+    std::shared_ptr<Task> task;
+    int draw = 0;
+
+    std::shared_ptr<SourceCache> sources;
+    attention::Span source;  // in those
+    std::optional<BeamCache> cache;
+
+    Batch* batch = nullptr;  // null for one that is scored, and once it has left its slot
+    int slot = 0;
+    int enqueuedSteps = 0;
+    std::int64_t settledWords = 0;  // that the task has been told of
+
+    const float* wordScores = nullptr;  // of one that is scored, in its round's host memory
+};
+
+// What the loop enqueues between two looks at the device's results: the start of some sentences, and one
+// step of each batch.
+class Round {
+public:
+    // Host memory that the round's work may read or write.
+    template <class T>
+    T* NewHostArray(const Site& site, std::size_t count) {
+        return static_cast<T*>(
+            memory_.emplace_back(detail::NewHostBuffer(site.devID, count * sizeof(T))).get());
+    }
+
+    // Copies to the device without a wait.
+    template <class T>
+    void Upload(const Site& site, const std::vector<T>& items, T* target) {
+        T* const staged = NewHostArray<T>(site, items.size());
+        std::ranges::copy(items, staged);
+        XMemCopyAsync(target, site.devID, staged, -1, items.size() * sizeof(T), site.context.stream);
+    }
+
+    // The same into memory of the round's. No items give null.
+    template <class T>
+    const T* Upload(const Site& site, const std::vector<T>& items) {
+        if (items.empty()) return nullptr;
+        XMem& pool = site.context.GetMem(site.devID);
+        T* const target = static_cast<T*>(
+            memory_.emplace_back(pool.AllocShared(items.size() * sizeof(T), site.context.stream)).get());
+        Upload(site, items, target);
+        return target;
+    }
+
+    // Its work has ended.
+    void Clear() {
+        stepped.clear();
+        scored.clear();
+        memory_.clear();
+    }
+
+    [[nodiscard]] bool IsEmpty() const { return stepped.empty() && scored.empty() && memory_.empty(); }
+
+    std::vector<std::shared_ptr<Sentence>> stepped;
+    std::vector<std::shared_ptr<Sentence>> scored;
+    detail::Event end;
+
+private:
+    std::vector<std::shared_ptr<void>> memory_;
+};
+
+}  // namespace kbest::transformer
