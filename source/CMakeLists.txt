@@ -31,6 +31,10 @@ target_compile_options(kbest_source PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fa
 set_source_files_properties(decode/beam_step/cpu/kernels.cpp decode/beam_step/cpu/run.cpp
   PROPERTIES COMPILE_OPTIONS -ffp-contract=off SKIP_PRECOMPILE_HEADERS ON)
 
+# A row of attention must round alike in every shape of tile, so only the steps that ask for it are fused.
+set_source_files_properties(layers/attention/cpu/kernels.cpp
+  PROPERTIES COMPILE_OPTIONS -ffp-contract=off SKIP_PRECOMPILE_HEADERS ON)
+
 # Weights must have the same bits on every machine, so no two steps may be fused. The second option changes no
 # result, and lets the compiler turn comparisons into vector code.
 set_source_files_properties(decode/sample/cpu/cpu_sample.cpp decode/sample/cpu/kernels.cpp decode/sample/sample.cpp
