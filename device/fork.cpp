@@ -7,7 +7,6 @@
 #include <random>
 #include <thread>
 
-#include "fork_safe_mutex.h"
 #include "used_gpus.h"
 
 namespace kbest::detail {
@@ -16,6 +15,7 @@ namespace {
 constinit std::mutex listMutex;
 constinit ForkSafeMutex* firstMutex = nullptr;
 constinit std::atomic<std::uint64_t> lastSeed{0};  // 0 until the first is drawn
+constinit std::atomic<std::uint64_t> forkCount{0};
 
 }  // namespace
 
@@ -34,6 +34,7 @@ struct ForkHandlers {
 
     static void InChild() {
         lastSeed = 0;
+        ++forkCount;
         ForgetUsedGPUs();
         After();
     }
@@ -72,6 +73,8 @@ ForkSafeMutex::~ForkSafeMutex() {
     (previous_ != nullptr ? previous_->next_ : firstMutex) = next_;
     if (next_ != nullptr) next_->previous_ = previous_;
 }
+
+std::uint64_t ForkCount() noexcept { return forkCount; }
 
 std::uint64_t FreshSeed() {
     if (std::uint64_t none = 0; lastSeed == none) {

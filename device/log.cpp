@@ -1,3 +1,4 @@
+#include <kbest/fork.h>
 #include <kbest/log.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
@@ -6,8 +7,6 @@
 #include <cctype>
 #include <cstdlib>
 #include <mutex>
-
-#include "fork_safe_mutex.h"
 
 namespace kbest {
 namespace {

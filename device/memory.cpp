@@ -1,5 +1,6 @@
 #include <kbest/error.h>
 #include <kbest/memory.h>
+#include <kbest/recording.h>
 
 #include <algorithm>
 #include <cstring>
@@ -47,13 +48,17 @@ void CopyRows(CopyEnd<void*> dst, CopyEnd<const void*> src, std::size_t rowBytes
         throw InvalidArgument(
             "XMemCopy: a copy to or from the host waits, but the stream is capturing a graph");
     }
+    if (wait && detail::Recorder::Of(queue.Handle()) != nullptr)
+        throw InvalidArgument("XMemCopy: a copy to or from the host waits, but the stream is being recorded");
     // Each GPU has its own default stream, and a copy between two is ordered with both.
     const bool bothDefaults = queue.Handle() == nullptr && otherDevID >= 0 && otherDevID != devID;
 
     const DeviceGuard guard(devID);
-    if (bothDefaults) queue.WaitFor(Stream::Borrow(otherDevID, nullptr));
-    gpu::Copy(dst.data, dst.pitch, src.data, src.pitch, rowBytes, rows, queue.Handle());
-    if (bothDefaults) Stream::Borrow(otherDevID, nullptr).WaitFor(queue);
+    detail::EnqueueOrRecord(queue.Handle(), [=] {
+        if (bothDefaults) queue.WaitFor(Stream::Borrow(otherDevID, nullptr));
+        gpu::Copy(dst.data, dst.pitch, src.data, src.pitch, rowBytes, rows, queue.Handle());
+        if (bothDefaults) Stream::Borrow(otherDevID, nullptr).WaitFor(queue);
+    });
     if (wait) gpu::Synchronize(queue.Handle());
 }
 
@@ -99,7 +104,8 @@ void XMemSet(int devID, void* p, int value, std::size_t bytes, const Stream& str
         return;
     }
     const DeviceGuard guard(devID);
-    gpu::Set(p, value, bytes, stream.HandleFor(devID));
+    CUstream_st* const handle = stream.HandleFor(devID);
+    detail::EnqueueOrRecord(handle, [=] { gpu::Set(p, value, bytes, handle); });
 }
 
 void XMemFill(int devID, void* p, const void* item, std::size_t itemBytes, std::size_t count,

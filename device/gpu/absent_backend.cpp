@@ -45,6 +45,9 @@ std::optional<std::uint64_t> CaptureId(CUstream_st*) { Refuse(); }
 std::shared_ptr<CUgraphExec_st> Capture(CUstream_st*, const std::function<void()>&, std::size_t&) {
     Refuse();
 }
+std::shared_ptr<CUgraphExec_st> BuildChain(std::span<const detail::KernelCall>) { Refuse(); }
+std::shared_ptr<CUgraphExec_st> Instantiate(CUgraph_st*) { Refuse(); }
+void LaunchKernel(const detail::KernelCall&, CUstream_st*) { Refuse(); }
 void LaunchGraph(CUgraphExec_st*, CUstream_st*) { Refuse(); }
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the CUDA twin moves from it
 void OnGraphDestroyed(CUstream_st*, std::function<void()>) { Refuse(); }

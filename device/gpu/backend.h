@@ -1,18 +1,21 @@
-// Every CUDA call of this layer. A build links cuda_backend.cpp or its twin, absent_backend.cpp.
+// Every CUDA call of this layer. A build links cuda_backend.cpp and kernel_chain.cu, or absent_backend.cpp.
 // Those also define Event and TraceRange, which are nothing but such calls.
 // Functions with no devID act on the current device. The noexcept ones do nothing once the process exits.
 #pragma once
 
 #include <kbest/devices.h>
+#include <kbest/recording.h>
 
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 
 struct CUstream_st;
+struct CUgraph_st;
 struct CUgraphExec_st;
 
 namespace kbest::gpu {
@@ -56,6 +59,10 @@ std::optional<std::uint64_t> CaptureId(CUstream_st* stream);
 // The graph of what `enqueue` puts on `stream`. If that throws, the capture is ended.
 std::shared_ptr<CUgraphExec_st> Capture(CUstream_st* stream, const std::function<void()>& enqueue,
                                         std::size_t& nodeCount);
+// The graph of kernels that run one after another. It is built node by node, with no capture.
+std::shared_ptr<CUgraphExec_st> BuildChain(std::span<const detail::KernelCall> calls);
+std::shared_ptr<CUgraphExec_st> Instantiate(CUgraph_st* graph);
+void LaunchKernel(const detail::KernelCall& call, CUstream_st* stream);
 void LaunchGraph(CUgraphExec_st* graph, CUstream_st* stream);
 // Calls `done` once the graph that `stream` is capturing, its copies and their launches are all gone.
 // It runs, and is destroyed, on a thread that must not call CUDA.

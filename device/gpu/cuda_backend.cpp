@@ -214,6 +214,10 @@ std::shared_ptr<CUgraphExec_st> Capture(CUstream_st* stream, const std::function
     CheckCuda(cudaStreamEndCapture(stream, &graph), "cudaStreamEndCapture");
     const std::unique_ptr<CUgraph_st, decltype(&cudaGraphDestroy)> owner(graph, cudaGraphDestroy);
     CheckCuda(cudaGraphGetNodes(graph, nullptr, &nodeCount), "cudaGraphGetNodes");
+    return Instantiate(graph);
+}
+
+std::shared_ptr<CUgraphExec_st> Instantiate(CUgraph_st* graph) {
     cudaGraphExec_t exec = nullptr;
     CheckCuda(cudaGraphInstantiateWithFlags(&exec, graph, 0), "cudaGraphInstantiate");
     return {exec, DestroyGraph};

@@ -10,6 +10,7 @@
 // wait covers it.
 #pragma once
 
+#include <kbest/fork.h>
 #include <kbest/xmem.h>
 
 #include <list>
@@ -18,7 +19,6 @@
 #include <mutex>
 #include <utility>
 
-#include "fork_safe_mutex.h"
 #include "pool/upstream.h"
 
 namespace kbest::detail {

@@ -1,6 +1,7 @@
 // What AllocBuf has handed out of one pool, by thread.
 #pragma once
 
+#include <kbest/fork.h>
 #include <kbest/stream.h>
 
 #include <cstddef>
@@ -8,8 +9,6 @@
 #include <memory>
 #include <thread>
 #include <vector>
-
-#include "fork_safe_mutex.h"
 
 namespace kbest::detail {
 

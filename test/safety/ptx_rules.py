@@ -17,6 +17,8 @@ from pathlib import Path
 
 SOURCES = Path(__file__).resolve().parents[2] / "source"
 GLOBAL_ACCESS = re.compile(r"(ld|st|atom|red|cp\.async)\.\S*global")
+# A kernel ends a load's line with this comment to promise that no kernel in flight writes there.
+SETTLED_LOAD = re.compile(r"(@\S+\s+)?(ld|cp\.async)\.[^;]*;\s*// settled")
 
 
 class Kernel:
@@ -51,7 +53,8 @@ class Kernel:
         # A kernel that starts early sees its predecessor's writes only after the wait.
         if waits := self.places_of("griddepcontrol.wait"):
             for line in filter(GLOBAL_ACCESS.search, self.reachable(0, set(waits))):
-                yield f"{self.name}: before griddepcontrol.wait: {line}"
+                if not SETTLED_LOAD.fullmatch(line):
+                    yield f"{self.name}: before griddepcontrol.wait: {line}"
         # Nothing says that a store to another block survives the exit of its own.
         for store in self.places_of("st.async"):
             if not any("barrier.cluster.wait" in line for line in self.reachable(store)):

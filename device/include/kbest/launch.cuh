@@ -2,14 +2,18 @@
 #pragma once
 
 #include <kbest/error.h>
+#include <kbest/recording.h>
 
 #include <cuda_runtime.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <span>
+#include <type_traits>
 
 namespace kbest {
 
@@ -101,13 +105,22 @@ inline bool SupportsEarlyStart() {
     return supports;
 }
 
-// The largest cluster, up to `requested`, that fits the part of the card on which the config's stream runs.
-inline unsigned FittingClusterSize(const void* kernel, cudaLaunchConfig_t config, int requested) {
-    config.gridDim = dim3(requested);
-    config.numAttrs = 0;
+inline cudaLaunchConfig_t ConfigOf(const detail::KernelCall& call, cudaStream_t stream) {
+    cudaLaunchConfig_t config{};
+    config.gridDim = dim3(call.clusters * call.clusterSize);
+    config.blockDim = dim3(call.threads);
+    config.dynamicSmemBytes = call.sharedBytes;
+    config.stream = stream;
+    return config;
+}
+
+// The largest cluster, up to the call's, that fits the part of the card on which the stream runs.
+inline unsigned FittingClusterSize(const detail::KernelCall& call, cudaStream_t stream) {
+    cudaLaunchConfig_t config = ConfigOf(call, stream);
+    config.gridDim = dim3(call.clusterSize);
     int most = 1;
-    CheckCuda(cudaOccupancyMaxPotentialClusterSize(&most, kernel, &config), "asking for a cluster size");
-    return std::bit_floor(static_cast<unsigned>(std::clamp(most, 1, requested)));
+    CheckCuda(cudaOccupancyMaxPotentialClusterSize(&most, call.kernel, &config), "asking for a cluster size");
+    return std::bit_floor(std::clamp(static_cast<unsigned>(most), 1U, call.clusterSize));
 }
 
 inline bool IsCapturing(cudaStream_t stream) {
@@ -116,41 +129,68 @@ inline bool IsCapturing(cudaStream_t stream) {
     return status != cudaStreamCaptureStatusNone;
 }
 
+inline cudaError_t TryLaunch(const detail::KernelCall& call, cudaStream_t stream) {
+    cudaLaunchAttribute attributes[2] = {};
+    cudaLaunchConfig_t config = ConfigOf(call, stream);
+    config.attrs = attributes;
+    if (call.startsEarly) {
+        cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
+        attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+        attribute.val.programmaticStreamSerializationAllowed = 1;
+    }
+    if (call.clusterSize > 1) {
+        cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
+        attribute.id = cudaLaunchAttributeClusterDimension;
+        attribute.val.clusterDim = {call.clusterSize, 1, 1};
+    }
+    return cudaLaunchKernelExC(&config, call.kernel, call.arguments);
+}
+
+// The part of Launch that is the same for every kernel.
+inline void LaunchOrRecord(const char* what, const void* kernel, int architecture, const LaunchShape& shape,
+                           cudaStream_t stream, void** arguments,
+                           std::span<const std::size_t> argumentBytes) {
+    const bool hasSm90Code = architecture >= 90;
+    detail::KernelCall call{.what = what,
+                            .kernel = kernel,
+                            .clusters = static_cast<unsigned>(shape.blocks),
+                            .clusterSize = hasSm90Code ? static_cast<unsigned>(shape.clusterSize) : 1,
+                            .threads = static_cast<unsigned>(shape.threads),
+                            .sharedBytes = shape.sharedBytes,
+                            .startsEarly = hasSm90Code && SupportsEarlyStart(),
+                            .arguments = arguments,
+                            .argumentBytes = argumentBytes};
+    detail::Recorder* const recorder = detail::Recorder::Of(stream);
+    if (call.clusterSize > 1) {
+        // A green context has only a part of the card, where the cluster may not fit. Asking takes half a
+        // microsecond, so it waits for a refusal, except in a recording, or in a capture, which a refusal
+        // would spoil.
+        if (recorder == nullptr && !IsCapturing(stream)) {
+            const cudaError_t status = TryLaunch(call, stream);
+            if (status != cudaErrorInvalidClusterSize) return CheckCuda(status, what);
+            cudaGetLastError();
+        }
+        call.clusterSize = FittingClusterSize(call, stream);
+    }
+    if (recorder != nullptr) return recorder->AddKernel(call);
+    CheckCuda(TryLaunch(call, stream), what);
+}
+
+// Converts the arguments to the types of the kernel's parameters, and copies none that has its type already.
+template <class... Parameters>
+void LaunchWithParameters(const char* what, void (*kernel)(Parameters...), int architecture,
+                          const LaunchShape& shape, cudaStream_t stream,
+                          const std::type_identity_t<Parameters>&... arguments) {
+    static constexpr std::array<std::size_t, sizeof...(Parameters)> kBytes = {sizeof(Parameters)...};
+    void* addresses[] = {const_cast<void*>(static_cast<const void*>(&arguments))..., nullptr};
+    LaunchOrRecord(what, reinterpret_cast<const void*>(kernel), architecture, shape, stream, addresses,
+                   kBytes);
+}
+
+// Starts a kernel, or under a detail::Recording of the stream writes it down.
 template <auto kKernel, class... Arguments>
 void Launch(const char* what, const LaunchShape& shape, cudaStream_t stream, const Arguments&... arguments) {
-    const bool hasSm90Code = PreparedArchitecture<kKernel>() >= 90;
-    cudaLaunchAttribute attributes[2] = {};
-    cudaLaunchConfig_t config{};
-    config.blockDim = dim3(shape.threads);
-    config.dynamicSmemBytes = shape.sharedBytes;
-    config.stream = stream;
-    config.attrs = attributes;
-    const auto launch = [&](unsigned clusterSize) {
-        config.gridDim = dim3(static_cast<unsigned>(shape.blocks) * clusterSize);
-        config.numAttrs = 0;
-        if (hasSm90Code && SupportsEarlyStart()) {
-            cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
-            attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-            attribute.val.programmaticStreamSerializationAllowed = 1;
-        }
-        if (clusterSize > 1) {
-            cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
-            attribute.id = cudaLaunchAttributeClusterDimension;
-            attribute.val.clusterDim = {clusterSize, 1, 1};
-        }
-        return cudaLaunchKernelEx(&config, kKernel, arguments...);
-    };
-    if (!hasSm90Code || shape.clusterSize == 1) return CheckCuda(launch(1), what);
-
-    // A green context has only a part of the card, where the cluster may not fit. Asking takes half a
-    // microsecond, so it waits for a refusal, except in a capture, which a refusal would spoil.
-    if (!IsCapturing(stream)) {
-        const cudaError_t status = launch(shape.clusterSize);
-        if (status != cudaErrorInvalidClusterSize) return CheckCuda(status, what);
-        cudaGetLastError();
-    }
-    CheckCuda(launch(FittingClusterSize(reinterpret_cast<const void*>(kKernel), config, shape.clusterSize)),
-              what);
+    LaunchWithParameters(what, kKernel, PreparedArchitecture<kKernel>(), shape, stream, arguments...);
 }
 
 }  // namespace kbest

@@ -138,9 +138,7 @@ void SortBatch(const Batch& batch, const RadixPlan& plan, std::byte* scratch, cu
     Launch<UnpackKernel<T>>("Sort: writing the result", shape, stream, batch, keys.Current(), tags.Current());
 }
 
-}  // namespace
-
-void LaunchRadixSort(const Problem& problem, const RadixPlan& plan, void* scratch, CUstream_st* stream) {
+void SortBatches(const Problem& problem, const RadixPlan& plan, void* scratch, cudaStream_t stream) {
     // CUB returns the thread's last error as its own, even one that the caller met earlier and dealt with.
     cudaGetLastError();
     const std::int64_t rows = problem.input.RowCount();
@@ -155,6 +153,13 @@ void LaunchRadixSort(const Problem& problem, const RadixPlan& plan, void* scratc
             SortBatch<T>(batch, plan, static_cast<std::byte*>(scratch), stream);
         });
     }
+}
+
+}  // namespace
+
+// CUB starts its own kernels, and only then tells which buffer has the result. So a recording repeats it all.
+void LaunchRadixSort(const Problem& problem, const RadixPlan& plan, void* scratch, CUstream_st* stream) {
+    detail::EnqueueOrRecord(stream, [=] { SortBatches(problem, plan, scratch, stream); });
 }
 
 }  // namespace kbest::sort
