@@ -1,8 +1,9 @@
-// Opening cuBLAS, lending its handles, and products without a bias.
+// Opening cuBLAS, lending its handles, and products without an epilogue.
 #include "blas/cublas.h"
 
 #include <kbest/devices.h>
 #include <kbest/error.h>
+#include <kbest/recording.h>
 
 #include <mutex>
 
@@ -50,6 +51,28 @@ ColumnMajorGemm::Factor FactorOf(const Gemm& gemm, double value) {
     return {.single = static_cast<float>(value)};
 }
 
+void Multiply(const Gemm& gemm, int devID, const Stream& stream, void* workspace, const char* op) {
+    const BorrowedHandle borrowed(devID, op);
+    const Cublas& cublas = borrowed.Functions();
+    cublasHandle_t handle = borrowed->handle;
+    // Setting the stream drops the workspace, so it comes first.
+    cublas.Check(cublas.cublasSetStream_v2(handle, stream.HandleFor(devID)), op, "setting the stream");
+    cublas.Check(cublas.cublasSetWorkspace_v2(handle, workspace, detail::CublasWorkspaceBytes(devID)), op,
+                 "setting the workspace");
+
+    const auto [a, b, c, alpha, beta, s] = ColumnMajorGemm(gemm);
+    const cublasStatus_t status =
+        gemm.batch == 1
+            ? cublas.cublasGemmEx_64(handle, s.transposeA, s.transposeB, s.m, s.n, s.k, &alpha, a.data,
+                                     s.type, a.pitch, b.data, s.type, b.pitch, &beta, c.data, s.resultType,
+                                     c.pitch, s.computeType, CUBLAS_GEMM_DEFAULT)
+            : cublas.cublasGemmStridedBatchedEx_64(
+                  handle, s.transposeA, s.transposeB, s.m, s.n, s.k, &alpha, a.data, s.type, a.pitch,
+                  a.batchStride, b.data, s.type, b.pitch, b.batchStride, &beta, c.data, s.resultType, c.pitch,
+                  c.batchStride, gemm.batch, s.computeType, CUBLAS_GEMM_DEFAULT);
+    cublas.Check(status, op, "the product");
+}
+
 }  // namespace
 
 Cublas::Cublas(const char* op)
@@ -77,6 +100,7 @@ ColumnMajorGemm::ColumnMajorGemm(const Gemm& gemm)
         return x.isByRows == c.isByRows ? CUBLAS_OP_N : CUBLAS_OP_T;
     };
     shape = {.type = DataTypeOf(gemm.type),
+             .resultType = gemm.hasFloat32Result ? CUDA_R_32F : DataTypeOf(gemm.type),
              .computeType = ComputeTypeOf(gemm),
              .transposeA = transpose(a),
              .transposeB = transpose(b),
@@ -117,24 +141,7 @@ std::size_t detail::CublasWorkspaceBytes(int devID) {
 }
 
 void detail::RunCublas(const Gemm& gemm, int devID, const Stream& stream, void* workspace, const char* op) {
-    const blas::BorrowedHandle borrowed(devID, op);
-    const blas::Cublas& cublas = borrowed.Functions();
-    cublasHandle_t handle = borrowed->handle;
-    // Setting the stream drops the workspace, so it comes first.
-    cublas.Check(cublas.cublasSetStream_v2(handle, stream.HandleFor(devID)), op, "setting the stream");
-    cublas.Check(cublas.cublasSetWorkspace_v2(handle, workspace, CublasWorkspaceBytes(devID)), op,
-                 "setting the workspace");
-
-    const auto [a, b, c, alpha, beta, s] = blas::ColumnMajorGemm(gemm);
-    const cublasStatus_t status =
-        gemm.batch == 1 ? cublas.cublasGemmEx_64(handle, s.transposeA, s.transposeB, s.m, s.n, s.k, &alpha,
-                                                 a.data, s.type, a.pitch, b.data, s.type, b.pitch, &beta,
-                                                 c.data, s.type, c.pitch, s.computeType, CUBLAS_GEMM_DEFAULT)
-                        : cublas.cublasGemmStridedBatchedEx_64(
-                              handle, s.transposeA, s.transposeB, s.m, s.n, s.k, &alpha, a.data, s.type,
-                              a.pitch, a.batchStride, b.data, s.type, b.pitch, b.batchStride, &beta, c.data,
-                              s.type, c.pitch, c.batchStride, gemm.batch, s.computeType, CUBLAS_GEMM_DEFAULT);
-    cublas.Check(status, op, "the product");
+    EnqueueOrRecord(stream.HandleFor(devID), [=] { blas::Multiply(gemm, devID, stream, workspace, op); });
 }
 
 }  // namespace kbest

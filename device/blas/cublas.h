@@ -52,7 +52,7 @@ struct Cublas {
 // A product as cuBLAS sees it, without its addresses and factors. cuBLAS is column-major, and a row-major
 // c = a * b is the column-major c' = b' * a', so for such a result the operands change places.
 struct ColumnMajorShape {
-    cudaDataType type;
+    cudaDataType type, resultType;
     cublasComputeType_t computeType;
     cublasOperation_t transposeA, transposeB;
     int m, n, k;
@@ -75,19 +75,20 @@ struct ColumnMajorGemm {
     ColumnMajorShape shape = {};
 };
 
-// cuBLASLt's descriptors and kernel for one product with a bias, and all that they depend on.
-struct BiasPlan;
-struct BiasPlanKey {
+// cuBLASLt's descriptors and kernel for one product, and all that they depend on.
+struct LtPlan;
+struct LtPlanKey {
     ColumnMajorShape shape;
+    cublasLtEpilogue_t epilogue;
     std::uint32_t alignmentA, alignmentB, alignmentC;  // of the addresses, in bytes
 
-    auto operator<=>(const BiasPlanKey&) const = default;
+    auto operator<=>(const LtPlanKey&) const = default;
 };
 
 // A cuBLAS handle, and the plans of the products that it has run.
 struct Handle {
     cublasHandle_t handle = nullptr;
-    std::map<BiasPlanKey, std::shared_ptr<const BiasPlan>> plans;
+    std::map<LtPlanKey, std::shared_ptr<const LtPlan>> plans;
 };
 
 // A handle for GPU devID, which no other thread has during this object's life. Each call brings its own

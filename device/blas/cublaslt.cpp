@@ -1,5 +1,7 @@
-// A product that adds a bias as it writes, with cuBLASLt. Describing one and asking for its kernel takes
+// A product with an epilogue, with cuBLASLt. Describing one and asking for its kernel takes
 // longer than launching it, so each handle keeps its plans.
+#include <kbest/recording.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <optional>
@@ -13,7 +15,7 @@ namespace blas {
 template <class Pointer>
 using Descriptor = std::unique_ptr<std::remove_pointer_t<Pointer>, cublasStatus_t (*)(Pointer)>;
 
-struct BiasPlan {
+struct LtPlan {
     Descriptor<cublasLtMatmulDesc_t> matmul;
     Descriptor<cublasLtMatrixLayout_t> a, b, c;
     std::optional<cublasLtMatmulAlgo_t> algorithm = {};  // absent if cuBLASLt has no kernel for the product
@@ -36,8 +38,7 @@ cublasLtHandle_t LtHandleOf(const BorrowedHandle& borrowed) {
 
 class Planner {
 public:
-    Planner(const BorrowedHandle& borrowed, const BiasPlanKey& key, std::size_t workspaceBytes,
-            const char* op)
+    Planner(const BorrowedHandle& borrowed, const LtPlanKey& key, std::size_t workspaceBytes, const char* op)
         : cublas_(borrowed.Functions()),
           handle_(LtHandleOf(borrowed)),
           key_(key),
@@ -45,10 +46,11 @@ public:
           workspaceBytes_(workspaceBytes),
           op_(op) {}
 
-    // `bias` is any address with the key's alignment.
-    [[nodiscard]] BiasPlan Plan(const void* bias) const {
-        BiasPlan plan{Matmul(bias), LayoutOfA(shape_.m),
-                      Layout(shape_.transposeB, shape_.k, shape_.n, shape_.pitchB), LayoutOfC(shape_.m)};
+    // `bias` is any address with the key's alignment, or null if the epilogue has none.
+    [[nodiscard]] LtPlan Plan(const void* bias) const {
+        LtPlan plan{Matmul(bias), LayoutOfA(shape_.m),
+                    Layout(shape_.type, shape_.transposeB, shape_.k, shape_.n, shape_.pitchB),
+                    LayoutOfC(shape_.m)};
         // The heuristic chooses kernels that are up to 12% faster where m is a multiple of 64, and most of
         // them take other sizes too.
         const std::int64_t rounded = (std::int64_t{shape_.m} + 63) / 64 * 64;
@@ -71,17 +73,18 @@ private:
     }
 
     // `rows` x `columns` is the size after any transpose.
-    [[nodiscard]] Descriptor<cublasLtMatrixLayout_t> Layout(cublasOperation_t transpose, std::int64_t rows,
-                                                            std::int64_t columns, int pitch) const {
+    [[nodiscard]] Descriptor<cublasLtMatrixLayout_t> Layout(cudaDataType type, cublasOperation_t transpose,
+                                                            std::int64_t rows, std::int64_t columns,
+                                                            int pitch) const {
         if (transpose == CUBLAS_OP_T) std::swap(rows, columns);
-        return Create(cublas_.cublasLtMatrixLayoutCreate, cublas_.cublasLtMatrixLayoutDestroy, shape_.type,
-                      rows, columns, pitch);
+        return Create(cublas_.cublasLtMatrixLayoutCreate, cublas_.cublasLtMatrixLayoutDestroy, type, rows,
+                      columns, pitch);
     }
     [[nodiscard]] Descriptor<cublasLtMatrixLayout_t> LayoutOfA(std::int64_t m) const {
-        return Layout(shape_.transposeA, m, shape_.k, shape_.pitchA);
+        return Layout(shape_.type, shape_.transposeA, m, shape_.k, shape_.pitchA);
     }
     [[nodiscard]] Descriptor<cublasLtMatrixLayout_t> LayoutOfC(std::int64_t m) const {
-        return Layout(CUBLAS_OP_N, m, shape_.n, shape_.pitchC);
+        return Layout(shape_.resultType, CUBLAS_OP_N, m, shape_.n, shape_.pitchC);
     }
 
     [[nodiscard]] Descriptor<cublasLtMatmulDesc_t> Matmul(const void* bias) const {
@@ -92,7 +95,7 @@ private:
         };
         set(CUBLASLT_MATMUL_DESC_TRANSA, shape_.transposeA);
         set(CUBLASLT_MATMUL_DESC_TRANSB, shape_.transposeB);
-        set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+        set(CUBLASLT_MATMUL_DESC_EPILOGUE, key_.epilogue);
         set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
         return matmul;
     }
@@ -115,7 +118,7 @@ private:
     }
 
     // The heuristic's choice for the plan's product, if that had m rows.
-    [[nodiscard]] std::optional<cublasLtMatmulAlgo_t> BestAlgorithm(const BiasPlan& plan,
+    [[nodiscard]] std::optional<cublasLtMatmulAlgo_t> BestAlgorithm(const LtPlan& plan,
                                                                     std::int64_t m) const {
         const auto c = LayoutOfC(m);
         cublasLtMatmulHeuristicResult_t best{};
@@ -126,7 +129,7 @@ private:
         return status == CUBLAS_STATUS_SUCCESS && found > 0 ? std::optional(best.algo) : std::nullopt;
     }
 
-    [[nodiscard]] bool CanRun(const BiasPlan& plan) const {
+    [[nodiscard]] bool CanRun(const LtPlan& plan) const {
         cublasLtMatmulHeuristicResult_t needs{};
         const cublasStatus_t status =
             cublas_.cublasLtMatmulAlgoCheck(handle_, plan.matmul.get(), plan.a.get(), plan.b.get(),
@@ -136,39 +139,65 @@ private:
 
     const Cublas& cublas_;
     cublasLtHandle_t handle_;
-    const BiasPlanKey& key_;
+    const LtPlanKey& key_;
     const ColumnMajorShape& shape_;
     std::size_t workspaceBytes_;
     const char* op_;
 };
 
+cublasLtEpilogue_t KindOf(const detail::GemmEpilogue& epilogue) {
+    if (epilogue.hasRelu)
+        return epilogue.bias != nullptr ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU;
+    return epilogue.bias != nullptr ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
+}
+
+// One call, which a recording may repeat with any handle.
+struct Call {
+    ColumnMajorGemm gemm;
+    detail::GemmEpilogue epilogue;
+    int devID;
+    cudaStream_t stream;
+    void* workspace;
+    const char* op;
+
+    [[nodiscard]] const LtPlan& PlanOf(const BorrowedHandle& borrowed) const {
+        // The bias is read as the result is written, so the two share an alignment.
+        const LtPlanKey key{gemm.shape, KindOf(epilogue), AlignmentOf(gemm.a.data), AlignmentOf(gemm.b.data),
+                            std::min(AlignmentOf(gemm.c.data), AlignmentOf(epilogue.bias))};
+        if (borrowed->plans.size() > kMostPlans) borrowed->plans.clear();
+        std::shared_ptr<const LtPlan>& plan = borrowed->plans[key];
+        if (plan == nullptr) {
+            plan = std::make_shared<LtPlan>(
+                Planner(borrowed, key, detail::CublasWorkspaceBytes(devID), op).Plan(epilogue.bias));
+        }
+        return *plan;
+    }
+
+    void operator()() const {
+        const BorrowedHandle borrowed(devID, op);
+        const Cublas& cublas = borrowed.Functions();
+        const LtPlan& plan = PlanOf(borrowed);
+        cublas.Check(
+            cublas.cublasLtMatmulDescSetAttribute(plan.matmul.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+                                                  &epilogue.bias, sizeof(epilogue.bias)),
+            op, "setting the bias");
+        cublas.Check(cublas.cublasLtMatmul(LtHandleOf(borrowed), plan.matmul.get(), &gemm.alpha, gemm.a.data,
+                                           plan.a.get(), gemm.b.data, plan.b.get(), &gemm.beta, gemm.c.data,
+                                           plan.c.get(), gemm.c.data, plan.c.get(), &plan.algorithm.value(),
+                                           workspace, detail::CublasWorkspaceBytes(devID), stream),
+                     op, "the product");
+    }
+};
+
 }  // namespace
 }  // namespace blas
 
-bool detail::RunCublasWithBias(const Gemm& gemm, const void* bias, int devID, const Stream& stream,
-                               void* workspace, const char* op) {
-    using blas::AlignmentOf;
-    const blas::BorrowedHandle borrowed(devID, op);
-    const std::size_t workspaceBytes = CublasWorkspaceBytes(devID);
-    const auto [a, b, c, alpha, beta, shape] = blas::ColumnMajorGemm(gemm);
-    // The bias is read as the result is written, so the two share an alignment.
-    const blas::BiasPlanKey key{shape, AlignmentOf(a.data), AlignmentOf(b.data),
-                                std::min(AlignmentOf(c.data), AlignmentOf(bias))};
-    if (borrowed->plans.size() > blas::kMostPlans) borrowed->plans.clear();
-    std::shared_ptr<const blas::BiasPlan>& plan = borrowed->plans[key];
-    if (plan == nullptr)
-        plan = std::make_shared<blas::BiasPlan>(blas::Planner(borrowed, key, workspaceBytes, op).Plan(bias));
-    if (!plan->algorithm) return false;
-
-    const blas::Cublas& cublas = borrowed.Functions();
-    cublas.Check(cublas.cublasLtMatmulDescSetAttribute(plan->matmul.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER,
-                                                       &bias, sizeof(bias)),
-                 op, "setting the bias");
-    cublas.Check(
-        cublas.cublasLtMatmul(blas::LtHandleOf(borrowed), plan->matmul.get(), &alpha, a.data, plan->a.get(),
-                              b.data, plan->b.get(), &beta, c.data, plan->c.get(), c.data, plan->c.get(),
-                              &*plan->algorithm, workspace, workspaceBytes, stream.HandleFor(devID)),
-        op, "the product");
+bool detail::RunCublasLt(const Gemm& gemm, const GemmEpilogue& epilogue, int devID, const Stream& stream,
+                         void* workspace, const char* op) {
+    const blas::Call call{blas::ColumnMajorGemm(gemm), epilogue,  devID,
+                          stream.HandleFor(devID),     workspace, op};
+    if (!call.PlanOf(blas::BorrowedHandle(devID, op)).algorithm) return false;
+    EnqueueOrRecord(call.stream, call);
     return true;
 }
 

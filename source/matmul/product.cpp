@@ -106,7 +106,7 @@ Product::Product(const XTensor& a, const XTensor& b, const XTensor& c, Pairing p
         described.batchStride = batchStride;
         return described;
     };
-    gemm = {.type = TypeOf(c.dataType),
+    gemm = {.type = TypeOf(a.dataType),
             .m = static_cast<int>(result.rows),
             .n = static_cast<int>(result.columns),
             .k = static_cast<int>(left.columns),

@@ -31,6 +31,13 @@ struct Gemm {
     double alpha = 1;
     double beta = 0;
     bool allowTF32 = false;
+    bool hasFloat32Result = false;  // on a GPU, whatever the type of a and b
+};
+
+// What cuBLASLt does to a product's sums as it writes them.
+struct GemmEpilogue {
+    const void* bias = nullptr;  // n dense elements of the result's type, which are added to each row
+    bool hasRelu = false;
 };
 
 // Whether RunCblas has a library. It throws only if the one that KBEST_CBLAS names cannot be opened.
@@ -46,9 +53,9 @@ std::size_t CublasWorkspaceBytes(int devID);
 // Enqueues the product on GPU devID, which is current. `workspace` is scratch of that size on `stream`.
 void RunCublas(const Gemm& gemm, int devID, const Stream& stream, void* workspace, const char* op);
 
-// The same for one product with a beta of 0 and a result by rows, which also adds n dense elements to each
-// row. It plans once for each layout. Returns false, and enqueues nothing, if cuBLAS has no kernel for that.
-bool RunCublasWithBias(const Gemm& gemm, const void* bias, int devID, const Stream& stream, void* workspace,
-                       const char* op);
+// The same for one product with a result by rows, and an epilogue. It plans once for each layout. Returns
+// false, and enqueues nothing, if cuBLASLt has no kernel for that.
+bool RunCublasLt(const Gemm& gemm, const GemmEpilogue& epilogue, int devID, const Stream& stream,
+                 void* workspace, const char* op);
 
 }  // namespace kbest::detail

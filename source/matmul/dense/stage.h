@@ -47,7 +47,7 @@ struct Problem {
 // other rows nor on the threads.
 void Apply(core::Stages& stages, const Problem& problem);
 
-// Its backends. On a GPU, an input with no norm has the weights' type.
+// Its backends. On a GPU, the input is float32 or has the weights' type.
 void RunCpu(core::Stages& stages, const Problem& problem);
 void RunCuda(core::Stages& stages, const Problem& problem);
 

@@ -2,6 +2,8 @@
 
 #include <kbest/project.h>
 
+#include <utility>
+
 #include "core/for_each.h"
 #include "layers/embed/stage.h"
 #include "transformer/forward/item_steps.h"
@@ -142,7 +144,9 @@ private:
 
     void EndBlock(const norm::Norm& blockNorm, const dense::Linear& output, const Table& input,
                   const Table& residual) {
-        Dense(stages_, {.input = input, .parts = {output}, .residual = residual, .output = stream_.rows});
+        // The sum is made in place, which is the only way in which cuBLAS adds.
+        Dense(stages_, {.input = input, .parts = {output}, .residual = residual, .output = residual});
+        if (stream_.norm) std::swap(stream_.rows, normalised_);
         if (!spec_.isPreNorm) stream_.norm = blockNorm;
     }
 
