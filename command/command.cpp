@@ -1,5 +1,6 @@
 #include "command.h"
 
+#include <kbest/device_label.h>
 #include <kbest/error.h>
 
 #include <CLI/CLI.hpp>
@@ -34,12 +35,7 @@ Integer ParseInteger(const char* option, const std::string& text) {
 }
 
 int ParseDevice(const std::string& text) {
-    constexpr std::string_view kPrefix = "cuda:";
-    if (text == "cpu") return -1;
-    if (text == "cuda") return 0;
-    int devID = -1;
-    if (text.starts_with(kPrefix) && ParseDecimal(text.substr(kPrefix.size()), devID) && devID >= 0)
-        return devID;
+    if (const std::optional<int> devID = ParseDeviceLabel(text)) return *devID;
     throw CLI::ValidationError("--device", MakeMessage('"', text, "\" is not cpu, cuda or cuda:N"));
 }
 

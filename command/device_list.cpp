@@ -1,13 +1,12 @@
 #include "device_list.h"
 
+#include <kbest/device_label.h>
 #include <kbest/devices.h>
 #include <omp.h>
 
 #include <ostream>
 
 namespace kbest::command {
-
-std::string DeviceLabel(int devID) { return devID < 0 ? "cpu" : "cuda:" + std::to_string(devID); }
 
 void ListDevices(std::ostream& out) {
     const int threads = omp_get_max_threads();

@@ -2,12 +2,8 @@
 #pragma once
 
 #include <iosfwd>
-#include <string>
 
 namespace kbest::command {
-
-// What --device calls it: "cpu" or "cuda:0".
-std::string DeviceLabel(int devID);
 
 void ListDevices(std::ostream& out);
 

@@ -1,11 +1,11 @@
 #include "topk_request.h"
 
+#include <kbest/device_label.h>
 #include <kbest/kbest.h>
 
 #include <ostream>
 #include <vector>
 
-#include "device_list.h"
 #include "table.h"
 
 namespace kbest::command {

@@ -44,6 +44,8 @@ struct detail::TensorAccess {
     static XTensor Alias(const XTensor& source, std::int64_t distance, const Shape& shape,
                          const std::int64_t* strides);
 
+    static void SetStorage(XTensor& tensor, std::shared_ptr<void> storage) { tensor.storage_.swap(storage); }
+
     // The tensor's stream, bound to its GPU, so that waiting on it involves no other GPU.
     static const Stream& StreamOf(const XTensor& tensor) { return tensor.stream_; }
 };

@@ -1,4 +1,5 @@
 #include <kbest/error.h>
+#include <kbest/tensor_share.h>
 #include <kbest/tensor_view.h>
 
 #include <algorithm>
@@ -102,6 +103,13 @@ XTensor WrapTensor(void* data, const Shape& shape, TENSOR_DATA_TYPE type, int de
 
 XTensor WrapTensor(const void* data, const Shape& shape, TENSOR_DATA_TYPE type, int devID) {
     return Wrap("WrapTensor", data, true, shape, type, devID);
+}
+
+XTensor ShareTensor(const std::shared_ptr<const void>& data, const Shape& shape, TENSOR_DATA_TYPE type,
+                    int devID) {
+    XTensor tensor = Wrap("ShareTensor", data.get(), true, shape, type, devID);
+    TensorAccess::SetStorage(tensor, std::const_pointer_cast<void>(data));
+    return tensor;
 }
 
 XTensor ShapeOnly(const Shape& shape, TENSOR_DATA_TYPE type, int devID) {

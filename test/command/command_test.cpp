@@ -1,6 +1,7 @@
 #include "command.h"
 
 #include <gmock/gmock.h>
+#include <kbest/device_label.h>
 #include <kbest/kbest.h>
 
 #include <algorithm>
@@ -12,7 +13,6 @@
 #include <thread>
 #include <vector>
 
-#include "device_list.h"
 #include "signals.h"
 #include "support/devices.h"
 #include "support/files.h"
@@ -76,7 +76,7 @@ struct Inputs {
 class CommandTopK : public DeviceTest, public Inputs {
 protected:
     std::string TopK(Arguments arguments) const {
-        arguments.insert(arguments.begin(), {"topk", "--device", command::DeviceLabel(devID)});
+        arguments.insert(arguments.begin(), {"topk", "--device", DeviceLabel(devID)});
         return Output(arguments);
     }
 };
@@ -147,7 +147,7 @@ TEST_P(CommandTopK, WritesFilesInsteadOfTheTable) {
 TEST_P(CommandTopK, ExplainsThePlanAboveTheTable) {
     for (const char* algorithm : {"heap", "radix", "sort"}) {
         const std::string out = TopK({scores, "-k", "2", "--algorithm", algorithm, "--explain"});
-        EXPECT_THAT(out, StartsWith("float32 [2, 4] on " + command::DeviceLabel(devID)));
+        EXPECT_THAT(out, StartsWith("float32 [2, 4] on " + DeviceLabel(devID)));
         EXPECT_THAT(out, HasSubstr(algorithm));
         EXPECT_THAT(out, EndsWith(kBestTwo));
     }

@@ -1,0 +1,151 @@
+#include "settings/requests.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace kbest::translate {
+namespace {
+
+constexpr std::int64_t kDefaultBeams = 4;
+// With no length named, a translation may have this many tokens, or twice its source's if that is more.
+constexpr std::int64_t kDefaultMaxLength = 256;
+
+template <class... Parts>
+[[noreturn]] void FailCall(const Parts&... parts) {
+    throw InvalidArgument(MakeMessage("Translator: ", parts...));
+}
+
+void CheckCount(const char* name, std::size_t entries, std::size_t sentences) {
+    if (entries == sentences) return;
+    FailCall(name, " has ", entries, " entries but must have one for each of the ", sentences, " sentences",
+             entries < sentences ? MakeMessage(": sentence ", entries, " has none") : "");
+}
+
+void CheckLists(const TranslateOptions& options, std::size_t sentences) {
+    for (const auto& [name, entries] : {std::pair{"prefixes", options.prefixes.size()},
+                                        {"maxLengths", options.maxLengths.size()},
+                                        {"minLengths", options.minLengths.size()},
+                                        {"requiredPhrases", options.requiredPhrases.size()},
+                                        {"bannedWords", options.bannedWords.size()},
+                                        {"bannedSequences", options.bannedSequences.size()}}) {
+        if (entries != 0) CheckCount(name, entries, sentences);
+    }
+}
+
+template <class T>
+T EntryOr(const std::vector<T>& list, std::size_t sentence, T otherwise = {}) {
+    return list.empty() ? std::move(otherwise) : list[sentence];
+}
+
+SamplingSettings MakeSampling(const FolderSettings& folder, const TranslateOptions& options) {
+    if (folder.samplingError) throw InvalidArgument(*folder.samplingError);
+    return {.temperature = options.temperature.value_or(folder.sampling.temperature),
+            .topK = options.topK.value_or(folder.sampling.topK),
+            .topP = options.topP.value_or(folder.sampling.topP),
+            .minP = options.minP.value_or(folder.sampling.minP),
+            .epsilon = options.epsilon.value_or(folder.sampling.epsilon)};
+}
+
+void RefuseSamplingOptions(const TranslateOptions& options) {
+    for (const auto& [name, isSet] : {std::pair{"temperature", options.temperature.has_value()},
+                                      {"topK", options.topK.has_value()},
+                                      {"topP", options.topP.has_value()},
+                                      {"minP", options.minP.has_value()},
+                                      {"epsilon", options.epsilon.has_value()}}) {
+        if (isSet) FailCall(name, " is set but only sampling uses it. Set sample to true");
+    }
+}
+
+std::int64_t MaxLengthOf(const FolderSettings& folder, const StackSpec& decoder, const Phrase& source,
+                         std::int64_t minLength) {
+    const std::int64_t generous = std::max({kDefaultMaxLength, 2 * std::ssize(source), minLength});
+    return std::min(folder.maxLength.value_or(generous),
+                    decoder.maxPositions > 0 ? decoder.maxPositions : kMaxPositions);
+}
+
+// With a vocabulary of its own, the decoder may lack a source's token, and then cannot repeat its n-grams.
+void BanSourceNgrams(std::int64_t size, std::int64_t vocabulary, Request& request) {
+    const auto isWord = [&](std::int64_t token) { return token >= 0 && token < vocabulary; };
+    for (auto first = request.source.begin(); request.source.end() - first >= size; ++first) {
+        if (std::all_of(first, first + size, isWord))
+            request.bannedSequences.emplace_back(first, first + size);
+    }
+}
+
+Request MakeRequest(const FolderSettings& folder, const StackSpec& decoder, const Phrase& source,
+                    const TranslateOptions& options, std::size_t sentence) {
+    Request request{
+        .source = source,
+        .prefix = EntryOr(options.prefixes, sentence),
+        .minLength = EntryOr(options.minLengths, sentence, options.minLength.value_or(folder.minLength)),
+        .requiredPhrases = EntryOr(options.requiredPhrases, sentence),
+        .bannedWords = EntryOr(options.bannedWords, sentence),
+        .bannedSequences = EntryOr(options.bannedSequences, sentence)};
+    request.maxLength =
+        EntryOr(options.maxLengths, sentence,
+                options.maxLength.value_or(MaxLengthOf(folder, decoder, source, request.minLength)));
+
+    // Where there is room for only one token, `generate` gives it to the forced last one.
+    const bool isFull = request.maxLength == 1 && folder.search.forcedLastWord >= 0;
+    if (request.prefix.empty() && folder.firstWord && !isFull) request.prefix = {*folder.firstWord};
+    if (folder.sourceNgramSize > 0) BanSourceNgrams(folder.sourceNgramSize, decoder.vocabulary, request);
+    if (options.seed) request.seed = *options.seed + sentence;
+    return request;
+}
+
+}  // namespace
+
+SearchSettings MakeSettings(const FolderSettings& folder, const TranslateOptions& options) {
+    SearchSettings settings = folder.search;
+    if (options.sample.value_or(folder.samples)) {
+        settings.sampling = MakeSampling(folder, options);
+        settings.beams = options.beams.value_or(1);
+        if (settings.beams > 1) {
+            FailCall("beams is ", settings.beams, " but sampling takes one beam",
+                     options.sample ? "" : ". The folder sets do_sample: set sample to false");
+        }
+    } else {
+        RefuseSamplingOptions(options);
+        settings.beams = options.beams.value_or(folder.beams.value_or(kDefaultBeams));
+    }
+    settings.nBest = options.nBest.value_or(settings.nBest);
+    settings.lengthExponent = options.lengthExponent.value_or(settings.lengthExponent);
+    settings.stopRule = options.stopRule.value_or(settings.stopRule);
+    settings.repetitionPenalty = options.repetitionPenalty.value_or(settings.repetitionPenalty);
+    settings.noRepeatNgramSize = options.noRepeatNgramSize.value_or(settings.noRepeatNgramSize);
+    settings.shortlist = options.shortlist;
+    return settings;
+}
+
+std::vector<Request> MakeRequests(const FolderSettings& folder, const ModelSpec& spec,
+                                  const std::vector<Phrase>& sources, const TranslateOptions& options) {
+    CheckLists(options, sources.size());
+    std::vector<Request> requests;
+    requests.reserve(sources.size());
+    for (std::size_t i = 0; i < sources.size(); ++i)
+        requests.push_back(MakeRequest(folder, spec.decoder, sources[i], options, i));
+    return requests;
+}
+
+SearchSettings MakeScoringSettings(const FolderSettings& folder, const TranslateOptions& options) {
+    return {.beams = 1,
+            .startWord = folder.search.startWord,
+            .endWords = folder.search.endWords,
+            .lengthExponent = options.lengthExponent.value_or(folder.search.lengthExponent)};
+}
+
+std::vector<Request> MakeScoringRequests(const std::vector<Phrase>& sources,
+                                         const std::vector<Phrase>& targets) {
+    CheckCount("targets", targets.size(), sources.size());
+    std::vector<Request> requests;
+    requests.reserve(sources.size());
+    for (std::size_t i = 0; i < sources.size(); ++i) {
+        // A Generator would take an empty target for a request to search.
+        if (targets[i].empty())
+            FailCall("sentence ", i, ": the target is empty but needs at least one token");
+        requests.push_back({.source = sources[i], .target = targets[i]});
+    }
+    return requests;
+}
+
+}  // namespace kbest::translate
