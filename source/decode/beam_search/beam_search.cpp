@@ -7,6 +7,7 @@
 //   constraints/  bans and required phrases
 //   results/      the n-best lists, and reading hypotheses back
 //   caches/       ReorderCaches
+//   stepper/      the same search behind the interface that the Generator's loop needs
 // Code with a Team parameter runs on both devices: see core/team.h. cuda/tasks.cu makes kernels of it.
 #include <kbest/beam_search.h>
 #include <kbest/tensor_copy.h>

@@ -15,7 +15,8 @@ Search::Search(Setup checked) : setup(std::move(checked)), storage(std::make_sha
 Search::StreamOrder::StreamOrder(Search& search)
     : search_(search),
       guard_(search.setup.devID),
-      isEager_(search.setup.devID >= 0 && !search.setup.options.context.stream.IsCapturing()) {
+      isOrdered_(search.setup.devID >= 0 && !search.setup.inner.keepsToOneStream),
+      isEager_(isOrdered_ && !search.setup.options.context.stream.IsCapturing()) {
     const Stream& stream = search.setup.options.context.stream;
     if (isEager_) search.lastWork_.Precede(search.setup.devID, stream);
     if (IsCaptured()) detail::KeepForGraph(stream, search.storage);

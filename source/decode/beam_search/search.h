@@ -33,11 +33,12 @@ public:
         StreamOrder& operator=(const StreamOrder&) = delete;
         ~StreamOrder();
 
-        [[nodiscard]] bool IsCaptured() const { return search_.setup.devID >= 0 && !isEager_; }
+        [[nodiscard]] bool IsCaptured() const { return isOrdered_ && !isEager_; }
 
     private:
         Search& search_;
         DeviceGuard guard_;
+        bool isOrdered_;
         bool isEager_;
     };
 
@@ -74,6 +75,8 @@ private:
 // The bodies of BeamSearch's members, in start/, step/, caches/ and results/.
 void Reset(Search& search, const BeamSearchBatch& batch);
 void Admit(Search& search, std::int64_t slot, const BeamSearchSentence& sentence);
+// Admit with no checks. The seed is for a search that samples.
+void StartSentence(Search& search, std::int64_t slot, const BeamSearchSentence& sentence, std::uint64_t seed);
 void Step(Search& search, const XTensor& logits, const BeamSearchStep& step, const Context& context);
 void ReorderCaches(Search& search, std::span<XTensor* const> tensors, int positionDim,
                    const ReorderOptions& options);

@@ -49,20 +49,24 @@ struct Problem : WordRules {
     bool isLogProbs = false;
     float inverseTemperature = 1;
     int padWord = 0;
+    // Whether the words that are banned or not allowed stay out of a row's normaliser, so that the others
+    // share their probability. No word may then be forced.
+    bool normalisesAfterBans = false;
 
     core::FaultSink faults;  // its status is cleared
     // [sentences], or null. With isLogProbs, 1 is written for a sentence that has an x above 0.
     int* sawPositive = nullptr;
 
     // The rest are null unless another operator needs them.
-    // [sentences]: each one's index in `logits` and `allowed`. A sentence with an index below 0 has no rows
-    // there, and counts as finished.
-    const int* places = nullptr;
+    // [sentences]: a search's step may take only some of its sentences. `logits`, `allowed` and
+    // `normalisers` then have those alone, each at its *place*, and this gives each place's number in every
+    // other array. No two are equal, but any may be -1 for a place that is skipped.
+    const int* slots = nullptr;
     const ScoreQueries* queries = nullptr;  // [sentences, beams]
     Normaliser* normalisers = nullptr;      // [sentences, beams]: receives each live beam's, and else NaN
 
-    [[nodiscard]] KBEST_HOST_DEVICE std::int64_t PlaceOf(std::int64_t sentence) const {
-        return places != nullptr ? places[sentence] : sentence;
+    [[nodiscard]] KBEST_HOST_DEVICE std::int64_t SentenceAt(std::int64_t place) const {
+        return slots != nullptr ? slots[place] : place;
     }
     [[nodiscard]] KBEST_HOST_DEVICE bool IsFinished(std::int64_t sentence, std::int64_t beam) const {
         return finished.IsPresent() && finished(sentence, beam).Get() != 0;

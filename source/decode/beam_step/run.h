@@ -39,7 +39,8 @@ void WriteEligibleOnCpu(core::Stages& stages, const Problem& problem, float* row
 void WriteEligibleOnGpu(core::Stages& stages, Problem problem, float* rows);
 
 // Applies the rules alone: fills dense [sentences, beams, words] with x, or -inf for a word that is banned or
-// not allowed. No beam is finished or forced, and no word is repeated.
+// not allowed. No word is forced or repeated. The row of a beam that is finished or skipped is filled with no
+// meaning.
 inline void WriteEligible(core::Stages& stages, const Problem& problem, float* rows) {
     stages.Briefly([&] {
         stages.OnDevice([&] { WriteEligibleOnCpu(stages, problem, rows); },

@@ -5,6 +5,11 @@
 
 namespace kbest::sampling {
 
+// A repeated word's logit or log-probability. It rounds once, so that every device gives the same bits.
+KBEST_HOST_DEVICE inline float WithRepetitionPenalty(float logit, float penalty) {
+    return logit > 0 ? logit / penalty : UnfusedProduct(logit, penalty);
+}
+
 // A job for core::ForEachTeam, with a task for each row.
 struct Penalties {
     // For one entry of a row's list: its word's logit, and how often the list holds that word.
@@ -57,8 +62,7 @@ private:
         // Each operation rounds once, so that every device gives the same bits.
         [[nodiscard]] KBEST_HOST_DEVICE float Apply(const Entry& entry) const {
             if (entry.logit == -INFINITY) return entry.logit;
-            const float scaled =
-                entry.logit > 0 ? entry.logit / repetition : UnfusedProduct(entry.logit, repetition);
+            const float scaled = WithRepetitionPenalty(entry.logit, repetition);
             return (scaled - presence) - UnfusedProduct(frequency, static_cast<float>(entry.count));
         }
     };

@@ -1,6 +1,8 @@
 // A checked Sample call as plain numbers and pointers.
 #pragma once
 
+#include <kbest/search_settings.h>
+
 #include <cstdint>
 
 #include "core/fault_sink.h"
@@ -46,6 +48,8 @@ struct Problem {
     std::uint64_t offset = 0;
     // In a graph that draws anew at each launch: how often each row has drawn. It is added to the offset.
     std::uint64_t* replays = nullptr;
+    // [rows], or null: each row's index in `seeds` and `offsets`, or -1 if its word does not matter.
+    const int* slots = nullptr;
     core::FaultSink faults;
     // [rows], or null: the bad data that the stages before the draw found. See EarlierFault.
     const int* earlierFaults = nullptr;
@@ -62,7 +66,14 @@ struct Problem {
     [[nodiscard]] KBEST_HOST_DEVICE int CandidateCount() const { return ReadsWholeRows() ? 1 : topK; }
 };
 
-// Each function draws a word for every row. The last two are for a GPU, with at most kMaxBlocks a launch.
+// Checks the settings that hold for every row, and gives them to a problem that has its vocabulary.
+void SetFilters(const char* op, const SamplingSettings& settings, Problem& problem);
+
+// The stage that draws a word for every row, from logits that need no more adjusting.
+void Draw(core::Stages& stages, Problem problem);
+
+// The backends of Draw. Each function draws a word for every row. The last two are for a GPU, with at most
+// kMaxBlocks a launch.
 inline constexpr std::int64_t kMaxBlocks = 1 << 30;
 void RunCpu(core::Stages& stages, const Problem& problem);
 void DrawFromCandidates(core::Stages& stages, const Problem& problem);

@@ -42,13 +42,17 @@ class RowDraw {
 public:
     // Reads all the settings, so that the next offset may later overwrite the offset.
     KBEST_HOST_DEVICE RowDraw(const Problem& problem, std::int64_t row, float maximum)
-        : problem_(problem), row_(row), offset_(IntegerOr(problem.offsets, problem.offset)) {
+        : problem_(problem), row_(row) {
+        const std::int64_t slot = problem.slots == nullptr ? row
+                                  : problem.slots[row] < 0 ? 0
+                                                           : problem.slots[row];
+        offset_ = IntegerOr(problem.offsets, slot, problem.offset);
         const std::uint64_t stream = problem.seeds.IsPresent() ? 0 : row;
         replays_ = problem.replays != nullptr ? problem.replays[row] : 0;
-        random_ = Philox({offset_ + replays_, stream}, IntegerOr(problem.seeds, problem.seed)).low;
+        random_ = Philox({offset_ + replays_, stream}, IntegerOr(problem.seeds, slot, problem.seed)).low;
 
         const float temperature = SettingOf(problem.temperatures, row, problem.temperature);
-        const auto topK = static_cast<std::int64_t>(IntegerOr(problem.topKs, 0));
+        const auto topK = static_cast<std::int64_t>(IntegerOr(problem.topKs, row, 0));
         const float topP = SettingOf(problem.topPs, row, problem.topP);
         const float minP = SettingOf(problem.minPs, row, problem.minP);
         epsilon_ = SettingOf(problem.epsilons, row, problem.epsilon);
@@ -127,10 +131,10 @@ private:
     using Cause = core::Cause;
     using Wide = __uint128_t;
 
-    [[nodiscard]] KBEST_HOST_DEVICE std::uint64_t IntegerOr(const Table& setting,
-                                                            std::uint64_t scalar) const {
+    KBEST_HOST_DEVICE static std::uint64_t IntegerOr(const Table& setting, std::int64_t row,
+                                                     std::uint64_t scalar) {
         if (!setting.IsPresent()) return scalar;
-        return setting.type == X_UINT32 ? setting(row_).At<std::uint32_t>() : setting(row_).Get();
+        return setting.type == X_UINT32 ? setting(row).At<std::uint32_t>() : setting(row).Get();
     }
     [[nodiscard]] KBEST_HOST_DEVICE float& LogProb() const { return problem_.logProbs(row_).At<float>(); }
 
@@ -146,7 +150,7 @@ private:
 
     const Problem& problem_;
     std::int64_t row_;
-    std::uint64_t offset_;
+    std::uint64_t offset_ = 0;
     std::uint64_t replays_ = 0;
     std::uint64_t random_ = 0;
     LogitScaling scaling_{};

@@ -1,4 +1,4 @@
-// Sample's front. It checks the call, has the logits adjusted, selects the top-k candidates, and draws.
+// Sample's front. It checks the call, has the logits adjusted, and draws.
 #include <kbest/fork.h>
 #include <kbest/graph.h>
 #include <kbest/sample.h>
@@ -7,7 +7,6 @@
 
 #include "decode/read_rules.h"
 #include "decode/sample/prepare.h"
-#include "topk/stage.h"
 
 namespace kbest {
 namespace sampling {
@@ -70,34 +69,20 @@ public:
 private:
     [[nodiscard]] Table ByRow(const XTensor& tensor) const { return core::TableOf(tensor, rows_.Order()); }
 
-    Table ReadProbability(const char* name, float value, float byDefault, core::Named tensor) {
-        if (!IsProbability(value)) arguments_.Fail(name, " is ", value, " but must be in [0, 1]");
+    Table ReadFilter(const char* name, float value, float byDefault, core::Named tensor) {
         CheckNotReplaced(arguments_, name, value, byDefault, tensor);
         return ReadSetting(arguments_, tensor, core::kNumberTypes, problem_.rows);
     }
 
     void ReadFilters() {
         const SampleOptions& o = options_;
-        if (!IsTemperature(o.temperature))
-            arguments_.Fail("the temperature is ", o.temperature, " but must be finite and at least 0");
-        const core::Named temperatures{o.temperatures, "temperatures"};
-        CheckNotReplaced(arguments_, "temperature", o.temperature, 1.0F, temperatures);
-        problem_.temperature = o.temperature;
-        problem_.temperatures = ReadSetting(arguments_, temperatures, core::kNumberTypes, problem_.rows);
-
+        SetFilters(kOperator, {o.temperature, o.topK, o.topP, o.minP, o.epsilon}, problem_);
+        problem_.temperatures = ReadFilter("temperature", o.temperature, 1, {o.temperatures, "temperatures"});
         // topK is not replaced by topKs, but limits them.
-        core::CheckAtLeast(kOperator, "topK", o.topK, -1);
-        problem_.topK =
-            o.topK > 0 && o.topK < problem_.vocabulary ? static_cast<int>(o.topK) : problem_.vocabulary;
-        if (o.temperature == 0) problem_.topK = 1;
         problem_.topKs = ReadSetting(arguments_, {o.topKs, "topKs"}, core::kIndexTypes, problem_.rows);
-
-        problem_.topP = o.topP;
-        problem_.topPs = ReadProbability("topP", o.topP, 1, {o.topPs, "topPs"});
-        problem_.minP = o.minP;
-        problem_.minPs = ReadProbability("minP", o.minP, 0, {o.minPs, "minPs"});
-        problem_.epsilon = o.epsilon;
-        problem_.epsilons = ReadProbability("epsilon", o.epsilon, 0, {o.epsilons, "epsilons"});
+        problem_.topPs = ReadFilter("topP", o.topP, 1, {o.topPs, "topPs"});
+        problem_.minPs = ReadFilter("minP", o.minP, 0, {o.minPs, "minPs"});
+        problem_.epsilons = ReadFilter("epsilon", o.epsilon, 0, {o.epsilons, "epsilons"});
     }
 
     void ReadCounters() {
@@ -137,18 +122,7 @@ private:
         if (stages.IsRunning() && !IsRepeatable()) UseFreshSeed();
         problem_.logits = ByRow(logits_);
         preparation_.Run(stages, problem_);
-        if (stages.Gpu() == nullptr || !problem_.ReadsWholeRows()) SelectCandidates(stages);
-        stages.OnDevice(
-            [&] { RunCpu(stages, problem_); },
-            [&] { (problem_.ReadsWholeRows() ? DrawFromWholeRows : DrawFromCandidates)(stages, problem_); });
-    }
-
-    void SelectCandidates(core::Stages& stages) {
-        const Table best = stages.NewTable(problem_.logits, problem_.CandidateCount(), problem_.logits.type);
-        const Table words = stages.NewTable(problem_.logits, problem_.CandidateCount(), X_INT);
-        topk::Select(stages, {problem_.logits, best, words});
-        problem_.candidateLogits = best;
-        problem_.candidateWords = static_cast<const int*>(words.data);
+        sampling::Draw(stages, problem_);
     }
 
     core::Arguments arguments_;

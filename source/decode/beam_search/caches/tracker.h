@@ -12,7 +12,12 @@ class CacheTracker : Sentence {
 public:
     KBEST_HOST_DEVICE explicit CacheTracker(const Sentence& sentence) : Sentence(sentence) {}
 
+    [[nodiscard]] KBEST_HOST_DEVICE ReorderRecord Record() const {
+        return IsOn() ? s.reorders[number] : ReorderRecord{};
+    }
+
     KBEST_HOST_DEVICE void Start() const {
+        if (!IsOn()) return;
         if (s.shared != nullptr)
             Team::ForEach(s.beams * s.beams, [&](int pair) { Shared(0)[pair] = kNothingShared; });
         if (!Team::IsLeader()) return;
@@ -26,6 +31,7 @@ public:
     // `before` and `steps` are as the step found them. The leader calls this last, where nothing waits for
     // it.
     KBEST_HOST_DEVICE void EndCalls(const ReorderRecord& before, int steps, bool tookStep) const {
+        if (!IsOn()) return;
         ReorderRecord& record = s.reorders[number];
         const auto [calls, caches] = before.sinceStep;
         if (calls == 0 && !tookStep) return;
@@ -40,6 +46,7 @@ public:
 
     // For each beam of the step to `length` words.
     KBEST_HOST_DEVICE void RecordParent(int length, int beam, int parent) const {
+        if (!IsOn()) return;
         s.moveParents[firstRow + beam] = parent;
         if (parent != beam) s.reorders[number].movedAt = length;
     }
@@ -61,6 +68,8 @@ public:
     }
 
 private:
+    [[nodiscard]] KBEST_HOST_DEVICE bool IsOn() const { return s.reorders != nullptr; }
+
     [[nodiscard]] KBEST_HOST_DEVICE int* Shared(int length) const {
         return s.shared + (std::int64_t{length % 2} * s.sentences + number) * s.beams * s.beams;
     }

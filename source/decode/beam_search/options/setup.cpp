@@ -170,28 +170,36 @@ void CheckParts(const Setup& setup, const BeamSearchSentence& sentence, std::opt
 
 }  // namespace
 
-Vocabulary::Vocabulary(std::int64_t size, const std::vector<std::int64_t>& shortlist) : size_(size) {
+Vocabulary::Vocabulary(std::int64_t size, const std::vector<std::int64_t>& shortlist, std::int64_t lastID)
+    : lastWord_(shortlist.empty() ? size - 1 : lastID) {
     if (!shortlist.empty() && std::ssize(shortlist) != size)
         Fail(kOperator, "shortlist has ", shortlist.size(), " words but the logits have ", size);
     indices_.reserve(shortlist.size());
     for (const std::int64_t word : shortlist) {
-        if (word < 0 || word > kMaxWordID)
-            Fail(kOperator, "shortlist holds ", word, " but a word must be in [0, ", kMaxWordID, "]");
-        if (!indices_.emplace(word, static_cast<int>(indices_.size())).second)
-            Fail(kOperator, "shortlist holds ", word, " twice");
+        if (word < 0 || word > lastID)
+            Fail(kOperator, "shortlist holds ", word, " but a word must be in [0, ", lastID, "]");
+        indices_.emplace_back(static_cast<int>(word), static_cast<int>(indices_.size()));
     }
+    if (!std::ranges::is_sorted(indices_)) std::ranges::sort(indices_);
+    if (const auto twice = std::ranges::adjacent_find(indices_, {}, &Index::first); twice != indices_.end())
+        Fail(kOperator, "shortlist holds ", twice->first, " twice");
 }
 
-Setup::Setup(std::int64_t mySentences, std::int64_t myWords, int myDevID, const BeamSearchOptions& myOptions)
-    : sentences(mySentences), words(myWords), devID(std::max(myDevID, -1)), options(myOptions) {
+Setup::Setup(std::int64_t mySentences, std::int64_t myWords, int myDevID, BeamSearchOptions myOptions,
+             const InnerOptions& myInner)
+    : sentences(mySentences),
+      words(myWords),
+      devID(std::max(myDevID, -1)),
+      options(std::move(myOptions)),
+      inner(myInner) {
     GDevs.CheckDevice(devID, kOperator);
     CheckSizes(*this);
     CheckScoring(options);
-    vocabulary = Vocabulary(words, options.shortlist);
+    vocabulary = Vocabulary(words, options.shortlist, inner.lastWordID);
     CheckWords(*this, {"endWords"}, options.endWords, Use::kChosen);
     CheckWords(*this, {"bannedWords"}, options.bannedWords, Use::kOnlyNamed);
     CheckPhrases(*this, {"bannedSequences"}, options.bannedSequences);
-    CheckRange({"startWord"}, options.startWord, 0, kMaxWordID);
+    CheckRange({"startWord"}, options.startWord, 0, inner.lastWordID);
     CheckRange({"padWord"}, options.padWord, 0, vocabulary.LastWord());
     CheckRange({"forcedLastWord"}, options.forcedLastWord, kNoWord, vocabulary.LastWord());
     if (options.forcedLastWord != kNoWord)

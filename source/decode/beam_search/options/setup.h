@@ -8,7 +8,7 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
-#include <unordered_map>
+#include <utility>
 #include <vector>
 
 namespace kbest::search {
@@ -27,18 +27,19 @@ KBEST_HOST_DEVICE inline double LengthDivisor(LengthPenalty penalty, double expo
 class Vocabulary {
 public:
     Vocabulary() = default;
-    // Throws InvalidArgument for a shortlist that is not empty, and is not of `size` different ids.
-    Vocabulary(std::int64_t size, const std::vector<std::int64_t>& shortlist);
+    // Throws InvalidArgument for a shortlist that is not empty, and is not of `size` different ids up to
+    // `lastID`.
+    Vocabulary(std::int64_t size, const std::vector<std::int64_t>& shortlist, std::int64_t lastID);
 
     [[nodiscard]] bool IsShortlist() const { return !indices_.empty(); }
     // The greatest word that a caller may name.
-    [[nodiscard]] std::int64_t LastWord() const { return IsShortlist() ? kMaxWordID : size_ - 1; }
+    [[nodiscard]] std::int64_t LastWord() const { return lastWord_; }
 
     // For a word in [0, LastWord()]. A word outside the shortlist gets a unique number below -1.
     [[nodiscard]] int IndexOf(std::int64_t word) const {
         if (!IsShortlist()) return static_cast<int>(word);
-        const auto found = indices_.find(word);
-        return found != indices_.end() ? found->second : static_cast<int>(-2 - word);
+        const auto found = std::ranges::lower_bound(indices_, word, {}, &Index::first);
+        return found != indices_.end() && found->first == word ? found->second : static_cast<int>(-2 - word);
     }
 
     [[nodiscard]] bool HasAll(const Phrase& words) const {
@@ -46,18 +47,35 @@ public:
     }
 
 private:
-    std::int64_t size_ = 0;
-    std::unordered_map<std::int64_t, int> indices_;
+    using Index = std::pair<int, int>;  // a word of the shortlist, and its index
+
+    std::int64_t lastWord_ = -1;
+    std::vector<Index> indices_;  // sorted
+};
+
+// What the library's own loop may ask of a search, beyond the public options.
+struct InnerOptions {
+    std::int64_t lastWordID = kMaxWordID;  // limits the start word, and with a shortlist every word
+    bool normalisesAfterBans = false;      // as in beam::Problem. Forced words must not be scored
+    bool reordersCaches = true;            // false if ReorderCaches is never called
+    bool keepsToOneStream = false;         // which never captures, so that its calls need no ordering
 };
 
 // A search's sizes, device and options. The constructor checks them.
 struct Setup {
-    Setup(std::int64_t mySentences, std::int64_t myWords, int myDevID, const BeamSearchOptions& myOptions);
+    Setup(std::int64_t mySentences, std::int64_t myWords, int myDevID, BeamSearchOptions myOptions,
+          const InnerOptions& myInner = {});
+
+    // The caller's id for an index in the logits.
+    [[nodiscard]] std::int64_t FullWord(int index) const {
+        return options.shortlist.empty() ? index : options.shortlist[index];
+    }
 
     std::int64_t sentences;
     std::int64_t words;
     int devID;
     BeamSearchOptions options;  // its bannedWords are sorted, and its endWords sorted and distinct
+    InnerOptions inner;
     Vocabulary vocabulary;
 };
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "core/fault_sink.h"
+#include "decode/beam_search/results/trail.h"
 #include "decode/beam_search/search.h"
 
 namespace kbest::search {
@@ -26,28 +27,21 @@ std::vector<T> DownloadRows(const Setup& setup, const T* items, std::int64_t pit
     return host;
 }
 
-// The sentence's backpointers of each length lie `pitch` apart.
-Hypothesis Trace(const Setup& setup, const Backpointer* backpointers, std::int64_t pitch,
-                 const NBestEntry& ending) {
-    const BeamSearchOptions& options = setup.options;
+}  // namespace
+
+Hypothesis Trace(const Setup& setup, const Trail& trail, const NBestEntry& ending) {
     Hypothesis hypothesis{.words = std::vector<std::int64_t>(ending.length),
                           .wordScores = std::vector<float>(ending.length),
                           .logProb = ending.last.logProb,
                           .score = ending.score};
-    Backpointer link = ending.last;
-    for (int before = ending.length - 1; before >= 0; --before) {
-        const Backpointer parent =
-            before > 0 ? backpointers[(before - 1) * pitch + link.parent] : Backpointer{};
-        hypothesis.words[before] = options.shortlist.empty() ? link.word : options.shortlist[link.word];
-        hypothesis.wordScores[before] = link.logProb - parent.logProb;
-        link = parent;
-    }
+    trail.Follow(ending.last, ending.length, 0, [&](int place, const Backpointer& link) {
+        hypothesis.words[place] = setup.FullWord(link.word);
+        hypothesis.wordScores[place] = link.logProb - (place > 0 ? trail.At(place, link.parent).logProb : 0);
+    });
     hypothesis.hasEndWord =
-        ending.length > 0 && std::ranges::binary_search(options.endWords, hypothesis.words.back());
+        ending.length > 0 && std::ranges::binary_search(setup.options.endWords, hypothesis.words.back());
     return hypothesis;
 }
-
-}  // namespace
 
 Flags ReadFlags(const Search& search, std::optional<std::int64_t> slot) {
     const Setup& setup = search.setup;
@@ -95,7 +89,7 @@ std::vector<std::vector<Hypothesis>> ReadResults(Search& search, const char* cal
     for (std::int64_t i = 0; i < count; ++i) {
         const Backpointer* const own = backpointers.empty() ? nullptr : backpointers.data() + i * state.beams;
         for (int rank = 0; rank < counts[i]; ++rank)
-            results[i].push_back(Trace(setup, own, pitch, best[i * most + rank]));
+            results[i].push_back(Trace(setup, {own, pitch}, best[i * most + rank]));
     }
     return results;
 }

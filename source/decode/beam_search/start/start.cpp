@@ -146,6 +146,12 @@ void Admit(Search& search, std::int64_t slot, const BeamSearchSentence& sentence
     CheckSlot(setup, slot);
     CheckSentence(setup, sentence);
     CheckIsNotCapturing(setup, "Admit", "may take memory");
+    StartSentence(search, slot, sentence, 0);
+}
+
+void StartSentence(Search& search, std::int64_t slot, const BeamSearchSentence& sentence,
+                   std::uint64_t seed) {
+    const Setup& setup = search.setup;
     Storage& storage = *search.storage;
     const State& state = storage.state;
 
@@ -154,7 +160,8 @@ void Admit(Search& search, std::int64_t slot, const BeamSearchSentence& sentence
     void* const memory =
         measured.Bytes() > 0 ? storage.slotRules[slot].Reserve(setup, measured.Bytes()) : nullptr;
     RulesLayout layout(measured, memory);
-    const SentenceRules rules = layout.Add(sentence);
+    SentenceRules rules = layout.Add(sentence);
+    rules.seed = seed;
     search.ruleWork = std::max(search.ruleWork, WorkOf(state, rules));
     const XTensor bias = BiasOnDevice(setup, sentence.logitBias);
     OwnRules wanted;

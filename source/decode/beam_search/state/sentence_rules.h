@@ -81,6 +81,7 @@ struct SentenceRules {
     Phrases bannedSequences;  // of two or more words
     int* bans = nullptr;      // [beams, banCapacity]: the words that a beam may not take next
     Glossary glossary;
+    std::uint64_t seed = 0;  // for a search that samples
 };
 
 }  // namespace kbest::search

@@ -113,6 +113,7 @@ struct State {
     int* ignored = nullptr;       // whether the row's logits do not matter
     int* forced = nullptr;        // [sentences]
     int* places = nullptr;        // [sentences]: in a step with slots, each one's group of rows in the logits
+    int* slots = nullptr;         // [sentences]: that step's slots, once they are checked
     int* history = nullptr;       // [sentences, beams, historyWidth]: the prompt, then the words
     WordSpan* historySpans = nullptr;
     WordSpan* banSpans = nullptr;
@@ -139,7 +140,7 @@ struct State {
     int* unreported = nullptr;            // [sentences]: the Cause of bad data that has not been reported yet
     Flags* flags = nullptr;
 
-    // For ReorderCaches.
+    // For ReorderCaches. All are null in a search that never calls it.
     ReorderRecord* reorders = nullptr;  // [sentences]
     int* moveParents = nullptr;         // [sentences, beams]: as `parents`, but kept while a sentence waits
     // [2, sentences, beams, beams], for lengths that are even and odd: how many steps two beams took

@@ -68,7 +68,8 @@ State SettingsOf(const Setup& setup) {
     state.lengthExponent = options.lengthExponent;
     state.tabledLengths = std::min(state.maxLength, kTabledLengths) + 1;
     if (endWords == 1) state.onlyEndWord = setup.vocabulary.IndexOf(options.endWords[0]);
-    if (endWords <= kMostEndWordsInOneStep) {
+    // A second BeamStep bans the end words, which must not change the normalisers.
+    if (endWords <= kMostEndWordsInOneStep || setup.inner.normalisesAfterBans) {
         // Each beam has one continuation for each end word, so `beams` others are among this many.
         state.candidates = static_cast<int>(options.beams * std::min(endWords + 1, setup.words));
     } else {
@@ -95,12 +96,6 @@ void CheckSize(const Setup& setup, std::size_t arrayBytes) {
                " bytes, but the limit for a search is ", kMaxBeamSearchBytes);
 }
 
-void CheckRulesFit(std::size_t bytes) {
-    if (bytes <= kMaxBeamSearchBytes) return;
-    core::Fail(kOperator, "the sentences' phrases and bans need ", bytes, " bytes, but the limit is ",
-               kMaxBeamSearchBytes);
-}
-
 void LayOutArrays(const Setup& setup, State& state, detail::ScratchLayout& layout) {
     const auto take = [&]<class T>(T*& array, std::int64_t count) { array = layout.Take<T>(count); };
     const std::int64_t sentences = state.sentences;
@@ -115,7 +110,7 @@ void LayOutArrays(const Setup& setup, State& state, detail::ScratchLayout& layou
     take(state.divisors, state.tabledLengths);
 
     take(state.rules, sentences);
-    for (int** array : {&state.forced, &state.places, &state.stepStatus, &state.sawPositive,
+    for (int** array : {&state.forced, &state.places, &state.slots, &state.stepStatus, &state.sawPositive,
                         &state.bestCounts, &state.unreported})
         take(*array, sentences);
     take(state.counters, sentences + 1);
@@ -130,9 +125,11 @@ void LayOutArrays(const Setup& setup, State& state, detail::ScratchLayout& layou
     take(state.best, sentences * state.nBest);
     take(state.merged, sentences * state.nBest);
     take(state.backpointers, state.maxLength * rows);
-    take(state.reorders, sentences);
-    take(state.moveParents, rows);
-    if (state.beams > 1 && state.beams <= kMostSharingBeams) {
+    if (setup.inner.reordersCaches) {
+        take(state.reorders, sentences);
+        take(state.moveParents, rows);
+    }
+    if (setup.inner.reordersCaches && state.beams > 1 && state.beams <= kMostSharingBeams) {
         take(state.shared, 2 * rows * state.beams);
         take(state.moveFrom, rows);
     }
@@ -141,6 +138,18 @@ void LayOutArrays(const Setup& setup, State& state, detail::ScratchLayout& layou
     take(state.historySpans, rows);
     take(state.history, rows * state.historyWidth);
     take(state.nextHistory, rows * state.historyWidth);
+}
+
+std::int64_t CheckedArrayBytes(const Setup& setup, State state) {
+    detail::ScratchLayout counter;
+    LayOutArrays(setup, state, counter);
+    CheckSize(setup, counter.Bytes());
+    return static_cast<std::int64_t>(counter.Bytes());
+}
+
+// Of State::ownBans, and of State::ownBansOrEndWords if a step needs those.
+std::int64_t OwnBanGroups(const State& state) {
+    return std::int64_t{state.sentences} * state.MaskGroups() * (state.firstSurvivor > 0 ? 2 : 1);
 }
 
 void LoadMasks(const Setup& setup, const State& state) {
@@ -164,6 +173,12 @@ void LoadMasks(const Setup& setup, const State& state) {
 
 }  // namespace
 
+void CheckRulesFit(std::size_t bytes) {
+    if (bytes <= kMaxBeamSearchBytes) return;
+    core::Fail(kOperator, "the sentences' phrases and bans need ", bytes, " bytes, but the limit is ",
+               kMaxBeamSearchBytes);
+}
+
 void* GrowingBuffer::Reserve(const Setup& setup, std::size_t bytes) {
     if (bytes == 0) return nullptr;
     CheckRulesFit(bytes);
@@ -176,11 +191,18 @@ void* GrowingBuffer::Reserve(const Setup& setup, std::size_t bytes) {
     return blocks_.back().data;
 }
 
+State Storage::Measure(const Setup& setup) {
+    State state = SettingsOf(setup);
+    CheckedArrayBytes(setup, state);
+    RulesLayout measured(setup, state);
+    state.bannedSequences = measured.AddSequences(setup.options.bannedSequences);
+    CheckRulesFit(measured.Bytes());
+    CheckRulesFit(OwnBanGroups(state) * sizeof(MaskGroup));
+    return state;
+}
+
 Storage::Storage(const Setup& setup) : state(SettingsOf(setup)) {
-    detail::ScratchLayout counter;
-    LayOutArrays(setup, state, counter);
-    CheckSize(setup, counter.Bytes());
-    arrays_ = NewTensor(setup, {static_cast<std::int64_t>(counter.Bytes())}, X_INT8);
+    arrays_ = NewTensor(setup, {CheckedArrayBytes(setup, state)}, X_INT8);
     detail::ScratchLayout layout(arrays_.data);
     LayOutArrays(setup, state, layout);
     AllocateTensors(setup);
@@ -242,12 +264,11 @@ void Storage::LoadSequences(const Setup& setup) {
 }
 
 void Storage::AllocateOwnBans(const Setup& setup) {
-    const std::int64_t groups = std::int64_t{state.sentences} * state.MaskGroups();
-    const int copies = state.firstSurvivor > 0 ? 2 : 1;
-    CheckRulesFit(copies * groups * sizeof(MaskGroup));
-    ownBans_ = NewTensor(setup, {copies * groups}, X_INT);
+    const std::int64_t groups = OwnBanGroups(state);
+    CheckRulesFit(groups * sizeof(MaskGroup));
+    ownBans_ = NewTensor(setup, {groups}, X_INT);
     state.ownBans = static_cast<MaskGroup*>(ownBans_.data);
-    if (copies > 1) state.ownBansOrEndWords = state.ownBans + groups;
+    if (state.firstSurvivor > 0) state.ownBansOrEndWords = state.ownBans + groups / 2;
 }
 
 }  // namespace kbest::search

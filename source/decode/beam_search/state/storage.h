@@ -18,6 +18,9 @@ void Upload(const Setup& setup, T* target, const std::vector<T>& items) {
     XMemCopy(target, setup.devID, items.data(), -1, items.size() * sizeof(T), setup.options.context.stream);
 }
 
+// Throws InvalidArgument if tables of rules that take this much are past kMaxBeamSearchBytes.
+void CheckRulesFit(std::size_t bytes);
+
 // Device memory that only grows. An outgrown block is kept, since work that reads it may still be running.
 class GrowingBuffer {
 public:
@@ -33,6 +36,9 @@ class Storage {
 public:
     // Past kMaxBeamSearchBytes it throws InvalidArgument, before it allocates anything.
     explicit Storage(const Setup& setup);
+
+    // The checks of the constructor and of AllocateOwnBans, with no device. The state has no memory.
+    static State Measure(const Setup& setup);
 
     // It only allocates. The caller fills the memory before a step reads it.
     void AllocateOwnBans(const Setup& setup);

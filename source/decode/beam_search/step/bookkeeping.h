@@ -15,6 +15,7 @@ template <class Team>
 class Bookkeeper : Sentence {
 public:
     KBEST_HOST_DEVICE Bookkeeper(const State& state, std::int64_t slot) : Sentence(state, slot) {}
+    KBEST_HOST_DEVICE explicit Bookkeeper(const Sentence& sentence) : Sentence(sentence) {}
 
     // Puts the sentence before its first step.
     KBEST_HOST_DEVICE void Start() const {
@@ -58,7 +59,7 @@ public:
         // Loaded before the flag is looked at, so that the loads' latencies overlap.
         const int length = s.steps[number] + 1;
         const int listed = s.bestCounts[number];
-        const ReorderRecord reorders = s.reorders[number];
+        const ReorderRecord reorders = CacheTracker<Team>(*this).Record();
         const bool takesStep = s.done[number] == 0 && place >= 0;
         if (place < 0) Team::ForEach(s.beams, [&](int beam) { PublishParent(beam, beam); });
         if (takesStep) TakeStep(length, listed, wasAdjusted, inputs);

@@ -3,8 +3,8 @@
 
 #include "core/team.h"
 #include "decode/beam_search/search.h"
+#include "decode/beam_search/step/candidates.h"
 #include "decode/beam_search/step/tasks.h"
-#include "decode/beam_step/run.h"
 #include "decode/read_rules.h"
 
 namespace kbest::search {
@@ -28,6 +28,8 @@ public:
         arguments.WriteStatus(step.status, {setup.sentences});
     }
 
+    [[nodiscard]] std::int64_t Count() const { return m_; }
+
     Table slots;
     Table logits;
     Table allowed;
@@ -50,10 +52,7 @@ private:
                             Shape(2 + itemAxes, nestedSizes).ToString(), " or ",
                             Shape(1 + itemAxes, flatSizes).ToString());
         }
-        Table table = core::TableOf(tensor, 1);
-        table.strides.inner = table.strides.outer;
-        table.strides.outer *= beams_;
-        return table;
+        return InGroupsOf(beams_, core::TableOf(tensor, 1));
     }
 
     Table ReadBeams(core::Named tensor, core::Types types) {
@@ -78,91 +77,35 @@ private:
     std::int64_t m_;
 };
 
-// An array of [sentences, beams, items].
-template <class T>
-Table Dense(T* array, std::int64_t beams, std::int64_t items) {
-    return Table::Dense(array, DataTypeOf<T>(), 1, beams, items);
-}
-
-// Has BeamStep write `count` candidates from index `first` on. It bans the words of the sentences' own masks,
-// or if there are none of the shared mask.
-void SetCandidateRange(beam::Problem& problem, const State& state, int first, int count, const MaskGroup* own,
-                       const MaskGroup* shared) {
-    problem.k = count;
-    problem.scores = Dense(state.candidateScores + first, 1, state.candidates);
-    problem.parents = Dense(state.candidateParents + first, 1, state.candidates);
-    problem.words = Dense(state.candidateWords + first, 1, state.candidates);
-    problem.banned.mask = own != nullptr ? own : shared;
-    problem.banned.maskSentenceStride = own != nullptr ? state.MaskGroups() : 0;
-}
-
-beam::Problem ProblemOf(const Search& search, const Inputs& inputs) {
-    const Storage& storage = *search.storage;
-    const State& state = storage.state;
-    const BeamSearchOptions& options = search.setup.options;
-    beam::Problem problem;
-    problem.sentences = state.sentences;
-    problem.beams = state.beams;
-    problem.vocabulary = state.vocabulary;
-    SetCandidateRange(problem, state, 0, state.candidates - state.firstSurvivor, state.ownBans,
-                      state.bannedWords);
-
-    const XTensor& bias = search.rules.bias ? storage.ownBias : storage.bias;
-    problem.logits = inputs.logits;
-    problem.allowed = inputs.allowed;
-    problem.beamScores = Dense(state.stepScores, state.beams, 1);
-    problem.bias = core::TableOf(bias, bias.order - 1);
-    problem.forced = Dense(state.forced, 1, 1);
-    problem.finished = Dense(state.ignored, state.beams, 1);
-    if (options.repetitionPenalty != 1) problem.repeated.spans = state.historySpans;
-    if (state.ngramSize > 0 || state.bannedSequences.count > 0 || search.rules.bans)
-        problem.banned.spans = state.banSpans;
-    if (search.rules.phrases) problem.queries = state.queries;
-
-    problem.isLogProbs = options.isLogProbs;
-    problem.inverseTemperature = beam::InverseOf(options.temperature);
-    problem.repetitionPenalty = options.repetitionPenalty;
-    problem.faults = {.status = state.stepStatus, .statusStride = 1};
-    if (options.isLogProbs) problem.sawPositive = state.sawPositive;
-    return problem;
-}
-
-// The threads that one sentence's bookkeeping keeps busy. A mask is filled only twice in a search, so it
-// gets few threads.
-std::int64_t WorkOf(const Search& search) {
-    const State& state = search.storage->state;
-    const int perBeam = std::max(state.historyWidth, state.shared != nullptr ? state.beams : 1);
-    return std::int64_t{state.beams} * perBeam + state.nBest + search.ruleWork +
-           (state.ownBans != nullptr ? state.MaskGroups() / 8 : 0);
-}
-
 void RunStages(Stages& stages, const Search& search, const Inputs& inputs, const BeamSearchStep& step) {
     const State& state = search.storage->state;
-    beam::Problem problem = ProblemOf(search, inputs);
+    beam::Problem problem = ProblemOf(search, inputs.logits, inputs.Count());
+    problem.allowed = inputs.allowed;
+    const int* places = nullptr;
     if (step.slots != nullptr) {
-        problem.places = state.places;
+        // Only a list that is padded with -1 can be longer than the search's own array.
+        int* const slots =
+            inputs.Count() <= state.sentences ? state.slots : stages.NewArray<int>(inputs.Count());
+        places = state.places;
+        problem.slots = slots;
         core::ForEachTeam(stages, 1, state.sentences,
-                          PlaceSentences{inputs.slots(0), static_cast<int>(inputs.slots.length),
-                                         state.sentences, state.places, state.counters + state.sentences});
+                          PlaceSentences{inputs.slots(0), static_cast<int>(inputs.Count()), state.sentences,
+                                         state.places, slots, state.counters + state.sentences});
     }
     const bool adjusts = inputs.ended.IsPresent() || inputs.additions.IsPresent();
     if (adjusts) {
         core::ForEachTeam(stages, state.sentences, state.beams + state.nBest,
-                          AdjustBeams{state, problem.places, inputs.ended, inputs.additions});
+                          AdjustBeams{state, places, inputs.ended, inputs.additions});
     }
 
-    beam::Run(stages, problem);
-    if (state.firstSurvivor > 0) {
-        SetCandidateRange(problem, state, state.firstSurvivor, state.beams, state.ownBansOrEndWords,
-                          state.bannedOrEndWords);
-        problem.queries = nullptr;
-        beam::Run(stages, problem);
-    }
+    if (inputs.Count() > 0) FindCandidates(stages, state, problem);
     if (!stages.IsRunning()) return;
-    core::ForEachTeam(stages, state.sentences, WorkOf(search),
-                      AdvanceBeams{state, problem.places, adjusts,
-                                   step.status != nullptr ? stages.Faults() : core::FaultSink{},
-                                   problem.logits, problem.bias, problem.allowed});
+    // Sentences that wait have a little bookkeeping too: their parents, their caches' record and their
+    // status.
+    core::ForEachTeam(
+        stages, state.sentences, BookkeepingWork(search),
+        AdvanceBeams{state, places, adjusts, step.status != nullptr ? stages.Faults() : core::FaultSink{},
+                     problem.logits, problem.bias, problem.allowed});
 }
 
 }  // namespace

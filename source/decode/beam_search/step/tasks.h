@@ -5,12 +5,13 @@
 
 namespace kbest::search {
 
-// One task: turns a step's slots into State::places.
+// One task: turns a step's slots into State::places, and into the list that BeamStep takes.
 struct PlaceSentences {
     core::Row slots;
     int count;
     int sentences;
     int* places;
+    int* checked;  // [count]: the slots, or if any is bad, -1 for all
     int* faults;
 
     template <class Team>
@@ -26,6 +27,9 @@ struct PlaceSentences {
         });
         Team::Sync();
         if (*faults > 0) Team::ForEach(sentences, [&](int sentence) { places[sentence] = kBadSlots; });
+        Team::ForEach(count, [&](int place) {
+            checked[place] = *faults > 0 ? -1 : static_cast<int>(slots.Index(place));
+        });
     }
 };
 

@@ -50,8 +50,8 @@ private:
 
 class Stepper {
 public:
-    // All of its work goes to the context's stream. With sampling, each sentence is one draw, so
-    // settings.nBest is not looked at.
+    // It waits for the stream, and every slot starts as done. All of its work goes to the context's stream.
+    // With sampling, each sentence is one draw, so settings.nBest is not looked at.
     Stepper(const SearchSettings& settings, std::int64_t vocabulary, const Capacity& capacity, int devID,
             const Context& context);
     ~Stepper();  // The caller has waited for the stream.
@@ -69,7 +69,7 @@ public:
     void Step(core::Stages& stages, const core::Table& logits, const int* slots, int count);
 
     // Reads the report of the sentence's next step, which must have run. Returns whether it is now done.
-    // Bad data ends it too.
+    // Bad data ends it too, and leaves it no hypothesis. Once it is done, this reads nothing.
     bool ReadStep(int slot);
     // These three tell what the reports so far say.
     [[nodiscard]] FaultKind Fault(int slot) const;

@@ -20,19 +20,20 @@ public:
 
     // Null if nothing is banned. The mask is valid until a call for another sentence. A list that beams or
     // sentences share is read once.
-    const MaskGroup* Of(std::int64_t sentence, int beam) {
+    const MaskGroup* Of(std::int64_t place, int beam) {
+        const std::int64_t sentence = problem_.SentenceAt(place);
         const WordSet& set = problem_.banned;
         if (set.ListOf(sentence, beam, problem_.beams).count == 0 && !problem_.allowed.IsPresent())
             return set.mask == nullptr ? nullptr : set.MaskOf(sentence, beam);
         if (!BeamsShare(problem_)) {
             MaskGroup* const own = storage_ + std::int64_t{beam} * MaskGroups(problem_.vocabulary);
-            Fill(own, sentence, beam);
+            Fill(own, place, beam);
             return own;
         }
         const bool sentencesShare =
             set.list.strides.outer == 0 && set.maskSentenceStride == 0 && problem_.allowed.strides.outer == 0;
         const std::int64_t owner = sentencesShare ? 0 : sentence;
-        if (sharedFor_ != owner) Fill(storage_, sentence, 0);
+        if (sharedFor_ != owner) Fill(storage_, place, 0);
         sharedFor_ = owner;
         return storage_;
     }
@@ -44,7 +45,8 @@ private:
                problem.allowed.strides.inner == 0;
     }
 
-    void Fill(MaskGroup* mask, std::int64_t sentence, int beam) const {
+    void Fill(MaskGroup* mask, std::int64_t place, int beam) const {
+        const std::int64_t sentence = problem_.SentenceAt(place);
         const WordSet& set = problem_.banned;
         const int vocabulary = problem_.vocabulary;
         if (set.mask != nullptr) {
@@ -53,7 +55,7 @@ private:
             std::fill_n(mask, MaskGroups(vocabulary), 0);
         }
         if (problem_.allowed.IsPresent()) {
-            const core::Row allowed = problem_.allowed(problem_.PlaceOf(sentence), beam);
+            const core::Row allowed = problem_.allowed(place, beam);
             const int whole = vocabulary / 32;
             for (int group = 0; group < whole; ++group) mask[group] |= ~allowed.At<MaskGroup>(group);
             // The bits past the last word must not look like the one for a bad entry.

@@ -95,37 +95,18 @@ struct Exponent {
     }
 };
 
-Summary Summarise(const Problem& problem, const Chunk& chunk) {
-    ChunkValues values;
-    Load(problem, chunk, values);
-    const float maximum = Maximum(values.x, chunk.words);
-    if (problem.isLogProbs || maximum == kInfinity || maximum == -kInfinity) return {maximum, 0};
-    const float scale = problem.inverseTemperature;
-    return {maximum, scale == 1 ? SumOfExps(problem, chunk, values.x, Exponent<false>{maximum, scale})
-                                : SumOfExps(problem, chunk, values.x, Exponent<true>{maximum, scale})};
-}
-
-float SumBelowOne(const Problem& problem, const Chunk& chunk, float maximum) {
-    ChunkValues values;
-    Load(problem, chunk, values);
-    for (int i = 0; i < chunk.words; i += kLanes) {
-        const Vector x = hn::Load(kTag, values.x + i);
-        hn::Store(hn::IfThenElse(hn::Eq(x, hn::Set(kTag, maximum)), hn::Set(kTag, -kInfinity), x), kTag,
-                  values.x + i);
-    }
-    return SumOfExps(problem, chunk, values.x, Exponent<true>{maximum, problem.inverseTemperature});
-}
-
-void Hide(const MaskGroup* mask, const Chunk& chunk, ChunkValues& values) {
+bool Hide(const MaskGroup* mask, const Chunk& chunk, ChunkValues& values) {
     constexpr hn::RebindToUnsigned<decltype(kTag)> kBitsTag;
     alignas(64) static constexpr auto kBits = [] {
         std::array<MaskGroup, 32> bits{};
         for (unsigned i = 0; i < bits.size(); ++i) bits[i] = BitOf(i);
         return bits;
     }();
+    bool hasHidden = false;
     for (int first = 0; first < chunk.words; first += 32) {
         const MaskGroup group = mask[(chunk.firstWord + first) / 32];
         if (group == 0) continue;
+        hasHidden = true;
         for (int i = 0; i < 32 && first + i < chunk.words; i += kLanes) {
             float* const x = values.x + first + i;
             const auto isHidden = hn::TestBit(hn::Set(kBitsTag, group), hn::Load(kBitsTag, kBits.data() + i));
@@ -134,6 +115,32 @@ void Hide(const MaskGroup* mask, const Chunk& chunk, ChunkValues& values) {
                 kTag, x);
         }
     }
+    return hasHidden;
+}
+
+Summary Summarise(const Problem& problem, const Chunk& chunk, const MaskGroup* hidden) {
+    ChunkValues values;
+    Load(problem, chunk, values);
+    float maximum = Maximum(values.x, chunk.words);
+    // A NaN is bad data even in a word that is hidden.
+    if (hidden != nullptr && maximum < kInfinity && Hide(hidden, chunk, values))
+        maximum = Maximum(values.x, chunk.words);
+    if (problem.isLogProbs || maximum == kInfinity || maximum == -kInfinity) return {maximum, 0};
+    const float scale = problem.inverseTemperature;
+    return {maximum, scale == 1 ? SumOfExps(problem, chunk, values.x, Exponent<false>{maximum, scale})
+                                : SumOfExps(problem, chunk, values.x, Exponent<true>{maximum, scale})};
+}
+
+float SumBelowOne(const Problem& problem, const Chunk& chunk, const MaskGroup* hidden, float maximum) {
+    ChunkValues values;
+    Load(problem, chunk, values);
+    if (hidden != nullptr) Hide(hidden, chunk, values);
+    for (int i = 0; i < chunk.words; i += kLanes) {
+        const Vector x = hn::Load(kTag, values.x + i);
+        hn::Store(hn::IfThenElse(hn::Eq(x, hn::Set(kTag, maximum)), hn::Set(kTag, -kInfinity), x), kTag,
+                  values.x + i);
+    }
+    return SumOfExps(problem, chunk, values.x, Exponent<true>{maximum, problem.inverseTemperature});
 }
 
 // The k-th greatest of the maxima of disjoint groups of words, which at least k words therefore reach.

@@ -32,11 +32,12 @@ struct Summary {
 
 struct Kernels {
     void (*load)(const Problem& problem, const Chunk& chunk, ChunkValues& values);
-    Summary (*summarise)(const Problem& problem, const Chunk& chunk);
+    // These two leave out the words in the row's mask `hidden`, which may be null.
+    Summary (*summarise)(const Problem& problem, const Chunk& chunk, const MaskGroup* hidden);
     // Summary::sum without the words that equal the maximum, each of which adds 1.
-    float (*sumBelowOne)(const Problem& problem, const Chunk& chunk, float maximum);
-    // Sets x to -inf for the chunk's words that are in the row's mask.
-    void (*hide)(const MaskGroup* mask, const Chunk& chunk, ChunkValues& values);
+    float (*sumBelowOne)(const Problem& problem, const Chunk& chunk, const MaskGroup* hidden, float maximum);
+    // Sets x to -inf for the chunk's words that are in the row's mask, and returns whether there are any.
+    bool (*hide)(const MaskGroup* mask, const Chunk& chunk, ChunkValues& values);
     // An x that at least k of the words reach, found cheaply, or -inf.
     float (*floorOfBest)(const ChunkValues& values, int words, int k);
     // The first position from `from` on whose score without a penalty is at least `least`. With none before

@@ -17,13 +17,9 @@ namespace kbest::beam::cpu {
 
 inline int ChunksPerRow(const Problem& problem) { return (problem.vocabulary - 1) / kChunkWords + 1; }
 
-inline Chunk ChunkAt(const Problem& problem, std::int64_t sentence, int beam, int firstWord) {
-    return {sentence, problem.PlaceOf(sentence), beam, firstWord,
+inline Chunk ChunkAt(const Problem& problem, std::int64_t place, int beam, int firstWord) {
+    return {problem.SentenceAt(place), place, beam, firstWord,
             std::min(kChunkWords, problem.vocabulary - firstWord)};
-}
-
-inline bool IsFinished(const Problem& problem, std::int64_t sentence, int beam) {
-    return problem.IsFinished(sentence, beam) || problem.PlaceOf(sentence) < 0;
 }
 
 // A chunk's maximum bounds the scores of its words. Chunks are read again in the order of those bounds, until
@@ -44,8 +40,10 @@ public:
           best_(candidates_, problem.k) {}
 
     // `summaries` has the sentence's chunks, beam by beam. Those of finished beams are not read.
-    void Run(std::int64_t sentence, const Summary* summaries) {
-        sentence_ = sentence;
+    void Run(std::int64_t place, const Summary* summaries) {
+        place_ = place;
+        sentence_ = problem_.SentenceAt(place);
+        if (sentence_ < 0) return;
         boundCount_ = 0;
         best_ = TopContinuations(candidates_, problem_.k);
         const std::size_t chunks = ChunksPerRow(problem_);
@@ -53,10 +51,11 @@ public:
         SearchChunks();
         Write();
         for (int beam = 0; beam < problem_.beams; ++beam) {
-            const std::int64_t row = sentence * problem_.beams + beam;
-            if (problem_.normalisers != nullptr) problem_.normalisers[row] = beams_[beam].normaliser;
+            if (problem_.normalisers != nullptr)
+                problem_.normalisers[place * problem_.beams + beam] = beams_[beam].normaliser;
             if (problem_.queries != nullptr)
-                AnswerQueries(beam, {summaries + beam * chunks, chunks}, problem_.queries[row]);
+                AnswerQueries(beam, {summaries + beam * chunks, chunks},
+                              problem_.queries[sentence_ * problem_.beams + beam]);
         }
     }
 
@@ -98,13 +97,13 @@ private:
         const float score = problem_.BeamScore(sentence_, beam);
         const bool isGoodScore = score < INFINITY;
         if (!isGoodScore) problem_.faults.Report(sentence_, Cause::kBeamScore);
-        if (IsFinished(problem_, sentence_, beam)) {
+        if (problem_.IsFinished(sentence_, beam)) {
             if (isGoodScore) best_.Offer({score, beam, 0, problem_.padWord});
             return AddRuledOut(beam, isGoodScore ? problem_.padWord : kNoWord);
         }
 
         // Every list is checked, whether or not it comes to matter.
-        const MaskGroup* banned = bans_.Of(sentence_, beam);
+        const MaskGroup* banned = bans_.Of(place_, beam);
         if (banned != nullptr && HasWord(banned, problem_.vocabulary))
             problem_.faults.Report(sentence_, Cause::kBannedWord);
         const int forcedWord = problem_.forced.IsPresent()
@@ -119,8 +118,8 @@ private:
             return AddRuledOut(beam, kNoWord);
 
         if (problem_.sawPositive != nullptr && best.maximum > 0) problem_.sawPositive[sentence_] = 1;
-        beams_[beam] = {true, problem_.isLogProbs ? Normaliser{} : NormaliserOf(beam, row, best), score,
-                        banned, forcedWord};
+        beams_[beam] = {true, problem_.isLogProbs ? Normaliser{} : NormaliserOf(beam, row, best, banned),
+                        score, banned, forcedWord};
         if (forcedWord != kNoWord) {
             best_.Offer(ContinueByRules(beam, forcedWord));
             return AddRuledOut(beam, forcedWord);
@@ -131,7 +130,8 @@ private:
     }
 
     // `best` is the chunk of the row with its maximum, which is finite.
-    [[nodiscard]] Normaliser NormaliserOf(int beam, std::span<const Summary> row, const Summary& best) const {
+    [[nodiscard]] Normaliser NormaliserOf(int beam, std::span<const Summary> row, const Summary& best,
+                                          const MaskGroup* banned) const {
         double others = 0;
         for (const Summary& chunk : row) {
             if (&chunk != &best)
@@ -140,8 +140,8 @@ private:
         float restOfBest = best.sum - 1;
         if (math::IsDominated(static_cast<float>(others + best.sum))) {
             const auto firstWord = static_cast<int>((&best - row.data()) * kChunkWords);
-            restOfBest =
-                kernels_.sumBelowOne(problem_, ChunkAt(problem_, sentence_, beam, firstWord), best.maximum);
+            restOfBest = kernels_.sumBelowOne(problem_, ChunkAt(problem_, place_, beam, firstWord),
+                                              problem_.normalisesAfterBans ? banned : nullptr, best.maximum);
         }
         return {best.maximum, static_cast<float>(std::log1p(others + restOfBest))};
     }
@@ -168,7 +168,7 @@ private:
         const auto loses = [](const Continuation& a, const Continuation& b) { return kBeats(b, a); };
         std::make_heap(bounds_, bounds_ + boundCount_, loses);
         for (; boundCount_ > 0 && kBeats(bounds_[0], best_.Bound()); --boundCount_) {
-            SearchChunk(ChunkAt(problem_, sentence_, bounds_[0].beam, bounds_[0].word));
+            SearchChunk(ChunkAt(problem_, place_, bounds_[0].beam, bounds_[0].word));
             best_.Tighten();
             std::pop_heap(bounds_, bounds_ + boundCount_, loses);
         }
@@ -242,7 +242,7 @@ private:
 
     [[nodiscard]] float ValueOf(int beam, int word) const {
         ChunkValues values;
-        kernels_.load(problem_, {sentence_, problem_.PlaceOf(sentence_), beam, word, 1}, values);
+        kernels_.load(problem_, {sentence_, place_, beam, word, 1}, values);
         return values.x[0];
     }
 
@@ -258,6 +258,7 @@ private:
     MaskGroup* offered_;  // for each beam, the repeated words that it has offered; null with no penalty
     BanMasks bans_;
 
+    std::int64_t place_ = 0;
     std::int64_t sentence_ = 0;
     std::int64_t boundCount_ = 0;
     TopContinuations best_;

@@ -25,7 +25,8 @@ __global__ void __launch_bounds__(kThreads)
     AwaitEarlierKernels();
     AdmitNextKernel();
 
-    const BeamScorer scorer = BeamScorer::Of(batch, sentence, beam);
+    const bool isSkipped = problem.SentenceAt(batch.firstSentence + sentence) < 0;
+    const BeamScorer scorer = isSkipped ? BeamScorer::Dead() : BeamScorer::Of(batch, sentence, beam);
     keys += std::int64_t{row} * problem.vocabulary;
     for (unsigned first = begin + WarpId() * kWarpSize * kSlots; first < end; first += kThreads * kSlots) {
         const auto words = WordReader<kSlots>(batch, sentence, beam, first).Read();
@@ -49,10 +50,12 @@ __global__ void __launch_bounds__(kThreads)
     AwaitEarlierKernels();
     AdmitNextKernel();
     if (sentence >= batch.sentences) return;
+    const std::int64_t slot = problem.SentenceAt(batch.firstSentence + sentence);
+    if (slot < 0) return;
     const int winner = best.winners[result];
     const std::int64_t at = sentence * problem.beams * best.perBeam + winner;
     const float score = FloatOfKey(static_cast<unsigned>(best.keys[at] >> 32) ^ kSignBit);
-    ResultRows::Of(problem, batch.firstSentence + sentence)
+    ResultRows::Of(problem, slot)
         .Write(static_cast<unsigned>(result % problem.k), score, winner / best.perBeam, best.words[at]);
 }
 

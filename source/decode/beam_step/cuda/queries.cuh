@@ -66,11 +66,13 @@ __device__ inline void AnswerQueries(const Batch& batch, unsigned sentence) {
     const unsigned beams = batch.problem.beams;
     const unsigned warps = blockDim.x / kWarpSize;
     const unsigned shares = max(warps / beams, 2U);
+    const std::int64_t slot = batch.problem.SentenceAt(batch.firstSentence + sentence);
+    if (slot < 0) return;
 #pragma unroll 1
     for (unsigned task = WarpId(); task < beams * shares; task += warps) {
         const unsigned number = task % beams;
         const int share = static_cast<int>(task / beams);
-        const ScoreQueries queries = batch.problem.queries[(batch.firstSentence + sentence) * beams + number];
+        const ScoreQueries queries = batch.problem.queries[slot * beams + number];
         const Beam beam{batch, sentence, number, BeamScorer::Of(batch, sentence, number)};
         if (share == 0 && queries.count > 0) FindBestWord(beam, queries.items[0]);
 #pragma unroll 1

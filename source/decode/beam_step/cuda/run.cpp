@@ -78,7 +78,7 @@ void ForEachBatch(Stages& stages, Problem& problem, bool needsKeys, const Run& r
                 .chunksPerRow = static_cast<unsigned>(ChunksPerRow(problem)),
                 .hasWordRules = problem.banned.IsPresent() || problem.allowed.IsPresent() ||
                                 problem.repeated.IsPresent() || problem.forced.IsPresent() ||
-                                problem.places != nullptr};
+                                problem.slots != nullptr};
     const std::int64_t perBatch = SentencesPerBatch(problem, needsKeys);
     for (; batch.firstSentence < problem.sentences; batch.firstSentence += perBatch) {
         batch.sentences = static_cast<unsigned>(std::min(perBatch, problem.sentences - batch.firstSentence));

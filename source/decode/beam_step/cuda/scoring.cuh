@@ -124,10 +124,13 @@ struct alignas(16) BeamScorer {
     float beamScore;
     bool isDead;  // every continuation is ruled out
 
-    // A whole warp calls it.
+    __device__ static BeamScorer Dead() { return {{}, -kInfinity, true}; }
+
+    // A whole warp calls it, for a place that is not skipped.
     __device__ static BeamScorer Of(const Batch& batch, unsigned sentence, unsigned beam) {
         const Problem& problem = batch.problem;
-        const std::int64_t row = batch.firstSentence + sentence;
+        const std::int64_t place = batch.firstSentence + sentence;
+        const std::int64_t row = problem.SentenceAt(place);
         const float scale = problem.inverseTemperature;
         const float beamScore = problem.BeamScore(row, beam);
         const auto [maximum, rest] =
@@ -141,8 +144,8 @@ struct alignas(16) BeamScorer {
         const Normaliser normaliser =
             isDead || problem.isLogProbs ? Normaliser{} : Normaliser{maximum, log1pf(rest)};
         if (problem.normalisers != nullptr && LaneId() == 0)
-            problem.normalisers[row * problem.beams + beam] = isDead ? Normaliser{NAN, NAN} : normaliser;
-        if (isDead) return {{}, -kInfinity, true};
+            problem.normalisers[place * problem.beams + beam] = isDead ? Normaliser{NAN, NAN} : normaliser;
+        if (isDead) return Dead();
         if (problem.sawPositive != nullptr && maximum > 0) problem.sawPositive[row] = 1;
         return {normaliser, beamScore, false};
     }

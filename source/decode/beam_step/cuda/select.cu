@@ -35,13 +35,12 @@ __device__ bool CanWin(const Problem& problem, float x, unsigned word) {
 }
 
 // A WordReader starts with a chain of dependent loads. The last warp prefetches them while the others score.
-__device__ void PrefetchRules(const Batch& batch, unsigned number) {
+__device__ void PrefetchRules(const Batch& batch, std::int64_t sentence) {
     const Problem& problem = batch.problem;
     const int beam = static_cast<int>(blockDim.x - 1 - threadIdx.x);
     if (!batch.hasWordRules || beam >= min(problem.beams, kWarpSize)) return;
-    const std::int64_t sentence = batch.firstSentence + number;
     if (problem.forced.IsPresent()) KeepRead(problem.forced(sentence).Get());
-    KeepRead(problem.PlaceOf(sentence) + problem.IsFinished(sentence, beam));
+    KeepRead(problem.IsFinished(sentence, beam));
 }
 
 __device__ void ScoreBeams(const auto& sentence) {
@@ -276,7 +275,12 @@ __global__ void __launch_bounds__(1024)
             return querying::AnswerQueries(batch, blockIdx.x - selectingBlocks);
     }
 
-    if (kFeatures != Features::kPlain) PrefetchRules(batch, sentence.number);
+    if constexpr (kFeatures != Features::kPlain) {
+        const std::int64_t slot = problem.SentenceAt(batch.firstSentence + sentence.number);
+        if (slot < 0) return;  // as all blocks of the cluster do
+        if (threadIdx.x == 0 && problem.slots != nullptr) results = ResultRows::Of(problem, slot);
+        PrefetchRules(batch, slot);
+    }
     ScoreBeams(sentence);
     const WorkItems ownChunks{threadIdx.x, blockDim.x, sentence.OwnBeams() * batch.chunksPerRow};
     CandidateList chunks = Collect<Chunk>(sentence, ownChunks, false, 2 * k + 16, selector);

@@ -82,11 +82,18 @@ __device__ float2 BestAmong(const float (&x)[kSlots], unsigned slots) {
 
 // It overwrites words.x.
 template <int kWidth>
-__device__ ChunkSummary Summarise(Words<kSlots>& words, bool hasSpecialWords, float scale) {
+__device__ ChunkSummary Summarise(Words<kSlots>& words, bool hasSpecialWords, const Problem& problem) {
     float maximum;
     float plain;
     float penalised = -kInfinity;
     if (hasSpecialWords) {
+        if (problem.normalisesAfterBans) {
+            // The subtraction hides a finite x, but leaves a NaN for bad data.
+#pragma unroll
+            for (int i = 0; i < kSlots; ++i) {
+                if ((words.ruledOut >> i & 1) != 0) words.x[i] -= kInfinity;
+            }
+        }
         const float2 best = BestAmong(words.x, words.ruledOut | words.penalised);
         maximum = fmaxf(best.x, best.y);
         plain = best.y;
@@ -99,7 +106,7 @@ __device__ ChunkSummary Summarise(Words<kSlots>& words, bool hasSpecialWords, fl
     }
     const float finite = Finite(maximum);
 #pragma unroll
-    for (float& term : words.x) term = Weight(term, finite, scale);
+    for (float& term : words.x) term = Weight(term, finite, problem.inverseTemperature);
     return {maximum, RestOf<kWidth>(words.x), plain, penalised};
 }
 
@@ -122,7 +129,7 @@ __device__ unsigned SlotsOfVectors(MaskGroup group, unsigned misalignment) {
 // the place of those elements.
 template <class T>
 __device__ ChunkSummary SummariseVectors(WordReader<kSlots, TypeSet<T>>& reader, unsigned misalignment,
-                                         float scale) {
+                                         const Problem& problem) {
     constexpr int kWidth = Vector<T>::kWidth;
     const Vector<T>* at =
         reinterpret_cast<const Vector<T>*>(static_cast<const T*>(reader.Logits()) - misalignment) + LaneId();
@@ -145,11 +152,11 @@ __device__ ChunkSummary SummariseVectors(WordReader<kSlots, TypeSet<T>>& reader,
         const Bits<T> bits = i < kWidth && i < wrapped ? last[i % kWidth] : vectors[i / kWidth][i % kWidth];
         words.x[i] = math::Widen(math::BitCast<T>(bits));
     }
-    return Summarise<kWidth>(words, hasSpecialWords, scale);
+    return Summarise<kWidth>(words, hasSpecialWords, problem);
 }
 
-__device__ ChunkSummary SummariseWords(Words<kSlots> words, float scale) {
-    return Summarise<1>(words, __any_sync(kFullWarp, (words.ruledOut | words.penalised) != 0), scale);
+__device__ ChunkSummary SummariseWords(Words<kSlots> words, const Problem& problem) {
+    return Summarise<1>(words, __any_sync(kFullWarp, (words.ruledOut | words.penalised) != 0), problem);
 }
 
 // A block's warps take one chunk of neighbouring rows, so that a shared bias reaches them through L1.
@@ -172,8 +179,8 @@ __global__ void __launch_bounds__(kThreads, 8) SummariseKernel(const __grid_cons
     const bool vectorsAreInRow = problem.logits.strides.along == 1 && first >= misalignment &&
                                  first + kChunkWords + (kWidth - misalignment) % kWidth <= problem.vocabulary;
     const ChunkSummary summary = vectorsAreInRow && reader.ReadsPlainLogits()
-                                     ? SummariseVectors(reader, misalignment, problem.inverseTemperature)
-                                     : SummariseWords(reader.ReadOpened(), problem.inverseTemperature);
+                                     ? SummariseVectors(reader, misalignment, problem)
+                                     : SummariseWords(reader.ReadOpened(), problem);
     if (LaneId() == 0) batch.summaries[row * batch.chunksPerRow + chunk] = summary;
     if (first == 0) reader.ReportBadWords();
 }

@@ -56,12 +56,12 @@ public:
     // It reads no memory, so a kernel may make one while the kernel before still runs.
     __device__ WordReader(const Batch& batch, unsigned sentenceInBatch, unsigned beam, unsigned first)
         : problem_(batch.problem),
-          sentence_(batch.firstSentence + sentenceInBatch),
-          place_(sentence_),
+          place_(batch.firstSentence + sentenceInBatch),
+          sentence_(place_),
           beam_(beam),
           first_(first),
           hasRules_(!kIsPlain && batch.hasWordRules),
-          logits_(LogitsAt(sentence_)) {}
+          logits_(FirstOf<Types>(problem_.logits(place_, beam_))) {}
 
     // Open and then ReadOpened.
     __device__ Words<kSlots> Read() {
@@ -69,20 +69,23 @@ public:
         return ReadOpened();
     }
 
-    // Finds out whether the beam has logits, and where.
+    // Finds out whether the beam has logits.
     __device__ void Open() {
         const Problem& problem = problem_;
+        int slot = 0;
         // Loaded before the flag is looked at, so that the loads' latencies overlap.
         if (hasRules_) {
-            if (problem.places != nullptr) place_ = problem.places[sentence_];
+            if (problem.slots != nullptr) {
+                slot = problem.slots[place_];
+                sentence_ = max(slot, 0);  // a place that is skipped makes these loads too, and uses none
+            }
             if (problem.banned.spans != nullptr)
                 banned_ = problem.banned.spans[sentence_ * problem.beams + beam_];
             if (problem.repeated.spans != nullptr)
                 repeated_ = problem.repeated.spans[sentence_ * problem.beams + beam_];
             if (problem.forced.IsPresent()) forced_ = problem.forced(sentence_).Get();
         }
-        isFinished_ = problem.IsFinished(sentence_, beam_) | (place_ < 0);
-        if (hasRules_ && problem.places != nullptr) logits_ = LogitsAt(place_);
+        isFinished_ = problem.IsFinished(sentence_, beam_) | (slot < 0);
     }
 
     // Finds the words that are ruled out or penalised. Call it with the logits' loads in flight.
@@ -156,9 +159,6 @@ private:
     __device__ const void* FirstOf(const core::Row& row) const {
         return static_cast<const std::byte*>(row.data) +
                (row.start + first_ * row.stride) * SizeOf<Set>(row.type);
-    }
-    __device__ const void* LogitsAt(std::int64_t place) const {
-        return FirstOf<Types>(problem_.logits(place, beam_));
     }
 
     template <class T>
@@ -263,8 +263,8 @@ private:
     }
 
     const Problem& problem_;
-    std::int64_t sentence_;
     std::int64_t place_;
+    std::int64_t sentence_;
     unsigned beam_;
     unsigned first_;
     bool hasRules_;
