@@ -12,12 +12,13 @@ set_source_files_properties(process_test.cpp DIRECTORY .. PROPERTIES SKIP_UNITY_
   COMPILE_DEFINITIONS KBEST_IS_SANITIZED=${is_sanitized})
 target_link_libraries(kbest_safety_test PRIVATE kbest_operator_table OpenMP::OpenMP_CXX)
 
-add_executable(kbest_check check_main.cpp churn.cpp differential.cpp huge.cpp random_case.cpp scaling.cpp stress.cpp)
+add_executable(kbest_check check_main.cpp churn.cpp differential.cpp huge.cpp random_case.cpp requests.cpp
+  scaling.cpp stress.cpp)
 kbest_configure_target(kbest_check)
 target_include_directories(kbest_check PRIVATE ${PROJECT_SOURCE_DIR}/source)
 target_link_libraries(kbest_check PRIVATE kbest_operator_table hwy::hwy OpenMP::OpenMP_CXX)
 kbest_link_internals(kbest_check)
-set_source_files_properties(churn.cpp PROPERTIES COMPILE_DEFINITIONS KBEST_IS_SANITIZED=${is_sanitized})
+set_source_files_properties(churn.cpp requests.cpp PROPERTIES COMPILE_DEFINITIONS KBEST_IS_SANITIZED=${is_sanitized})
 
 foreach(device IN ITEMS Cpu Gpu)
   set(on device=$<IF:$<STREQUAL:${device},Cpu>,-1,0>)
@@ -26,8 +27,9 @@ foreach(device IN ITEMS Cpu Gpu)
   add_test(NAME safety.${device}/stress COMMAND kbest_check stress ${on})
   add_test(NAME safety.${device}/batches COMMAND kbest_check huge ${on} elements=3000000)
   add_test(NAME safety.${device}/churn COMMAND kbest_check churn ${on})
+  add_test(NAME safety.${device}/requests COMMAND kbest_check requests ${on})
   set_tests_properties(safety.${device}/differential safety.${device}/stress safety.${device}/batches safety.${device}/churn
-    PROPERTIES SKIP_RETURN_CODE 77 LABELS safety)
+    safety.${device}/requests PROPERTIES SKIP_RETURN_CODE 77 LABELS safety)
 endforeach()
 
 if(KBEST_CUDA)

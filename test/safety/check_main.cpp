@@ -18,17 +18,15 @@ constexpr const char* kUsage = R"(Usage: kbest_check CHECK [device=-1] [NAME=VAL
                 most=16777216 (elements in a case)
   stress        calls=2000 threads=16
   churn         searches=20000 threads=2
+  requests      requests=5000 threads=16
   huge          elements=4400000000 strided=0 variants=1 only=(the start of a name)
   scaling
 See test/safety/README.md.
 )";
 
 constexpr std::pair<std::string_view, bool (*)(int, Settings&)> kChecks[] = {
-    {"differential", CheckDifferential},
-    {"stress", CheckStress},
-    {"churn", CheckChurn},
-    {"huge", CheckHuge},
-    {"scaling", CheckScaling}};
+    {"differential", CheckDifferential}, {"stress", CheckStress}, {"churn", CheckChurn},
+    {"requests", CheckRequests},         {"huge", CheckHuge},     {"scaling", CheckScaling}};
 
 int Run(std::span<char*> arguments) {
     for (const auto& [name, check] : kChecks) {

@@ -1,6 +1,5 @@
 // Searches are made, stepped and dropped, each on a new stream. Neither the pool nor the process may grow.
 #include <kbest/kbest.h>
-#include <sys/resource.h>
 
 #include <cinttypes>
 #include <cstdio>
@@ -16,12 +15,6 @@ constexpr std::int64_t kWords = 50;
 constexpr std::size_t kMostPoolBytesPerThread = std::size_t{40} << 20;
 // Over a million searches, a leak of 16 bytes in each would be more.
 constexpr long kMostGrowthKiB = 8 << 10;
-
-long PeakResidentKiB() {
-    rusage usage{};
-    getrusage(RUSAGE_SELF, &usage);
-    return usage.ru_maxrss;
-}
 
 void RunSearches(std::int64_t count, const XTensor& logits) {
     const int devID = logits.devID;

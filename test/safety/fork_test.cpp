@@ -10,26 +10,11 @@
 #include <functional>
 #include <thread>
 
+#include "safety/children.h"
 #include "safety/operators.h"
 #include "support/devices.h"
 
 namespace kbest::test::safety::fork_test {
-
-// An alarm ends a child that hangs.
-bool HoldsInAChild(const std::function<bool()>& check) {
-    const pid_t child = fork();
-    if (child == 0) {
-        alarm(60);
-        try {
-            std::_Exit(check() ? 0 : 1);
-        } catch (const Error& error) {
-            std::fprintf(stderr, "%s\n", error.what());
-            std::_Exit(1);
-        }
-    }
-    int status = -1;
-    return child > 0 && waitpid(child, &status, 0) == child && status == 0;
-}
 
 class ForkTest : public DeviceTest {
 protected:

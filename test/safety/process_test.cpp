@@ -8,6 +8,7 @@
 #include <optional>
 #include <sstream>
 
+#include "safety/children.h"
 #include "safety/operators.h"
 #include "support/devices.h"
 #include "support/npy_bytes.h"
@@ -15,12 +16,6 @@
 namespace kbest::test::safety::process_test {
 
 using namespace std::string_literals;
-
-// Runs `body` in a new copy of this program, which must end normally, having written `text` to stderr.
-void ExpectChildSays(const char* text, const std::function<void()>& body) {
-    testing::GTEST_FLAG(death_test_style) = "threadsafe";
-    EXPECT_EXIT((body(), std::exit(0)), testing::ExitedWithCode(0), text);
-}
 
 // In a child: prints the message, and fails the process unless `call` throws an Exception.
 template <class Exception>

@@ -1,0 +1,170 @@
+// Every form of model against the float64 reference, and what a Model refuses.
+#include <kbest/generator.h>
+
+#include "support/devices.h"
+#include "support/errors.h"
+#include "support/transformer_reference.h"
+
+namespace kbest::test::model_test {
+
+using testing::DoubleNear;
+using testing::FloatNear;
+using testing::Pointwise;
+
+class ModelTest : public DeviceTest {
+protected:
+    template <class Check>
+    static void ForEachForm(const Check& check) {
+        for (const bool isAligned : {false, true}) {
+            for (const ModelForm& form : ModelForms(isAligned)) {
+                SCOPED_TRACE(form.name + (isAligned ? ", aligned" : ", odd"));
+                check(RandomModel(form));
+            }
+        }
+    }
+
+    // The third is longer than any distance that has a bucket of its own, and holds NLLB's unplaced token.
+    static std::vector<Request> ScoredRequests(const RandomModel& model) {
+        std::vector<Request> requests{model.RequestOf(1, 1), model.RequestOf(7, 2), model.RequestOf(37, 3)};
+        requests[0].target = {4};
+        requests[1].target = {9, 30, 9, 2};
+        for (std::int64_t i = 0; i < 35; ++i) requests[2].target.push_back(i * 5 % 53);
+        if (!requests[2].source.empty()) requests[2].source[3] = 5;
+        return requests;
+    }
+
+    static void ExpectScores(const RandomModel& model, const ModelOptions& options, double tolerance) {
+        const std::vector<Request> requests = ScoredRequests(model);
+        const Generator generator(model.Load(options), {.maxBatchRows = 20});
+        const std::vector<Generated> results =
+            generator.Generate(requests, {.startWord = 1, .endWords = {2}});
+        for (std::size_t i = 0; i < requests.size(); ++i) {
+            const Hypothesis& scored = results[i].hypotheses.at(0);
+            const std::vector<double> expected = TransformerReference(model).WordScores(requests[i], 1);
+            EXPECT_EQ(scored.words, requests[i].target);
+            EXPECT_THAT(scored.wordScores, Pointwise(DoubleNear(tolerance), expected)) << "sentence " << i;
+            EXPECT_NEAR(scored.score, std::reduce(expected.begin(), expected.end()) / expected.size(),
+                        tolerance);
+            EXPECT_EQ(scored.hasEndWord, i == 1);
+        }
+    }
+
+    // Rounding may change which words win, so the steps are judged by what they gave to the words that won.
+    static void ExpectSteps(const RandomModel& model, const ModelOptions& options, std::size_t count,
+                            double tolerance) {
+        std::vector<Request> requests;
+        for (unsigned i = 0; i < count; ++i) requests.push_back(model.RequestOf(1 + i % 9, i, 3 + i % 5));
+        const SearchSettings settings{.startWord = 1, .bannedWords = {5}};
+        const std::vector<Generated> results = Generator(model.Load(options)).Generate(requests, settings);
+        for (std::size_t i = 0; i < count; i += 1 + count / 5) {
+            const Hypothesis& best = results[i].hypotheses.at(0);
+            requests[i].target = best.words;
+            if (std::ranges::count(requests[i].prompt, 5) > 0) continue;
+            EXPECT_THAT(best.wordScores, Pointwise(DoubleNear(tolerance),
+                                                   TransformerReference(model).WordScores(requests[i], 1)));
+        }
+    }
+};
+KBEST_TEST_ON_ALL_DEVICES(ModelTest);
+
+TEST_P(ModelTest, ScoresAsTheReference) {
+    ForEachForm([&](const RandomModel& model) {
+        ExpectScores(model, {.devID = devID}, 2e-4);
+        ExpectScores(model, {.devID = devID, .borrowsWeights = true}, 2e-4);
+    });
+}
+
+TEST_P(ModelTest, SearchesAsTheReference) {
+    ForEachForm([&](const RandomModel& model) {
+        // The third outgrows its first cache, and the fourth reads a prompt.
+        std::vector<Request> requests{model.RequestOf(1, 4, 5), model.RequestOf(19, 5, 8),
+                                      model.RequestOf(2, 6, 24), model.RequestOf(6, 7, 6)};
+        requests[2].bannedWords = {2};
+        requests[3].prompt = {1, 17, 8, 40};
+        const SearchSettings settings{.beams = 3, .nBest = 3, .startWord = 1, .endWords = {2}};
+        const std::vector<Generated> results =
+            Generator(model.Load({.devID = devID})).Generate(requests, settings);
+        for (std::size_t i = 0; i < requests.size(); ++i) {
+            const std::vector<Hypothesis> expected =
+                TransformerReference(model).Search(requests[i], settings);
+            ASSERT_EQ(results[i].hypotheses.size(), 3U);
+            for (std::size_t rank = 0; rank < 3; ++rank) {
+                const Hypothesis& found = results[i].hypotheses[rank];
+                EXPECT_EQ(found.words, expected[rank].words) << "sentence " << i;
+                EXPECT_THAT(found.wordScores, Pointwise(FloatNear(2e-4), expected[rank].wordScores));
+                EXPECT_NEAR(found.score, expected[rank].score, 1e-4);
+            }
+        }
+    });
+}
+
+TEST_P(ModelTest, NarrowTypesStayClose) {
+    const auto toleranceOf = [](TENSOR_DATA_TYPE type) { return type == X_FLOAT16 ? 0.04 : 0.4; };
+    ForEachForm([&](const RandomModel& model) {
+        for (const TENSOR_DATA_TYPE type : {X_BFLOAT16, devID < 0 ? X_INT8 : X_FLOAT16}) {
+            SCOPED_TRACE(DataTypeName(type));
+            ExpectScores(model, {.devID = devID, .computeType = type}, toleranceOf(type));
+            for (const std::size_t count : {1, 4, 30})
+                ExpectSteps(model, {.devID = devID, .computeType = type}, count, toleranceOf(type));
+        }
+        ExpectSteps(model, {.devID = devID, .computeType = X_FLOAT16, .borrowsWeights = true}, 2, 0.04);
+    });
+}
+
+TEST_P(ModelTest, AnEditToBorrowedWeightsIsSeen) {
+    RandomModel model(ModelForms(true)[1]);
+    std::map<std::string, XTensor> owned;
+    const auto lend = [&](const std::string& name, const Shape& /*shape*/) {
+        return View(owned[name] = CopyToDevice(model.tensors.at(name), devID));
+    };
+    const Generator generator(Model(model.form.spec, lend, {.devID = devID, .borrowsWeights = true}));
+    for (const Phrase& shortlist : {Phrase{}, Phrase{11, 12, 13}}) {
+        for (const std::int64_t word : {11, 12}) {
+            owned["output.bias"].SetDataFixed(0);
+            owned["output.bias"].Set(100, word);
+            const Job job = generator.Submit(model.RequestOf(3, 1, 2), {.shortlist = shortlist});
+            EXPECT_EQ(job.Get().hypotheses.at(0).words, Phrase(2, word));
+        }
+    }
+}
+
+TEST(ModelErrorTest, NamesTheTensor) {
+    RandomModel model(ModelForms(false)[0]);
+    const std::string name = "decoder.1.feed_forward.contract.weight";
+    model.tensors[name] = MakeTensor({37, 21});
+    EXPECT_REFUSED((void)model.Load({}), "Model: " + name + " has shape [37, 21] but must have [21, 37]");
+    model.tensors[name] = MakeTensor({21, 37}, X_INT);
+    EXPECT_REFUSED((void)model.Load({}), name + " is int32");
+    model.tensors.erase(name);
+    EXPECT_REFUSED((void)model.Load({}), name + " of shape [21, 37] is missing");
+}
+
+TEST(ModelErrorTest, NamesTheMemberAndItsLimit) {
+    const RandomModel good(ModelForms(false)[0]);
+    const auto expectRefused = [&](const auto& change, const char* text) {
+        RandomModel model = good;
+        ModelOptions options;
+        change(model.form.spec, options);
+        EXPECT_REFUSED((void)model.Load(options), text);
+    };
+    expectRefused([](auto& spec, auto&) { spec.width = 0; }, "Model: width is 0 but must be in [1, ");
+    expectRefused([](auto& spec, auto&) { spec.decoder.layers = 1025; },
+                  "decoder.layers is 1025 but must be in [1, 1024]");
+    expectRefused([](auto& spec, auto&) { spec.encoder.selfAttention = {.heads = 2}; },
+                  "encoder.selfAttention.heads is 2 but must divide the width of 21");
+    expectRefused([](auto& spec, auto&) { spec.decoder.sourceAttention.keyHeads = 2; },
+                  "keyHeads is 2 but must divide the 3 heads");
+    expectRefused([](auto& spec, auto&) { spec.decoder.selfAttention.headWidth = 257; },
+                  "is 257 but must be in [1, 256]");
+    expectRefused([](auto& spec, auto&) { spec.decoder.maxPositions = 0; }, "decoder.maxPositions is 0");
+    expectRefused([](auto& spec, auto&) { spec.decoder.windows = {1}; },
+                  "windows has 1 entries but must have none or 2");
+    expectRefused([](auto& spec, auto&) { spec.encoder.layers = 0; },
+                  "sourceAttention has 3 heads, but there is no source");
+    expectRefused([](auto& spec, auto&) { spec.normEpsilon = NAN; }, "normEpsilon is nan");
+    expectRefused([](auto&, auto& options) { options.computeType = X_FLOAT16; },
+                  "computeType on the CPU is float16");
+    expectRefused([](auto&, auto& options) { options.threads = -1; }, "threads is -1");
+}
+
+}  // namespace kbest::test::model_test
