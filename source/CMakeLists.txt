@@ -40,6 +40,10 @@ set_source_files_properties(layers/attention/cpu/kernels.cpp
 set_source_files_properties(decode/sample/cpu/cpu_sample.cpp decode/sample/cpu/kernels.cpp decode/sample/sample.cpp
   PROPERTIES COMPILE_OPTIONS "-ffp-contract=off;-fno-trapping-math" SKIP_PRECOMPILE_HEADERS ON)
 
+# Int8 weights and their products must have the same bits on every machine, and a row's on every path.
+set_source_files_properties(matmul/dense/cpu/kernels.cpp matmul/dense/cpu/pack.cpp
+  PROPERTIES COMPILE_OPTIONS "-ffp-contract=off;-fno-trapping-math" SKIP_PRECOMPILE_HEADERS ON)
+
 # Their thousands of inlined temporaries make this one check take minutes to compile.
 if(KBEST_SANITIZE MATCHES "address")
   set_source_files_properties(topk/cpu/selector/kernels.cpp fold/cpu/sum_kernels.cpp fold/reduce/cpu/best_kernels.cpp

@@ -10,7 +10,6 @@ struct Scaling {
     double alpha = 1;
     double beta = 0;
     bool allowTF32 = false;
-    const XTensor* bias = nullptr;  // a vector to add to each row, where beta is 0
 };
 
 // c = alpha * a * b + beta * c, with any transposes made as views. No tensor is empty. Those that BLAS cannot

@@ -41,13 +41,18 @@ struct Problem {
     core::Table residual = {};  // may be absent, or the very same as the output
     core::Table output = {};    // does not overlap the input
     bool allowTF32 = false;
+
+    // May be absent. One row of int32 or int64, which names the weight's and the bias's row for each column
+    // of the output. An entry outside the weight gives NaN. It needs one part that is not in panels, and no
+    // gate.
+    core::Table shortlist = {};
 };
 
 // There is at least one row, one input and one output. On the CPU, a row's result depends neither on the
 // other rows nor on the threads.
 void Apply(core::Stages& stages, const Problem& problem);
 
-// Its backends. On a GPU, the input is float32 or has the weights' type.
+// Its backends. On a GPU, the input is float32 or has the weights' type, and there is no shortlist.
 void RunCpu(core::Stages& stages, const Problem& problem);
 void RunCuda(core::Stages& stages, const Problem& problem);
 

@@ -24,6 +24,7 @@ struct Weight {
     // For int8, in which weight (o, i) stands for its integer x outputScales[o] x inputScales[i].
     const float* outputScales = nullptr;
     const float* inputScales = nullptr;
+    const std::int32_t* outputSums = nullptr;  // of each output's integers
 
     [[nodiscard]] bool IsPresent() const { return matrix.IsPresent(); }
     [[nodiscard]] std::int64_t Outputs() const { return matrix.outer; }
@@ -40,7 +41,8 @@ struct Packed {
 
 // Packs matrices that meet the same input, so that they share its conversion. Each is [outputs, inputs], of
 // any float type and strides, on any device. `type` is float32, bfloat16 or int8 for the CPU. For a GPU it is
-// float32, float16 or bfloat16, and the matrices become the dense rows of one. The work is done on return.
+// float32, float16 or bfloat16, and the matrices become the dense rows of one. The work is done on return, so
+// the weights are constant.
 Packed Pack(std::span<const XTensor> matrices, TENSOR_DATA_TYPE type, int devID, const Context& context,
             const char* op);
 

@@ -1,0 +1,105 @@
+// The vector loops of Dense on the host, for the best instruction set at hand. Pitches are in bytes.
+#pragma once
+
+#include <kbest/activation.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "matmul/dense/cpu/panels.h"
+
+namespace kbest::dense::cpu {
+
+// The rows of inputs that a kernel multiplies, and the rows of sums that it adds to. Both are aligned to a
+// cache line, and padded to whole lines and whole strips.
+struct TileRows {
+    const std::byte* inputs;
+    std::int64_t inputPitch;
+    std::byte* sums;
+    std::int64_t sumPitch;
+    bool startsSums;  // whether the sums count as zeros, and are not read
+};
+
+// A block of panels. Each sum takes its products in the order of the inputs.
+struct PanelBlock {
+    const std::byte* lines;
+    std::int64_t linePitch;
+    std::int64_t panelPitch;
+    std::int64_t depth;    // the lines of a panel
+    std::int64_t columns;  // the kernel may round them up to a whole strip
+    // For each line that the kernel reads, it asks the cache for this address, and adds the pitch to it.
+    std::uintptr_t ahead = 0;
+    std::int64_t aheadPitch = 0;
+};
+
+// Runs of weights where they lie, one for each column. Each lane of a vector sums its own products, and the
+// lanes are added at the end.
+inline constexpr int kRunColumnMultiple = 6;
+struct RunBlock {
+    const void* const* runs;  // padded to a multiple of kRunColumnMultiple
+    std::int64_t depth;       // a multiple of kPanelColumns
+    std::int64_t columns;
+    // The next block's runs. The kernel asks the cache for one in every `turns`, or for none if `turns` is 0.
+    const void* const* ahead;
+    std::int64_t aheadItemBytes;
+    int turn;
+    int turns;
+};
+
+inline constexpr int kMostTileRows = 6;
+
+// A register tile, compiled for each number of rows up to `rows`.
+template <class Block>
+struct Tiles {
+    int rows;
+    std::array<void (*)(const TileRows&, const Block&), kMostTileRows> byRows;  // from 1
+};
+
+inline constexpr int kMostOutliers = 16;
+
+// How a row was quantised: an input stands for (its level - zeroLevel) x step. An outlier has the level of
+// zero, and is multiplied as a float.
+struct RowScale {
+    float step;  // NaN if the row is not finite
+    std::int32_t zeroLevel;
+    int outliers;
+    std::int32_t outlierInputs[kMostOutliers];
+    float outlierValues[kMostOutliers];
+};
+
+// output = residual + activation(scale x sums + bias), with the gate as in Problem. All rows have whole
+// lines.
+struct Epilogue {
+    std::int64_t rows;
+    std::int64_t columns;
+    const float* sums;
+    const float* gateSums;  // may be null
+    std::int64_t sumStride;
+    const float* bias;
+    const float* gateBias;
+    float scale;
+    Activation activation;
+    const float* residual;  // may be null
+    std::int64_t residualStride;
+    float* output;
+    std::int64_t outputStride;
+};
+
+struct Kernels {
+    Tiles<PanelBlock> floatPanels, doublePanels, bfloat16Panels, int8Panels;
+    bool takesBFloat16Inputs;  // in bfloat16Panels, which otherwise takes floats
+    Tiles<RunBlock> floatRuns, doubleRuns, float16Runs, bfloat16Runs;
+
+    // Multiplies `row`, which has whole lines and is overwritten, by the inputs' scales and gives it levels.
+    void (*quantise)(float* row, const float* inputScales, std::int64_t count, std::uint8_t* levels,
+                     RowScale& scale);
+    // Turns rows of integer sums for the strip that starts at output `first` into floats, in place.
+    void (*dequantise)(const Weight& weight, std::int64_t first, const RowScale* scales, std::int64_t rows,
+                       std::byte* sums);
+    void (*finish)(const Epilogue& epilogue);
+};
+
+const Kernels& ChooseKernels();
+
+}  // namespace kbest::dense::cpu

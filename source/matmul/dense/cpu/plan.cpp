@@ -1,0 +1,63 @@
+#include "matmul/dense/cpu/plan.h"
+
+#include <algorithm>
+
+#include "core/math/integer.h"
+
+namespace kbest::dense::cpu {
+namespace {
+
+// Fewer products, counting a row for each of the first four, take less time than waking a thread.
+constexpr double kMinThreadProducts = 1 << 19;
+// A share with fewer rows would spend too much of its time on reading the weights.
+constexpr std::int64_t kMinShareRows = 48;
+// A multiple of every tile's rows.
+constexpr std::int64_t kRowMultiple = 12;
+// A block's sums stay in the level 2 cache, and its inputs in the level 3 one.
+constexpr std::int64_t kMostBlockRows = 516;
+constexpr std::int64_t kMostBlockBytes = 4 << 20;
+// Few rows take long spans of weights that lie input after input, which they then read in long runs.
+constexpr std::int64_t kLongSpanColumns = 1024;
+
+Method MethodOf(const Problem& problem) {
+    const Weight& weight = problem.parts[0].weight;
+    if (weight.isInPanels) return Method::kPacked;
+    return weight.matrix.strides.along == 1 || problem.shortlist.IsPresent() ? Method::kRuns
+                                                                             : Method::kPanels;
+}
+
+}  // namespace
+
+Plan::Plan(const Problem& problem, int threads) : method(MethodOf(problem)) {
+    const core::Table& weights = problem.parts[0].weight.matrix;
+    const std::int64_t rows = problem.input.outer;
+    const std::int64_t columns = problem.output.length;
+    const std::int64_t sumBytes = weights.type == X_DOUBLE ? sizeof(double) : sizeof(float);
+    const double products = static_cast<double>(std::max<std::int64_t>(rows, 4)) * columns * weights.length;
+    const auto shares =
+        static_cast<std::int64_t>(std::clamp<double>(products / kMinThreadProducts, 1, threads));
+
+    spanColumns = method == Method::kRuns ? kRunSpanColumns : kStripColumns;
+    if (method == Method::kPanels && rows <= kFewRows)
+        spanColumns =
+            std::min(kLongSpanColumns, math::RoundUp(math::CeilDiv(columns, shares), kStripColumns));
+    for (const Linear& part : problem.parts) spans += math::CeilDiv(ColumnsOf(problem, part), spanColumns);
+
+    // Sharing out the rows is best, since no row is then prepared twice.
+    for (std::int64_t count = 2; count <= shares; ++count) {
+        if (shares % count == 0 && rows >= count * kMinShareRows) rowShares = count;
+    }
+    columnShares = std::min(shares / rowShares, spans);
+    rowShares = std::min(shares / columnShares, math::CeilDiv(rows, kRowMultiple));
+
+    // An odd number of lines keeps a tile's rows in different sets of the cache.
+    paddedInputs = math::RoundUp(weights.length, kPanelColumns);
+    inputPitch =
+        (math::CeilDiv(paddedInputs * (weights.type == X_INT8 ? 1 : sumBytes), kLineBytes) | 1) * kLineBytes;
+    const std::int64_t shareRows = math::CeilDiv(rows, rowShares);
+    const std::int64_t blocks =
+        math::CeilDiv(shareRows, std::clamp(kMostBlockBytes / inputPitch, kRowMultiple, kMostBlockRows));
+    blockRows = std::min(shareRows, math::RoundUp(math::CeilDiv(shareRows, blocks), kRowMultiple));
+}
+
+}  // namespace kbest::dense::cpu

@@ -1,0 +1,168 @@
+// Each method goes through the inputs a block at a time. A block's weights stay in the level 2 cache while
+// the rows pass them a tile at a time, and those tiles take turns to ask for the next block.
+#include "matmul/dense/cpu/sums.h"
+
+#include <kbest/dtype_traits.h>
+
+#include <algorithm>
+
+#include "core/math/integer.h"
+
+namespace kbest::dense::cpu {
+namespace {
+
+std::int64_t SumBytes(const Weight& weight) {
+    return weight.matrix.type == X_DOUBLE ? sizeof(double) : sizeof(float);
+}
+
+// Multiplies all rows by a block that meets them `inputOffset` bytes from their start. It calls next(block)
+// after each tile.
+template <class Block, class Next>
+void ForEachTile(const Span& span, const Tiles<Block>& tiles, std::int64_t inputOffset, Block block,
+                 const Next& next) {
+    TileRows rows = span.rows;
+    rows.inputs += inputOffset;
+    rows.startsSums = inputOffset == 0;
+    for (std::int64_t left = span.rowCount; left > 0;) {
+        // The last two tiles share their rows evenly, since a very short one is slow.
+        const std::int64_t count =
+            left <= tiles.rows ? left : std::min<std::int64_t>(tiles.rows, (left + 1) / 2);
+        tiles.byRows[count - 1](rows, block);
+        next(block);
+        rows.inputs += count * rows.inputPitch;
+        rows.sums += count * rows.sumPitch;
+        left -= count;
+    }
+}
+
+void SumPacked(const Span& span) {
+    // A lone tile runs at the speed of memory, and needs to look only this far ahead.
+    constexpr std::int64_t kNearBytes = 4096;
+    const core::Table& matrix = span.weight.matrix;
+    const Kernels& kernels = span.kernels;
+    const bool isWidened = matrix.type == X_BFLOAT16 && !kernels.takesBFloat16Inputs;
+    const auto& tiles = matrix.type == X_INT8    ? kernels.int8Panels
+                        : matrix.type == X_FLOAT ? kernels.floatPanels
+                                                 : kernels.bfloat16Panels;
+    const std::int64_t tileCount = math::CeilDiv<std::int64_t>(span.rowCount, tiles.rows);
+    const PanelLayout layout(matrix.type, matrix.length);
+    for (std::int64_t word = 0; word < layout.depth; word += kBlockDepth) {
+        const std::int64_t depth = layout.BlockDepth(word);
+        const std::byte* const lines =
+            static_cast<const std::byte*>(matrix.data) + layout.Offset(span.first, word);
+        PanelBlock block{lines, kLineBytes, depth * kLineBytes, depth, span.columns};
+        const bool isLast = word + depth == layout.depth && span.first + span.columns == matrix.outer;
+        block.ahead = reinterpret_cast<std::uintptr_t>(lines) + (isLast ? 0 : depth * kStripBytes);
+        block.aheadPitch = isLast ? 0 : math::CeilDiv(kLineBytes, tileCount);
+        ForEachTile(span, tiles, word * kWordBytes * (isWidened ? 2 : 1), block,
+                    [&](PanelBlock& next) { next.ahead += next.aheadPitch * depth * kStripPanels; });
+    }
+    (void)kNearBytes;
+}
+
+template <class T>
+void SumPanels(const Span& span, const Tiles<PanelBlock>& tiles) {
+    constexpr std::int64_t kColumns = kStripBytes / sizeof(T);
+    // The processor's own look-ahead follows this many runs of memory at once.
+    constexpr std::int64_t kInPlaceDepth = 8;
+    const core::Table& matrix = span.weight.matrix;
+    const bool isFew = span.rowCount <= kFewRows && matrix.strides.outer == 1;
+    const std::int64_t inPlace =
+        isFew && matrix.type == DataTypeOf<T>() ? span.columns / kColumns * kColumns : 0;
+    const std::int64_t blockDepth = inPlace > 0 ? kInPlaceDepth : isFew ? 4 * kInPlaceDepth : kBlockDepth;
+    const auto multiply = [&](std::int64_t column, std::int64_t input, PanelBlock block) {
+        Span part = span;
+        part.rows.sums += column * sizeof(T);
+        block.ahead = reinterpret_cast<std::uintptr_t>(span.rows.inputs);
+        ForEachTile(part, tiles, input * sizeof(T), block, [](PanelBlock&) {});
+    };
+    for (std::int64_t input = 0; input < matrix.length; input += blockDepth) {
+        const core::Table block = matrix.Slice(input, std::min(blockDepth, matrix.length - input));
+        if (inPlace > 0) {
+            multiply(0, input,
+                     {static_cast<const std::byte*>(block(span.first).Bytes(0)),
+                      block.strides.along * UnitSize(block.type), kLineBytes, block.length, inPlace});
+        }
+        for (std::int64_t column = inPlace; column < span.columns; column += kColumns) {
+            FillPanels(block, span.first + column, kStripPanels, reinterpret_cast<T*>(span.room));
+            multiply(column, input,
+                     {span.room, kLineBytes, block.length * kLineBytes, block.length,
+                      std::min(kColumns, span.columns - column)});
+        }
+    }
+}
+
+// Where the runs of a span's columns start. Columns past the last, and bad entries of the shortlist, get a
+// run that can be read.
+void FindRuns(const Span& span, std::int64_t first, std::int64_t input, const void** runs) {
+    const std::int64_t last =
+        (span.shortlist.IsPresent() ? span.shortlist.length : span.weight.Outputs()) - 1;
+    for (std::int64_t i = 0; i < kRunSpanColumns; ++i) {
+        const std::int64_t output = OutputAt(span.shortlist, span.weight, std::min(first + i, last));
+        runs[i] = span.weight.matrix(std::max<std::int64_t>(output, 0)).Bytes(input);
+    }
+}
+
+// Replaces the runs by dense copies, which zeros pad to `depth`.
+template <class T>
+void CopyRuns(const Span& span, std::int64_t count, std::int64_t depth, const void** runs) {
+    const core::Table& matrix = span.weight.matrix;
+    T* copy = reinterpret_cast<T*>(span.room);
+    for (std::int64_t i = 0; i < math::RoundUp<std::int64_t>(span.columns, kRunColumnMultiple);
+         ++i, copy += depth) {
+        ReadRun({const_cast<void*>(runs[i]), 0, matrix.strides.along, matrix.type}, 0, count, copy);
+        std::fill(copy + count, copy + depth, T{0});
+        runs[i] = copy;
+    }
+}
+
+template <class T>
+void SumRuns(const Span& span, const Tiles<RunBlock>& ownTiles) {
+    const core::Table& matrix = span.weight.matrix;
+    const bool isHalf = UnitSize(matrix.type) == 2;
+    const auto& inPlaceTiles = !isHalf                    ? ownTiles
+                               : matrix.type == X_FLOAT16 ? span.kernels.float16Runs
+                                                          : span.kernels.bfloat16Runs;
+    const bool isDense = matrix.strides.along == 1;
+    const int tileCount = static_cast<int>(math::CeilDiv<std::int64_t>(span.rowCount, ownTiles.rows));
+    // The inputs that do not fill a line come last, in a block of their own.
+    const std::int64_t whole = matrix.length / kPanelColumns * kPanelColumns;
+    const std::int64_t blocks =
+        std::max<std::int64_t>(1, math::CeilDiv<std::int64_t>(whole, kRunBlockBytes / sizeof(T)));
+    const std::int64_t blockDepth = math::RoundUp(math::CeilDiv(whole, blocks), kPanelColumns);
+
+    const void* runs[kRunSpanColumns];
+    const void* ahead[kRunSpanColumns];
+    for (std::int64_t input = 0, end = 0; input < matrix.length; input = end) {
+        end = input < whole ? std::min(input + blockDepth, whole) : matrix.length;
+        const std::int64_t depth = math::RoundUp(end - input, kPanelColumns);
+        FindRuns(span, span.first, input, runs);
+        FindRuns(span, span.first + (end < whole ? 0 : kRunSpanColumns), end < whole ? end : 0, ahead);
+        const bool isInPlace = isDense && input < whole && (!isHalf || span.rowCount <= kFewRows);
+        if (!isInPlace) CopyRuns<T>(span, end - input, depth, runs);
+        ForEachTile(
+            span, isInPlace ? inPlaceTiles : ownTiles, input * sizeof(T),
+            RunBlock{runs, depth, span.columns, ahead, UnitSize(matrix.type), 0, isDense ? tileCount : 0},
+            [](RunBlock& next) { ++next.turn; });
+    }
+}
+
+}  // namespace
+
+std::int64_t RoomBytes(Method method, const Weight& weight) {
+    if (method == Method::kPacked) return 0;
+    if (method == Method::kPanels) return std::min(weight.Inputs(), kBlockDepth) * kStripBytes;
+    return kRunSpanColumns *
+           std::min(math::RoundUp(weight.Inputs(), kPanelColumns) * SumBytes(weight), kRunBlockBytes);
+}
+
+void FindSums(Method method, const Span& span) {
+    const Kernels& kernels = span.kernels;
+    const bool isDouble = span.weight.matrix.type == X_DOUBLE;
+    if (method == Method::kPacked) return SumPacked(span);
+    if (method == Method::kRuns)
+        return isDouble ? SumRuns<double>(span, kernels.doubleRuns) : SumRuns<float>(span, kernels.floatRuns);
+    isDouble ? SumPanels<double>(span, kernels.doublePanels) : SumPanels<float>(span, kernels.floatPanels);
+}
+
+}  // namespace kbest::dense::cpu

@@ -1,0 +1,200 @@
+// The two register tiles: one for panels, and one for weights that lie output after output. Compiled once for
+// each Highway target. Every loop over a tile is unrolled, since its sums must stay in registers.
+#if defined(KBEST_DENSE_TILES_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef KBEST_DENSE_TILES_INL_H
+#undef KBEST_DENSE_TILES_INL_H
+#else
+#define KBEST_DENSE_TILES_INL_H
+#endif
+
+#include <utility>
+
+#include "core/math/floats-inl.h"
+#include "matmul/dense/cpu/multipliers-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace kbest::dense::cpu::HWY_NAMESPACE {
+
+// Whether there are 32 vector registers, and not 16.
+inline constexpr bool kHasManyRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64;
+
+// Into the level 2 cache. The address need not be valid.
+HWY_INLINE void Prefetch(std::uintptr_t address) {
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+}
+
+template <class Multiplier, int kRows>
+void MultiplyPanels(const TileRows& rows, const PanelBlock& block) {
+    using Sum = typename Multiplier::Sum;
+    // Few rows need a wider tile, or each product would wait for the one before.
+    constexpr int kVectors = kHasManyRegisters || kRows <= 2 ? 4 : 2;
+    constexpr int kVectorBytes = HWY_LANES(Sum) * sizeof(Sum);
+    constexpr int kStepLines = std::max<int>(1, kVectors * kVectorBytes / kLineBytes) * Multiplier::kLines;
+    const Tag<Sum> d;
+    const auto [allInputs, inputPitch, allSums, sumPitch, startsSums] = rows;
+    auto [allLines, linePitch, panelPitch, depth, columns, ahead, aheadPitch] = block;
+
+    for (std::int64_t byte = 0; byte < columns * std::int64_t{sizeof(Sum)}; byte += kVectors * kVectorBytes) {
+        Vector<Sum> sums[kRows][kVectors];
+        std::byte* const place = allSums + byte;
+#pragma GCC unroll 24
+        for (int i = 0; i < kRows * kVectors; ++i) {
+            const int row = i / kVectors, v = i % kVectors;
+            sums[row][v] =
+                startsSums ? hn::Zero(d) : LoadWords<Sum>(place + row * sumPitch + v * kVectorBytes);
+        }
+
+        const std::byte* lines = allLines + byte / kLineBytes * panelPitch + byte % kLineBytes;
+        const std::byte* inputs = allInputs;
+        for (std::int64_t left = depth; left > 0; left -= Multiplier::kLines) {
+#pragma GCC unroll 8
+            for (int i = 0; i < kStepLines; ++i, ahead += aheadPitch) Prefetch(ahead);
+#pragma GCC unroll 4
+            for (int pass = 0; pass < Multiplier::kPasses; ++pass, inputs += Multiplier::kInputBytes) {
+                decltype(Multiplier::Weights(lines, 0, 0)) weights[kVectors];
+#pragma GCC unroll 4
+                for (int v = 0; v < kVectors; ++v) {
+                    const int offset = v * kVectorBytes;
+                    weights[v] = Multiplier::Weights(
+                        lines + offset / kLineBytes * panelPitch + offset % kLineBytes, linePitch, pass);
+                }
+#pragma GCC unroll 6
+                for (int row = 0; row < kRows; ++row) {
+                    const auto input = Multiplier::Input(inputs + row * inputPitch);
+#pragma GCC unroll 4
+                    for (int v = 0; v < kVectors; ++v)
+                        sums[row][v] = Multiplier::Add(sums[row][v], input, weights[v]);
+                }
+            }
+            lines += Multiplier::kLines * linePitch;
+        }
+
+#pragma GCC unroll 24
+        for (int i = 0; i < kRows * kVectors; ++i) {
+            const int row = i / kVectors, v = i % kVectors;
+            hn::Store(sums[row][v], d, reinterpret_cast<Sum*>(place + row * sumPitch + v * kVectorBytes));
+        }
+    }
+}
+
+inline constexpr int kRunRows = 4;
+
+#if HWY_TARGET != HWY_SCALAR
+// Adds the 16-byte blocks of a vector, and stores the one that results.
+template <class D>
+HWY_INLINE void StoreSumOfBlocks(D d, hn::Vec<D> v, hn::TFromD<D>* to) {
+    if constexpr (hn::MaxLanes(D()) * sizeof(hn::TFromD<D>) == 16) {
+        hn::StoreU(v, d, to);
+    } else {
+        const hn::Half<D> half;
+        StoreSumOfBlocks(half, hn::Add(hn::LowerHalf(half, v), hn::UpperHalf(half, v)), to);
+    }
+}
+
+template <class T>
+HWY_INLINE Vector<T> Fold(Vector<T> a, Vector<T> b) {
+    return hn::Add(hn::InterleaveLower(Tag<T>(), a, b), hn::InterleaveUpper(Tag<T>(), a, b));
+}
+#endif
+
+// The sums of the lanes of four vectors. Each is added in the same order, whatever its place.
+template <class T>
+HWY_INLINE void SumLanes(Vector<T> a, Vector<T> b, Vector<T> c, Vector<T> d, T* totals) {
+#if HWY_TARGET == HWY_SCALAR
+    for (const auto& v : {a, b, c, d}) *totals++ = hn::GetLane(v);
+#else
+    if constexpr (sizeof(T) == 4) {
+        StoreSumOfBlocks(Tag<T>(), Fold<T>(Fold<T>(a, c), Fold<T>(b, d)), totals);
+    } else {
+        StoreSumOfBlocks(Tag<T>(), Fold<T>(a, b), totals);
+        StoreSumOfBlocks(Tag<T>(), Fold<T>(c, d), totals + 2);
+    }
+#endif
+}
+
+template <class T, class Item>
+HWY_INLINE Vector<T> LoadItems(const Item* items) {
+    if constexpr (std::is_same_v<T, Item>) {
+        return hn::LoadU(Tag<T>(), items);
+    } else {
+        return math::HWY_NAMESPACE::LoadFloats(Tag<T>(), items);
+    }
+}
+
+// The columns of one tile, from `first`.
+template <class T, class Item, int kRows, int kColumns, bool kLooksAhead>
+HWY_INLINE void MultiplyRunTile(const TileRows& rows, const RunBlock& block, std::int64_t first) {
+    const Tag<T> d;
+    Vector<T> sums[kRunRows][kColumns];
+#pragma GCC unroll 24
+    for (int i = 0; i < kRunRows * kColumns; ++i) sums[i / kColumns][i % kColumns] = hn::Zero(d);
+
+    for (std::int64_t i = 0; i < block.depth; i += HWY_LANES(T)) {
+        Vector<T> weights[kColumns];
+#pragma GCC unroll 6
+        for (int column = 0; column < kColumns; ++column) {
+            weights[column] = LoadItems<T>(static_cast<const Item*>(block.runs[first + column]) + i);
+            if (kLooksAhead)
+                Prefetch(reinterpret_cast<std::uintptr_t>(block.ahead[first + column]) +
+                         i * block.aheadItemBytes);
+        }
+#pragma GCC unroll 4
+        for (int row = 0; row < kRows; ++row) {
+            auto inputs = LoadWords<T>(rows.inputs + row * rows.inputPitch + i * sizeof(T));
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+            // Without this, GCC loads the inputs again for each column.
+            asm("" : "+v"(inputs.raw));
+#endif
+#pragma GCC unroll 6
+            for (int column = 0; column < kColumns; ++column)
+                sums[row][column] = hn::MulAdd(inputs, weights[column], sums[row][column]);
+        }
+    }
+
+#pragma GCC unroll 6
+    for (int column = 0; column < kColumns; ++column) {
+        T totals[kRunRows];
+        SumLanes<T>(sums[0][column], sums[1][column], sums[2][column], sums[3][column], totals);
+#pragma GCC unroll 4
+        for (int row = 0; row < kRows; ++row)
+            reinterpret_cast<T*>(rows.sums + row * rows.sumPitch)[first + column] += totals[row];
+    }
+}
+
+template <class T, class Item, int kRows>
+void MultiplyRuns(const TileRows& allRows, const RunBlock& wholeBlock) {
+    constexpr int kColumns = kHasManyRegisters ? kRunColumnMultiple : kRunColumnMultiple / 2;
+    const TileRows rows = allRows;
+    const RunBlock block = wholeBlock;
+    for (int row = 0; row < kRows && rows.startsSums; ++row)
+        std::memset(rows.sums + row * rows.sumPitch, 0, rows.sumPitch);
+    for (std::int64_t first = 0, tile = 0; first < block.columns; first += kColumns, ++tile) {
+        if (block.turns > 0 && static_cast<int>(tile) % block.turns == block.turn) {
+            MultiplyRunTile<T, Item, kRows, kColumns, true>(rows, block, first);
+        } else {
+            MultiplyRunTile<T, Item, kRows, kColumns, false>(rows, block, first);
+        }
+    }
+}
+
+template <class Multiplier, int... kPlaces>
+constexpr Tiles<PanelBlock> PanelTiles(std::integer_sequence<int, kPlaces...> /*places*/) {
+    return {Multiplier::kRows, {MultiplyPanels<Multiplier, kPlaces + 1>...}};
+}
+
+template <class Multiplier>
+constexpr Tiles<PanelBlock> PanelTiles() {
+    return PanelTiles<Multiplier>(std::make_integer_sequence<int, Multiplier::kRows>());
+}
+
+template <class T, class Item>
+constexpr Tiles<RunBlock> RunTiles() {
+    return {kRunRows,
+            {MultiplyRuns<T, Item, 1>, MultiplyRuns<T, Item, 2>, MultiplyRuns<T, Item, 3>,
+             MultiplyRuns<T, Item, 4>}};
+}
+
+}  // namespace kbest::dense::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
