@@ -69,6 +69,19 @@ Model LoadModel(const std::filesystem::path& folder, const MatchedWeights& weigh
     }
 }
 
+// Returns work(). The user has called a Translator, so that is what the Generator's refusals must name.
+template <class Work>
+auto InOwnName(const Work& work) {
+    try {
+        return work();
+    } catch (const InvalidArgument& error) {
+        constexpr std::string_view kName = "Generator: ";
+        const std::string_view message = error.what();
+        if (!message.starts_with(kName)) throw;
+        throw InvalidArgument(MakeMessage("Translator: ", message.substr(kName.size())));
+    }
+}
+
 }  // namespace
 
 struct Translator::Impl {
@@ -91,27 +104,33 @@ Translator::Translator(const std::filesystem::path& folder, const TranslatorOpti
                                   {.devID = devID,
                                    .computeType = type.value_or(AutomaticType(family, devID)),
                                    .threads = options.threads});
-    impl_ = std::make_shared<const Impl>(Impl{std::move(settings), Generator(model, options.limits)});
+    impl_ = std::make_shared<const Impl>(
+        Impl{std::move(settings), InOwnName([&] { return Generator(model, options.limits); })});
 }
 
 std::vector<Generated> Translator::TranslateTokens(const std::vector<Phrase>& sources,
                                                    const TranslateOptions& options) const {
     const SearchSettings settings = MakeSettings(impl_->settings, options);
-    return impl_->generator.Generate(MakeRequests(impl_->settings, GetModel().Spec(), sources, options),
-                                     settings, options.interrupt);
+    return InOwnName([&] {
+        return impl_->generator.Generate(MakeRequests(impl_->settings, GetModel().Spec(), sources, options),
+                                         settings, options.interrupt);
+    });
 }
 
 Job Translator::SubmitTokens(const Phrase& source, const TranslateOptions& options) const {
     const SearchSettings settings = MakeSettings(impl_->settings, options);
     std::vector<Request> requests = MakeRequests(impl_->settings, GetModel().Spec(), {source}, options);
-    return impl_->generator.Submit(std::move(requests[0]), settings, options.interrupt);
+    return InOwnName(
+        [&] { return impl_->generator.Submit(std::move(requests[0]), settings, options.interrupt); });
 }
 
 std::vector<Generated> Translator::ScoreTokens(const std::vector<Phrase>& sources,
                                                const std::vector<Phrase>& targets,
                                                const TranslateOptions& options) const {
-    return impl_->generator.Generate(MakeScoringRequests(sources, targets),
-                                     MakeScoringSettings(impl_->settings, options), options.interrupt);
+    return InOwnName([&] {
+        return impl_->generator.Generate(MakeScoringRequests(sources, targets),
+                                         MakeScoringSettings(impl_->settings, options), options.interrupt);
+    });
 }
 
 const Model& Translator::GetModel() const { return impl_->generator.GetModel(); }

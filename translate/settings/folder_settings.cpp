@@ -12,6 +12,8 @@ namespace kbest::translate {
 namespace {
 
 constexpr std::int64_t kLargestSetting = std::int64_t{1} << 40;
+// Each run of a source becomes a banned sequence of its own.
+constexpr std::int64_t kLongestSourceNgram = 64;
 
 bool Contains(const Phrase& words, std::int64_t word) {
     return std::ranges::find(words, word) != words.end();
@@ -75,7 +77,8 @@ void ReadBans(const JsonObject& fields, Range words, FolderSettings& folder) {
         search.bannedWords.push_back(word);
     }
     search.noRepeatNgramSize = fields.Integer("no_repeat_ngram_size", {0, kMaxPositions}).value_or(0);
-    folder.sourceNgramSize = fields.Integer("encoder_no_repeat_ngram_size", {0, kMaxPositions}).value_or(0);
+    folder.sourceNgramSize =
+        fields.Integer("encoder_no_repeat_ngram_size", {0, kLongestSourceNgram}).value_or(0);
 }
 
 // A value that `generate` takes for "no filter" becomes ours.

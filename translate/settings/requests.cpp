@@ -56,15 +56,9 @@ void RefuseSamplingOptions(const TranslateOptions& options) {
     }
 }
 
-std::int64_t MaxLengthOf(const FolderSettings& folder, const StackSpec& decoder, const Phrase& source,
-                         std::int64_t minLength) {
-    const std::int64_t generous = std::max({kDefaultMaxLength, 2 * std::ssize(source), minLength});
-    return std::min(folder.maxLength.value_or(generous),
-                    decoder.maxPositions > 0 ? decoder.maxPositions : kMaxPositions);
-}
-
 // With a vocabulary of its own, the decoder may lack a source's token, and then cannot repeat its n-grams.
 void BanSourceNgrams(std::int64_t size, std::int64_t vocabulary, Request& request) {
+    if (std::ssize(request.source) > kMaxPositions) return;  // the Generator refuses it
     const auto isWord = [&](std::int64_t token) { return token >= 0 && token < vocabulary; };
     for (auto first = request.source.begin(); request.source.end() - first >= size; ++first) {
         if (std::all_of(first, first + size, isWord))
@@ -72,7 +66,7 @@ void BanSourceNgrams(std::int64_t size, std::int64_t vocabulary, Request& reques
     }
 }
 
-Request MakeRequest(const FolderSettings& folder, const StackSpec& decoder, const Phrase& source,
+Request MakeRequest(const FolderSettings& folder, std::int64_t vocabulary, const Phrase& source,
                     const TranslateOptions& options, std::size_t sentence) {
     Request request{
         .source = source,
@@ -81,14 +75,15 @@ Request MakeRequest(const FolderSettings& folder, const StackSpec& decoder, cons
         .requiredPhrases = EntryOr(options.requiredPhrases, sentence),
         .bannedWords = EntryOr(options.bannedWords, sentence),
         .bannedSequences = EntryOr(options.bannedSequences, sentence)};
-    request.maxLength =
-        EntryOr(options.maxLengths, sentence,
-                options.maxLength.value_or(MaxLengthOf(folder, decoder, source, request.minLength)));
+    // The Generator also ends a hypothesis at the decoder's last position.
+    const std::int64_t generous = std::max({kDefaultMaxLength, 2 * std::ssize(source), request.minLength});
+    request.maxLength = EntryOr(options.maxLengths, sentence,
+                                options.maxLength.value_or(folder.maxLength.value_or(generous)));
 
     // Where there is room for only one token, `generate` gives it to the forced last one.
     const bool isFull = request.maxLength == 1 && folder.search.forcedLastWord >= 0;
     if (request.prefix.empty() && folder.firstWord && !isFull) request.prefix = {*folder.firstWord};
-    if (folder.sourceNgramSize > 0) BanSourceNgrams(folder.sourceNgramSize, decoder.vocabulary, request);
+    if (folder.sourceNgramSize > 0) BanSourceNgrams(folder.sourceNgramSize, vocabulary, request);
     if (options.seed) request.seed = *options.seed + sentence;
     return request;
 }
@@ -123,7 +118,7 @@ std::vector<Request> MakeRequests(const FolderSettings& folder, const ModelSpec&
     std::vector<Request> requests;
     requests.reserve(sources.size());
     for (std::size_t i = 0; i < sources.size(); ++i)
-        requests.push_back(MakeRequest(folder, spec.decoder, sources[i], options, i));
+        requests.push_back(MakeRequest(folder, spec.decoder.vocabulary, sources[i], options, i));
     return requests;
 }
 

@@ -18,7 +18,8 @@
 namespace KBEST_EXPORT kbest {
 
 struct TranslatorOptions {
-    std::string device = "auto";  // "cpu", "cuda", "cuda:1", or "auto" for the first GPU if there is one
+    // "cpu", "cuda", "cuda:1", or "auto" for the first GPU if there is one. With int8, "auto" is the CPU.
+    std::string device = "auto";
     // "float32", "bfloat16", "int8" on the CPU or "float16" on a GPU. "auto" is float32 on the CPU, and on a
     // GPU float16, or bfloat16 for T5 and mT5.
     std::string computeType = "auto";
@@ -29,9 +30,9 @@ struct TranslatorOptions {
 // What is not set comes from the folder's generation settings. Lengths are counted as BeamSearch counts them:
 // with the prefix and the end token, and without the decoder's start token.
 struct TranslateOptions {
-    std::optional<std::int64_t> beams = {};  // 4 if the folder names none, or 1 with sampling
+    std::optional<std::int64_t> beams = {};  // 4 if the folder names none, and 1 with sampling
     std::optional<std::int64_t> nBest = {};
-    std::optional<std::int64_t> maxLength = {};
+    std::optional<std::int64_t> maxLength = {};  // if the folder names none, 256 or twice the source's
     std::optional<std::int64_t> minLength = {};
     std::optional<float> lengthExponent = {};  // Transformers' length_penalty
     std::optional<StopRule> stopRule = {};     // its early_stopping
@@ -39,7 +40,7 @@ struct TranslateOptions {
     std::optional<std::int64_t> noRepeatNgramSize = {};
     std::vector<std::int64_t> shortlist = {};
 
-    std::optional<bool> sample = {};
+    std::optional<bool> sample = {};  // the next five are an error without it
     std::optional<float> temperature = {};
     std::optional<std::int64_t> topK = {};
     std::optional<float> topP = {};
