@@ -30,6 +30,13 @@ function(kbest_precompile target)
   endif()
 endfunction()
 
+# For objects that become part of a library, which exports only what its public headers mark.
+function(kbest_configure_layer target)
+  kbest_configure_target(${target})
+  set_target_properties(${target} PROPERTIES
+    CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON KBEST_IS_LAYER ON)
+endfunction()
+
 # A C++ library for layers to fill, which users link as kbest::<name>.
 function(kbest_add_library target name)
   add_library(${target})
@@ -50,11 +57,9 @@ function(kbest_add_layer name)
   endif()
   set(layer kbest_${name})
   add_library(${layer} OBJECT ${arg_SOURCES})
-  kbest_configure_target(${layer})
+  kbest_configure_layer(${layer})
   kbest_precompile(${layer} algorithm array atomic cmath functional map memory memory_resource mutex optional
     ostream span string variant vector)
-  set_target_properties(${layer} PROPERTIES
-    CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON KBEST_IS_LAYER ON)
   target_include_directories(${layer} PUBLIC include PRIVATE .)
   if(arg_BELOW)
     target_link_libraries(${layer} PUBLIC kbest_${arg_BELOW})

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "arguments.h"
+#include "lists.h"
 
 using namespace kbest;
 using namespace kbest::capi;
@@ -25,20 +26,6 @@ static_assert(KBEST_LENGTH_PENALTY_POWER == static_cast<int>(LengthPenalty::Powe
               KBEST_LENGTH_PENALTY_GNMT == static_cast<int>(LengthPenalty::Gnmt) &&
               KBEST_STOP_CURRENT_LENGTH == static_cast<int>(StopRule::CurrentLength) &&
               KBEST_STOP_LIST_FULL == static_cast<int>(StopRule::ListFull));
-
-// A list of words, or of lists, as nested vectors.
-template <class List>
-auto Copy(const Arguments& arguments, const List& list, const char* name) {
-    if constexpr (std::is_integral_v<List>) {
-        return list;
-    } else {
-        std::vector<decltype(Copy(arguments, *list.items, name))> copy;
-        if (list.items == nullptr && list.count > 0)
-            arguments.Fail(name, " has a list of ", list.count, " items at NULL");
-        for (std::size_t i = 0; i < list.count; ++i) copy.push_back(Copy(arguments, list.items[i], name));
-        return copy;
-    }
-}
 
 // Each Convert turns a C struct into its C++ value. Null gives the defaults.
 BeamSearchOptions Convert(Arguments& arguments, const kbest_search_options* given, const Context& context) {
@@ -89,10 +76,7 @@ BeamSearchSentence Convert(Arguments& arguments, const kbest_search_sentence* gi
 BeamSearchBatch Convert(Arguments& arguments, const kbest_search_batch* given, std::int64_t sentences) {
     const auto batch = arguments.Read(given, KBEST_SEARCH_BATCH_INIT, "batch");
     const auto each = [&](const auto* array, const char* name) {
-        std::vector<decltype(Copy(arguments, *array, name))> copy;
-        for (std::int64_t i = 0; array != nullptr && i < sentences; ++i)
-            copy.push_back(Copy(arguments, array[i], name));
-        return copy;
+        return CopyEach(arguments, array, sentences, name);
     };
     return {.prefixes = each(batch.prefixes, "prefixes"),
             .maxLengths = each(batch.max_lengths, "max_lengths"),
@@ -133,30 +117,13 @@ struct kbest_search {
 
     // Keeps hypotheses until the next call, and returns the C structs that point into them.
     const kbest_hypotheses* Lend(std::vector<std::vector<Hypothesis>> found) {
-        Lent next{.results = std::move(found)};
-        for (const std::vector<Hypothesis>& list : next.results) {
-            std::vector<kbest_hypothesis>& own = next.hypotheses.emplace_back();
-            for (const Hypothesis& one : list) {
-                own.push_back({.words = {one.words.data(), one.words.size()},
-                               .word_scores = one.wordScores.data(),
-                               .log_prob = one.logProb,
-                               .score = one.score,
-                               .has_end_word = one.hasEndWord ? 1 : 0,
-                               .reserved = 0});
-            }
-            next.lists.push_back({own.data(), own.size()});
-        }
-        lent = std::move(next);
-        return lent.lists.data();
+        lent = LentHypotheses(std::move(found));
+        return lent.Lists();
     }
 
     BeamSearch search;
     std::array<kbest_tensor, kTensors.size()> tensors{};
-    struct Lent {
-        std::vector<std::vector<Hypothesis>> results;
-        std::vector<std::vector<kbest_hypothesis>> hypotheses = {};
-        std::vector<kbest_hypotheses> lists = {};
-    } lent;
+    LentHypotheses lent;
 };
 
 // Runs work(arguments, the search) with the caller's context.

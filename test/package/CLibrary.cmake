@@ -31,6 +31,21 @@ foreach(compiler "${built_CMAKE_C_COMPILER};-std=c99" "${built_CMAKE_CXX_COMPILE
   endforeach()
 endforeach()
 
+# No C sample translates, so this program stands in for one.
+if(built_KBEST_BUILD_TRANSLATE)
+  file(WRITE "${folder}/open.c" [[#include <kbest/c_translator.h>
+int main(void) {
+    kbest_translator_options options = KBEST_TRANSLATOR_OPTIONS_INIT;
+    kbest_translate_options call = KBEST_TRANSLATE_OPTIONS_INIT;
+    kbest_translator* translator;
+    return call.beams == KBEST_FROM_FOLDER ? kbest_translator_open("", &options, &translator) : 0;
+}
+]])
+  expect(0 "^$" "${built_CMAKE_C_COMPILER}" -std=c99 -pedantic-errors -Wall -Wextra -Werror "${folder}/open.c" ${flags}
+    "-Wl,-rpath,${libdir}" -o "${folder}/open")
+  expect(5 "^$" "${folder}/open") # KBEST_IO_ERROR
+endif()
+
 capture(adapter "${pkg_config}" --variable=niutensor_adapter kbest)
 string(REPLACE "\\ " " " adapter "${adapter}")
 expect(0 "namespace nts" ${CMAKE_COMMAND} -E cat "${adapter}")
