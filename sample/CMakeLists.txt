@@ -10,7 +10,9 @@ kbest_add_sample_parts(kbest_demo_parts demo/next_words.cpp demo/recording.cpp)
 kbest_add_program(kbest_demo demo/main.cpp kbest_demo_parts)
 
 kbest_add_program(kbest_example example.cpp kbest::kbest)
-add_subdirectory(decode)
+if(KBEST_BUILD_TRANSLATE)
+  kbest_add_program(kbest_translate_tokens translate_tokens.cpp kbest::translate)
+endif()
 
 add_subdirectory(c)
 
