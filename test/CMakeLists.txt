@@ -59,6 +59,16 @@ kbest_add_layer_test(safety)
 target_link_libraries(kbest_source_test PRIVATE kbest_test_support hwy::hwy OpenMP::OpenMP_CXX)
 target_link_libraries(kbest_bindings_test PRIVATE kbest_test_support)
 
+if(KBEST_BUILD_TRANSLATE)
+  kbest_add_layer_test(translate translate/tiny_folder.cpp)
+  target_link_libraries(kbest_translate_test PRIVATE kbest_c_translator kbest_translate_objects nlohmann_json::nlohmann_json)
+  target_compile_definitions(kbest_translate_test PRIVATE KBEST_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  if(KBEST_BUILD_SAMPLES)
+    add_dependencies(kbest_translate_test kbest_translate_tokens)
+    target_compile_definitions(kbest_translate_test PRIVATE KBEST_SAMPLE="$<TARGET_FILE:kbest_translate_tokens>")
+  endif()
+endif()
+
 # Those that differ without CUDA stay out of the batches, so that a compiler cache can share them.
 set_source_files_properties(source/topk_context_test.cpp source/topk_cuda_shapes_test.cpp
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
