@@ -105,6 +105,14 @@ void Arguments::IndexOutput(Target target, const char* name, const Shape& shape,
     if (option != byDefault) CheckTypeOption(op_, "indexType", option, {target.tensor, name});
 }
 
+void Arguments::FloatOutput(Target target, const Shape& shape, std::optional<TENSOR_DATA_TYPE> outputType,
+                            const XTensor* twin) {
+    if (outputType) CheckType(op_, "outputType", *outputType, kFloatTypes);
+    Make(target, shape, outputType.value_or(First().tensor->dataType));
+    Add({{target.tensor, kOutputName}, true, twin}, kFloatTypes, &shape);
+    if (outputType) CheckTypeOption(op_, "outputType", *outputType, {target.tensor, kOutputName});
+}
+
 void Arguments::WriteStatus(const XTensor* status, const Shape& rows) {
     if (status == nullptr) return;
     const Named named{status, kStatusName};
@@ -130,16 +138,16 @@ void* DataOf(const XTensor& tensor) {
     return tensor.data != nullptr ? tensor.data : detail::ScratchLayout().Next();
 }
 
-std::optional<std::int64_t> EvenStride(const XTensor& tensor) {
+std::optional<std::int64_t> EvenStride(const XTensor& tensor, int first, int end) {
     if (tensor.unitNum <= 1) return 1;
     std::optional<std::int64_t> stride;
     std::int64_t count = 1;
-    for (int axis = tensor.order - 1; axis >= 0; count *= tensor.dimSize[axis--]) {
+    for (int axis = std::min(end, tensor.order) - 1; axis >= first; count *= tensor.dimSize[axis--]) {
         if (tensor.dimSize[axis] == 1) continue;
         if (!stride) stride = tensor.strides[axis];
         if (tensor.strides[axis] != *stride * count) return std::nullopt;
     }
-    return stride;
+    return stride.value_or(1);
 }
 
 Table TableOf(const XTensor& tensor, int rowAxes) {

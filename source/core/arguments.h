@@ -53,6 +53,10 @@ public:
     void OutputLikeFirst(Target target, const char* name, const Shape& shape, const XTensor* twin = nullptr);
     void IndexOutput(Target target, const char* name, const Shape& shape, TENSOR_DATA_TYPE option,
                      TENSOR_DATA_TYPE byDefault = X_INT);
+    // The same for "the output" of float32, float16 or bfloat16. A new one has the type that the option
+    // `outputType` names, or else the first tensor's.
+    void FloatOutput(Target target, const Shape& shape, std::optional<TENSOR_DATA_TYPE> outputType,
+                     const XTensor* twin = nullptr);
 
     // Null is no status. Otherwise it is int32 or int64, of shape `rows` but for axes of size 1, and evenly
     // spaced in memory.
@@ -105,8 +109,9 @@ private:
 // A checked tensor's address. One that is only a shape gets a stand-in, so that plans see it as present.
 void* DataOf(const XTensor& tensor);
 
-// The distance between neighbours in row-major order, if it is always the same.
-std::optional<std::int64_t> EvenStride(const XTensor& tensor);
+// The distance between neighbours in row-major order, if it is always the same: over the axes in [first,
+// end), or over all.
+std::optional<std::int64_t> EvenStride(const XTensor& tensor, int first = 0, int end = kMaxOrder);
 
 // The tensor's first `rowAxes` axes, at most two, number the rows. One more, if it has it, holds the items.
 // A tensor with no elements gives an absent table.

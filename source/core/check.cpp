@@ -11,6 +11,10 @@ std::string DeviceName(int devID) { return devID < 0 ? "the CPU" : MakeMessage("
 
 }  // namespace
 
+void CheckFinite(const char* op, const char* name, float value) {
+    if (!std::isfinite(value)) Fail(op, name, " is ", value, " but must be finite");
+}
+
 void CheckPositive(const char* op, const char* name, float value) {
     if (!std::isfinite(value) || value <= 0) Fail(op, name, " is ", value, " but must be finite and above 0");
 }

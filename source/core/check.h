@@ -26,6 +26,7 @@ inline void CheckAtLeast(const char* op, const char* name, std::int64_t value, s
     if (value < least) Fail(op, name, " is ", value, " but must be at least ", least);
 }
 
+void CheckFinite(const char* op, const char* name, float value);
 // Finite and above 0.
 void CheckPositive(const char* op, const char* name, float value);
 

@@ -16,6 +16,9 @@ inline constexpr int kCauseBits = 7;
 enum class Cause : std::uint8_t {
     kNone = 0,
     kTopKLength = kFaultRowLength * kCausesPerKind,
+    kKeyOffsets,
+    kOffsets,
+    kCacheLength,
 
     kGatherIndex = kFaultIndex * kCausesPerKind,
     kShardIndex,
@@ -27,6 +30,11 @@ enum class Cause : std::uint8_t {
     kShortlistWord,
     kSearchSlot,
     kCacheSlot,
+    kEmbedPosition,
+    kEmbedToken,
+    kAttentionBucket,
+    kStepBucket,
+    kAncestor,
 
     kBeamScore = kFaultScore * kCausesPerKind,
     kBeamLogit,
@@ -49,6 +57,8 @@ enum class Cause : std::uint8_t {
 KBEST_HOST_DEVICE constexpr FaultKind KindOf(Cause cause) {
     return static_cast<FaultKind>(static_cast<int>(cause) / kCausesPerKind);
 }
+
+static_assert(KindOf(Cause::kAncestor) == kFaultIndex, "a kind has room for only kCausesPerKind causes");
 
 // Never 0, and greatest for the fault that is to be reported. A row is below 2^57.
 KBEST_HOST_DEVICE constexpr unsigned long long FaultCode(std::int64_t row, Cause cause) {

@@ -19,6 +19,9 @@ struct Description {
 constexpr const char* kBadWord = "a word was outside [-1, n), where n is the size of the vocabulary";
 constexpr const char* kBadLogit =
     "a logit, with its bias, was NaN or +inf, or a log-probability was +inf over the temperature";
+constexpr const char* kBadOffsets =
+    "its two offsets fell, were outside [0, tokens], or were further apart than maxLength";
+constexpr const char* kBadBucket = "a bucket was outside [0, n), where n is the rows of the relative tables";
 
 constexpr Description kDescriptions[] = {
     {Cause::kTopKLength, "TopK", "lengths", "row",
@@ -47,6 +50,17 @@ constexpr Description kDescriptions[] = {
     {Cause::kSampleBannedWord, "Sample", "bannedWords", "row", kBadWord},
     {Cause::kShortlistWord, "Project", "shortlist", "entry",
      "the word was outside [0, n), where n is the size of the vocabulary"},
+    {Cause::kEmbedToken, "Embed", "tokens", "entry",
+     "the token was outside [0, n), where n is the table's rows"},
+    {Cause::kEmbedPosition, "Embed", "positions", "entry",
+     "the position was outside [-1, n), where n is the position table's rows"},
+    {Cause::kOffsets, "Attention", "offsets", "sequence", kBadOffsets},
+    {Cause::kKeyOffsets, "Attention", "keyOffsets", "sequence", kBadOffsets},
+    {Cause::kAttentionBucket, "Attention", "buckets", "sequence", kBadBucket},
+    {Cause::kStepBucket, "AttentionStep", "buckets", "sentence", kBadBucket},
+    {Cause::kCacheLength, "AttentionStep", "lengths", "sentence",
+     "the length was outside [-1, n), where n is the positions that a cache can hold"},
+    {Cause::kAncestor, "AttentionStep", "ancestry", "sentence", "an ancestor was outside [0, beams)"},
     {Cause::kSearchSlot, "BeamSearch", "slots", "sentence",
      "one was outside [-1, sentences) or came twice, so no sentence took the step"},
     {Cause::kCacheSlot, "BeamSearch", "slots", "sentence",

@@ -1,6 +1,7 @@
 // All of kbest for host code. The pieces for writing kernels are in <kbest/block/...>.
 #pragma once
 
+#include <kbest/attention.h>
 #include <kbest/beam_search.h>
 #include <kbest/beam_step.h>
 #include <kbest/context.h>
@@ -10,14 +11,18 @@
 #include <kbest/devices.h>
 #include <kbest/dtype.h>
 #include <kbest/dtype_traits.h>
+#include <kbest/embed.h>
 #include <kbest/error.h>
 #include <kbest/float16.h>
 #include <kbest/gather.h>
+#include <kbest/generator.h>
 #include <kbest/graph.h>
 #include <kbest/kth_value.h>
 #include <kbest/log.h>
 #include <kbest/matrix_mul.h>
 #include <kbest/memory.h>
+#include <kbest/model.h>
+#include <kbest/norm.h>
 #include <kbest/npy.h>
 #include <kbest/output_tensor.h>
 #include <kbest/project.h>

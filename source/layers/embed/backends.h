@@ -1,6 +1,7 @@
-// What Embed's two backends share.
+// What Embed's front and its two backends share.
 #pragma once
 
+#include "core/fault_sink.h"
 #include "layers/embed/stage.h"
 
 namespace kbest::embed {
@@ -19,6 +20,18 @@ struct Lookup {
     std::int64_t position;
     bool isTokenGood;
     bool isPositionGood;
+};
+
+// Settles each row's status, by core::ForEach.
+struct CheckLookup {
+    Problem problem;
+    core::FaultSink sink;
+
+    KBEST_HOST_DEVICE void operator()(std::int64_t row, std::int64_t /*item*/) const {
+        const Lookup lookup(problem, row);
+        const core::Cause cause = lookup.isTokenGood ? core::Cause::kEmbedPosition : core::Cause::kEmbedToken;
+        sink.Settle(row, lookup.IsGood() ? core::Cause::kNone : cause);
+    }
 };
 
 void RunCpu(core::Stages& stages, const Problem& problem);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/for_each.cuh"
 #include "core/math/integer.h"
 #include "core/numbers.h"
 #include "layers/embed/backends.h"
@@ -52,3 +53,5 @@ void RunCuda(const Problem& problem, CUstream_st* stream) {
 }
 
 }  // namespace kbest::embed
+
+KBEST_FOR_EACH_KERNEL(kbest::core::ByItem<kbest::embed::CheckLookup>);

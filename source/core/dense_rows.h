@@ -1,0 +1,35 @@
+// A tensor as the layers' stages take it: one axis of rows, whose items are dense.
+#pragma once
+
+#include <kbest/xtensor.h>
+
+#include "core/stages.h"
+#include "core/table.h"
+
+namespace kbest::core {
+
+// Whether the last `itemAxes` axes are contiguous.
+bool HasDenseItems(const XTensor& tensor, int itemAxes);
+
+// The last `itemAxes` axes hold a row's items, and the others number the rows in row-major order. The tensor
+// is used where it lies if its strides allow that, and is else replaced by a dense copy in scratch. Null, or
+// a tensor with no elements, gives an absent table.
+class DenseRows {
+public:
+    DenseRows(Stages& stages, const XTensor* tensor, int itemAxes, bool isRead = true);
+
+    [[nodiscard]] const Table& Get() const { return table_; }
+    // For an output: hands back what was written, if that went to a copy.
+    void Store(const Stages& stages, XTensor& original) const;
+
+private:
+    Table table_;
+    XTensor copy_;
+};
+
+// The same for a tensor that is only read.
+inline Table ReadRows(Stages& stages, const XTensor* tensor, int itemAxes) {
+    return DenseRows(stages, tensor, itemAxes).Get();
+}
+
+}  // namespace kbest::core
