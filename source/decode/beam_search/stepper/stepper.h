@@ -65,7 +65,7 @@ public:
     // A stage, which can be recorded and allocates only scratch. `slots` is on the device, and names a
     // different sentence or -1 for each of `count` groups. Its time depends on `count`, not on the capacity.
     // `logits` has count x beams `outer` rows of dense items, one for each word of the shortlist or else of
-    // the vocabulary. The step may overwrite them. A sentence that is done stays as it is.
+    // the vocabulary. The step may overwrite them, in their own type. A sentence that is done stays as it is.
     void Step(core::Stages& stages, const core::Table& logits, const int* slots, int count);
 
     // Reads the report of the sentence's next step, which must have run. Returns whether it is now done.
