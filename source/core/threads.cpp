@@ -82,7 +82,8 @@ int UsableCpuThreads() {
         std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
         std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
     }
-    return quota > 0 && period > 0 ? ThreadsFor(quota / period) : CpuThreads();
+    const std::int64_t cores = omp_get_num_procs();  // as the affinity mask has them at this moment
+    return ThreadsFor(quota > 0 && period > 0 ? std::min(quota / period, cores) : cores);
 }
 
 ThreadCount::ThreadCount(int threads) : previous_(omp_get_max_threads()) { omp_set_num_threads(threads); }
