@@ -20,12 +20,18 @@ DEBIAN_PACKAGES = {
     "libhwy": "libhwy-dev",
     "libspdlog": "libspdlog-dev",
 }
+# Those of the parts that a build may leave out, by the flag that says that it has the part.
+OPTIONAL_PACKAGES = {
+    "cli11": {"cli11": "libcli11-dev"},
+    "translate": {"nlohmann_json": "nlohmann-json3-dev"},
+}
 # For the code that is compiled into the extension module: its notice, and bytes that show that it is there.
 COMPILED_IN = {
     "cccl": b"N3cub",
     "cli11": b"N3CLI",
     "cuda": b"cudaErrorInvalidValue",
     "nanobind": b"nanobind",
+    "nlohmann_json": b"[json.exception.",
     "nvtx": b"NVTX_INJECTION",
     "robin_map": b"nanobind",
 }
@@ -70,9 +76,11 @@ def cited_licences(notice: str) -> set[str]:
     return names | {"Apache-2.0"} if re.search(r"Apache-2\.0|Apache License", notice) else names
 
 
-def sources(share: Path, has_cli11: bool, cuda: list[Path]) -> dict[str, Callable[[], str]]:
+def sources(share: Path, parts: list[str], cuda: list[Path]) -> dict[str, Callable[[], str]]:
     """A function for each notice, which returns its text, or nothing if it is not installed."""
-    packages = DEBIAN_PACKAGES | ({"cli11": "libcli11-dev"} if has_cli11 else {})
+    packages = dict(DEBIAN_PACKAGES)
+    for part in parts:
+        packages |= OPTIONAL_PACKAGES[part]
     found: dict[str, Callable[[], str]] = {
         name: partial(first_of, [share / "doc" / package / "copyright"]) for name, package in packages.items()
     }
@@ -92,13 +100,13 @@ def sources(share: Path, has_cli11: bool, cuda: list[Path]) -> dict[str, Callabl
     return found
 
 
-def collect(folder: Path, share: Path, has_cli11: bool, cuda: list[Path]) -> list[str]:
+def collect(folder: Path, share: Path, parts: list[str], cuda: list[Path]) -> list[str]:
     """Writes the notices into the folder, and returns the names of those that it could not find."""
     own = Path(os.environ["KBEST_NOTICES"]) if os.environ.get("KBEST_NOTICES") else None
     texts = (
         {str(path.relative_to(own)): read(path) for path in own.rglob("*") if path.is_file()} if own else {}
     )
-    for name, source in sources(share, has_cli11, cuda).items():
+    for name, source in sources(share, parts, cuda).items():
         texts[name] = texts.get(name) or source()
     for licence in set().union(*map(cited_licences, texts.values())):
         name = f"{COMMON}/{licence}"
@@ -129,6 +137,7 @@ def main() -> str | None:
     collecting.add_argument("folder", type=Path)
     collecting.add_argument("--share", type=Path, default=Path("/usr/share"), help="where Debian's texts are")
     collecting.add_argument("--cli11", action="store_true", help="the wheel has the kbest command")
+    collecting.add_argument("--translate", action="store_true", help="the wheel has Translator")
     collecting.add_argument(
         "--cuda", type=Path, nargs="+", default=[], help="the toolkit's root, and then its include folders"
     )
@@ -137,7 +146,8 @@ def main() -> str | None:
     if given.command == "check":
         missing = check(given.folder)
     else:
-        missing = collect(given.folder, given.share, given.cli11, given.cuda)
+        parts = [part for part in OPTIONAL_PACKAGES if getattr(given, part)]
+        missing = collect(given.folder, given.share, parts, given.cuda)
     if not missing:
         return None
     return (

@@ -28,11 +28,23 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize("xp", [pytest.param(name, marks=BACKENDS[name]) for name in names], indirect=True)
 
 
+def skip_unless_required(reason):
+    (pytest.fail if os.environ.get("KBEST_REQUIRE_GPU") == "1" else pytest.skip)(reason)
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def where(request):
+    """Each device of a Translator, which needs no framework."""
+    if request.param == "cuda" and kbest.gpu_count() == 0:
+        skip_unless_required(f"no GPU: {kbest.why_no_gpu()}")
+    return request.param
+
+
 @pytest.fixture
 def xp(request):
     backend = make_backend(request.param)
     if isinstance(backend, str):
-        (pytest.fail if os.environ.get("KBEST_REQUIRE_GPU") == "1" else pytest.skip)(backend)
+        skip_unless_required(backend)
     yield backend
     # Bad data that nobody heard of fails the test that met it, and not some later one.
     if backend.is_asynchronous:

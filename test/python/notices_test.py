@@ -15,6 +15,7 @@ SYSTEM = {
     "share/doc/libgomp1/copyright": "See /usr/share/common-licenses/GPL-3.",
     "share/doc/libhwy-dev/copyright": "Highway's",
     "share/doc/libspdlog-dev/copyright": "spdlog's",
+    "share/doc/nlohmann-json3-dev/copyright": "JSON's",
     "share/common-licenses/GPL-3": "the GPL",
     "share/common-licenses/Apache-2.0": "Apache's",
     "site/nanobind-9.dist-info/METADATA": "Name: nanobind",
@@ -38,11 +39,14 @@ NOTICES = {
     "libhwy": "Highway's",
     "libspdlog": "spdlog's",
     "nanobind": "nanobind's",
+    "nlohmann_json": "JSON's",
     "nvtx": "/* Copyright Ranges */\n\n",
     "robin_map": "/* Copyright Robin */\n\n",
 }
 WHEEL = {
-    "kbest/_native.abi3.so": "nanobind N3CLI3AppE N3cub6KernelE cudaErrorInvalidValue NVTX_INJECTION64_PATH",
+    "kbest/_native.abi3.so": (
+        "nanobind N3CLI3AppE N3cub6KernelE cudaErrorInvalidValue NVTX_INJECTION64_PATH [json.exception."
+    ),
     **{f"kbest.libs/lib{name}.so.1": "" for name in ("fmt-1a", "gomp", "hwy_contrib-2b", "spdlog-3c")},
     **{f"kbest.libs/notices/{name}": text for name, text in NOTICES.items()},
 }
@@ -65,7 +69,7 @@ def missing_after(root, *arguments, own=""):
 
 
 def collect(root, own=""):
-    options = ["--share", "share", "--cli11", "--cuda", "cuda", "cuda/include"]
+    options = ["--share", "share", "--cli11", "--translate", "--cuda", "cuda", "cuda/include"]
     return missing_after(root, "collect", "out", *options, own=own)
 
 
@@ -90,13 +94,14 @@ def test_every_notice_is_collected(tmp_path, move):
     assert collected(tmp_path) == NOTICES
 
 
-def test_a_build_for_the_cpu_needs_no_toolkit(tmp_path):
+def test_a_build_needs_no_notices_for_the_parts_that_it_lacks(tmp_path):
     write(tmp_path, SYSTEM, without="cuda")
     assert missing_after(tmp_path, "collect", "out", "--share", "share", "--cli11") == ""
     assert NOTICES.keys() - collected(tmp_path).keys() == {
         "cccl",
         "common-licenses/Apache-2.0",
         "cuda",
+        "nlohmann_json",
         "nvtx",
     }
 
@@ -105,6 +110,7 @@ def test_a_build_for_the_cpu_needs_no_toolkit(tmp_path):
     ("absent", "name"),
     [
         ("share/doc/libhwy-dev", "libhwy"),
+        ("share/doc/nlohmann-json3-dev", "nlohmann_json"),
         ("share/common-licenses/GPL-3", "common-licenses/GPL-3"),
         ("site/nanobind-9.dist-info/licenses", "nanobind"),
         ("site/nanobind/tsl", "robin_map"),

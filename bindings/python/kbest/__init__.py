@@ -2,6 +2,8 @@
 
 Arrays are read where they are, with any strides, and results are of the same kind and on the same device. On
 a GPU a call enqueues its work on the framework's current stream and returns.
+
+Translator runs a whole model, and needs no framework.
 """
 
 from kbest import _native
@@ -11,6 +13,7 @@ from kbest._errors import BadDataError, FaultKind
 from kbest._folds import cumsum, log_softmax, softmax
 from kbest._runtime import empty_cache, gpu_count, set_memory_cap, synchronize, why_no_gpu, with_cuda
 from kbest._selection import Plan, Selection, kth_value, plan_topk, sort, topk, topk_indices, topk_merge
+from kbest._translator import Job, Translator
 
 __version__: str = _native.version
 
@@ -21,10 +24,12 @@ __all__ = [
     "Draws",
     "FaultKind",
     "Hypothesis",
+    "Job",
     "LiveTokens",
     "Plan",
     "ScoredDraws",
     "Selection",
+    "Translator",
     "beam_step",
     "cumsum",
     "empty_cache",

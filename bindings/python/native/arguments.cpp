@@ -70,6 +70,21 @@ std::uint64_t Arguments::UInt64(nb::handle value, const char* name) const {
     return Integer<std::uint64_t>(value, name);
 }
 
+std::string Arguments::String(nb::handle value, const char* name) const {
+    if (!nb::isinstance<nb::str>(value)) FailKind(value, name, "a str");
+    return Path(value, name);
+}
+
+std::string Arguments::Path(nb::handle value, const char* name) const {
+    if (!nb::isinstance<nb::str>(value) && !nb::isinstance<nb::bytes>(value) &&
+        !nb::hasattr(value, "__fspath__"))
+        FailKind(value, name, "a str or a Path");
+    // This raises ValueError for a NUL, which would cut the name short.
+    PyObject* encoded = nullptr;
+    if (PyUnicode_FSConverter(value.ptr(), static_cast<void*>(&encoded)) == 0) throw nb::python_error();
+    return nb::steal<nb::bytes>(encoded).c_str();
+}
+
 nb::list Arguments::Items(nb::handle value, const char* name, int depth) const {
     if (PyList_CheckExact(value.ptr())) return nb::borrow<nb::list>(value);
     // An array on a GPU is read at once, not item by item.

@@ -30,6 +30,9 @@ public:
     int Int(nb::handle value, const char* name) const;
     std::int64_t Int64(nb::handle value, const char* name) const;
     std::uint64_t UInt64(nb::handle value, const char* name) const;
+    std::string String(nb::handle value, const char* name) const;
+    // A str, bytes or os.PathLike, as the file system spells it.
+    std::string Path(nb::handle value, const char* name) const;
     // An integer, or a std::vector of T from any iterable. `depth` counts the lists around the value.
     template <class T>
     T Nested(nb::handle value, const char* name, int depth = 0) const {

@@ -2,7 +2,6 @@
 #include <kbest/beam_search.h>
 #include <kbest/devices.h>
 #include <kbest/tensor_view.h>
-#include <nanobind/stl/vector.h>
 
 #include <future>
 #include <map>
@@ -17,13 +16,6 @@ namespace kbest::python {
 namespace {
 
 using nb::handle;
-
-nb::list ToList(const std::vector<Hypothesis>& found) {
-    nb::list list;
-    for (const Hypothesis& one : found)
-        list.append(nb::make_tuple(one.words, one.score, one.logProb, one.wordScores, one.hasEndWord));
-    return list;
-}
 
 // A stream dies with its context. The caller may be in a short-lived green one, and a new thread is not.
 Stream NewLastingStream(int devID) {

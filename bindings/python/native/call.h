@@ -37,6 +37,8 @@ public:
     Call(const char* op, nb::handle framework, nb::handle first, const char* name);
     // With the first array of an earlier call, which saves reading it again.
     Call(const char* op, nb::handle framework, const Array& first);
+    // With no arrays, and so only for reading options.
+    explicit Call(const char* op) : Arguments(op) {}
 
     const Array& FirstArray() const { return *first_; }
     const XTensor& First() const { return first_->tensor; }

@@ -37,6 +37,9 @@ std::string WithPythonNames(std::string_view message) {
     return result;
 }
 
+// A message may quote a file's name or contents, which need not be UTF-8. Formatting replaces what is not.
+void Raise(PyObject* type, const std::string& message) { PyErr_Format(type, "%s", message.c_str()); }
+
 void RaiseBadData(const BadData& error) {
     const char* const op = error.Operator();
     const std::string_view usual = Find(everywhere, {op, error.Argument()}, error.Argument());
@@ -55,6 +58,12 @@ void Rename(const char* op, const char* cpp, const char* python) {
     everywhere.try_emplace({op, cpp}, python);
 }
 
+void RenameLike(const char* op, const char* caller) {
+    for (const auto& [key, python] : Names(everywhere)) {
+        if (key.first == caller) everywhere.try_emplace({op, key.second == caller ? op : key.second}, python);
+    }
+}
+
 void RenameBadArgument(const char* op, const char* cpp, const char* python) {
     asBadArgument.try_emplace({op, cpp}, python);
 }
@@ -65,9 +74,11 @@ void TranslateError(const std::exception_ptr& thrown, void* /*payload*/) {
     } catch (const BadData& error) {
         RaiseBadData(error);
     } catch (const InvalidArgument& error) {
-        PyErr_SetString(PyExc_ValueError, WithPythonNames(error.what()).c_str());
+        Raise(PyExc_ValueError, WithPythonNames(error.what()));
+    } catch (const IOError& error) {
+        Raise(PyExc_OSError, error.what());
     } catch (const OutOfMemory& error) {
-        PyErr_SetString(PyExc_MemoryError, error.what());
+        Raise(PyExc_MemoryError, error.what());
     }
 }
 

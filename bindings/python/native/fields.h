@@ -37,11 +37,20 @@ std::string ListAnnotation() {
     }
 }
 
-// An integer, or None for `none`.
-template <class T = std::int64_t>
-Kind<T> OptionalIntegerKind(T none = -1) {
-    return {"int | None", [none](Call& call, nb::handle value, const char* name) -> T {
-                return value.is_none() ? none : call.Int64(value, name);
+// An integer, or None for -1.
+inline Kind<std::int64_t> OptionalIntegerKind() {
+    return {"int | None", [](Call& call, nb::handle value, const char* name) -> std::int64_t {
+                return value.is_none() ? -1 : call.Int64(value, name);
+            }};
+}
+
+// A value of that kind, or None for none.
+template <class T>
+Kind<std::optional<T>> OptionalKind(const Kind<T>& kind) {
+    return {kind.annotation + " | None",
+            [read = kind.read](Call& call, nb::handle value, const char* name) -> std::optional<T> {
+                if (value.is_none()) return std::nullopt;
+                return read(call, value, name);
             }};
 }
 
@@ -57,8 +66,12 @@ Kind<T> KindOf() {
         return {"float", &Call::Real, showNumber};
     } else if constexpr (std::is_same_v<T, std::int64_t>) {
         return {"int", &Call::Int64, showNumber};
-    } else if constexpr (std::is_same_v<T, std::optional<std::int64_t>>) {
-        return OptionalIntegerKind<T>(std::nullopt);
+    } else if constexpr (std::is_same_v<T, std::uint64_t>) {
+        return {"int", &Call::UInt64, showNumber};
+    } else if constexpr (std::is_same_v<T, int>) {
+        return {"int", &Call::Int, showNumber};
+    } else if constexpr (std::is_same_v<T, std::string>) {
+        return {"str", &Call::String, [](const T& text) { return nb::str(text.c_str()); }};
     } else if constexpr (std::is_same_v<T, const XTensor*>) {
         return {kOptionalArray, &Call::Optional};
     } else if constexpr (std::is_same_v<T, XTensor*>) {
@@ -67,6 +80,8 @@ Kind<T> KindOf() {
         return {"Any", &Call::IndexType};
     } else if constexpr (std::is_same_v<T, std::optional<TENSOR_DATA_TYPE>>) {
         return {"Any", &Call::OptionalType};
+    } else if constexpr (requires(T optional) { optional.has_value(); }) {
+        return OptionalKind(KindOf<typename T::value_type>());
     } else {
         const auto readList = [](Call& call, nb::handle value, const char* name) {
             return value.is_none() ? T{} : call.Nested<T>(value, name);

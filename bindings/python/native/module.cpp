@@ -61,6 +61,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): na
     BindDecoding(module);
     BindFolds(module);
     BindBeamSearch(module);
+    BindTranslator(module);
     BindCommand(module);
     BindXla(module);
 }

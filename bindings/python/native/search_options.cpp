@@ -6,35 +6,6 @@
 namespace kbest::python {
 namespace {
 
-bool IsList(nb::handle value) {
-    return nb::hasattr(value, "__iter__") && !nb::getattr(value, "ndim", nb::none()).equal(nb::int_(0));
-}
-
-// Whether it is a list for each sentence shows in how deep its first token lies.
-template <class T>
-Kind<AllOrEach<T>> AllOrEachKind() {
-    const auto read = [](Call& call, nb::handle value, const char* name) -> AllOrEach<T> {
-        if (value.is_none()) return {};
-        nb::list items;
-        bool isEach = false;
-        for (const nb::handle item : call.Items(value, name)) {
-            if constexpr (std::is_same_v<T, Words>) {
-                items.append(item);
-                isEach |= IsList(item);
-            } else {
-                const nb::list inner = call.Items(item, name, 1);
-                const bool isFirst = items.size() == 0;
-                items.append(inner);
-                if (isFirst || isEach) isEach = inner.size() == 0 || IsList(inner[0]);
-            }
-        }
-        if (isEach) return {{}, call.Nested<std::vector<T>>(items, name)};
-        return {call.Nested<T>(items, name), {}};
-    };
-    return {ListAnnotation<T>() + " | " + ListAnnotation<std::vector<T>>(), read,
-            [](const AllOrEach<T>&) { return nb::make_tuple(); }};
-}
-
 Kind<OwnRules> OwnRulesKind() {
     static const std::vector<const char*> kNames = {"phrases", "bans", "bias"};
     const auto read = [](Call& call, nb::handle value, const char* name) {
@@ -92,7 +63,7 @@ void DescribeConstructor(nb::module_& module) {
         "stop_rule", KBEST_MEMBER(stopRule),
         "A sentence with n_best hypotheses stops when no beam could join them at any length, when none "
         "could at its current length, or at once. Only 'exact' never changes the result.",
-        ChoiceKind<StopRule>({"exact", "current_length", "list_full"}));
+        StopRuleKind());
     fields.Add("forced_last_token", KBEST_MEMBER(forcedLastWord),
                "The only token allowed at the maximum length.", OptionalIntegerKind());
     fields.Add(
@@ -178,17 +149,12 @@ void DescribeReorder(nb::module_& module) {
                IndicesKind());
 }
 
-template <class T>
-std::vector<T> ForEach(const AllOrEach<T>& option, std::int64_t sentences) {
-    return option.all.empty() ? option.each : std::vector<T>(sentences, option.all);
-}
-
 }  // namespace
 
 BeamSearchBatch BatchOptions::ForReset(std::int64_t sentences) const {
     BeamSearchBatch batch = static_cast<const BeamSearchBatch&>(*this);
-    batch.bannedWords = ForEach(tokenBans, sentences);
-    batch.bannedSequences = ForEach(sequenceBans, sentences);
+    batch.bannedWords = tokenBans.ForEach(sentences);
+    batch.bannedSequences = sequenceBans.ForEach(sentences);
     return batch;
 }
 

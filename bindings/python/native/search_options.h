@@ -6,18 +6,11 @@
 #include <optional>
 #include <vector>
 
-#include "fields.h"
+#include "search_kinds.h"
 
 namespace kbest::python {
 
 inline constexpr const char* kSearch = "BeamSearch";
-
-// An option that is one list for all sentences, or a list of those. At most one of the two has items.
-template <class T>
-struct AllOrEach {
-    T all;
-    std::vector<T> each;
-};
 
 struct BatchOptions : BeamSearchBatch {
     AllOrEach<Words> tokenBans;

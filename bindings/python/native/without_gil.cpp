@@ -1,9 +1,11 @@
 #include "without_gil.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <chrono>
+#include <memory>
 #include <new>
 #include <thread>
 
@@ -17,6 +19,16 @@ void AwaitRunningCalls() {
     while (runningCalls != 0) std::this_thread::sleep_for(std::chrono::microseconds(100));
 }
 
+// Before 3.14, Python ends a daemon thread that asks for the GIL during the interpreter's exit, by unwinding
+// its stack. That would abort the process in a destructor, so the thread sleeps until the exit instead.
+void TakeGil(PyThreadState* state) {
+    try {
+        PyEval_RestoreThread(state);
+    } catch (...) {
+        while (true) pause();
+    }
+}
+
 }  // namespace
 
 WithoutGil::WithoutGil(bool delaysForks) : delaysForks_(delaysForks) {
@@ -26,7 +38,14 @@ WithoutGil::WithoutGil(bool delaysForks) : delaysForks_(delaysForks) {
 
 WithoutGil::~WithoutGil() {
     if (delaysForks_) --runningCalls;
-    PyEval_RestoreThread(state_);
+    TakeGil(state_);
+}
+
+void WithoutGil::CheckSignals() const {
+    TakeGil(state_);
+    const auto release = [](PyThreadState*) { PyEval_SaveThread(); };
+    const std::unique_ptr<PyThreadState, decltype(release)> held(state_, release);
+    if (PyErr_CheckSignals() != 0) throw nanobind::python_error();
 }
 
 void WithoutGil::WatchForks() {

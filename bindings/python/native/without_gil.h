@@ -15,6 +15,10 @@ public:
     WithoutGil(const WithoutGil&) = delete;
     WithoutGil& operator=(const WithoutGil&) = delete;
 
+    // Takes the GIL for a moment to run Python's signal handlers, and throws what they raise. A fork holds
+    // the GIL while it waits, so this needs a `delaysForks` of false.
+    void CheckSignals() const;
+
     // Call once, when the module loads.
     static void WatchForks();
 
