@@ -31,7 +31,7 @@ from .results import (
 )
 from .suites import CASES, DATA, HOST, SUITES, SWEEP, Choice, plan_jobs, shrink_for_cpu, sweep_cases
 from .supervisor import Limits, Measure, WorkerError, supervise
-from .translations import SCENARIOS
+from .translations import COMPUTE_TYPES, DEFAULT_SCENARIOS, SCENARIOS, TITLES, Plan
 
 _LINES_PRINTED = 15
 
@@ -76,14 +76,24 @@ def _parser() -> argparse.ArgumentParser:
     redraw.add_argument("--markdown", action="store_true", help="print the tables as Markdown")
     redraw.add_argument("--out", type=Path, help="a folder to draw the charts in")
 
-    whole = commands.add_parser("translations", help="time kbest.hf beside generate and CTranslate2")
+    whole = commands.add_parser("translations", help="time whole models beside generate and CTranslate2")
     whole.set_defaults(command=_translate)
-    whole.add_argument("--device", choices=("gpu", "cpu"), default="gpu")
-    whole.add_argument(
+    add = whole.add_argument
+    add("--device", choices=("gpu", "cpu"), default="gpu")
+    add(
         "--scenarios",
         type=_names(SCENARIOS),
-        help=f"of {','.join(SCENARIOS)} (default: all but t5, or on the CPU t5)",
+        help=f"of {','.join(SCENARIOS)} (default: all but t5, or on the CPU marian,t5)",
     )
+    add("--contenders", type=_names(TITLES), default=list(TITLES), help=f"of {','.join(TITLES)}")
+    add(
+        "--types",
+        type=lambda text: text.split(","),
+        help="by default float16, or on the CPU float32,bfloat16,int8",
+    )
+    add("--sentences", type=_positive, nargs="+", help="the sizes of the batches")
+    add("--threads", type=_positive, nargs="+", help="on the CPU, a run for each (default: 1)")
+    add("--rounds", type=_positive, default=5, help="a time is the least of so many (5)")
 
     for command in (run, redraw):
         command.add_argument("--fresh-only", action="store_true", help="ignore the cases' recorded times")
@@ -192,19 +202,29 @@ def _report(args: argparse.Namespace) -> int:
 
 
 def _translate(args: argparse.Namespace) -> int:
+    on_gpu, known = args.device == "gpu", COMPUTE_TYPES[args.device]
+    types = args.types or (known[:1] if on_gpu else known)
+    if not set(types) <= set(known):
+        raise InputError(f"--types with --device {args.device} takes only {', '.join(known)}")
+    if on_gpu and args.threads:
+        raise InputError("--threads needs --device cpu")
+
     from .timing import Cpu, Gpu
     from .translations import scenarios
 
-    machine = Gpu() if args.device == "gpu" else Cpu(1)
-    print(f"{machine.description}, Transformers {importlib.metadata.version('transformers')}")
-    for name in args.scenarios or [one for one in SCENARIOS if (one == "t5") == (args.device == "cpu")]:
-        print(f"\n## {name}\n")
-        try:
-            for line in scenarios.run(name, machine.device):
-                print(line, flush=True)
-        except scenarios.WrongError as error:
-            print(f"kbench: {error}", file=sys.stderr)
-            return 1
+    for threads in args.threads or [1]:
+        machine = Gpu() if on_gpu else Cpu(threads)
+        plan = Plan(args.contenders, types, args.sentences, threads, args.rounds)
+        print(f"{machine.description}, Transformers {importlib.metadata.version('transformers')}")
+        for name in args.scenarios or DEFAULT_SCENARIOS[args.device]:
+            print(f"\n## {name}{'' if on_gpu else f', threads: {threads}'}\n")
+            try:
+                for line in scenarios.run(name, machine.device, plan):
+                    print(line, flush=True)
+            except scenarios.WrongError as error:
+                print(f"kbench: {error}", file=sys.stderr)
+                return 1
+        print()
     return 0
 
 

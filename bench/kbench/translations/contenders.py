@@ -1,35 +1,54 @@
 """Each translates a batch with 4 beams, to exactly so many tokens."""
 
+import ctypes
 import functools
 import importlib
-import tempfile
+import os
 from collections.abc import Callable
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
 import torch
-from transformers import DynamicCache, EncoderDecoderCache, PreTrainedModel, StaticCache
+from transformers import DynamicCache, EncoderDecoderCache, PretrainedConfig, PreTrainedModel, StaticCache
 
 from .models import Inputs
 
 BEAMS = 4
 
-Translate = Callable[[Inputs, int], object]
+# Returns the new tokens of each sentence's best hypothesis, or None if it does not search.
+Translate = Callable[[Inputs, int], list[list[Any]] | None]
 
 
 def in_transformers(model: PreTrainedModel, **settings: object) -> Translate:
-    def translate(inputs: Inputs, length: int) -> object:
+    def translate(inputs: Inputs, length: int) -> list[list[Any]]:
         output = model.generate(
             **inputs, num_beams=BEAMS, min_new_tokens=length, max_new_tokens=length, **settings
         )
-        return output.cpu()
+        start = 1 if model.config.is_encoder_decoder else inputs["input_ids"].shape[1]
+        return list(output[:, start:].tolist())
 
     return translate
 
 
-def in_kbest(model: PreTrainedModel) -> Translate:
+def in_kbest_hf(model: PreTrainedModel) -> Translate:
     return in_transformers(model, custom_generate=importlib.import_module("kbest.hf").generate)
+
+
+def in_translator(folder: Path, device: str, compute_type: str, threads: int) -> Translate:
+    package = importlib.import_module("kbest")
+    translator = package.Translator(folder, device=device, compute_type=compute_type, threads=threads)
+    # Only the untimed first call makes these lists.
+    sources = functools.cache(torch.Tensor.tolist)
+
+    def translate(inputs: Inputs, length: int) -> list[list[Any]]:
+        found = translator.translate_tokens(
+            sources(inputs["input_ids"]), beams=BEAMS, min_length=length, max_length=length
+        )
+        return [hypotheses[0].tokens for hypotheses in found]
+
+    return translate
 
 
 def layers_alone(model: PreTrainedModel) -> Translate:
@@ -57,48 +76,74 @@ def layers_alone(model: PreTrainedModel) -> Translate:
             model.get_decoder()(*arguments, use_cache=True)
         return graph, arguments
 
-    def translate(inputs: Inputs, length: int) -> object:
+    def translate(inputs: Inputs, length: int) -> None:
         with torch.inference_mode():
             graph, arguments = capture(*inputs["input_ids"].shape, length)
             arguments[-1].self_attention_cache.reset()
             encoded = model.get_encoder()(**inputs).last_hidden_state
             for _ in range(length):
                 graph.replay()
-            return encoded[0, 0, 0].item()
+            encoded[0, 0, 0].item()  # which waits for the GPU
 
     return translate
 
 
-def in_ctranslate2(model: PreTrainedModel) -> Translate:
-    """For a Marian model. Raises ImportError if CTranslate2 is not installed."""
+def _lend_cublas() -> None:
+    """CTranslate2's wheel opens cuBLAS 12. Where there is none, torch's own serves it through a link.
+
+    bench/run has put the link's folder on the loader's path, which cannot change once a process has started.
+    """
+    name, folder = "libcublas.so.12", os.environ.get("KBEST_BENCH_LINKS")
+    try:
+        ctypes.CDLL(name)
+    except OSError:
+        torch.cuda.current_blas_handle()
+        mapped = Path("/proc/self/maps").read_text(encoding="utf-8").split()
+        own = next((path for path in mapped if "/libcublas.so" in path), None)
+        if folder and own:
+            Path(folder, name).unlink(missing_ok=True)
+            Path(folder, name).symlink_to(own)
+
+
+def in_ctranslate2(
+    folder: Path, config: PretrainedConfig, device: str, compute_type: str, threads: int
+) -> Translate | None:
+    """For a Marian or M2M100 model, which it converts once. None if it lacks this type on this device."""
     package = importlib.import_module("ctranslate2")
-    words = ["</s>", "<unk>", *map(str, range(2, model.config.vocab_size - 1)), "<pad>"]
-    tokenizer = SimpleNamespace(
-        eos_token="</s>",
-        unk_token="<unk>",
-        get_vocab=lambda: {word: number for number, word in enumerate(words)},
-    )
-    device = model.device.type
-    with tempfile.TemporaryDirectory() as folder:
-        model.save_pretrained(f"{folder}/given")
-        converter = package.converters.TransformersConverter(f"{folder}/given")
+    if compute_type not in package.get_supported_compute_types(device):
+        return None
+    if device == "cuda":
+        _lend_cublas()
+
+    special = {3: "<unk>", 4: "<s>", config.eos_token_id: "</s>", config.pad_token_id: "<pad>"}
+    words = [special.get(number, str(number)) for number in range(config.vocab_size)]
+    converted = folder / "ctranslate2"
+    if not converted.exists():
+        tokenizer = SimpleNamespace(
+            bos_token="<s>",
+            eos_token="</s>",
+            unk_token="<unk>",
+            special_tokens_map={},
+            convert_ids_to_tokens=words.__getitem__,
+            get_vocab=lambda: {word: number for number, word in enumerate(words)},
+        )
+        converter = package.converters.TransformersConverter(str(folder))
         with mock.patch.object(converter, "load_tokenizer", return_value=tokenizer):
-            converted = converter.convert(f"{folder}/converted")
-        translator = package.Translator(
-            converted, device, compute_type="float16" if device == "cuda" else "float32"
-        )
+            converter.convert(str(converted))
+    translator = package.Translator(str(converted), device, compute_type=compute_type, intra_threads=threads)
 
-    texts: dict[int, tuple[Inputs, list[list[str]]]] = {}
+    # It takes text, which only the untimed first call makes.
+    @functools.cache
+    def texts(tokens: torch.Tensor) -> list[list[str]]:
+        return [[words[token] for token in row] for row in tokens.tolist()]
 
-    def translate(inputs: Inputs, length: int) -> object:
-        # It takes text, which only the untimed first call makes.
-        if id(inputs) not in texts:
-            texts[id(inputs)] = (
-                inputs,
-                [[words[token] for token in row] for row in inputs["input_ids"].tolist()],
-            )
-        return translator.translate_batch(
-            texts[id(inputs)][1], beam_size=BEAMS, min_decoding_length=length, max_decoding_length=length
+    def translate(inputs: Inputs, length: int) -> list[list[Any]]:
+        results = translator.translate_batch(
+            texts(inputs["input_ids"]),
+            beam_size=BEAMS,
+            min_decoding_length=length,
+            max_decoding_length=length,
         )
+        return [result.hypotheses[0] for result in results]
 
     return translate
