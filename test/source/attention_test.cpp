@@ -250,12 +250,12 @@ TEST(AttentionCpuTest, ARowHasTheSameBitsAloneAndOnAnyThreads) {
     std::mt19937_64 random(8);
     for (int round = 0; round < 8; ++round) {
         const Batch batch(AttentionForm::Random(X_FLOAT, round % 4 == 0 ? 21 : 64, random), -1, random,
-                          {7, 100, 14}, true);
+                          {7, 130, 14}, true);
         SCOPED_TRACE(batch.form);
         ForEachVectorTarget(-1, [&] {
             const XTensor all = OnThreads(1, [&] { return batch.Run(); });
             EXPECT_TRUE(HaveSameBits(all, OnThreads(3, [&] { return batch.Run(); })));
-            for (const std::int64_t row : {0, 6, 7, 8, 41, 106, 120}) {
+            for (const std::int64_t row : {0, 6, 7, 8, 41, 136, 150}) {
                 const std::int64_t start = *(std::ranges::upper_bound(batch.starts, row) - 1);
                 const XTensor keyOffsets = TensorOf({2}, Sizes{start, row + 1}, -1, X_INT);
                 AttentionOptions options = batch.Options();

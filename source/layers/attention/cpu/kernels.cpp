@@ -27,6 +27,15 @@ static_assert(kLanes <= kMostLanes);
 // The sums that fit in the registers beside their operands.
 constexpr int kMostSums = HWY_TARGET == HWY_AVX3 ? 16 : 8;
 
+// GCC would load a vector again for each of two uses, which leaves AVX2's loop waiting for its loads.
+HWY_INLINE Vector LoadOnce(const float* items) {
+    Vector loaded = hn::LoadU(kTag, items);
+#if HWY_TARGET == HWY_AVX2
+    asm("" : "+x"(loaded.raw));
+#endif
+    return loaded;
+}
+
 // A dot product starts as a vector of partial sums. `a` and `b` each hold those of kKeys keys, with key i in
 // lanes i, i + kKeys, and so on. This adds pairs of them, so that one vector holds the keys of both.
 template <int kKeys, class D>
@@ -84,7 +93,7 @@ HWY_INLINE void MultiplyKeys(const float* queries, const float* const* keys, int
             Vector items[kKeys];
             for (int key = 0; key < kKeys; ++key) items[key] = hn::LoadU(kTag, keys[key] + head + i);
             for (int query = 0; query < kQueries; ++query) {
-                const Vector own = hn::LoadU(kTag, queries + query * width + i);
+                const Vector own = LoadOnce(queries + query * width + i);
                 for (int key = 0; key < kKeys; ++key)
                     sums[query][key] = hn::MulAdd(own, items[key], sums[query][key]);
             }

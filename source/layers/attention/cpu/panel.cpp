@@ -6,6 +6,11 @@
 namespace kbest::attention::cpu {
 namespace {
 
+// A few rows are bound by memory. Each position of their tile is a stream of its own, and the processor prefetches
+// only so many streams: on Zen 3, cold keys take half as long in tiles of 8 as in tiles of 32.
+constexpr int kMostStreamingRows = 8;
+constexpr int kStreamedPositions = 8;
+
 // Queries lie in the room as [key head][row][head of that key head], so that those which share keys are
 // neighbours.
 class Panel {
@@ -111,9 +116,10 @@ private:
 
     // Each row meets its positions in rising order: alone, then with its block, and then alone again.
     void RunTiles(void (*kernel)(const Tile&), std::uintptr_t memory, const float* packed) const {
-        for (std::int64_t first = seenByAny_.first; first < seenByAny_.end; first += kTilePositions) {
+        const int step = isPacked_ || rows_ > kMostStreamingRows ? kTilePositions : kStreamedPositions;
+        for (std::int64_t first = seenByAny_.first; first < seenByAny_.end; first += step) {
             const auto run = [&](int row, int rows, Range positions) {
-                positions = positions.Within({first, first + kTilePositions});
+                positions = positions.Within({first, first + step});
                 if (!positions.IsEmpty()) kernel(MakeTile(row, rows, positions, memory, packed));
             };
             for (int block = 0; block < rows_; block += kTileQueries) {
