@@ -1,6 +1,7 @@
 #include "core/dense_rows.h"
 
 #include <functional>
+#include <limits>
 #include <numeric>
 
 #include "core/arguments.h"
@@ -16,12 +17,14 @@ DenseRows::DenseRows(Stages& stages, const XTensor* tensor, int itemAxes, bool i
     const int rowAxes = tensor->order - itemAxes;
     const std::int64_t rows =
         std::accumulate(tensor->dimSize, tensor->dimSize + rowAxes, std::int64_t{1}, std::multiplies());
-    if (!HasDenseItems(*tensor, itemAxes) || !EvenStride(*tensor, 0, rowAxes)) {
-        copy_ = stages.DenseCopy(*tensor, isRead);
-        tensor = &copy_;
+    const std::int64_t length = tensor->unitNum / rows;
+    std::int64_t rowStride = rows == 1 ? length : EvenStride(*tensor, 0, rowAxes).value_or(0);
+    if (!HasDenseItems(*tensor, itemAxes) || rowStride < length ||
+        rowStride > std::numeric_limits<int>::max()) {
+        tensor = &(copy_ = stages.DenseCopy(*tensor, isRead));
+        rowStride = length;
     }
-    const Strides strides{.outer = rows > 1 ? *EvenStride(*tensor, 0, rowAxes) : 0, .along = 1};
-    table_ = {DataOf(*tensor), tensor->dataType, rows, 1, tensor->unitNum / rows, strides};
+    table_ = {DataOf(*tensor), tensor->dataType, rows, 1, length, {.outer = rowStride, .along = 1}};
 }
 
 void DenseRows::Store(const Stages& stages, XTensor& original) const {

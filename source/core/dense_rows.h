@@ -11,9 +11,9 @@ namespace kbest::core {
 // Whether the last `itemAxes` axes are contiguous.
 bool HasDenseItems(const XTensor& tensor, int itemAxes);
 
-// The last `itemAxes` axes hold a row's items, and the others number the rows in row-major order. The tensor
-// is used where it lies if its strides allow that, and is else replaced by a dense copy in scratch. Null, or
-// a tensor with no elements, gives an absent table.
+// The last `itemAxes` axes hold a row's items, and the others number the rows in row-major order. As a BLAS
+// requires, the rows rise in memory, do not overlap, and lie under 2^31 items apart. A tensor with other
+// strides is replaced by a dense copy in scratch. Null, or a tensor with no elements, gives an absent table.
 class DenseRows {
 public:
     DenseRows(Stages& stages, const XTensor* tensor, int itemAxes, bool isRead = true);
@@ -28,7 +28,7 @@ private:
 };
 
 // The same for a tensor that is only read.
-inline Table ReadRows(Stages& stages, const XTensor* tensor, int itemAxes) {
+inline Table ReadRows(Stages& stages, const XTensor* tensor, int itemAxes = 1) {
     return DenseRows(stages, tensor, itemAxes).Get();
 }
 

@@ -3,11 +3,9 @@
 //
 // - Queries, keys, values and the output have one type: float32, float16 or bfloat16. Sums are float32.
 // - Each key head serves heads / keyHeads neighbouring heads.
-// - A query reads only the keys and values that it sees, so a NaN elsewhere never reaches it. One that sees
-// no
-//   key gets zeros.
-// - On the CPU, a query's bits depend neither on the rest of the batch, nor on strides or the number of
-// threads.
+// - A query reads only the keys and values that it sees, so a NaN elsewhere never reaches it.
+// - A query that sees no key gets zeros.
+// - On the CPU, a query's bits depend neither on the rest of the batch, nor on the strides or the threads.
 //
 // On a GPU a call enqueues its work and returns. A wrong call throws InvalidArgument and writes nothing.
 #pragma once

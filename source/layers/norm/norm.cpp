@@ -34,10 +34,9 @@ void Run(const char* op, NormKind kind, const XTensor* x, XTensor* y, const Norm
 
     core::Stages::Run(call, [&](core::Stages& stages) {
         const Norm norm{kind, options.epsilon, options.weightOffset,
-                        core::ReadRows(stages, options.weight, 1)(0),
-                        core::ReadRows(stages, options.bias, 1)(0)};
+                        core::ReadRows(stages, options.weight)(0), core::ReadRows(stages, options.bias)(0)};
         const core::DenseRows output(stages, y, 1, /*isRead=*/false);
-        Normalise(stages, {norm, core::ReadRows(stages, x, 1), output.Get()});
+        Normalise(stages, {norm, core::ReadRows(stages, x), output.Get()});
         output.Store(stages, *y);
     });
 }

@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "core/dense_rows.h"
 #include "matmul/dense/front.h"
 #include "matmul/dense/stage.h"
 
@@ -77,12 +78,12 @@ void CheckAndRun(core::Call& call, const Weights& weights, core::Target output, 
     if (output.tensor->unitNum == 0) return;
 
     core::Stages::Run(call, [&](core::Stages& stages) {
-        const DenseRows results(stages, output.tensor, /*isRead=*/false);
-        Apply(stages, {.input = DenseRows(stages, &call.Input()).Get(),
-                       .parts = {{weights.weight, DenseVector(stages, options.bias)}},
-                       .gate = {weights.gate, DenseVector(stages, options.gateBias)},
+        const core::DenseRows results(stages, output.tensor, 1, /*isRead=*/false);
+        Apply(stages, {.input = core::ReadRows(stages, &call.Input()),
+                       .parts = {{weights.weight, core::ReadRows(stages, options.bias)(0)}},
+                       .gate = {weights.gate, core::ReadRows(stages, options.gateBias)(0)},
                        .activation = options.activation,
-                       .residual = DenseRows(stages, options.residual).Get(),
+                       .residual = core::ReadRows(stages, options.residual),
                        .output = results.Get(),
                        .allowTF32 = options.allowTF32});
         results.Store(stages, *output.tensor);

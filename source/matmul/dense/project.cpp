@@ -2,6 +2,7 @@
 #include <kbest/project.h>
 #include <kbest/tensor_view.h>
 
+#include "core/dense_rows.h"
 #include "core/faults.h"
 #include "matmul/dense/front.h"
 #include "matmul/dense/stage.h"
@@ -57,9 +58,9 @@ void Run(const XTensor* hidden, const XTensor* weight, core::Target logits, cons
             core::SettleByRange(stages, *options.shortlist, weight->dimSize[0] - 1,
                                 core::Cause::kShortlistWord);
         if (call.WritesNothing()) return;
-        const dense::DenseRows results(stages, logits.tensor, /*isRead=*/false);
-        dense::Apply(stages, {.input = dense::DenseRows(stages, hidden).Get(),
-                              .parts = {{dense::Borrow(*weight), dense::DenseVector(stages, options.bias)}},
+        const core::DenseRows results(stages, logits.tensor, 1, /*isRead=*/false);
+        dense::Apply(stages, {.input = core::ReadRows(stages, hidden),
+                              .parts = {{dense::Borrow(*weight), core::ReadRows(stages, options.bias)(0)}},
                               .output = results.Get(),
                               .allowTF32 = options.allowTF32,
                               .shortlist = options.shortlist != nullptr ? core::TableOf(*options.shortlist, 0)

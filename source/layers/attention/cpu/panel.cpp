@@ -6,8 +6,8 @@
 namespace kbest::attention::cpu {
 namespace {
 
-// A few rows are bound by memory. Each position of their tile is a stream of its own, and the processor prefetches
-// only so many streams: on Zen 3, cold keys take half as long in tiles of 8 as in tiles of 32.
+// A few rows are bound by memory. Each position of their tile is a stream of its own, and the processor
+// prefetches only so many streams: on Zen 3, cold keys take half as long in tiles of 8 as in tiles of 32.
 constexpr int kMostStreamingRows = 8;
 constexpr int kStreamedPositions = 8;
 

@@ -1,8 +1,8 @@
 // Attention on the host: divides the rows and heads among the threads, and each sequence's rows into panels.
 //
 // A short sequence or a sentence's beams read the memory where it lies and take all heads together, so that
-// they walk it in long runs. A long sequence first packs one head's keys and values, which then stay in the cache.
-// Packing also converts 16-bit floats and pads an odd head to whole vectors.
+// they walk it in long runs. A long sequence first packs one head's keys and values, which then stay in the
+// cache. Packing also converts 16-bit floats and pads an odd head to whole vectors.
 #include <algorithm>
 #include <atomic>
 #include <cstring>
@@ -19,8 +19,9 @@ using namespace cpu;
 
 // Pairs of a query's item and a position that are worth waking a thread for: about 10 microseconds.
 constexpr double kMinThreadWork = 1 << 17;
-// From so many rows and positions on, packing costs less than it saves. On Zen 3 with 8 heads of 64, a sequence of 30
-// tokens takes 1.6 times as long if it is packed, and one of 1,024 takes 1.5 times as long if it is not.
+// From so many rows and positions on, packing costs less than it saves. On Zen 3 with 8 heads of 64, a
+// sequence of 30 tokens takes 1.6 times as long if it is packed, and one of 1,024 takes 1.5 times as long if
+// it is not.
 constexpr std::int64_t kLeastPacked = 128;
 // A thread's share of a sequence has up to so many rows, which keeps its packing a small part of its work.
 constexpr std::int64_t kUsefulTaskRows = 256;
@@ -39,7 +40,9 @@ struct Plan {
         : width(math::RoundUp(problem.headWidth, ChooseKernels().lanes)),
           group(problem.heads / problem.keyHeads),
           mustPack(problem.queries.type != X_FLOAT || width != problem.headWidth),
-          mayPack(mustPack || (!problem.newKeys.IsPresent() && std::min<std::int64_t>(problem.queries.outer, problem.longestSpan) >= kLeastPacked)),
+          mayPack(mustPack ||
+                  (!problem.newKeys.IsPresent() &&
+                   std::min<std::int64_t>(problem.queries.outer, problem.longestSpan) >= kLeastPacked)),
           threads(ThreadsFor(problem, static_cast<double>(problem.queries.outer) * problem.longestSpan)),
           // An odd number of cache lines, so that the queries' rows fall into different sets of the cache.
           scoreStride(((math::CeilDiv<std::int64_t>(problem.longestSpan, kMostLanes) + 1) | 1) * kMostLanes),
