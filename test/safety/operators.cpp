@@ -37,11 +37,13 @@ XTensor Scattered(In in) {
     return SliceView(SliceView(cube, 2, 0, 2), 3, 0, 2);
 }
 
-Outputs Copy(In in, On on) {
-    XTensor copy = MakeTensor(in.x.GetShape(), in.x.dataType, in.x.devID, on);
-    CopyValues(in.x, copy, on);
-    return List(copy);
+XTensor CopyOf(const XTensor& tensor, On on) {
+    XTensor copy = MakeTensor(tensor.GetShape(), tensor.dataType, tensor.devID, on);
+    CopyValues(tensor, copy, on);
+    return copy;
 }
+
+Outputs Copy(In in, On on) { return List(CopyOf(in.x, on)); }
 
 Outputs SortWith(const XTensor& x, const SortOptions& options) {
     auto [values, index] = Sort(x, -1, options);
@@ -149,7 +151,7 @@ Outputs ServeThreeSteps(In in, On on) {
     std::iota(numbers.begin(), numbers.end(), 0);
     CopyValues(WrapTensor(numbers.data(), {batch}), slots, on);
     const XTensor mask = SomeMask(in, on);
-    XTensor cache = std::move(Copy(in, on)[0]);
+    XTensor cache = CopyOf(in.x, on);
     cache.Reshape({rows, 1, in.shape.n});
     for (int step = 0; step < 3; ++step) {
         search.Step(in.x,
@@ -187,6 +189,94 @@ Outputs ProjectOnPicks(In in, std::int64_t words, On on) {
     XTensor logits = MakeTensor(in.x.GetShape().With(-1, words), in.x.dataType, in.x.devID, on);
     Project(in.x, weight, logits, {.shortlist = &shortlist, .context = on});
     return List(logits);
+}
+
+// The same elements again and again along a new axis.
+XTensor Repeated(const XTensor& tensor, int axis, std::int64_t count) {
+    std::vector<std::int64_t> sizes(tensor.dimSize, tensor.dimSize + tensor.order);
+    std::vector<std::int64_t> strides(tensor.strides, tensor.strides + tensor.order);
+    sizes.insert(sizes.begin() + axis, count);
+    strides.insert(strides.begin() + axis, 0);
+    return WrapStrided(tensor.data, sizes, strides, tensor.dataType, tensor.devID);
+}
+
+Outputs DenseOnPicks(In in, On on) {
+    const XTensor weight = TransposeView(in.picks, 0, 1);
+    const XTensor bias = SliceView(in.bias, 0, 0, kPicks);
+    const XTensor residual = SliceView(in.x, 2, 0, kPicks);
+    return List(Dense(in.x, weight,
+                      {.bias = &bias, .activation = Activation::Relu, .residual = &residual, .context = on}));
+}
+
+// A few aligned rows, for which a GPU needs no BLAS. The outputs grow with n, so that it takes each size of
+// tile in turn. Every output picks the last of 8 inputs.
+Outputs DenseInTiles(In in, On on) {
+    const std::int64_t outputs = std::min<std::int64_t>(in.shape.n * 3 / 4, 2400);
+    const std::int64_t repeats = in.shape.type == X_FLOAT ? 4 : 6;
+    const XTensor picks = ReshapeView(SliceView(in.picks, 0, in.shape.n - 4, in.shape.n), {8});
+    const XTensor weight = CopyOf(Repeated(picks, 0, outputs), on);
+    const XTensor input = Repeated(SliceView(in.x, 2, 0, 8), 2, repeats);
+    const XTensor floats = Repeated(Repeated(in.beamScores, 2, repeats), 3, 8);
+    return List(Dense(input, weight, {.context = on}), Dense(input, weight, {.gate = &weight, .context = on}),
+                Dense(floats, weight, {.context = on}),
+                Dense(floats, weight, {.gate = &weight, .context = on}));
+}
+
+Outputs DenseOnPackedPicks(In in, On on) {
+    const XTensor picks = TransposeView(in.picks, 0, 1);
+    const PackedWeight weight(picks, in.x.devID < 0 ? X_INT8 : X_BFLOAT16, {.gate = &picks, .context = on});
+    return List(Dense(in.x, weight, {.activation = Activation::Relu, .context = on}));
+}
+
+Outputs EmbedParents(In in, On on) {
+    const XTensor table = Repeated(in.bias, 0, in.shape.beams);
+    return List(Embed(table, in.parents,
+                      {.scale = 2, .positionTable = &table, .positions = &in.parents, .context = on}));
+}
+
+// The first items of each row as [batch, beams, heads, 8].
+XTensor Heads(In in, std::int64_t most) {
+    const std::int64_t heads = std::min(in.shape.n / 8, most);
+    return ReshapeView(SliceView(in.x, 2, 0, heads * 8), {in.shape.batch, in.shape.beams, heads, 8});
+}
+
+XTensor Multiples(In in, std::int64_t count, std::int64_t step, On on) {
+    return CumSum(Filled(in, count, static_cast<int>(step), on), 0, {.isExclusive = true, .context = on});
+}
+
+// Each entry's beams are the tokens of one sequence.
+Outputs AttendAmongBeams(In in, On on) {
+    const XTensor offsets = Multiples(in, in.shape.batch + 1, in.shape.beams, on);
+    const XTensor heads = Heads(in, 16);
+    const XTensor tokens = ReshapeView(heads, {in.shape.batch * in.shape.beams, heads.GetDim(2), 8});
+    return List(Attention(tokens, tokens, tokens, offsets,
+                          {.isCausal = true, .maxLength = in.shape.beams, .context = on}));
+}
+
+// A GPU splits so many keys among its warps. With equal scores and values of 0 or 1, the sums are exact.
+Outputs AttendToPicks(In in, On on) {
+    const std::int64_t rows = in.shape.batch * in.shape.beams;
+    const std::int64_t count = std::min<std::int64_t>(in.shape.n / 4, 1200);
+    const XTensor keys =
+        ReshapeView(SliceView(in.picks, 0, in.shape.n - 4 * count, in.shape.n), {count, 1, 8});
+    const XTensor keyOffsets = Multiples(in, 2, count, on);
+    return List(Attention(ReshapeView(Heads(in, 1), {rows, 1, 8}), keys, keys, Multiples(in, 2, rows, on),
+                          {.scale = 0.0F, .keyOffsets = &keyOffsets, .context = on}));
+}
+
+// The heads of a row are the positions of its caches, and the step fills the last.
+Outputs StepOverCaches(In in, On on) {
+    XTensor keyCache = CopyOf(Repeated(Heads(in, 12), 3, 1), on);
+    XTensor valueCache = CopyOf(keyCache, on);
+    const std::int64_t positions = keyCache.GetDim(2);
+    const XTensor ancestry = Repeated(in.parents, 2, positions);
+    const XTensor buckets = Filled(in, 3, 1, on);
+    const XTensor first = Heads(in, 1);
+    XTensor output = AttentionStep(
+        Repeated(SelectView(first, 2, 0), 2, kPicks), first, first, keyCache, valueCache,
+        Filled(in, in.shape.batch, static_cast<int>(positions) - 1, on),
+        {.relative = {.bias = &in.picks, .buckets = &buckets}, .ancestry = &ancestry, .context = on});
+    return List(output, keyCache, valueCache);
 }
 
 const Operator kOperators[] = {
@@ -250,6 +340,19 @@ const Operator kOperators[] = {
     {"Project", kFloatsOnly | kMayCallBlas, [](In in, On on) { return ProjectOnPicks(in, 9, on); }},
     {"Project on a few words", kVariant | kLogitsOnly,
      [](In in, On on) { return ProjectOnPicks(in, 3, on); }},
+
+    {"Dense", kLogitsOnly | kMayCallBlas, DenseOnPicks},
+    {"Dense in tiles", kVariant | kLogitsOnly, DenseInTiles},
+    {"Dense packed", kVariant | kLogitsOnly | kMayCallBlas | kWaits, DenseOnPackedPicks},
+    {"LayerNorm", kLogitsOnly,
+     [](In in, On on) {
+         return List(LayerNorm(in.x, {.weight = &in.bias, .bias = &in.bias, .context = on}));
+     }},
+    {"RmsNorm", kLogitsOnly, [](In in, On on) { return List(RmsNorm(in.x, {.context = on})); }},
+    {"Embed", kLogitsOnly, EmbedParents},
+    {"Attention", kLogitsOnly, AttendAmongBeams},
+    {"Attention to many keys", kVariant | kLogitsOnly, AttendToPicks},
+    {"AttentionStep", kLogitsOnly, StepOverCaches},
 
     {"BeamStep", kLogitsOnly, [](In in, On on) { return BeamStepWith(in, {.context = on}); }},
     {"BeamStep with rules", kVariant | kLogitsOnly,
