@@ -53,7 +53,7 @@ std::string ShellWord(const std::string& text) {
 
 [[noreturn]] void FailForPickle(const std::filesystem::path& folder, const char* name) {
     FailToRead((folder / name).string(),
-               "kbest reads only safetensors. This line saves the weights anew:\n"
+               "kbest reads only safetensors. This line saves the model anew, in the same folder:\n"
                "python -c 'import sys, transformers; transformers.AutoModelForSeq2SeqLM"
                ".from_pretrained(sys.argv[1]).save_pretrained(sys.argv[1])' ",
                ShellWord(folder.string()));
