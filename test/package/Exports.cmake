@@ -42,7 +42,7 @@ if(built_BUILD_SHARED_LIBS)
 
   if(built_KBEST_BUILD_TRANSLATE)
     read_exports(exported libkbest_translate.so)
-    list(FILTER exported EXCLUDE REGEX "^_Z(T[ISV])?NK?5kbest([0-9]+[A-Z]|6detail)")
+    list(FILTER exported EXCLUDE REGEX "^_Z(T[ISV])?NK?5kbest([0-9]+k?[A-Z]|6detail)")
     if(exported)
       message(FATAL_ERROR "libkbest_translate.so exports names that are not its API:\n  ${exported}")
     endif()

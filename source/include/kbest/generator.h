@@ -23,6 +23,11 @@
 #include <span>
 #include <vector>
 
+// Declared outside the exported namespace, so that a shared library hides its members.
+namespace kbest::transformer {
+class Task;
+}
+
 namespace KBEST_EXPORT kbest {
 
 inline constexpr std::int64_t kMaxGeneratorBeams = 1024;
@@ -50,10 +55,6 @@ struct Generated {
     FaultKind fault = kFaultNone;  // kFaultScore if the model gave this sentence a NaN or infinite logit
     bool isCancelled = false;
 };
-
-namespace transformer {
-class Task;
-}  // namespace transformer
 
 // A submitted request. Copies name the same one, any thread may use them, and they may outlive the Generator.
 // When the last copy goes, the request is cancelled.

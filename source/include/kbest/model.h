@@ -12,6 +12,11 @@
 #include <string>
 #include <vector>
 
+// Declared outside the exported namespace, so that a shared library hides its members.
+namespace kbest::transformer {
+struct Weights;
+}
+
 namespace KBEST_EXPORT kbest {
 
 inline constexpr std::int64_t kMaxLayers = 1024;
@@ -111,10 +116,6 @@ struct ModelOptions {
     // On the CPU. With 0, as many as OpenMP would use, but no more than the process's share of the cores.
     int threads = 0;
 };
-
-namespace transformer {
-struct Weights;
-}
 
 // Copies share the weights, and any number of threads and Generators may use them at once.
 class Model {
