@@ -4,6 +4,7 @@
 #include <kbest/generator.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "settings/fields.h"
@@ -14,10 +15,6 @@ namespace {
 constexpr std::int64_t kLargestSetting = std::int64_t{1} << 40;
 // Each run of a source becomes a banned sequence of its own.
 constexpr std::int64_t kLongestSourceNgram = 64;
-
-bool Contains(const Phrase& words, std::int64_t word) {
-    return std::ranges::find(words, word) != words.end();
-}
 
 float ReadPositive(const JsonObject& fields, const char* name) {
     const float value = fields.Number(name).value_or(1);
@@ -63,10 +60,11 @@ StopRule ReadStopRule(const JsonObject& fields) {
 
 void ReadBans(const JsonObject& fields, Range words, FolderSettings& folder) {
     SearchSettings& search = folder.search;
+    const std::set<std::int64_t> endWords(search.endWords.begin(), search.endWords.end());
     for (Phrase& phrase : fields.IntegerLists("bad_words_ids", words)) {
         if (phrase.size() > 1) {
             search.bannedSequences.push_back(std::move(phrase));
-        } else if (!Contains(search.endWords, phrase[0])) {  // `generate` never bans an end token this way
+        } else if (!endWords.contains(phrase[0])) {  // `generate` never bans an end token this way
             search.bannedWords.push_back(phrase[0]);
         }
     }
