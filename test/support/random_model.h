@@ -6,6 +6,7 @@
 #include <kbest/tensor_init.h>
 #include <kbest/tensor_view.h>
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 #include <random>
