@@ -182,7 +182,7 @@ TEST_F(DamagedFolder, AnIndexMustAgreeWithItsShards) {
     };
     const std::string home = index["weight_map"][kTensor];
     for (const std::string& shard :
-         {"../" + home, folder.Path(home), std::string("config.json"), home + '\0' + home})
+         {"../" + home, folder.Path(home), std::string("config.json"), MakeMessage(home, '\0', home)})
         expect(kTensor, shard, kIndex, "the name of a .safetensors file in the same folder");
     expect(kTensor, 1, kIndex, "must be a string");
     expect(kTensor, nullptr, home,
