@@ -37,12 +37,6 @@ if(KBEST_BUILD_TESTS)
     list(APPEND kbest_missing_libraries GoogleMock)
     list(APPEND kbest_missing_packages libgmock-dev)
   endif()
-  # kbest opens a CBLAS library on first use, so only running the tests needs one.
-  find_library(kbest_cblas NO_CACHE NAMES libopenblas.so.0 libmkl_rt.so.3 libmkl_rt.so.2 libflexiblas.so.3 libblis.so.4)
-  if(NOT kbest_cblas AND NOT DEFINED ENV{KBEST_CBLAS})
-    list(APPEND kbest_missing_libraries "a tuned CBLAS library for the tests")
-    list(APPEND kbest_missing_packages libopenblas0)
-  endif()
 endif()
 
 # The scripts install what this file lists.

@@ -10,7 +10,8 @@
 namespace kbest::blas {
 
 Library::Library(const Description& description, std::vector<std::string> files, const char* op) : op_(op) {
-    if (IsSet(description.variable)) files = {std::getenv(description.variable)};
+    const char* const named = std::getenv(description.variable);
+    if (named != nullptr && *named != '\0') files = {named};
     std::string problems;
     for (const std::string& file : files) {
         handle_ = dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL);
@@ -26,16 +27,9 @@ Library::Library(const Description& description, std::vector<std::string> files,
                               description.variable, " to the library's file. (", problems, ")"));
 }
 
-bool Library::Has(const char* symbol) const { return dlsym(handle_, symbol) != nullptr; }
-
 void* Library::Address(const char* symbol) const {
     if (void* address = dlsym(handle_, symbol)) return address;
     throw IOError(MakeMessage(op_, ": ", file_, " has no function ", symbol));
-}
-
-bool IsSet(const char* variable) {
-    const char* value = std::getenv(variable);
-    return value != nullptr && *value != '\0';
 }
 
 std::vector<std::string> LoadedFirst(std::vector<std::string> files) {

@@ -19,7 +19,6 @@ public:
     Library(const Description& description, std::vector<std::string> files, const char* op);
 
     [[nodiscard]] const std::string& File() const { return file_; }
-    bool Has(const char* symbol) const;
 
     template <class Function>
     Function* Find(const char* symbol) const {
@@ -33,9 +32,6 @@ private:
     std::string file_;
     void* handle_ = nullptr;
 };
-
-// Whether the environment variable has a value.
-bool IsSet(const char* variable);
 
 // Of several versions of one library, puts those first that the process has already loaded.
 std::vector<std::string> LoadedFirst(std::vector<std::string> files);

@@ -66,6 +66,13 @@ thread_local StandIn* standIn = nullptr;  // never destroyed
     standIn = nullptr;
 });
 
+// Runs work that opens an OpenMP region on a thread where that works even after a fork.
+void WithOpenMp(const std::function<void()>& work) {
+    if (!hasLostWorkers) return work();
+    if (standIn == nullptr) standIn = new StandIn;
+    standIn->Run(work);
+}
+
 }  // namespace
 
 int CpuThreads() {
@@ -88,12 +95,6 @@ int UsableCpuThreads() {
 
 ThreadCount::ThreadCount(int threads) : previous_(omp_get_max_threads()) { omp_set_num_threads(threads); }
 ThreadCount::~ThreadCount() { omp_set_num_threads(previous_); }
-
-void WithOpenMp(const std::function<void()>& work) {
-    if (!hasLostWorkers) return work();
-    if (standIn == nullptr) standIn = new StandIn;
-    standIn->Run(work);
-}
 
 void Worker::AwaitOthers() const {
     // A thread that is alone may be in a region of the host's, whose barrier this would be.

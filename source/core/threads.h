@@ -31,9 +31,6 @@ inline int ThreadsFor(std::int64_t useful) {
     return useful > 1 ? static_cast<int>(std::min<std::int64_t>(useful, CpuThreads())) : 1;
 }
 
-// Runs work that may open OpenMP regions, as a BLAS does, on a thread where they work even after a fork.
-void WithOpenMp(const std::function<void()>& work);
-
 // One of the threads that share a job.
 struct Worker {
     int rank = 0;

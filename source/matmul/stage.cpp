@@ -18,17 +18,12 @@ void Multiply(core::Stages& stages, const XTensor& a, const XTensor& b, XTensor&
     product.gemm.beta = scaling.beta;
     product.gemm.allowTF32 = scaling.allowTF32;
 
-    void* work = nullptr;
-    stages.OnDevice([&] { work = stages.Borrow(CpuScratchBytes(product.gemm)); },
-                    [&] { work = stages.Borrow(detail::CublasWorkspaceBytes(call.DevID())); });
-    if (!stages.IsRunning()) return;
-    for (std::int64_t i = 0; i < product.repeats.count; ++i) {
-        stages.Do([&] { MultiplyOnCpu(product.At(i), work, call.Op()); },
-                  [&] {
-                      detail::RunCublas(product.At(i), call.DevID(), call.GetContext().stream, work,
-                                        call.Op());
-                  });
-    }
+    const auto onGpu = [&] {
+        void* const work = stages.Borrow(detail::CublasWorkspaceBytes(call.DevID()));
+        for (std::int64_t i = 0; i < product.repeats.count && stages.IsRunning(); ++i)
+            detail::RunCublas(product.At(i), call.DevID(), call.GetContext().stream, work, call.Op());
+    };
+    stages.OnDevice([&] { MultiplyOnCpu(stages, product, c.dataType); }, onGpu);
     if (!SuitsBlas(c)) stages.CopyBack(result, c);
 }
 

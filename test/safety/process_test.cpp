@@ -184,14 +184,11 @@ TEST(MachineDeathTest, WithNoGpuTheCpuStillWorks) {
     });
 }
 
-using BlasDeathTest = DeviceTest;
-KBEST_TEST_ON_ALL_DEVICES(BlasDeathTest);
-
-TEST_P(BlasDeathTest, WithNoLibraryOnlyProductsFail) {
-    ExpectChildSays("libabsent", [&] {
-        setenv(devID < 0 ? "KBEST_CBLAS" : "KBEST_CUBLAS", "libabsent.so",
-               1);  // NOLINT(concurrency-mt-unsafe)
-        const Inputs inputs({}, devID);
+TEST(BlasDeathTest, WithNoLibraryOnlyProductsFail) {
+    KBEST_NEED_GPU();
+    ExpectChildSays("libabsent", [] {
+        setenv("KBEST_CUBLAS", "libabsent.so", 1);  // NOLINT(concurrency-mt-unsafe)
+        const Inputs inputs({}, 0);
         for (const Operator& op : OperatorsFor(X_FLOAT)) {
             if (op.Is(Operator::kCallsBlas)) {
                 MustThrow<IOError>([&] { op.run(inputs, {}); });

@@ -1,6 +1,7 @@
 // MatrixMul and MatrixMulBatched.
 
 #include <kbest/kbest.h>
+#include <omp.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -10,6 +11,7 @@
 #include "support/devices.h"
 #include "support/errors.h"
 #include "support/tensors.h"
+#include "support/vector_targets.h"
 #include "support/views.h"
 
 namespace kbest::test::matrix_mul_test {
@@ -125,6 +127,33 @@ TEST_P(MatrixMulTest, MatchesTheReferenceOnLargeShapes) {
     for (const TENSOR_DATA_TYPE type : kRealTypes) {
         for (const Case& test : cases) EXPECT_TRUE(test.IsRight(type, devID, random));
     }
+}
+
+// The CPU picks its way by the layouts and by which sizes are small, and shares out rows, columns or
+// matrices.
+TEST(MatrixMulCpuTest, IsRightInEveryLayoutWithEveryInstructionSetAndAnyThreads) {
+    std::mt19937_64 random(3);
+    const int usualThreads = omp_get_max_threads();
+    const Case shapes[] = {{.m = 3, .n = 139, .k = 41},
+                           {.m = 139, .n = 2, .k = 41},
+                           {.m = 21, .n = 32, .k = 530},
+                           {.m = 35, .n = 70, .k = 19},
+                           {.isBatched = true, .batchA = {2}, .batchB = {2}, .m = 98, .n = 99, .k = 82}};
+    int round = 0;
+    ForEachVectorTarget(-1, [&] {
+        for (Case test : shapes) {
+            for (int layout = 0; layout < 4; ++layout, ++round) {
+                SCOPED_TRACE(round);
+                omp_set_num_threads(1 + layout);
+                test.transposedA = layout / 2 == 0 ? X_NOTRANS : X_TRANS;
+                test.transposedB = layout % 2 == 0 ? X_NOTRANS : X_TRANS;
+                test.options = {.alpha = 0.5, .beta = round % 3 == 0 ? 0.0 : -2.0};
+                for (const TENSOR_DATA_TYPE type : {round % 5 == 0 ? X_BFLOAT16 : X_FLOAT, X_DOUBLE})
+                    EXPECT_TRUE(test.IsRight(type, -1, random));
+            }
+        }
+    });
+    omp_set_num_threads(usualThreads);
 }
 
 TEST_P(MatrixMulTest, KeepsTheFullPrecisionOfFloat) {
@@ -243,18 +272,19 @@ TEST_P(MatrixMulTest, RefusesWrongCalls) {
     ExpectError([&] { MatrixMul(make({2, 2}), a, a); }, "the output overlaps the second input");
 }
 
-// Runs `body` in a new process, which has opened no BLAS yet, and matches what it returns.
+// Runs `body` in a new process, which has not opened cuBLAS yet, and matches what it returns.
 void ExpectFromNewProcess(const std::function<std::string()>& body, const char* pattern) {
     testing::GTEST_FLAG(death_test_style) = "threadsafe";
     EXPECT_EXIT((std::fputs(body().c_str(), stderr), std::_Exit(0)), testing::ExitedWithCode(0), pattern);
 }
 
-TEST_P(MatrixMulTest, NamesAMissingLibraryAndTriesAgain) {
+TEST(MatrixMulLibraryTest, NamesAMissingLibraryAndTriesAgain) {
+    KBEST_NEED_GPU();
     ExpectFromNewProcess(
-        [&] {
-            const char* variable = devID < 0 ? "KBEST_CBLAS" : "KBEST_CUBLAS";
+        [] {
+            const char* variable = "KBEST_CUBLAS";
             const std::string before = std::getenv(variable) != nullptr ? std::getenv(variable) : "";
-            const XTensor a = TensorOf({1, 1}, {3}, devID);
+            const XTensor a = TensorOf({1, 1}, {3}, 0);
             std::string story;
             for (const std::string& file : {std::string("libabsent.so"), std::string("libm.so.6"), before}) {
                 setenv(variable, file.c_str(), 1);

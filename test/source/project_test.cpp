@@ -61,7 +61,9 @@ TEST_P(ProjectTest, TakesOddVocabulariesInEveryType) {
 
 TEST(ProjectCpuTest, IsRightWithEveryInstructionSet) {
     ForEachVectorTarget(-1, [] {
-        for (const std::int64_t width : {3, 16, 47}) ExpectRight(-1, X_FLOAT, 7, width, 29);
+        for (const std::int64_t width : {3, 16, 47, 803}) {
+            for (const TENSOR_DATA_TYPE type : kRealTypes) ExpectRight(-1, type, 7, width, 29);
+        }
     });
 }
 
@@ -137,7 +139,7 @@ void ExpectBadWordsToGiveNan(int devID, TENSOR_DATA_TYPE type, std::int64_t rows
 
 TEST_P(ProjectTest, AWordOutsideTheVocabularyIsBadDataAndGivesNan) {
     for (const TENSOR_DATA_TYPE type : kRealTypes) {
-        for (const std::int64_t rows : {1, 50}) {
+        for (const std::int64_t rows : {1, 50, 200}) {
             for (const bool hasBias : {false, true}) ExpectBadWordsToGiveNan(devID, type, rows, hasBias);
         }
     }

@@ -1,4 +1,4 @@
-// The BLAS libraries under MatrixMul, which is what programs call. Each is opened on its first use.
+// cuBLAS, under MatrixMul and Dense, which are what programs call. It is opened on its first use.
 #pragma once
 
 #include <kbest/stream.h>
@@ -40,14 +40,8 @@ struct GemmEpilogue {
     bool hasRelu = false;
 };
 
-// Whether RunCblas has a library. It throws only if the one that KBEST_CBLAS names cannot be opened.
-bool HasTunedCblas(const char* op);
-
-// For float32 and float64. Like RunCublas, it throws IOError in `op`'s name if the library cannot be opened.
-// The reference BLAS is many times as slow as a tuned one, and counts only if KBEST_CBLAS names it.
-void RunCblas(const Gemm& gemm, const char* op);
-
-// Only a build with CUDA has the next three.
+// Only a build with CUDA has these functions. A product throws IOError in `op`'s name if the library cannot
+// be opened.
 std::size_t CublasWorkspaceBytes(int devID);
 
 // Enqueues the product on GPU devID, which is current. `workspace` is scratch of that size on `stream`.

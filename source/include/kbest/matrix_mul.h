@@ -4,8 +4,8 @@
 // views, and `c` overlaps neither input. With beta = 0 it is not read, so NaNs in it do no harm. An
 // uninitialised `c` is allocated, and counts as zeros.
 //
-// The first product on a GPU opens cuBLAS, and the first on the CPU opens a CBLAS library. A missing one is
-// an IOError. The environment variables KBEST_CUBLAS and KBEST_CBLAS name other files to open.
+// The first product on a GPU opens cuBLAS, or the file that the environment variable KBEST_CUBLAS names. A
+// missing one is an IOError.
 #pragma once
 
 #include <kbest/coefficient.h>

@@ -1,13 +1,11 @@
-// Products on the host. CBLAS has no 16-bit types, so those are widened to float one panel at a time.
+// MatrixMul on the host, with Dense's kernels.
 #pragma once
 
-#include <kbest/blas.h>
-
-#include <cstddef>
+#include "core/stages.h"
+#include "matmul/product.h"
 
 namespace kbest::matmul {
 
-std::size_t CpuScratchBytes(const detail::Gemm& gemm);
-void MultiplyOnCpu(const detail::Gemm& gemm, void* scratch, const char* op);
+void MultiplyOnCpu(core::Stages& stages, const Product& product, TENSOR_DATA_TYPE type);
 
 }  // namespace kbest::matmul

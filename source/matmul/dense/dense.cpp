@@ -71,9 +71,13 @@ void CheckAndRun(core::Call& call, const Weights& weights, core::Target output, 
     };
     readOptional({options.bias, "the bias"}, {outputs});
     readOptional({options.gateBias, "the gate's bias"}, {outputs});
-    readOptional({options.residual, "the residual"}, shape);
+    // The output may be the residual's twin, but not that of another argument which is the same object.
+    const bool isInitialised = options.residual != nullptr && options.residual->order >= 0;
+    const XTensor residual = isInitialised ? View(*options.residual) : XTensor();
+    readOptional({options.residual != nullptr ? &residual : nullptr, "the residual"}, shape);
     if (output.isNew) call.Make(output, shape, call.Input().dataType);
-    call.Arguments::Write({output.tensor, core::kOutputName}, core::kFloatTypes, options.residual);
+    call.Arguments::Write({output.tensor, core::kOutputName}, core::kFloatTypes,
+                          isInitialised ? &residual : nullptr);
     core::CheckShape(kOp, {output.tensor, core::kOutputName}, shape);
     if (output.tensor->unitNum == 0) return;
 

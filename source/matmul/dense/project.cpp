@@ -64,7 +64,8 @@ void Run(const XTensor* hidden, const XTensor* weight, core::Target logits, cons
                               .output = results.Get(),
                               .allowTF32 = options.allowTF32,
                               .shortlist = options.shortlist != nullptr ? core::TableOf(*options.shortlist, 0)
-                                                                        : core::Table{}});
+                                                                        : core::Table{},
+                              .mayReorderSums = true});
         results.Store(stages, *logits.tensor);
     });
 }

@@ -28,31 +28,37 @@ Table Pick(Stages& stages, const Table& all, const Table& shortlist) {
     return picked;
 }
 
-// The GPU's kernels take no shortlist, and no input of another 16-bit type than the weights'.
-[[maybe_unused]] Problem SimplifyForGpu(Stages& stages, Problem problem) {
+// Leaves the problem with no shortlist, and with the weights and the bias that it named.
+void GatherShortlist(Stages& stages, Problem& problem) {
     auto& [weight, bias] = problem.parts[0];
-    if (const Table shortlist = std::exchange(problem.shortlist, {}); shortlist.IsPresent()) {
-        if (bias.data != nullptr)
-            bias = {
-                Pick(stages, Table::Dense(bias.Bytes(0), bias.type, weight.Outputs(), 1, 1), shortlist).data,
-                0, 1, bias.type};
-        weight = {.matrix = Pick(stages, weight.matrix, shortlist)};
+    const Table shortlist = std::exchange(problem.shortlist, {});
+    if (bias.data != nullptr) {
+        const Table items = Table::Dense(bias.Bytes(0), bias.type, weight.Outputs(), 1, 1);
+        bias = {Pick(stages, items, shortlist).data, 0, 1, bias.type};
     }
-    if (problem.input.type != X_FLOAT && problem.input.type != weight.matrix.type) {
-        const Convert convert{problem.input,
-                              stages.NewTable(problem.input, weight.Inputs(), weight.matrix.type)};
-        core::ForEach(stages, convert.to, convert);
-        problem.input = convert.to;
-    }
-    return problem;
+    weight = {.matrix = Pick(stages, weight.matrix, shortlist)};
+}
+
+void ConvertInput(Stages& stages, Problem& problem, TENSOR_DATA_TYPE type) {
+    const Convert convert{problem.input, stages.NewTable(problem.input, problem.input.length, type)};
+    core::ForEach(stages, convert.to, convert);
+    problem.input = convert.to;
 }
 
 }  // namespace
 
-void Apply(Stages& stages, const Problem& problem) {
+void Apply(Stages& stages, const Problem& given) {
+    // The CPU reads a shortlist's weights where they lie, but more rows earn back a copy that becomes panels.
+    constexpr std::int64_t kMostUngatheredRows = 192;
+    const bool isOnGpu = stages.Gpu() != nullptr;
+    const bool gathers = isOnGpu || (given.mayReorderSums && given.input.outer > kMostUngatheredRows);
+    const TENSOR_DATA_TYPE type = given.parts[0].weight.matrix.type;
     stages.Briefly([&] {
-        stages.OnDevice([&] { RunCpu(stages, problem); },
-                        [&] { RunCuda(stages, SimplifyForGpu(stages, problem)); });
+        Problem problem = given;
+        if (gathers && problem.shortlist.IsPresent()) GatherShortlist(stages, problem);
+        if (isOnGpu && problem.input.type != X_FLOAT && problem.input.type != type)
+            ConvertInput(stages, problem, type);
+        stages.OnDevice([&] { RunCpu(stages, problem); }, [&] { RunCuda(stages, problem); });
     });
 }
 

@@ -46,10 +46,12 @@ struct Problem {
     // of the output. An entry outside the weight gives NaN. It needs one part that is not in panels, and no
     // gate.
     core::Table shortlist = {};
+    // Lets the CPU pick the order of a row's sums by the number of rows, which is faster for many.
+    bool mayReorderSums = false;
 };
 
 // There is at least one row, one input and one output. On the CPU, a row's result depends neither on the
-// other rows nor on the threads.
+// other rows nor on the threads, unless the problem allows it.
 void Apply(core::Stages& stages, const Problem& problem);
 
 // Its backends. On a GPU, the input is float32 or has the weights' type, and there is no shortlist.

@@ -64,7 +64,8 @@ void FinishWith(const Epilogue& shared) {
                     : hn::MulAdd(hn::LoadU(d, e.gateSums + place), scale, hn::LoadU(d, e.gateBias + i)));
             if (e.gateSums != nullptr) value = hn::Mul(value, part);
             if (e.residual != nullptr)
-                value = hn::Add(value, hn::LoadU(d, e.residual + row * e.residualStride + i));
+                value = hn::MulAdd(hn::LoadU(d, e.residual + row * e.residualStride + i),
+                                   hn::Set(d, e.residualScale), value);
             hn::StoreU(value, d, e.output + row * e.outputStride + i);
         }
     }

@@ -27,7 +27,7 @@ struct PanelBlock {
     std::int64_t linePitch;
     std::int64_t panelPitch;
     std::int64_t depth;    // the lines of a panel
-    std::int64_t columns;  // the kernel may round them up to a whole strip
+    std::int64_t columns;  // the kernel rounds them up to whole panels, and may go on to a whole tile
     // For each line that the kernel reads, it asks the cache for this address, and adds the pitch to it.
     std::uintptr_t ahead = 0;
     std::int64_t aheadPitch = 0;
@@ -40,7 +40,8 @@ struct RunBlock {
     const void* const* runs;  // padded to a multiple of kRunColumnMultiple
     std::int64_t depth;       // a multiple of kPanelColumns
     std::int64_t columns;
-    // The next block's runs. The kernel asks the cache for one in every `turns`, or for none if `turns` is 0.
+    // The next block's runs. The kernel asks the cache for those of its tile number `turn`, which is negative
+    // for none, and of every `turns` tiles after that.
     const void* const* ahead;
     std::int64_t aheadItemBytes;
     int turn;
@@ -53,6 +54,7 @@ inline constexpr int kMostTileRows = 6;
 template <class Block>
 struct Tiles {
     int rows;
+    int panels;  // that the widest of them reads at once
     std::array<void (*)(const TileRows&, const Block&), kMostTileRows> byRows;  // from 1
 };
 
@@ -68,8 +70,8 @@ struct RowScale {
     float outlierValues[kMostOutliers];
 };
 
-// output = residual + activation(scale x sums + bias), with the gate as in Problem. All rows have whole
-// lines.
+// output = residualScale x residual + activation(scale x sums + bias), with the gate as in Problem. All rows
+// have whole lines.
 struct Epilogue {
     std::int64_t rows;
     std::int64_t columns;
@@ -82,6 +84,7 @@ struct Epilogue {
     Activation activation;
     const float* residual;  // may be null
     std::int64_t residualStride;
+    float residualScale;
     float* output;
     std::int64_t outputStride;
 };

@@ -61,6 +61,7 @@ struct Floats : OneWord<T> {
 
 // Widens the first bfloat16 of each word, and then the second. The inputs are floats.
 struct WidenedBFloat16s : Floats<float> {
+    static constexpr int kRows = 5;  // since the words and a mask take registers too
     static constexpr int kPasses = 2;
 
     static HWY_INLINE Vector<float> Weights(const std::byte* words, std::int64_t /*linePitch*/, int pass) {
@@ -111,9 +112,14 @@ struct Int8s {
         const auto quads =
             KBEST_X86(add_epi16)(KBEST_X86(maddubs_epi16)(input.first.raw, weights.first.raw),
                                  KBEST_X86(maddubs_epi16)(input.second.raw, weights.second.raw));
-        auto raw = KBEST_X86(add_epi32)(sum.raw, KBEST_X86(madd_epi16)(quads, KBEST_X86(set1_epi16)(1)));
-        // Without this, GCC makes all of a step's products before it adds any, and runs out of registers.
-        asm("" : "+v"(raw));
+        const auto products = KBEST_X86(madd_epi16)(quads, KBEST_X86(set1_epi16)(1));
+        auto raw = sum.raw;
+        // With an intrinsic here, GCC moves the sums from register to register, or spills them.
+#if HWY_TARGET == HWY_SSE4
+        raw = _mm_add_epi32(raw, products);
+#else
+        asm("vpaddd %1, %0, %0" : "+v"(raw) : "v"(products));
+#endif
         return Integers{raw};
     }
 };

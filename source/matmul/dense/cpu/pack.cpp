@@ -96,30 +96,43 @@ void EncodeInt8(Line* lines, std::int64_t depth, const float* inverseScales, Wor
                 std::int32_t* sums) {
     // A quad whose sum is below 128 stays within kMostQuadSum when all four of its weights are rounded up.
     constexpr float kQuadSum = 127.999F;
-    // Adding this rounds to an integer, and leaves that in the low bits.
-    constexpr float kRounder = 0x1.8p23F;
     const Line extents = Equalise(lines, depth, inverseScales);
     Line factors = {};
-    Words masks = {};
-    for (int column = 0; column < kPanelColumns; ++column) {
-        scales[column] = extents[column] / 128;
-        if (!std::isnormal(scales[column])) continue;
-        factors[column] = kQuadSum / extents[column];
-        masks[column] = ~0U;
-    }
+    for (int column = 0; column < kPanelColumns; ++column)
+        factors[column] = std::isnormal(extents[column] / kQuadSum) ? kQuadSum / extents[column] : 0;
+
     Words totals = {};
+    Line squares = {};
+    Line errors = {};
     for (std::int64_t word = 0; word < depth; ++word, lines += kWordBytes) {
 #pragma omp simd
         for (int column = 0; column < kPanelColumns; ++column) {
-            const auto level = [&](int i) {
-                return math::BitCast<std::uint32_t>(lines[i][column] * factors[column] + kRounder);
+            const auto encode = [&](int place) {
+                const float exact = lines[place][column] * factors[column];
+                const float biased = exact + kRounder;
+                const float rounded = biased - kRounder;
+                const auto integer =
+                    math::BitCast<std::uint32_t>(biased) - math::BitCast<std::uint32_t>(kRounder);
+                totals[column] += integer;
+                squares[column] += rounded * rounded;
+                errors[column] += rounded * (exact - rounded);
+                return (integer & 255) << 8 * place;
             };
-            const std::uint32_t a = level(0), b = level(1), c = level(2), d = level(3);
-            words[word][column] = ((a & 255) | (b & 255) << 8 | (c & 255) << 16 | d << 24) & masks[column];
-            totals[column] += (a + b + c + d - 4 * math::BitCast<std::uint32_t>(kRounder)) & masks[column];
+            std::uint32_t bits = encode(0);
+            bits |= encode(1);
+            bits |= encode(2);
+            words[word][column] = bits | encode(3);
         }
     }
-    std::ranges::copy(totals, sums);
+
+    for (int column = 0; column < kPanelColumns; ++column) {
+        const bool isUsed = factors[column] > 0;
+        // The scale is the one that fits the integers best, which is exact for weights of one magnitude.
+        scales[column] =
+            isUsed ? (1 + errors[column] / squares[column]) / factors[column] : extents[column] * 0;
+        sums[column] = isUsed ? static_cast<std::int32_t>(totals[column]) : 0;
+        for (std::int64_t word = 0; word < depth && !isUsed; ++word) words[word][column] = 0;
+    }
 }
 
 void EncodeBFloat16(const Line* lines, std::int64_t depth, Words* words) {

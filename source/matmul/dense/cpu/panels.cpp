@@ -11,22 +11,13 @@
 namespace kbest::dense::cpu {
 namespace {
 
-template <class T>
-void ReadDoubles(const core::Row& row, std::int64_t first, std::int64_t count, T* run) {
-    if (std::is_same_v<T, double> && row.stride == 1) {
-        std::memcpy(run, row.Address<double>(first), count * sizeof(T));
-        return;
-    }
-    for (std::int64_t i = 0; i < count; ++i) run[i] = static_cast<T>(row.At<double>(first + i));
-}
-
 // For outputs that lie side by side, so that an input's weights are already lines.
 template <class T>
 void CopyLines(const core::Table& matrix, std::int64_t first, std::int64_t count, std::int64_t panels,
                T* lines) {
     constexpr std::int64_t kColumns = kLineBytes / sizeof(T);
     // Each input's weights lie in another page, where the processor does not look ahead by itself.
-    constexpr std::int64_t kInputsAhead = 12;
+    constexpr std::int64_t kInputsAhead = 24;
     const bool needsRun = matrix.type != DataTypeOf<T>() || count < panels * kColumns;
     T run[kStripPanels * kColumns] = {};
     for (std::int64_t input = 0; input < matrix.length; ++input) {
@@ -43,22 +34,58 @@ void CopyLines(const core::Table& matrix, std::int64_t first, std::int64_t count
     }
 }
 
-// For any strides.
+// A square whose rows are 16 bytes long, in the vectors that every 64-bit processor has.
 template <class T>
-void TransposeLines(const core::Table& matrix, std::int64_t first, std::int64_t count, T* lines) {
-    constexpr std::int64_t kColumns = kLineBytes / sizeof(T);
-    constexpr std::int64_t kRunItems = 256;
-    T runs[kColumns][kRunItems];
-    for (std::int64_t column = count; column < kColumns; ++column)
-        std::fill_n(runs[column], std::min(kRunItems, matrix.length), T{0});
-    for (std::int64_t start = 0; start < matrix.length; start += kRunItems) {
-        const std::int64_t items = std::min(kRunItems, matrix.length - start);
-        for (std::int64_t column = 0; column < count; ++column)
-            ReadRun(matrix(first + column), start, items, runs[column]);
-        for (std::int64_t i = 0; i < items; ++i) {
-            for (std::int64_t column = 0; column < kColumns; ++column)
-                lines[(start + i) * kColumns + column] = runs[column][i];
+void TransposeSquare(const T* from, std::int64_t fromStride, T* to, std::int64_t toStride) {
+    using Vector [[gnu::vector_size(16)]] = T;
+    constexpr int kSide = sizeof(Vector) / sizeof(T);
+    const auto load = [&](int row) {
+        Vector items;
+        std::memcpy(&items, from + row * fromStride, sizeof(items));
+        return items;
+    };
+    const auto store = [&](int row, Vector items) {
+        std::memcpy(to + row * toStride, &items, sizeof(items));
+    };
+    const Vector a = load(0), b = load(1);
+    if constexpr (kSide == 2) {
+        store(0, Vector{a[0], b[0]});
+        store(1, Vector{a[1], b[1]});
+    } else {
+        const Vector c = load(2), d = load(3);
+        const Vector abLow{a[0], b[0], a[1], b[1]}, abHigh{a[2], b[2], a[3], b[3]};
+        const Vector cdLow{c[0], d[0], c[1], d[1]}, cdHigh{c[2], d[2], c[3], d[3]};
+        store(0, Vector{abLow[0], abLow[1], cdLow[0], cdLow[1]});
+        store(1, Vector{abLow[2], abLow[3], cdLow[2], cdLow[3]});
+        store(2, Vector{abHigh[0], abHigh[1], cdHigh[0], cdHigh[1]});
+        store(3, Vector{abHigh[2], abHigh[3], cdHigh[2], cdHigh[3]});
+    }
+}
+
+// For at most as many rows as a cache line has items. It uses up each line that it reads at once, since rows
+// that lie a power of two apart evict one another.
+template <class T>
+void TransposeBand(const T* from, std::int64_t fromStride, std::int64_t rows, std::int64_t length, T* to,
+                   std::int64_t toStride) {
+    constexpr std::int64_t kSide = 16 / sizeof(T);
+    constexpr std::int64_t kLineItems = kLineBytes / sizeof(T);
+    const std::int64_t wholeRows = rows / kSide * kSide;
+    const std::int64_t wholeLength = length / kSide * kSide;
+    for (std::int64_t start = 0; start < wholeLength; start += kLineItems) {
+        for (std::int64_t row = 0; row < wholeRows; row += kSide) {
+            // The next band is likely to follow.
+            for (std::int64_t next = row; next < row + kSide; ++next)
+                __builtin_prefetch(
+                    reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(from + start) +
+                                                  (next + rows) * fromStride * sizeof(T)),
+                    0, 2);
+            for (std::int64_t i = start; i < std::min(start + kLineItems, wholeLength); i += kSide)
+                TransposeSquare(from + row * fromStride + i, fromStride, to + i * toStride + row, toStride);
         }
+    }
+    for (std::int64_t row = 0; row < rows; ++row) {
+        for (std::int64_t i = row < wholeRows ? wholeLength : 0; i < length; ++i)
+            to[i * toStride + row] = from[row * fromStride + i];
     }
 }
 
@@ -77,13 +104,37 @@ void UnpackItems(const Weight& weight, std::int64_t output, float* row, const Wi
 
 }  // namespace
 
-void ReadRun(const core::Row& row, std::int64_t first, std::int64_t count, float* run) {
-    if (row.type == X_DOUBLE) return ReadDoubles(row, first, count, run);
-    core::WidenRun(row.type, row.Bytes(first), row.stride, count, run);
+template <class T>
+void ReadRun(const core::Row& row, std::int64_t first, std::int64_t count, T* run) {
+    if (row.type == DataTypeOf<T>() && row.stride == 1) {
+        std::memcpy(run, row.Address<T>(first), count * sizeof(T));
+    } else if (row.type == X_DOUBLE) {
+        for (std::int64_t i = 0; i < count; ++i) run[i] = static_cast<T>(row.At<double>(first + i));
+    } else if constexpr (std::is_same_v<T, float>) {
+        core::WidenRun(row.type, row.Bytes(first), row.stride, count, run);
+    }
 }
 
-void ReadRun(const core::Row& row, std::int64_t first, std::int64_t count, double* run) {
-    ReadDoubles(row, first, count, run);
+template <class T>
+void ReadTransposed(const core::Table& matrix, T* to, std::int64_t toStride) {
+    constexpr std::int64_t kBandRows = kLineBytes / sizeof(T);
+    constexpr std::int64_t kRunItems = 256;
+    const bool isInPlace = matrix.type == DataTypeOf<T>() && matrix.strides.along == 1;
+    for (std::int64_t first = 0; first < matrix.outer; first += kBandRows) {
+        const std::int64_t rows = std::min(kBandRows, matrix.outer - first);
+        if (isInPlace) {
+            TransposeBand(matrix(first).template Address<T>(), matrix.strides.outer, rows, matrix.length,
+                          to + first, toStride);
+            continue;
+        }
+        for (std::int64_t start = 0; start < matrix.length; start += kRunItems) {
+            T runs[kBandRows * kRunItems];
+            const std::int64_t items = std::min(kRunItems, matrix.length - start);
+            for (std::int64_t row = 0; row < rows; ++row)
+                ReadRun(matrix(first + row), start, items, runs + row * kRunItems);
+            TransposeBand(runs, kRunItems, rows, items, to + start * toStride + first, toStride);
+        }
+    }
 }
 
 template <class T>
@@ -92,11 +143,18 @@ void FillPanels(const core::Table& matrix, std::int64_t first, std::int64_t pane
     const std::int64_t count = std::clamp<std::int64_t>(matrix.outer - first, 0, panels * kColumns);
     if (matrix.strides.outer == 1 && count > 0) return CopyLines(matrix, first, count, panels, lines);
     for (std::int64_t column = 0; column < panels * kColumns; column += kColumns) {
-        TransposeLines(matrix, first + column, std::clamp<std::int64_t>(count - column, 0, kColumns),
-                       lines + column * matrix.length);
+        T* const panel = lines + column * matrix.length;
+        if (count - column < kColumns) std::fill_n(panel, kColumns * matrix.length, T{0});
+        if (column < count)
+            ReadTransposed(RowsOf(matrix, first + column, std::min(kColumns, count - column)), panel,
+                           kColumns);
     }
 }
 
+template void ReadRun(const core::Row&, std::int64_t, std::int64_t, float*);
+template void ReadRun(const core::Row&, std::int64_t, std::int64_t, double*);
+template void ReadTransposed(const core::Table&, float*, std::int64_t);
+template void ReadTransposed(const core::Table&, double*, std::int64_t);
 template void FillPanels(const core::Table&, std::int64_t, std::int64_t, float*);
 template void FillPanels(const core::Table&, std::int64_t, std::int64_t, double*);
 

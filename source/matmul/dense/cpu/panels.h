@@ -33,6 +33,9 @@ inline constexpr std::int64_t kMostInt8Inputs = std::int64_t{1} << 18;
 static_assert(kMostInputLevel * kMostQuadSum <= INT16_MAX);
 static_assert(kMostInt8Inputs / 4 * kMostInputLevel * kMostQuadSum <= INT32_MAX);
 
+// Adding this to a float rounds it to an integer, and leaves that in the low bits.
+inline constexpr float kRounder = 0x1.8p23F;
+
 struct PanelLayout {
     PanelLayout(TENSOR_DATA_TYPE type, std::int64_t inputs)
         : depth(type == X_INT8 ? math::RoundUp(inputs, 8) / kWordBytes
@@ -58,9 +61,23 @@ Packed PackPanels(std::span<const core::Table> matrices, TENSOR_DATA_TYPE type, 
                   const char* op);
 void UnpackRow(const Weight& weight, std::int64_t output, float* row);
 
-// Items [first, first + count) of a row of any float type and stride. Only float64 is read as double.
-void ReadRun(const core::Row& row, std::int64_t first, std::int64_t count, float* run);
-void ReadRun(const core::Row& row, std::int64_t first, std::int64_t count, double* run);
+// Items [first, first + count) of a row of any float type and stride, as float, or for float64 also
+// as double.
+template <class T>
+void ReadRun(const core::Row& row, std::int64_t first, std::int64_t count, T* run);
+
+// For tables with an `inner` of 1.
+inline core::Table RowsOf(const core::Table& matrix, std::int64_t first, std::int64_t count) {
+    return {matrix(first).Bytes(0), matrix.type, count, 1, matrix.length, matrix.strides};
+}
+inline core::Table Transposed(const core::Table& matrix) {
+    return {matrix.data, matrix.type,  matrix.length,
+            1,           matrix.outer, {matrix.strides.along, matrix.strides.outer}};
+}
+
+// Reads item i of each row, as ReadRun would, into to[i * toStride + row].
+template <class T>
+void ReadTransposed(const core::Table& matrix, T* to, std::int64_t toStride);
 
 // Writes `panels` panels of float or double, one after another, from the outputs of `matrix` that start at
 // `first`. There are at most a strip's, and each has a line for every input.

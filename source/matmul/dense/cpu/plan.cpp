@@ -1,6 +1,7 @@
 #include "matmul/dense/cpu/plan.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/math/integer.h"
 
@@ -14,7 +15,7 @@ constexpr std::int64_t kMinShareRows = 48;
 // A multiple of every tile's rows.
 constexpr std::int64_t kRowMultiple = 12;
 // A block's sums stay in the level 2 cache, and its inputs in the level 3 one.
-constexpr std::int64_t kMostBlockRows = 516;
+constexpr std::int64_t kMostBlockRows = 264;
 constexpr std::int64_t kMostBlockBytes = 4 << 20;
 // Few rows take long spans of weights that lie input after input, which they then read in long runs.
 constexpr std::int64_t kLongSpanColumns = 1024;
@@ -22,20 +23,25 @@ constexpr std::int64_t kLongSpanColumns = 1024;
 Method MethodOf(const Problem& problem) {
     const Weight& weight = problem.parts[0].weight;
     if (weight.isInPanels) return Method::kPacked;
-    return weight.matrix.strides.along == 1 || problem.shortlist.IsPresent() ? Method::kRuns
-                                                                             : Method::kPanels;
+    if (problem.shortlist.IsPresent()) return Method::kRuns;
+    // Adding up the lanes is a fixed cost of each sum, so turning the weights into panels pays sooner for few
+    // inputs. On Zen 3 it does from about 16 rows of 64 inputs, and from about 100 rows of 512 or more.
+    const bool paysToTranspose = 5 * problem.input.outer > std::min<std::int64_t>(weight.Inputs(), 512);
+    return weight.matrix.strides.along == 1 && !(problem.mayReorderSums && paysToTranspose) ? Method::kRuns
+                                                                                            : Method::kPanels;
 }
 
 }  // namespace
 
-Plan::Plan(const Problem& problem, int threads) : method(MethodOf(problem)) {
+Plan::Plan(const Problem& problem, std::int64_t count, int mostThreads) : method(MethodOf(problem)) {
     const core::Table& weights = problem.parts[0].weight.matrix;
     const std::int64_t rows = problem.input.outer;
     const std::int64_t columns = problem.output.length;
     const std::int64_t sumBytes = weights.type == X_DOUBLE ? sizeof(double) : sizeof(float);
     const double products = static_cast<double>(std::max<std::int64_t>(rows, 4)) * columns * weights.length;
-    const auto shares =
-        static_cast<std::int64_t>(std::clamp<double>(products / kMinThreadProducts, 1, threads));
+    threads = static_cast<int>(std::clamp<double>(products * count / kMinThreadProducts, 1, mostThreads));
+    // Whole problems are the best shares, if they come out even or are many.
+    const std::int64_t shares = count >= 4 * threads ? 1 : threads / std::gcd<std::int64_t>(threads, count);
 
     spanColumns = method == Method::kRuns ? kRunSpanColumns : kStripColumns;
     if (method == Method::kPanels && rows <= kFewRows)
@@ -44,11 +50,12 @@ Plan::Plan(const Problem& problem, int threads) : method(MethodOf(problem)) {
     for (const Linear& part : problem.parts) spans += math::CeilDiv(ColumnsOf(problem, part), spanColumns);
 
     // Sharing out the rows is best, since no row is then prepared twice.
-    for (std::int64_t count = 2; count <= shares; ++count) {
-        if (shares % count == 0 && rows >= count * kMinShareRows) rowShares = count;
+    for (std::int64_t ways = 2; ways <= shares; ++ways) {
+        if (shares % ways == 0 && rows >= ways * kMinShareRows) rowShares = ways;
     }
     columnShares = std::min(shares / rowShares, spans);
     rowShares = std::min(shares / columnShares, math::CeilDiv(rows, kRowMultiple));
+    threads = static_cast<int>(std::min<std::int64_t>(threads, count * Shares()));
 
     // An odd number of lines keeps a tile's rows in different sets of the cache.
     paddedInputs = math::RoundUp(weights.length, kPanelColumns);

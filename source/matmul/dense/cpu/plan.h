@@ -13,7 +13,8 @@
 
 namespace kbest::dense::cpu {
 
-// The weights' layout alone decides it, since it sets the order of a row's sums.
+// It sets the order of a row's sums, so the weights' layout alone decides it unless the problem says
+// otherwise.
 enum class Method : std::uint8_t {
     kPacked,
     kRuns,    // for weights that lie output after output, and for a shortlist
@@ -26,9 +27,14 @@ inline constexpr std::int64_t kRunBlockBytes = 3072;
 inline constexpr std::int64_t kFewRows = 16;
 
 struct Plan {
-    Plan(const Problem& problem, int threads);
+    // For `count` problems like this one.
+    Plan(const Problem& problem, std::int64_t count, int mostThreads);
+
+    // Of each problem.
+    [[nodiscard]] std::int64_t Shares() const { return rowShares * columnShares; }
 
     Method method;
+    int threads = 1;
     std::int64_t rowShares = 1;
     std::int64_t columnShares = 1;
     std::int64_t blockRows = 0;

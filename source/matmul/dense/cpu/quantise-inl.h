@@ -90,8 +90,6 @@ HWY_INLINE void TakeOutliers(float* row, std::int64_t count, Range& range, RowSc
 
 inline void Quantise(float* row, const float* inputScales, std::int64_t count, std::uint8_t* levels,
                      RowScale& scale) {
-    // Adding this rounds to an integer, and leaves that in the low bits.
-    constexpr float kRounder = 0x1.8p23F;
     const Tag<float> d;
     const Tag<std::int32_t> di;
     const hn::Rebind<std::uint8_t, Tag<float>> bytes;
@@ -127,13 +125,14 @@ inline void Dequantise(const Weight& weight, std::int64_t first, const RowScale*
         static_cast<const std::byte*>(weight.matrix.data) + layout.Offset(first, 0);
     const std::int32_t* const outputSums = weight.outputSums + first;
     const float* const outputScales = weight.outputScales + first;
+    const auto scaleOf = [&](std::int64_t v) HWY_ATTR { return hn::Load(d, outputScales + v * kFloatLanes); };
     for (const RowScale& scale : std::span(scales, rows)) {
         Vector<float> values[kVectors];
         for (std::int64_t v = 0; v < kVectors; ++v) {
             const auto zeros =
                 hn::Mul(hn::Load(di, outputSums + v * kFloatLanes), hn::Set(di, scale.zeroLevel));
             const auto exact = hn::Sub(LoadWords<std::int32_t>(sums + v * kFloatLanes * kWordBytes), zeros);
-            values[v] = hn::Mul(hn::ConvertTo(d, exact), hn::Set(d, scale.step));
+            values[v] = hn::Mul(hn::ConvertTo(d, exact), hn::Mul(scaleOf(v), hn::Set(d, scale.step)));
         }
         for (int outlier = 0; outlier < scale.outliers; ++outlier) {
             const std::int64_t word = scale.outlierInputs[outlier] / kWordBytes;
@@ -143,14 +142,12 @@ inline void Dequantise(const Weight& weight, std::int64_t first, const RowScale*
             for (std::int64_t v = 0; v < kVectors; ++v) {
                 const auto words = LoadWords<std::int32_t>(line + v / kPanelVectors * panelPitch +
                                                            v % kPanelVectors * kFloatLanes * kWordBytes);
-                values[v] = hn::Add(values[v], hn::Mul(hn::ConvertTo(d, SignedByte(words, place)),
-                                                       hn::Set(d, scale.outlierValues[outlier])));
+                const auto weights = hn::Mul(hn::ConvertTo(d, SignedByte(words, place)), scaleOf(v));
+                values[v] = hn::Add(values[v], hn::Mul(weights, hn::Set(d, scale.outlierValues[outlier])));
             }
         }
-        for (std::int64_t v = 0; v < kVectors; ++v) {
-            hn::Store(hn::Mul(values[v], hn::Load(d, outputScales + v * kFloatLanes)), d,
-                      reinterpret_cast<float*>(sums) + v * kFloatLanes);
-        }
+        for (std::int64_t v = 0; v < kVectors; ++v)
+            hn::Store(values[v], d, reinterpret_cast<float*>(sums) + v * kFloatLanes);
         sums += kStripBytes;
     }
 }

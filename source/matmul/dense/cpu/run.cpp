@@ -1,4 +1,6 @@
 // Dense on the host: one thread's share of the plan, from the prologue of its rows to their epilogue.
+#include "matmul/dense/cpu/run.h"
+
 #include <kbest/scratch_layout.h>
 
 #include <algorithm>
@@ -19,9 +21,9 @@ template <class T>
 class Share {
 public:
     // Takes the share's own scratch from `layout`.
-    Share(const Problem& problem, const Plan& plan, detail::ScratchLayout& layout)
-        : problem_(problem), plan_(plan), weight_(problem.parts[0].weight) {
-        const bool hasGate = problem.gate.weight.IsPresent();
+    Share(const Batch& batch, const Plan& plan, detail::ScratchLayout& layout)
+        : batch_(batch), problem_(batch.first), plan_(plan) {
+        const bool hasGate = problem_.gate.weight.IsPresent();
         const std::int64_t sumCount = plan.blockRows * plan.spanColumns;
         row_ = layout.Take<T>(weight_.isInPanels ? plan.paddedInputs : 0);
         inputs_ = layout.Take<std::byte>(plan.blockRows * plan.inputPitch);
@@ -34,7 +36,10 @@ public:
         results_ = layout.Take<T>(plan.spanColumns);
     }
 
+    // Shares are numbered through all the problems of the batch.
     void Run(std::int64_t number) {
+        if (batch_.problems.count > 1) MoveTo(number / plan_.Shares());
+        number %= plan_.Shares();
         const core::Worker rows{static_cast<int>(number / plan_.columnShares),
                                 static_cast<int>(plan_.rowShares)};
         const core::Worker columns{static_cast<int>(number % plan_.columnShares),
@@ -42,8 +47,12 @@ public:
         const std::int64_t end = rows.End(problem_.input.outer);
         for (firstRow_ = rows.First(problem_.input.outer); firstRow_ < end; firstRow_ += plan_.blockRows) {
             rowCount_ = std::min(plan_.blockRows, end - firstRow_);
-            for (std::int64_t row = 0; row < rowCount_; ++row)
-                Prepare(row, /*keepsNormalised=*/columns.rank == 0);
+            if (problem_.input.strides.along == 1) {
+                for (std::int64_t row = 0; row < rowCount_; ++row)
+                    Prepare(row, /*keepsNormalised=*/columns.rank == 0);
+            } else {
+                PrepareTransposed();
+            }
             RunSpans(columns.First(plan_.spans), columns.End(plan_.spans));
         }
     }
@@ -52,6 +61,26 @@ private:
     static constexpr bool kIsFloat = std::is_same_v<T, float>;
 
     [[nodiscard]] bool IsInt8() const { return weight_.matrix.type == X_INT8; }
+
+    void MoveTo(std::int64_t number) {
+        const detail::Steps at = batch_.problems.Locate(number);
+        const Problem& first = batch_.first;
+        const auto moved = [](const core::Table& table, std::int64_t items) {
+            return core::Row{table.data, items, 1, table.type}.Bytes(0);
+        };
+        problem_.input.data = moved(first.input, at.first);
+        problem_.parts[0].weight.matrix.data = moved(first.parts[0].weight.matrix, at.second);
+        problem_.output.data = moved(first.output, at.output);
+        if (first.residual.IsPresent()) problem_.residual.data = problem_.output.data;
+    }
+
+    void PrepareTransposed() const {
+        const std::int64_t stride = plan_.inputPitch / sizeof(T);
+        T* const values = reinterpret_cast<T*>(inputs_);
+        ReadTransposed(Transposed(RowsOf(problem_.input, firstRow_, rowCount_)), values, stride);
+        for (T* row = values; row < values + rowCount_ * stride; row += stride)
+            std::fill(row + weight_.Inputs(), row + plan_.paddedInputs, T{0});
+    }
 
     // The prologue: normalises a row, and brings it into the form that the tile takes.
     void Prepare(std::int64_t row, bool keepsNormalised) const {
@@ -98,14 +127,12 @@ private:
     void Multiply(const Linear& linear, std::int64_t first, std::int64_t count, T* sums, T* bias) const {
         const TileRows rows{inputs_, plan_.inputPitch, reinterpret_cast<std::byte*>(sums),
                             plan_.spanColumns * std::int64_t{sizeof(T)}, true};
-        // The epilogue reads whole lines, which a narrow span's tiles may not write.
-        if (count < plan_.spanColumns) std::fill_n(sums, rowCount_ * plan_.spanColumns, T{0});
         FindSums(plan_.method,
                  {kernels_, linear.weight, problem_.shortlist, first, count, rowCount_, rows, room_});
         if (IsInt8()) kernels_.dequantise(linear.weight, first, scales_, rowCount_, rows.sums);
 
         const bool hasBias = linear.bias.data != nullptr;
-        std::fill_n(bias, plan_.spanColumns, T{0});
+        std::fill_n(bias, math::RoundUp(count, kPanelColumns), T{0});
         if (!problem_.shortlist.IsPresent()) {
             if (hasBias) ReadRun(linear.bias, first, count, bias);
             return;
@@ -121,18 +148,27 @@ private:
         if constexpr (kIsFloat) {
             // Whole lines of float32 are written where they lie.
             const core::Table& residual = problem_.residual;
-            const bool isFloat32 =
-                problem_.output.type == X_FLOAT && (!residual.IsPresent() || residual.type == X_FLOAT);
+            const bool isFloat32 = problem_.output.type == X_FLOAT && problem_.output.strides.along == 1 &&
+                                   (!residual.IsPresent() || residual.type == X_FLOAT);
             const std::int64_t whole = isFloat32 ? count / kPanelColumns * kPanelColumns : 0;
             if (whole > 0) FinishInPlace(first, whole);
             for (std::int64_t row = 0; row < rowCount_ && whole < count; ++row)
                 FinishByCopy(row, first, whole, count);
         } else {
-            for (std::int64_t row = 0; row < rowCount_; ++row) {
-                T* const output = problem_.output(firstRow_ + row).template Address<T>(first);
-                for (std::int64_t i = 0; i < count; ++i)
-                    output[i] = sums_[row * plan_.spanColumns + i] + bias_[i];
-            }
+            for (std::int64_t row = 0; row < rowCount_; ++row) FinishDoubles(row, first, count);
+        }
+    }
+
+    // A residual is the output itself here.
+    void FinishDoubles(std::int64_t row, std::int64_t first, std::int64_t count) const {
+        const core::Row output = problem_.output(firstRow_ + row);
+        const double* const sums = sums_ + row * plan_.spanColumns;
+        const double scale = batch_.scale;
+        const double residualScale = batch_.residualScale;
+        const bool hasResidual = problem_.residual.IsPresent();
+        for (std::int64_t i = 0; i < count; ++i) {
+            auto& result = output.At<double>(first + i);
+            result = scale * sums[i] + bias_[i] + (hasResidual ? residualScale * result : 0);
         }
     }
 
@@ -146,10 +182,11 @@ private:
                 .sumStride = plan_.spanColumns,
                 .bias = bias_ + begin,
                 .gateBias = gateBias_ != nullptr ? gateBias_ + begin : nullptr,
-                .scale = problem_.scale,
+                .scale = static_cast<float>(batch_.scale),
                 .activation = problem_.activation,
                 .residual = problem_.residual.IsPresent() ? results_ : nullptr,
                 .residualStride = problem_.residual.strides.outer,
+                .residualScale = static_cast<float>(batch_.residualScale),
                 .output = results_,
                 .outputStride = problem_.output.strides.outer};
     }
@@ -172,15 +209,16 @@ private:
         kernels_.finish(EpilogueOf(row, begin, end));
         const core::Row output = problem_.output(firstRow_ + row);
         if (output.type == X_FLOAT) {
-            std::copy_n(results_, count, output.Address<float>(first + begin));
+            for (std::int64_t i = 0; i < count; ++i) output.At<float>(first + begin + i) = results_[i];
         } else {
-            core::NarrowRun(output.type, results_, count, output.Bytes(first + begin), 1);
+            core::NarrowRun(output.type, results_, count, output.Bytes(first + begin), output.stride);
         }
     }
 
-    const Problem& problem_;
+    const Batch& batch_;
+    Problem problem_;
     const Plan& plan_;
-    const Weight& weight_;  // the first part's
+    const Weight& weight_ = problem_.parts[0].weight;
     const Kernels& kernels_ = ChooseKernels();
     std::int64_t firstRow_ = 0;  // of the block
     std::int64_t rowCount_ = 0;
@@ -197,25 +235,32 @@ private:
 };
 
 template <class T>
-void RunShares(core::Stages& stages, const Problem& problem) {
-    const Plan plan(problem, core::CpuThreads());
-    const std::int64_t shares = plan.rowShares * plan.columnShares;
+void RunShares(core::Stages& stages, const Batch& batch) {
+    const Plan plan(batch.first, batch.problems.count, core::CpuThreads());
     detail::ScratchLayout measured;
-    [[maybe_unused]] const Share<T> model(problem, plan, measured);
-    auto* const scratch = static_cast<std::byte*>(stages.Borrow(shares * measured.Bytes()));
+    [[maybe_unused]] const Share<T> model(batch, plan, measured);
+    auto* const scratch = static_cast<std::byte*>(stages.Borrow(plan.threads * measured.Bytes()));
     if (!stages.IsRunning()) return;
-    core::ParallelFor(static_cast<int>(shares), shares, [&](std::int64_t number) {
-        detail::ScratchLayout layout(scratch + number * measured.Bytes());
-        Share<T>(problem, plan, layout).Run(number);
+    const std::int64_t shares = batch.problems.count * plan.Shares();
+    core::InParallel(plan.threads, [&](core::Worker worker) {
+        detail::ScratchLayout layout(scratch + worker.rank * measured.Bytes());
+        Share<T> share(batch, plan, layout);
+        for (std::int64_t number = worker.First(shares), end = worker.End(shares); number < end; ++number)
+            share.Run(number);
     });
 }
 
 }  // namespace
+
+void RunBatch(core::Stages& stages, const Batch& batch) {
+    if (batch.first.output.type == X_DOUBLE) return RunShares<double>(stages, batch);
+    RunShares<float>(stages, batch);
+}
+
 }  // namespace cpu
 
 void RunCpu(core::Stages& stages, const Problem& problem) {
-    if (problem.output.type == X_DOUBLE) return cpu::RunShares<double>(stages, problem);
-    cpu::RunShares<float>(stages, problem);
+    cpu::RunBatch(stages, {problem, {}, problem.scale});
 }
 
 }  // namespace kbest::dense

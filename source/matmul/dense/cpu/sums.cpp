@@ -36,8 +36,6 @@ void ForEachTile(const Span& span, const Tiles<Block>& tiles, std::int64_t input
 }
 
 void SumPacked(const Span& span) {
-    // A lone tile runs at the speed of memory, and needs to look only this far ahead.
-    constexpr std::int64_t kNearBytes = 4096;
     const core::Table& matrix = span.weight.matrix;
     const Kernels& kernels = span.kernels;
     const bool isWidened = matrix.type == X_BFLOAT16 && !kernels.takesBFloat16Inputs;
@@ -57,19 +55,27 @@ void SumPacked(const Span& span) {
         ForEachTile(span, tiles, word * kWordBytes * (isWidened ? 2 : 1), block,
                     [&](PanelBlock& next) { next.ahead += next.aheadPitch * depth * kStripPanels; });
     }
-    (void)kNearBytes;
 }
 
+// Weights that lie input after input are panels already, with their lines far apart. Few rows read them
+// there, a few long runs at a time. Many rows do so only if the lines are close, and otherwise earn back a
+// copy.
 template <class T>
 void SumPanels(const Span& span, const Tiles<PanelBlock>& tiles) {
     constexpr std::int64_t kColumns = kStripBytes / sizeof(T);
+    constexpr std::int64_t kLineColumns = kLineBytes / sizeof(T);
     // The processor's own look-ahead follows this many runs of memory at once.
-    constexpr std::int64_t kInPlaceDepth = 8;
+    constexpr std::int64_t kFewRowsDepth = 8;
     const core::Table& matrix = span.weight.matrix;
-    const bool isFew = span.rowCount <= kFewRows && matrix.strides.outer == 1;
-    const std::int64_t inPlace =
-        isFew && matrix.type == DataTypeOf<T>() ? span.columns / kColumns * kColumns : 0;
-    const std::int64_t blockDepth = inPlace > 0 ? kInPlaceDepth : isFew ? 4 * kInPlaceDepth : kBlockDepth;
+    const std::int64_t tileColumns = tiles.panels * kLineColumns;
+    const bool hasLines = matrix.strides.outer == 1;
+    const bool isClose = std::abs(matrix.strides.along) <= kColumns;
+    const bool takesLongRuns = hasLines && !isClose && span.rowCount <= kFewRows;
+    const bool canStay = hasLines && matrix.type == DataTypeOf<T>() && (isClose || takesLongRuns);
+    const std::int64_t inPlace = canStay ? span.columns / tileColumns * tileColumns : 0;
+    const std::int64_t blockDepth = !takesLongRuns ? kBlockDepth
+                                    : canStay      ? kFewRowsDepth
+                                                   : 4 * kFewRowsDepth;
     const auto multiply = [&](std::int64_t column, std::int64_t input, PanelBlock block) {
         Span part = span;
         part.rows.sums += column * sizeof(T);
@@ -84,10 +90,11 @@ void SumPanels(const Span& span, const Tiles<PanelBlock>& tiles) {
                       block.strides.along * UnitSize(block.type), kLineBytes, block.length, inPlace});
         }
         for (std::int64_t column = inPlace; column < span.columns; column += kColumns) {
-            FillPanels(block, span.first + column, kStripPanels, reinterpret_cast<T*>(span.room));
+            const std::int64_t columns = std::min(kColumns, span.columns - column);
+            FillPanels(block, span.first + column, math::RoundUp(columns, tileColumns) / kLineColumns,
+                       reinterpret_cast<T*>(span.room));
             multiply(column, input,
-                     {span.room, kLineBytes, block.length * kLineBytes, block.length,
-                      std::min(kColumns, span.columns - column)});
+                     {span.room, kLineBytes, block.length * kLineBytes, block.length, columns});
         }
     }
 }
@@ -95,11 +102,13 @@ void SumPanels(const Span& span, const Tiles<PanelBlock>& tiles) {
 // Where the runs of a span's columns start. Columns past the last, and bad entries of the shortlist, get a
 // run that can be read.
 void FindRuns(const Span& span, std::int64_t first, std::int64_t input, const void** runs) {
-    const std::int64_t last =
-        (span.shortlist.IsPresent() ? span.shortlist.length : span.weight.Outputs()) - 1;
-    for (std::int64_t i = 0; i < kRunSpanColumns; ++i) {
+    const core::Table& matrix = span.weight.matrix;
+    const std::int64_t last = (span.shortlist.IsPresent() ? span.shortlist.length : matrix.outer) - 1;
+    const auto* const start = static_cast<const std::byte*>(matrix(0).Bytes(input));
+    const std::int64_t pitch = matrix.strides.outer * UnitSize(matrix.type);
+    for (std::int64_t i = 0; i < math::RoundUp<std::int64_t>(span.columns, kRunColumnMultiple); ++i) {
         const std::int64_t output = OutputAt(span.shortlist, span.weight, std::min(first + i, last));
-        runs[i] = span.weight.matrix(std::max<std::int64_t>(output, 0)).Bytes(input);
+        runs[i] = start + std::max<std::int64_t>(output, 0) * pitch;
     }
 }
 
@@ -140,10 +149,10 @@ void SumRuns(const Span& span, const Tiles<RunBlock>& ownTiles) {
         FindRuns(span, span.first + (end < whole ? 0 : kRunSpanColumns), end < whole ? end : 0, ahead);
         const bool isInPlace = isDense && input < whole && (!isHalf || span.rowCount <= kFewRows);
         if (!isInPlace) CopyRuns<T>(span, end - input, depth, runs);
-        ForEachTile(
-            span, isInPlace ? inPlaceTiles : ownTiles, input * sizeof(T),
-            RunBlock{runs, depth, span.columns, ahead, UnitSize(matrix.type), 0, isDense ? tileCount : 0},
-            [](RunBlock& next) { ++next.turn; });
+        ForEachTile(span, isInPlace ? inPlaceTiles : ownTiles, input * sizeof(T),
+                    RunBlock{runs, depth, span.columns, ahead, UnitSize(matrix.type),
+                             isDense ? 0 : -tileCount, tileCount},
+                    [](RunBlock& next) { ++next.turn; });
     }
 }
 

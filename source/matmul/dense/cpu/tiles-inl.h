@@ -17,6 +17,7 @@ namespace kbest::dense::cpu::HWY_NAMESPACE {
 
 // Whether there are 32 vector registers, and not 16.
 inline constexpr bool kHasManyRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64;
+inline constexpr int kMostVectors = 4;  // side by side in a tile of panels
 
 // Into the level 2 cache. The address need not be valid.
 HWY_INLINE void Prefetch(std::uintptr_t address) {
@@ -27,14 +28,15 @@ template <class Multiplier, int kRows>
 void MultiplyPanels(const TileRows& rows, const PanelBlock& block) {
     using Sum = typename Multiplier::Sum;
     // Few rows need a wider tile, or each product would wait for the one before.
-    constexpr int kVectors = kHasManyRegisters || kRows <= 2 ? 4 : 2;
+    constexpr int kVectors = kHasManyRegisters || kRows <= 2 ? kMostVectors : 2;
     constexpr int kVectorBytes = HWY_LANES(Sum) * sizeof(Sum);
     constexpr int kStepLines = std::max<int>(1, kVectors * kVectorBytes / kLineBytes) * Multiplier::kLines;
     const Tag<Sum> d;
     const auto [allInputs, inputPitch, allSums, sumPitch, startsSums] = rows;
     auto [allLines, linePitch, panelPitch, depth, columns, ahead, aheadPitch] = block;
 
-    for (std::int64_t byte = 0; byte < columns * std::int64_t{sizeof(Sum)}; byte += kVectors * kVectorBytes) {
+    const std::int64_t bytes = math::RoundUp<std::int64_t>(columns * sizeof(Sum), kLineBytes);
+    for (std::int64_t byte = 0; byte < bytes; byte += kVectors * kVectorBytes) {
         Vector<Sum> sums[kRows][kVectors];
         std::byte* const place = allSums + byte;
 #pragma GCC unroll 24
@@ -168,8 +170,9 @@ void MultiplyRuns(const TileRows& allRows, const RunBlock& wholeBlock) {
     const RunBlock block = wholeBlock;
     for (int row = 0; row < kRows && rows.startsSums; ++row)
         std::memset(rows.sums + row * rows.sumPitch, 0, rows.sumPitch);
-    for (std::int64_t first = 0, tile = 0; first < block.columns; first += kColumns, ++tile) {
-        if (block.turns > 0 && static_cast<int>(tile) % block.turns == block.turn) {
+    for (std::int64_t first = 0, wait = block.turn; first < block.columns; first += kColumns) {
+        if (wait-- == 0) {
+            wait = block.turns - 1;
             MultiplyRunTile<T, Item, kRows, kColumns, true>(rows, block, first);
         } else {
             MultiplyRunTile<T, Item, kRows, kColumns, false>(rows, block, first);
@@ -179,7 +182,9 @@ void MultiplyRuns(const TileRows& allRows, const RunBlock& wholeBlock) {
 
 template <class Multiplier, int... kPlaces>
 constexpr Tiles<PanelBlock> PanelTiles(std::integer_sequence<int, kPlaces...> /*places*/) {
-    return {Multiplier::kRows, {MultiplyPanels<Multiplier, kPlaces + 1>...}};
+    return {Multiplier::kRows,
+            std::max<int>(1, kMostVectors * HWY_LANES(float) / kPanelColumns),
+            {MultiplyPanels<Multiplier, kPlaces + 1>...}};
 }
 
 template <class Multiplier>
@@ -190,6 +195,7 @@ constexpr Tiles<PanelBlock> PanelTiles() {
 template <class T, class Item>
 constexpr Tiles<RunBlock> RunTiles() {
     return {kRunRows,
+            0,
             {MultiplyRuns<T, Item, 1>, MultiplyRuns<T, Item, 2>, MultiplyRuns<T, Item, 3>,
              MultiplyRuns<T, Item, 4>}};
 }
