@@ -44,7 +44,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): na
     // Objects that a program still holds at exit are no fault, and the library prints nothing by itself.
     nb::set_leak_warnings(false);
     nb::register_exception_translator(TranslateError);
-    WithoutGil::WatchForks();
+    WithoutGil::WatchProcess();
 
     module.attr("version") = KBEST_VERSION;
     module.attr("with_cuda") = KBEST_WITH_CUDA != 0;

@@ -48,8 +48,10 @@ void WithoutGil::CheckSignals() const {
     if (PyErr_CheckSignals() != 0) throw nanobind::python_error();
 }
 
-void WithoutGil::WatchForks() {
+void WithoutGil::WatchProcess() {
     if (pthread_atfork(AwaitRunningCalls, nullptr, nullptr) != 0) throw std::bad_alloc();
+    // A daemon thread that is loading a model must not go on calling CUDA while that takes itself down.
+    Py_AtExit(AwaitRunningCalls);
 }
 
 }  // namespace kbest::python

@@ -6,7 +6,7 @@
 namespace kbest::python {
 
 // Releases the GIL for its lifetime. With `delaysForks` a fork waits for its end, since the child would
-// inherit any lock that the work holds, and no thread to release it.
+// inherit any lock that the work holds, and no thread to release it. So does the process's exit.
 class WithoutGil {
 public:
     explicit WithoutGil(bool delaysForks);
@@ -20,7 +20,7 @@ public:
     void CheckSignals() const;
 
     // Call once, when the module loads.
-    static void WatchForks();
+    static void WatchProcess();
 
 private:
     bool delaysForks_;
