@@ -85,6 +85,7 @@ endif()
 
 if(KBEST_BUILD_TESTS)
   add_test(NAME python.numpy WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
-    COMMAND "${Python_EXECUTABLE}" -m pytest -q -m "not (torch or cupy or jax)")
+    COMMAND "${Python_EXECUTABLE}" -m pytest -q -m "not (torch or cupy or jax)"
+      "$<$<NOT:$<BOOL:${KBEST_BUILD_TRANSLATE}>>:--ignore-glob=*/translator_*>" COMMAND_EXPAND_LISTS)
   set_tests_properties(python.numpy PROPERTIES ENVIRONMENT "PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR}")
 endif()

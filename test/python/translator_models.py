@@ -88,7 +88,10 @@ def make_model(variant, size="odd", **changes):
 
 def reopen(folder):
     """The reference is what Transformers reads from the folder, and not what wrote it."""
-    return transformers.AutoModelForSeq2SeqLM.from_pretrained(folder, dtype=torch.float32).eval()
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder, dtype=torch.float32).eval()
+    # The beam search of Transformers 5.17 takes this for the decoder's vocabulary, which may differ.
+    model.config.vocab_size = model.get_output_embeddings().out_features
+    return model
 
 
 def write_settings(folder, model, settings):

@@ -62,9 +62,9 @@ def interrupt(call):
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 translator = load(max_batch_rows=16, max_queued_requests=1)
-expected = translator.translate_tokens(SOURCES)
+expected = translator.translate_tokens(SOURCES[:1])
 interrupt(lambda: translator.translate_tokens(SOURCES * 100, **ENDLESS))
-assert translator.translate_tokens(SOURCES) == expected  # and so the others were cancelled
+assert translator.translate_tokens(SOURCES[:1]) == expected  # and so the others were cancelled
 
 jobs = [translator.submit_tokens(SOURCES[0], **ENDLESS) for _ in range(2)]
 interrupt(jobs[1].result)

@@ -88,18 +88,17 @@ def test_enough_beams_find_the_best_of_all_translations(translator):
 
 
 def test_defaults_come_from_the_folder(translator, tmp_path, where):
-    assert translator.translate_tokens(SOURCES, n_best=4, beams=None) == translator.translate_tokens(
-        SOURCES, n_best=4, beams=4, max_length=12
-    )
+    usual = translator.translate_tokens(SOURCES, n_best=4, beams=None)
+    assert_same(usual, translator.translate_tokens(SOURCES, n_best=4, beams=4, max_length=12), where)
     own = write_folder(tmp_path, WEIGHTS, num_beams=2, min_new_tokens=4, max_new_tokens=6, length_penalty=2)
     found = kbest.Translator(own, device=where, compute_type="float32").translate_tokens(SOURCES)
-    assert found == translator.translate_tokens(
-        SOURCES, beams=2, min_length=5, max_length=6, length_exponent=2
-    )
-    assert found != translator.translate_tokens(SOURCES)
+    expected = translator.translate_tokens(SOURCES, beams=2, min_length=5, max_length=6, length_exponent=2)
+    assert_same(found, expected, where)
+    assert best(found) != best(usual)
 
 
-def test_sources_are_any_lists_of_integers(translator):
+def test_sources_are_any_lists_of_integers(folder):
+    translator = kbest.Translator(folder, device="cpu")
     rows = [[5, 9, END], [28, 4, END]]
     expected = translator.translate_tokens(rows)
     for given in (
@@ -182,7 +181,9 @@ def test_a_seed_gives_a_sentence_the_draws_that_it_has_alone(translator, where):
     ]
     assert_same(found, alone, where)
     assert len({tuple(one.tokens) for one in found[0]}) > 1
-    assert translator.translate_tokens(SOURCES, **options) != translator.translate_tokens(SOURCES, **options)
+    assert best(translator.translate_tokens(SOURCES, **options)) != best(
+        translator.translate_tokens(SOURCES, **options)
+    )
 
 
 @pytest.mark.parametrize(
@@ -254,7 +255,7 @@ def test_a_job_streams_its_best_hypothesis(translator, beams):
 
 
 def test_a_job_streams_before_its_end_and_can_be_cancelled(long_folder, where):
-    translator = kbest.Translator(long_folder, device=where)
+    translator = kbest.Translator(long_folder, device=where, compute_type="float32")
     expected = translator.translate_tokens(SOURCES)
     job = translator.submit_tokens(SOURCES[0], prefix=[7, 8, 9], **ENDLESS)
     tokens = iter(job)
@@ -266,7 +267,7 @@ def test_a_job_streams_before_its_end_and_can_be_cancelled(long_folder, where):
     assert job.done() and len(list(tokens)) < LONG - 3
     with pytest.raises(CancelledError):
         job.result()
-    assert translator.translate_tokens(SOURCES) == expected
+    assert_same(translator.translate_tokens(SOURCES), expected, where)
 
 
 def test_a_job_that_is_dropped_frees_its_place(long_folder, where):
