@@ -89,11 +89,12 @@ std::vector<Generated> Generator::Generate(std::vector<Request> requests, const 
     const std::shared_ptr<Impl> impl = impl_;
     const std::vector<Job> jobs = impl->Submit(std::move(requests), settings, true, interrupt);
     transformer::InterruptTimer timer(interrupt);
-    std::vector<Generated> results;
-    for (const Job& job : jobs) {
-        while (!job.WaitFor(timer.Poll())) {
+    std::vector<Generated> results(jobs.size());
+    // Jobs that end in one step end in order. Waiting for the last first spares the loop a wake-up for each.
+    for (std::size_t i = jobs.size(); i-- > 0;) {
+        while (!jobs[i].WaitFor(timer.Poll())) {
         }
-        results.push_back(job.Get());
+        results[i] = jobs[i].Get();
     }
     return results;
 }
