@@ -1,7 +1,7 @@
 // Embed against a plain reference in float64.
 #include <kbest/embed.h>
 
-#include "layers/embed/stage.h"
+#include "embed/stage.h"
 #include "support/bad_data.h"
 #include "support/contexts.h"
 #include "support/devices.h"

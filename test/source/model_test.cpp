@@ -7,9 +7,16 @@
 
 namespace kbest::test::model_test {
 
-using testing::DoubleNear;
 using testing::FloatNear;
 using testing::Pointwise;
+
+// The root of the mean square. The scores of two different words lie about 2 apart.
+double ErrorBetween(const std::vector<float>& scores, const std::vector<double>& expected) {
+    EXPECT_EQ(scores.size(), expected.size());
+    double sum = 0;
+    for (std::size_t i = 0; i < expected.size(); ++i) sum += std::pow(scores.at(i) - expected[i], 2);
+    return std::sqrt(sum / static_cast<double>(expected.size()));
+}
 
 class ModelTest : public DeviceTest {
 protected:
@@ -42,7 +49,7 @@ protected:
             const Hypothesis& scored = results[i].hypotheses.at(0);
             const std::vector<double> expected = TransformerReference(model).WordScores(requests[i], 1);
             EXPECT_EQ(scored.words, requests[i].target);
-            EXPECT_THAT(scored.wordScores, Pointwise(DoubleNear(tolerance), expected)) << "sentence " << i;
+            EXPECT_LE(ErrorBetween(scored.wordScores, expected), tolerance) << "sentence " << i;
             EXPECT_NEAR(scored.score, std::reduce(expected.begin(), expected.end()) / expected.size(),
                         tolerance);
             EXPECT_EQ(scored.hasEndWord, i == 1);
@@ -60,8 +67,8 @@ protected:
             const Hypothesis& best = results[i].hypotheses.at(0);
             requests[i].target = best.words;
             if (std::ranges::count(requests[i].prompt, 5) > 0) continue;
-            EXPECT_THAT(best.wordScores, Pointwise(DoubleNear(tolerance),
-                                                   TransformerReference(model).WordScores(requests[i], 1)));
+            EXPECT_LE(ErrorBetween(best.wordScores, TransformerReference(model).WordScores(requests[i], 1)),
+                      tolerance);
         }
     }
 };
@@ -69,8 +76,8 @@ KBEST_TEST_ON_ALL_DEVICES(ModelTest);
 
 TEST_P(ModelTest, ScoresAsTheReference) {
     ForEachForm([&](const RandomModel& model) {
-        ExpectScores(model, {.devID = devID}, 2e-4);
-        ExpectScores(model, {.devID = devID, .borrowsWeights = true}, 2e-4);
+        ExpectScores(model, {.devID = devID}, 5e-5);
+        ExpectScores(model, {.devID = devID, .borrowsWeights = true}, 5e-5);
     });
 }
 
@@ -99,7 +106,9 @@ TEST_P(ModelTest, SearchesAsTheReference) {
 }
 
 TEST_P(ModelTest, NarrowTypesStayClose) {
-    const auto toleranceOf = [](TENSOR_DATA_TYPE type) { return type == X_FLOAT16 ? 0.04 : 0.4; };
+    const auto toleranceOf = [](TENSOR_DATA_TYPE type) {
+        return type == X_FLOAT16 ? 0.02 : type == X_BFLOAT16 ? 0.15 : 0.35;
+    };
     ForEachForm([&](const RandomModel& model) {
         for (const TENSOR_DATA_TYPE type : {X_BFLOAT16, devID < 0 ? X_INT8 : X_FLOAT16}) {
             SCOPED_TRACE(DataTypeName(type));
@@ -107,7 +116,7 @@ TEST_P(ModelTest, NarrowTypesStayClose) {
             for (const std::size_t count : {1, 4, 30})
                 ExpectSteps(model, {.devID = devID, .computeType = type}, count, toleranceOf(type));
         }
-        ExpectSteps(model, {.devID = devID, .computeType = X_FLOAT16, .borrowsWeights = true}, 2, 0.04);
+        ExpectSteps(model, {.devID = devID, .computeType = X_FLOAT16, .borrowsWeights = true}, 2, 0.02);
     });
 }
 
@@ -132,7 +141,8 @@ TEST(ModelErrorTest, NamesTheTensor) {
     RandomModel model(ModelForms(false)[0]);
     const std::string name = "decoder.1.feed_forward.contract.weight";
     model.tensors[name] = MakeTensor({37, 21});
-    EXPECT_REFUSED((void)model.Load({}), "Model: " + name + " has shape [37, 21] but must have [21, 37]");
+    EXPECT_REFUSED((void)model.Load({}),
+                   "Model: " + name + " has shape [37, 21] but must have shape [21, 37]");
     model.tensors[name] = MakeTensor({21, 37}, X_INT);
     EXPECT_REFUSED((void)model.Load({}), name + " is int32");
     model.tensors.erase(name);

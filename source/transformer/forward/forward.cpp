@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "core/for_each.h"
-#include "layers/embed/stage.h"
+#include "embed/stage.h"
 #include "transformer/forward/item_steps.h"
 #include "transformer/model/spec.h"
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "decode/beam_search/stepper/stepper.h"
+#include "embed/stage.h"
 #include "layers/attention/stage.h"
-#include "layers/embed/stage.h"
 
 namespace kbest::transformer {
 

@@ -7,7 +7,7 @@
 
 #include "core/for_each.h"
 #include "decode/beam_search/options/setup.h"
-#include "layers/embed/stage.h"
+#include "embed/stage.h"
 #include "transformer/forward/forward.h"
 #include "transformer/loop/device_tasks.h"
 

@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "core/arguments.h"
+#include "core/for_each.h"
 #include "core/numbers.h"
+#include "matmul/dense/convert.h"
 #include "matmul/dense/cuda/activate.cuh"
 #include "matmul/dense/cuda/tiles.h"
 #include "matmul/product.h"
@@ -20,7 +22,7 @@ using core::Table;
 // cuBLAS's fast kernels need a multiple of 16 bytes.
 constexpr std::int64_t kCublasColumnMultiple = 8;
 
-// What cuBLAS leaves undone, item by item. With sums alone, it converts them.
+// What cuBLAS leaves undone, item by item.
 struct Epilogue {
     Table sums;
     Table output;
@@ -84,7 +86,7 @@ void PrepareInput(Stages& stages, Problem& problem) {
     if (problem.norm) {
         norm::Normalise(stages, {*problem.norm, problem.input, prepared, problem.normalised});
     } else {
-        Epilogue{problem.input, prepared}.Run(stages);
+        core::ForEach(stages, prepared, Convert{problem.input, prepared});
     }
     problem.input = prepared;
     problem.norm.reset();

@@ -5,7 +5,7 @@
 #include "core/float_runs.h"
 #include "core/for_each.h"
 #include "core/threads.h"
-#include "layers/embed/backends.h"
+#include "embed/backends.h"
 
 namespace kbest::embed {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/fault_sink.h"
-#include "layers/embed/stage.h"
+#include "embed/stage.h"
 
 namespace kbest::embed {
 

@@ -6,7 +6,7 @@
 #include "core/arguments.h"
 #include "core/dense_rows.h"
 #include "core/for_each.h"
-#include "layers/embed/backends.h"
+#include "embed/backends.h"
 
 namespace kbest {
 namespace embed {

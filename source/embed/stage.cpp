@@ -1,4 +1,4 @@
-#include "layers/embed/backends.h"
+#include "embed/backends.h"
 
 namespace kbest::embed {
 

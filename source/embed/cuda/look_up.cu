@@ -8,7 +8,7 @@
 #include "core/for_each.cuh"
 #include "core/math/integer.h"
 #include "core/numbers.h"
-#include "layers/embed/backends.h"
+#include "embed/backends.h"
 
 namespace kbest::embed {
 namespace {
