@@ -41,7 +41,7 @@ set_source_files_properties(decode/sample/cpu/cpu_sample.cpp decode/sample/cpu/k
   PROPERTIES COMPILE_OPTIONS "-ffp-contract=off;-fno-trapping-math" SKIP_PRECOMPILE_HEADERS ON)
 
 # Int8 weights and their products must have the same bits on every machine, and a row's on every path.
-set_source_files_properties(matmul/dense/cpu/kernels.cpp matmul/dense/cpu/pack.cpp
+set_source_files_properties(matmul/dense/cpu/equalise.cpp matmul/dense/cpu/kernels.cpp matmul/dense/cpu/pack.cpp
   PROPERTIES COMPILE_OPTIONS "-ffp-contract=off;-fno-trapping-math" SKIP_PRECOMPILE_HEADERS ON)
 
 # Their thousands of inlined temporaries make this one check take minutes to compile.

@@ -285,7 +285,9 @@ TEST(DenseStageCpuTest, ReadsARowBackFromEveryLayout) {
     for (const auto& [outputs, inputs] : {std::pair{70, 13}, {3, 2101}}) {
         for (const Layout layout : kAllLayouts) {
             XTensor matrix = MarkedView({outputs, inputs}, kRealTypes[static_cast<int>(layout)], -1, layout);
-            const Numbers expected = FillUniformly(matrix, 1, random);
+            FillUniformly(matrix, 1, random);
+            SelectView(matrix, 1, 2).SetDataFixed(3);  // which int8 keeps apart, as that input's mean
+            const Numbers expected = NumbersOf(matrix);
             const auto read = [&, outputs = outputs, inputs = inputs](const dense::Weight& weight) {
                 std::vector<float> rows(expected.size());
                 for (int output = 0; output < outputs; ++output)

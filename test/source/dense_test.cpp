@@ -268,6 +268,27 @@ TEST(DenseInt8Test, AnOutlierLeavesTheOutputsThatIgnoreItAccurate) {
                 testing::Pointwise(testing::DoubleNear(0.5), expected));
 }
 
+// As in an embedding that also gives the logits, where only the differences between outputs count.
+TEST(DenseInt8Test, WeightsThatAllOutputsShareCostNoAccuracy) {
+    std::mt19937_64 random(11);
+    XTensor input = Uniform({5, 100}, 1, -1, random);
+    XTensor weight = Uniform({300, 100}, 1, -1, random);
+    const auto addToFirstInputs = [](XTensor& matrix, double added) {
+        XTensor part = SliceView(matrix, 1, 0, 10);
+        Numbers numbers = NumbersOf(part);
+        for (double& number : numbers) number += added;
+        Fill(part, numbers);
+    };
+    addToFirstInputs(input, 1);
+    addToFirstInputs(weight, 100);
+    const Numbers expected = LinearReference(NumbersOf(input), NumbersOf(weight), {}, 100);
+    const PackedWeight packed(weight, X_INT8);
+    const XTensor found = Dense(input, packed);
+    // The outputs differ by about 4.
+    EXPECT_THAT(NumbersOf(found), testing::Pointwise(testing::DoubleNear(0.3), expected));
+    ForEachDenseKernel(-1, [&] { EXPECT_TRUE(HaveSameBits(Dense(input, packed), found)); });
+}
+
 TEST(DenseInt8Test, EachOutputsWeightsAffectOnlyThatOutput) {
     std::mt19937_64 random(8);
     const XTensor input = Uniform({3, 72}, 1, -1, random);

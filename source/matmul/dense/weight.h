@@ -21,9 +21,11 @@ struct Weight {
     // Whether all writes to it, and to the vectors that come with it, ended before any kernel that is still
     // running began. A kernel may then load it while the one before it runs.
     bool isConstant = false;
-    // For int8, in which weight (o, i) stands for its integer x outputScales[o] x inputScales[i].
+    // For int8, in which weight (o, i) stands for its integer x outputScales[o] x inputScales[i] +
+    // inputMeans[i].
     const float* outputScales = nullptr;
     const float* inputScales = nullptr;
+    const float* inputMeans = nullptr;         // null for zeros
     const std::int32_t* outputSums = nullptr;  // of each output's integers
 
     [[nodiscard]] bool IsPresent() const { return matrix.IsPresent(); }

@@ -65,6 +65,7 @@ inline constexpr int kMostOutliers = 16;
 struct RowScale {
     float step;  // NaN if the row is not finite
     std::int32_t zeroLevel;
+    float common;  // the row's product with the inputs' means, which is part of every output
     int outliers;
     std::int32_t outlierInputs[kMostOutliers];
     float outlierValues[kMostOutliers];
@@ -95,7 +96,7 @@ struct Kernels {
     Tiles<RunBlock> floatRuns, doubleRuns, float16Runs, bfloat16Runs;
 
     // Multiplies `row`, which has whole lines and is overwritten, by the inputs' scales and gives it levels.
-    void (*quantise)(float* row, const float* inputScales, std::int64_t count, std::uint8_t* levels,
+    void (*quantise)(const Weight& weight, float* row, std::int64_t count, std::uint8_t* levels,
                      RowScale& scale);
     // Turns rows of integer sums for the strip that starts at output `first` into floats, in place.
     void (*dequantise)(const Weight& weight, std::int64_t first, const RowScale* scales, std::int64_t rows,

@@ -164,7 +164,9 @@ void UnpackRow(const Weight& weight, std::int64_t output, float* row) {
     if (weight.matrix.type == X_BFLOAT16) return UnpackItems<BFloat16>(weight, output, row, widen);
     UnpackItems<std::int8_t>(weight, output, row, [](std::int8_t item) { return static_cast<float>(item); });
     const float scale = weight.outputScales[output];
-    for (std::int64_t i = 0; i < weight.Inputs(); ++i) row[i] *= scale * weight.inputScales[i];
+    for (std::int64_t i = 0; i < weight.Inputs(); ++i)
+        row[i] = row[i] * scale * weight.inputScales[i] +
+                 (weight.inputMeans != nullptr ? weight.inputMeans[i] : 0);
 }
 
 }  // namespace kbest::dense::cpu

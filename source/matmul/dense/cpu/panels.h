@@ -56,6 +56,9 @@ struct PanelLayout {
     std::int64_t depth;  // the words of one output
 };
 
+// Packing fewer weights is not worth waking a thread for.
+inline constexpr std::int64_t kMinThreadWeights = 1 << 17;
+
 // Pack and ReadRow, for checked matrices on the host.
 Packed PackPanels(std::span<const core::Table> matrices, TENSOR_DATA_TYPE type, const Context& context,
                   const char* op);

@@ -9,6 +9,7 @@
 
 #include <cfloat>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "matmul/dense/cpu/multipliers-inl.h"
@@ -17,6 +18,20 @@ HWY_BEFORE_NAMESPACE();
 namespace kbest::dense::cpu::HWY_NAMESPACE {
 
 inline constexpr std::int64_t kFloatLanes = HWY_LANES(float);
+inline constexpr std::int64_t kPanelVectors = kPanelColumns / kFloatLanes;
+
+// It keeps a sum for each place in a cache line.
+HWY_INLINE float Dot(const float* a, const float* b, std::int64_t count) {
+    const Tag<float> d;
+    alignas(kLineBytes) float sums[kPanelColumns] = {};
+    for (std::int64_t lane = 0; lane < kPanelColumns; lane += kFloatLanes) {
+        auto sum = hn::Zero(d);
+        for (std::int64_t i = lane; i < count; i += kPanelColumns)
+            sum = hn::Add(sum, hn::Mul(hn::Load(d, a + i), hn::Load(d, b + i)));
+        hn::Store(sum, d, sums + lane);
+    }
+    return std::accumulate(sums, sums + kPanelColumns, 0.0F);
+}
 
 // It always holds 0, which so has an exact level.
 struct Range {
@@ -88,13 +103,14 @@ HWY_INLINE void TakeOutliers(float* row, std::int64_t count, Range& range, RowSc
     }
 }
 
-inline void Quantise(float* row, const float* inputScales, std::int64_t count, std::uint8_t* levels,
+inline void Quantise(const Weight& weight, float* row, std::int64_t count, std::uint8_t* levels,
                      RowScale& scale) {
     const Tag<float> d;
     const Tag<std::int32_t> di;
     const hn::Rebind<std::uint8_t, Tag<float>> bytes;
+    scale.common = weight.inputMeans != nullptr ? Dot(row, weight.inputMeans, count) : 0;
     Range range;
-    const bool isFinite = ScaleRow(row, inputScales, count, range);
+    const bool isFinite = ScaleRow(row, weight.inputScales, count, range);
     scale.outliers = 0;
     if (isFinite) TakeOutliers(row, count, range, scale);
     scale.step = isFinite ? range.most / kMostInputLevel - range.least / kMostInputLevel : NAN;
@@ -116,7 +132,6 @@ inline void Quantise(float* row, const float* inputScales, std::int64_t count, s
 
 inline void Dequantise(const Weight& weight, std::int64_t first, const RowScale* scales, std::int64_t rows,
                        std::byte* sums) {
-    constexpr std::int64_t kPanelVectors = kPanelColumns / kFloatLanes;
     constexpr std::int64_t kVectors = kStripPanels * kPanelVectors;
     const Tag<float> d;
     const Tag<std::int32_t> di;
@@ -147,7 +162,8 @@ inline void Dequantise(const Weight& weight, std::int64_t first, const RowScale*
             }
         }
         for (std::int64_t v = 0; v < kVectors; ++v)
-            hn::Store(values[v], d, reinterpret_cast<float*>(sums) + v * kFloatLanes);
+            hn::Store(hn::Add(values[v], hn::Set(d, scale.common)), d,
+                      reinterpret_cast<float*>(sums) + v * kFloatLanes);
         sums += kStripBytes;
     }
 }

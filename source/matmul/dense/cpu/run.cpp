@@ -98,7 +98,7 @@ private:
                 std::copy_n(values, width, problem_.normalised(firstRow_ + row).template Address<float>());
             if (isNarrowed) core::NarrowRun(X_BFLOAT16, values, plan_.paddedInputs, prepared, 1);
             if (IsInt8()) {
-                kernels_.quantise(values, weight_.inputScales, plan_.paddedInputs,
+                kernels_.quantise(weight_, values, plan_.paddedInputs,
                                   reinterpret_cast<std::uint8_t*>(prepared), scales_[row]);
             }
         }
