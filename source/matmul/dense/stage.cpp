@@ -47,18 +47,18 @@ void ConvertInput(Stages& stages, Problem& problem, TENSOR_DATA_TYPE type) {
 
 }  // namespace
 
-void Apply(Stages& stages, const Problem& given) {
+void Apply(Stages& stages, const Problem& problem) {
     // The CPU reads a shortlist's weights where they lie, but more rows earn back a copy that becomes panels.
     constexpr std::int64_t kMostUngatheredRows = 192;
     const bool isOnGpu = stages.Gpu() != nullptr;
-    const bool gathers = isOnGpu || (given.mayReorderSums && given.input.outer > kMostUngatheredRows);
-    const TENSOR_DATA_TYPE type = given.parts[0].weight.matrix.type;
+    const bool gathers = isOnGpu || (problem.mayReorderSums && problem.input.outer > kMostUngatheredRows);
+    const TENSOR_DATA_TYPE type = problem.parts[0].weight.matrix.type;
     stages.Briefly([&] {
-        Problem problem = given;
-        if (gathers && problem.shortlist.IsPresent()) GatherShortlist(stages, problem);
-        if (isOnGpu && problem.input.type != X_FLOAT && problem.input.type != type)
-            ConvertInput(stages, problem, type);
-        stages.OnDevice([&] { RunCpu(stages, problem); }, [&] { RunCuda(stages, problem); });
+        Problem simple = problem;
+        if (gathers && simple.shortlist.IsPresent()) GatherShortlist(stages, simple);
+        if (isOnGpu && simple.input.type != X_FLOAT && simple.input.type != type)
+            ConvertInput(stages, simple, type);
+        stages.OnDevice([&] { RunCpu(stages, simple); }, [&] { RunCuda(stages, simple); });
     });
 }
 
