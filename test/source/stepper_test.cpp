@@ -255,6 +255,7 @@ private:
 
     void Admit(int slot, const Input& input, Outcome& outcome) {
         if (stepper_.Admit(slot, input.rules, input.key)) recorded_.clear();
+        const std::shared_ptr<void> start = stepper_.StartAdmitted();
         running_[slot] = {&input, &outcome, std::vector<Phrase>(beams_)};
         EXPECT_EQ(Download(stepper_.GetBeams().words + slot * beams_, 1)[0], input.rules.prompt.back());
     }

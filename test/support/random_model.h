@@ -57,6 +57,10 @@ inline std::vector<ModelForm> ModelForms(bool isAligned) {
         stack.unplacedToken = 5;
         stack.hasEmbeddingNorm = stack.hasFinalNorm = true;
     });
+    if (isAligned) {
+        nllb.spec.encoder.selfAttention = nllb.spec.decoder.selfAttention = {.heads = 2, .headWidth = 64};
+        nllb.spec.decoder.sourceAttention = {.heads = 1, .headWidth = 128};
+    }
     ModelForm t5 = form("T5", {".bias", "encoder.1.self_attention.relative_bias"}, [&](StackSpec& stack) {
         stack.positions = Positions::RelativeBuckets;
         stack.maxPositions = 0;
@@ -81,7 +85,7 @@ inline std::vector<ModelForm> ModelForms(bool isAligned) {
     ModelForm llama = form("Llama", {".bias"}, [&](StackSpec& stack) {
         stack.positions = Positions::Rotary;
         stack.selfAttention = {
-            .heads = 4, .keyHeads = 2, .headWidth = isAligned ? 16 : 6, .hasHeadNorms = true};
+            .heads = 4, .keyHeads = 2, .headWidth = isAligned ? 64 : 6, .hasHeadNorms = true};
         stack.sourceAttention = {};
         stack.windows = {4, 0};
         stack.activation = Activation::Silu;

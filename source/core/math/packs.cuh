@@ -14,82 +14,100 @@ using detail::Pack;
 template <class T>
 inline constexpr int kVectorItems = sizeof(uint4) / sizeof(T);
 
+// These two take the pair of 16-bit items in one word. Whole words spare the compiler from shifting bytes.
+template <class T>
+__device__ float2 WidenPair(unsigned word) {
+    if constexpr (std::is_same_v<T, BFloat16>) {
+        return {__uint_as_float(word << 16), __uint_as_float(word & 0xFFFF0000U)};
+    } else {
+        float2 wide;
+        asm("{ .reg .f16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }"
+            : "=f"(wide.x), "=f"(wide.y)
+            : "r"(word));
+        return wide;
+    }
+}
+
+template <class T>
+__device__ unsigned NarrowPair(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+    unsigned word;
+    if constexpr (std::is_same_v<T, Float16>) {
+        asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+    } else {
+        asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+    }
+    return word;
+#else
+    return Narrow<T>(low).bits | unsigned{Narrow<T>(high).bits} << 16;
+#endif
+}
+
+// kItems of type T as they lie in memory: in words, unless there is only one.
 template <class T, int kItems>
-__device__ Pack<float, kItems> WidenPack(const Pack<T, kItems>& pack) {
-    Pack<float, kItems> wide;
+using Stored = std::conditional_t<kItems == 1, Pack<T, 1>, Pack<unsigned, kItems * sizeof(T) / 4>>;
+
+template <class T, int kItems>
+__device__ Pack<float, kItems> WidenPack(const Stored<T, kItems>& stored) {
+    if constexpr (kItems == 1) {
+        return {Widen(stored.items[0])};
+    } else if constexpr (std::is_same_v<T, float>) {
+        return BitCast<Pack<float, kItems>>(stored);
+    } else {
+        Pack<float, kItems> wide;
 #pragma unroll
-    for (int i = 0; i < kItems; ++i) wide.items[i] = Widen(pack.items[i]);
-    return wide;
+        for (int i = 0; i < kItems / 2; ++i) {
+            const float2 pair = WidenPair<T>(stored.items[i]);
+            wide.items[2 * i] = pair.x;
+            wide.items[2 * i + 1] = pair.y;
+        }
+        return wide;
+    }
 }
 
 template <class T, int kItems>
-__device__ Pack<T, kItems> NarrowPack(const Pack<float, kItems>& wide) {
-    Pack<T, kItems> pack;
+__device__ Stored<T, kItems> NarrowPack(const Pack<float, kItems>& wide) {
+    if constexpr (kItems == 1) {
+        return {Narrow<T>(wide.items[0])};
+    } else if constexpr (std::is_same_v<T, float>) {
+        return BitCast<Stored<T, kItems>>(wide);
+    } else {
+        Stored<T, kItems> stored;
 #pragma unroll
-    for (int i = 0; i < kItems; ++i) pack.items[i] = Narrow<T>(wide.items[i]);
+        for (int i = 0; i < kItems / 2; ++i)
+            stored.items[i] = NarrowPair<T>(wide.items[2 * i], wide.items[2 * i + 1]);
+        return stored;
+    }
+}
+
+template <class T>
+__device__ Pack<float, kVectorItems<T>> WidenVector(const uint4& vector) {
+    return WidenPack<T, kVectorItems<T>>({vector.x, vector.y, vector.z, vector.w});
+}
+
+// Calls use(items) with the address of a row of floats, whose type is known only at run time.
+template <class Use>
+__device__ void WithItemsOf(const core::Row& row, const Use& use) {
+    if (row.type == X_FLOAT) return use(row.Address<float>());
+    row.type == X_FLOAT16 ? use(row.Address<Float16>()) : use(row.Address<BFloat16>());
+}
+
+// These two are for pack `i` of such a row, which is dense and aligned.
+template <int kItems>
+__device__ Pack<float, kItems> PackAt(const core::Row& row, std::int64_t i) {
+    Pack<float, kItems> pack;
+    WithItemsOf(row, [&]<class T>(const T* items) {
+        const Stored<T, kItems> stored = reinterpret_cast<const Stored<T, kItems>*>(items)[i];
+        pack = WidenPack<T, kItems>(stored);
+    });
     return pack;
 }
 
-// The same two for a vector. Working on whole words spares the compiler from taking them apart.
-template <class T>
-__device__ Pack<float, kVectorItems<T>> WidenVector(const uint4& vector) {
-    const unsigned words[] = {vector.x, vector.y, vector.z, vector.w};
-    Pack<float, kVectorItems<T>> wide;
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-        if constexpr (std::is_same_v<T, float>) {
-            wide.items[i] = __uint_as_float(words[i]);
-        } else if constexpr (std::is_same_v<T, BFloat16>) {
-            wide.items[2 * i] = __uint_as_float(words[i] << 16);
-            wide.items[2 * i + 1] = __uint_as_float(words[i] & 0xFFFF0000U);
-        } else {
-            asm("{ .reg .f16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }"
-                : "=f"(wide.items[2 * i]), "=f"(wide.items[2 * i + 1])
-                : "r"(words[i]));
-        }
-    }
-    return wide;
-}
-
-template <class T>
-__device__ uint4 NarrowVector(const float* wide) {
-    const auto word = [&](int i) -> unsigned {
-        if constexpr (std::is_same_v<T, float>) {
-            return __float_as_uint(wide[i]);
-        } else {
-#if __CUDA_ARCH__ >= 800
-            unsigned pair;
-            if constexpr (std::is_same_v<T, Float16>) {
-                asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(wide[2 * i + 1]), "f"(wide[2 * i]));
-            } else {
-                asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(wide[2 * i + 1]), "f"(wide[2 * i]));
-            }
-            return pair;
-#else
-            return Narrow<T>(wide[2 * i]).bits | unsigned{Narrow<T>(wide[2 * i + 1]).bits} << 16;
-#endif
-        }
-    };
-    return {word(0), word(1), word(2), word(3)};
-}
-
-// These two are for pack `i` of a row that is dense and aligned, and whose type is known only at run time.
 template <int kItems>
-__device__ Pack<float, kItems> PackAt(const core::Row& row, std::int64_t i) {
-    const auto load = [&]<class T>(const T* items) {
-        return WidenPack(Pack<T, kItems>(reinterpret_cast<const Pack<T, kItems>*>(items)[i]));
-    };
-    if (row.type == X_FLOAT) return load(row.Address<float>());
-    return row.type == X_FLOAT16 ? load(row.Address<Float16>()) : load(row.Address<BFloat16>());
-}
-
-template <int kItems>
-__device__ void SetPack(const core::Row& row, std::int64_t i, const Pack<float, kItems>& wide) {
-    const auto store = [&]<class T>(T* items) {
-        reinterpret_cast<Pack<T, kItems>*>(items)[i] = NarrowPack<T>(wide);
-    };
-    if (row.type == X_FLOAT) return store(row.Address<float>());
-    row.type == X_FLOAT16 ? store(row.Address<Float16>()) : store(row.Address<BFloat16>());
+__device__ void SetPack(const core::Row& row, std::int64_t i, const Pack<float, kItems>& pack) {
+    WithItemsOf(row, [&]<class T>(T* items) {
+        reinterpret_cast<Stored<T, kItems>*>(items)[i] = NarrowPack<T>(pack);
+    });
 }
 
 }  // namespace kbest::math

@@ -75,8 +75,12 @@ private:
 // The bodies of BeamSearch's members, in start/, step/, caches/ and results/.
 void Reset(Search& search, const BeamSearchBatch& batch);
 void Admit(Search& search, std::int64_t slot, const BeamSearchSentence& sentence);
-// Admit with no checks. The seed is for a search that samples.
-void StartSentence(Search& search, std::int64_t slot, const BeamSearchSentence& sentence, std::uint64_t seed);
+// Admit in two parts, and with no checks. The first takes all memory, and the seed is for a search that
+// samples. The second starts many sentences with one launch, and the device must be able to read their list.
+struct SlotStart;
+SlotStart PrepareStart(Search& search, std::int64_t slot, const BeamSearchSentence& sentence,
+                       std::uint64_t seed);
+void StartSentences(Search& search, std::span<const SlotStart> starts);
 void Step(Search& search, const XTensor& logits, const BeamSearchStep& step, const Context& context);
 void ReorderCaches(Search& search, std::span<XTensor* const> tensors, int positionDim,
                    const ReorderOptions& options);

@@ -11,6 +11,8 @@
 namespace kbest::attention {
 
 inline constexpr int kMaxHeadWidth = 256;
+// For Problem::runRows, where all tokens of a sequence see the same keys.
+inline constexpr int kSequenceRunRows = 8;
 
 // What one row of queries attends to. Distances are in bytes.
 struct alignas(16) Span {
@@ -71,6 +73,8 @@ struct Problem {
     Relative relative = {};
 
     int longestSpan = 0;  // no count is above it
+    // How many neighbouring rows mostly see the very same keys. It only helps a GPU divide the work.
+    int runRows = 1;
     // Whether all writes to the spans, the ancestry, the memory and the relative tables ended before any
     // kernel that is still running began. A kernel may then load them while the one before it runs.
     bool isMemorySettled = false;

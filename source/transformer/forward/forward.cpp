@@ -81,6 +81,8 @@ private:
         attention::Problem problem = AttentionOf(heads, all.Slice(0, queryWidth), rows_.longestTarget);
         problem.window = static_cast<int>(spec_.windows[layer]);
         problem.relative = block.relative;
+        if (&spec_ == &model_.spec.encoder && problem.window == 0)
+            problem.runRows = attention::kSequenceRunRows;
         problem.spans = rows_.packedSpans != nullptr ? rows_.packedSpans : rows_.cacheSpans;
         if (heads.hasHeadNorms) {
             NormaliseHeads(block.queryNorm, problem.queries);
@@ -115,6 +117,7 @@ private:
             BeginBlock(block.norm, {.input = {}, .parts = {block.query}, .output = queries});
         attention::Problem problem = AttentionOf(heads, queries, rows_.longestSource);
         problem.spans = rows_.sourceSpans;
+        problem.runRows = rows_.packedSpans != nullptr ? attention::kSequenceRunRows : rows_.beams;
         problem.memory = CacheOf(heads, layer, 1);
         problem.isMemorySettled = true;
         attention::Attend(stages_, problem);

@@ -70,14 +70,17 @@ bool Batch::Suits(const Task& task) const {
            (task.settings == settings_ || *task.settings == *settings_);
 }
 
-void Batch::Admit(const std::shared_ptr<Sentence>& sentence) {
-    const auto free = std::ranges::find(sentences_, std::shared_ptr<Sentence>());
-    const Task& task = *sentence->task;
-    sentence->slot = static_cast<int>(free - sentences_.begin());
-    if (stepper_.Admit(sentence->slot, RulesOf(task.request), task.SeedOf(sentence->draw)))
-        recordedSteps_.clear();
-    *free = sentence;
-    ++running_;
+void Batch::Admit(Round& round, Sentences starting) {
+    int slot = 0;
+    for (const auto& sentence : starting) {
+        while (sentences_[slot] != nullptr) ++slot;
+        const Task& task = *sentence->task;
+        if (stepper_.Admit(slot, RulesOf(task.request), task.SeedOf(sentence->draw))) recordedSteps_.clear();
+        sentence->slot = slot;
+        sentences_[slot] = sentence;
+        ++running_;
+    }
+    round.Keep(stepper_.StartAdmitted());
 }
 
 // A step that is still running may use the caches, but the pool hands them out again only in the stream's

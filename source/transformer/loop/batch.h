@@ -22,8 +22,8 @@ public:
         return site_.model.options.borrowsWeights && !shortlisted_.empty();
     }
 
-    // There is a free slot, and the sentence has its caches.
-    void Admit(const std::shared_ptr<Sentence>& sentence);
+    // Each has its caches, and there are enough free slots.
+    void Admit(Round& round, Sentences starting);
 
     // Enqueues a step of every sentence that may have one left, and lists them in the round.
     void Step(Round& round);

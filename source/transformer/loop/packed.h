@@ -1,13 +1,9 @@
 // The passes over whole sentences, which lie one after another with no padding.
 #pragma once
 
-#include <span>
-
 #include "transformer/loop/round.h"
 
 namespace kbest::transformer {
-
-using Sentences = std::span<const std::shared_ptr<Sentence>>;
 
 // Runs the encoder, if the model has one, and gives each sentence its source's keys and values.
 void EncodeSources(const Site& site, Round& round, Sentences sentences, std::size_t& usedBytes);

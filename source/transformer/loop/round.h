@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "core/arguments.h"
@@ -57,15 +58,19 @@ struct Sentence {
     const float* wordScores = nullptr;  // of one that is scored, in its round's host memory
 };
 
+using Sentences = std::span<const std::shared_ptr<Sentence>>;
+
 // What the loop enqueues between two looks at the device's results: the start of some sentences, and one
 // step of each batch.
 class Round {
 public:
+    // Until the round's work has ended.
+    void* Keep(std::shared_ptr<void> memory) { return memory_.emplace_back(std::move(memory)).get(); }
+
     // Host memory that the round's work may read or write.
     template <class T>
     T* NewHostArray(const Site& site, std::size_t count) {
-        return static_cast<T*>(
-            memory_.emplace_back(detail::NewHostBuffer(site.devID, count * sizeof(T))).get());
+        return static_cast<T*>(Keep(detail::NewHostBuffer(site.devID, count * sizeof(T))));
     }
 
     // Copies to the device without a wait.
@@ -81,8 +86,8 @@ public:
     const T* Upload(const Site& site, const std::vector<T>& items) {
         if (items.empty()) return nullptr;
         XMem& pool = site.context.GetMem(site.devID);
-        T* const target = static_cast<T*>(
-            memory_.emplace_back(pool.AllocShared(items.size() * sizeof(T), site.context.stream)).get());
+        T* const target =
+            static_cast<T*>(Keep(pool.AllocShared(items.size() * sizeof(T), site.context.stream)));
         Upload(site, items, target);
         return target;
     }

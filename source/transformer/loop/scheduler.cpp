@@ -115,10 +115,9 @@ void Scheduler::StartSentences(Round& round) {
     EncodeSources(site_, round, starting_, usedBytes_);
     if (Batch* const batch = starting_.front()->batch) {
         const auto beams = static_cast<int>(starting_.front()->task->settings->beams);
-        for (const auto& sentence : starting_) {
+        for (const auto& sentence : starting_)
             sentence->cache.emplace(site_.model, sentence->task->request, beams, site_.context, usedBytes_);
-            batch->Admit(sentence);
-        }
+        batch->Admit(round, starting_);
         ReadPrompts(site_, round, starting_, beams);
     } else {
         ScoreTargets(site_, round, starting_, limits_.maxBatchRows);

@@ -11,6 +11,7 @@ using namespace kbest::search;
 KBEST_TEAM_KERNEL(StartAll);
 KBEST_TEAM_KERNEL(InlineUpload<kLargestUpload>);
 KBEST_TEAM_KERNEL(StartOne);
+KBEST_TEAM_KERNEL(StartSome);
 KBEST_TEAM_KERNEL(FillOwnMasks);
 KBEST_TEAM_KERNEL(PlaceSentences);
 KBEST_TEAM_KERNEL(AdjustBeams);

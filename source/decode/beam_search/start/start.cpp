@@ -141,16 +141,8 @@ void Reset(Search& search, const BeamSearchBatch& batch) {
     if (setup.devID >= 0) setup.options.context.stream.Synchronize();
 }
 
-void Admit(Search& search, std::int64_t slot, const BeamSearchSentence& sentence) {
-    const Setup& setup = search.setup;
-    CheckSlot(setup, slot);
-    CheckSentence(setup, sentence);
-    CheckIsNotCapturing(setup, "Admit", "may take memory");
-    StartSentence(search, slot, sentence, 0);
-}
-
-void StartSentence(Search& search, std::int64_t slot, const BeamSearchSentence& sentence,
-                   std::uint64_t seed) {
+SlotStart PrepareStart(Search& search, std::int64_t slot, const BeamSearchSentence& sentence,
+                       std::uint64_t seed) {
     const Setup& setup = search.setup;
     Storage& storage = *search.storage;
     const State& state = storage.state;
@@ -163,26 +155,48 @@ void StartSentence(Search& search, std::int64_t slot, const BeamSearchSentence& 
     SentenceRules rules = layout.Add(sentence);
     rules.seed = seed;
     search.ruleWork = std::max(search.ruleWork, WorkOf(state, rules));
-    const XTensor bias = BiasOnDevice(setup, sentence.logitBias);
     OwnRules wanted;
     AddRulesOf(setup, sentence, wanted);
     const OwnRules added = TurnOn(search, wanted);
 
-    search.Run(search.NewArguments(), [&](Stages& stages) {
+    const std::vector<int>& tables = layout.Tables();
+    std::size_t sent = 0;
+    const auto enqueue = [&](Stages& stages) {
         if (!stages.IsRunning()) return;
         // For rules that are turned on in the midst of a search, each sentence gets what it had without them.
         if (added.bans) core::ForEachTeam(stages, state.sentences, state.MaskGroups(), FillOwnMasks{state});
         if (added.bias) SetBias(stages, search, BiasTable(storage.bias), 0, state.sentences);
-        const std::vector<int>& tables = layout.Tables();
-        std::size_t sent = 0;
-        while (tables.size() - sent > StartOne::kCapacity) {
+        while (tables.size() - sent > SlotStart::kCapacity) {
             const auto upload = InlineUploadOf<kLargestUpload>(memory, tables, sent);
             core::ForEachTeam(stages, 1, upload.count, upload);
             sent += upload.count;
         }
-        core::ForEachTeam(stages, 1, StartWork(state) + StartOne::kCapacity,
-                          StartOne{state, static_cast<int>(slot), rules,
-                                   InlineUploadOf<StartOne::kCapacity>(memory, tables, sent)});
+    };
+    if (added.bans || added.bias || tables.size() > SlotStart::kCapacity)
+        search.Run(search.NewArguments(), enqueue);
+    return {static_cast<int>(slot), rules, InlineUploadOf<SlotStart::kCapacity>(memory, tables, sent)};
+}
+
+void StartSentences(Search& search, std::span<const SlotStart> starts) {
+    const State& state = search.storage->state;
+    search.Run(search.NewArguments(), [&](const Stages& stages) {
+        core::ForEachTeam(stages, std::ssize(starts), StartWork(state) + SlotStart::kCapacity,
+                          StartSome{state, starts.data()});
+    });
+}
+
+void Admit(Search& search, std::int64_t slot, const BeamSearchSentence& sentence) {
+    const Setup& setup = search.setup;
+    CheckSlot(setup, slot);
+    CheckSentence(setup, sentence);
+    CheckIsNotCapturing(setup, "Admit", "may take memory");
+    const XTensor bias = BiasOnDevice(setup, sentence.logitBias);
+    const SlotStart start = PrepareStart(search, slot, sentence, 0);
+    const Storage& storage = *search.storage;
+    search.Run(search.NewArguments(), [&](Stages& stages) {
+        if (!stages.IsRunning()) return;
+        core::ForEachTeam(stages, 1, StartWork(storage.state) + SlotStart::kCapacity,
+                          StartOne{storage.state, start});
         if (sentence.logitBias != nullptr) return SetBias(stages, search, BiasTable(bias), slot, 1);
         if (!search.rules.bias || !search.hasOwnBias[slot]) return;
         Table usual = BiasTable(storage.bias);

@@ -30,26 +30,48 @@ struct InlineUpload {
 
 inline constexpr int kLargestUpload = 1000;  // a kernel's arguments may take 4 KiB
 
-// One task, which starts one sentence. A usual sentence's tables fit `tables`, so it takes one launch.
-struct StartOne {
+// All that starts one sentence. A usual sentence's tables fit `tables`, so it takes one launch.
+struct SlotStart {
     static constexpr int kCapacity = 128;
 
-    State state;
     int slot;
     SentenceRules rules;
     InlineUpload<kCapacity> tables;
 
     template <class Team>
-    KBEST_HOST_DEVICE void Run(std::int64_t task) const {
-        tables.Run<Team>(task);
-        if (Team::IsLeader()) {
-            Flags& flags = *state.flags;
-            flags.unfinished += (rules.limits.maxLength > 0 ? 1 : 0) - (state.done[slot] == 0 ? 1 : 0);
-            flags.allDone = flags.unfinished == 0 ? 1 : 0;
-            state.rules[slot] = rules;
-        }
+    KBEST_HOST_DEVICE void Run(const State& state) const {
+        tables.Run<Team>(0);
+        if (Team::IsLeader()) state.rules[slot] = rules;
         Team::Sync();
         Bookkeeper<Team>(state, slot).Start();
+    }
+};
+
+// One task, which starts one sentence.
+struct StartOne {
+    State state;
+    SlotStart start;
+
+    template <class Team>
+    KBEST_HOST_DEVICE void Run(std::int64_t /*task*/) const {
+        if (Team::IsLeader()) {
+            Flags& flags = *state.flags;
+            flags.unfinished +=
+                (start.rules.limits.maxLength > 0 ? 1 : 0) - (state.done[start.slot] == 0 ? 1 : 0);
+            flags.allDone = flags.unfinished == 0 ? 1 : 0;
+        }
+        start.Run<Team>(state);
+    }
+};
+
+// A task for each of several sentences, in a search whose count of unfinished ones nobody reads.
+struct StartSome {
+    State state;
+    const SlotStart* starts;
+
+    template <class Team>
+    KBEST_HOST_DEVICE void Run(std::int64_t task) const {
+        starts[task].Run<Team>(state);
     }
 };
 

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/team.h"
+#include "decode/beam_search/start/tasks.h"
 #include "decode/beam_search/step/candidates.h"
 #include "decode/beam_search/stepper/plan.h"
 #include "decode/beam_search/stepper/progress.h"
@@ -100,6 +101,7 @@ struct Stepper::Impl {
     std::shared_ptr<void> reportMemory;
     ReportRing reports;
     std::vector<Progress> progress;
+    std::vector<SlotStart> admitted;
 };
 
 Stepper::Stepper(const SearchSettings& settings, std::int64_t vocabulary, const Capacity& capacity, int devID,
@@ -119,9 +121,19 @@ bool Stepper::Admit(int slot, const BeamSearchSentence& sentence, std::uint64_t 
     impl_->plan.Check(sentence);
     const auto work = [&] { return std::tuple(search.rules.phrases, search.rules.bans, search.ruleWork); };
     const auto before = work();
-    StartSentence(search, slot, sentence, seed);
+    impl_->admitted.push_back(PrepareStart(search, slot, sentence, seed));
     impl_->progress[slot].Restart(MaxLengthOf(search.setup, sentence) == 0);
     return work() != before;
+}
+
+std::shared_ptr<void> Stepper::StartAdmitted() {
+    const std::vector<SlotStart> admitted = std::exchange(impl_->admitted, {});
+    std::shared_ptr<void> memory =
+        detail::NewHostBuffer(impl_->search.setup.devID, std::span(admitted).size_bytes());
+    auto* const starts = static_cast<SlotStart*>(memory.get());
+    std::ranges::uninitialized_copy(admitted, std::span(starts, admitted.size()));
+    StartSentences(impl_->search, {starts, admitted.size()});
+    return memory;
 }
 
 void Stepper::Step(Stages& stages, const Table& logits, const int* slots, int count) {

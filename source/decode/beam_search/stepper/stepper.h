@@ -58,9 +58,11 @@ public:
 
     [[nodiscard]] Beams GetBeams() const;
 
-    // Starts a sentence in place of any other, and does not wait. Returns whether that changed the work that
+    // Gives a slot a new sentence, once before each StartAdmitted. Returns whether that changed the work that
     // Step enqueues, so that a prepared or recorded step is out of date.
     bool Admit(int slot, const BeamSearchSentence& sentence, std::uint64_t seed);
+    // Starts those sentences with one launch, and does not wait. Keep what it returns until that has run.
+    [[nodiscard]] std::shared_ptr<void> StartAdmitted();
 
     // A stage, which can be recorded and allocates only scratch. `slots` is on the device, and names a
     // different sentence or -1 for each of `count` groups. Its time depends on `count`, not on the capacity.

@@ -70,6 +70,7 @@ void _Attention(const XTensor* queries, const XTensor* keys, const XTensor* valu
         problem.output = rows.Get();
         problem.spans = spans;
         problem.longestSpan = static_cast<int>(longest);
+        if (!options.isCausal && problem.window == 0) problem.runRows = kSequenceRunRows;
         Attend(stages, problem);
         rows.Store(stages, *output);
     });

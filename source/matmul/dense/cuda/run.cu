@@ -1,16 +1,18 @@
-// Dense on a GPU. Few rows take the tile kernel. Many take cuBLAS, with a kernel before or after it for what
-// it cannot do itself.
+// Dense on a GPU. Our own kernels take what they can load in vectors, up to some size. cuBLAS takes the rest,
+// with a kernel before or after it for what it cannot do itself.
 #include <kbest/tensor_view.h>
 #include <kbest/loop.cuh>
 
+#include <limits>
 #include <vector>
 
+#include "core/alignment.h"
 #include "core/arguments.h"
 #include "core/for_each.h"
 #include "core/numbers.h"
 #include "matmul/dense/convert.h"
 #include "matmul/dense/cuda/activate.cuh"
-#include "matmul/dense/cuda/tiles.h"
+#include "matmul/dense/cuda/kernels.h"
 #include "matmul/product.h"
 
 namespace kbest::dense {
@@ -21,6 +23,7 @@ using core::Table;
 
 // cuBLAS's fast kernels need a multiple of 16 bytes.
 constexpr std::int64_t kCublasColumnMultiple = 8;
+constexpr std::int64_t kAnyBlocks = std::numeric_limits<int>::max();
 
 // What cuBLAS leaves undone, item by item.
 struct Epilogue {
@@ -61,21 +64,38 @@ struct Epilogue {
 
 TENSOR_DATA_TYPE WeightType(const Problem& problem) { return problem.parts[0].weight.matrix.type; }
 
-// The tile kernel reads its operands again for each tile, which cuBLAS's larger tiles earn back only in a
-// large product.
-bool IsSmall(const Problem& problem) {
-    const std::int64_t rows = problem.output.outer;
-    if (WeightType(problem) == X_FLOAT) return rows <= 2 * kFragmentRows;
-    constexpr double kMostProducts = 0x1p28;
-    return rows <= 2 * kFragmentRows ||
-           static_cast<double>(rows * problem.output.length) * static_cast<double>(problem.input.length) <=
-               kMostProducts;
+// Whether our own kernels can load the operands in vectors. They count a row's inputs in an int.
+bool IsInVectors(const Problem& problem) {
+    const auto isAligned = [](const Table& table) {
+        return core::IsAligned(table, sizeof(uint4) / UnitSize(table.type));
+    };
+    const auto hasAlignedWeight = [&](const Linear& linear) { return isAligned(linear.weight.matrix); };
+    return WeightType(problem) != X_DOUBLE && problem.input.length < std::numeric_limits<int>::max() / 2 &&
+           std::ranges::all_of(problem.parts, hasAlignedWeight) && hasAlignedWeight(problem.gate) &&
+           isAligned(problem.input) && isAligned(problem.normalised);
 }
 
-// Returns whether the tile kernel can take it.
-bool TryTiles(const Stages& stages, const Problem& problem) {
-    const std::optional<TilePlan> plan = PlanTiles(problem, *stages.Gpu());
-    if (plan && stages.IsRunning()) RunTiles(problem, *plan, stages.GpuStream());
+// These two return whether their kernel has taken the problem.
+bool TryFewRows(const Stages& stages, const Problem& problem, std::int64_t mostBlocks) {
+    if (!IsInVectors(problem)) return false;
+    const std::optional<FewRowsPlan> plan = PlanFewRows(problem, *stages.Gpu());
+    if (!plan || plan->blocks > mostBlocks) return false;
+    if (stages.IsRunning()) RunFewRows(problem, *plan, stages.GpuStream());
+    return true;
+}
+
+bool TryPipeline(const Stages& stages, const Problem& problem) {
+    // In a larger product, cuBLAS's kernels for the very card earn back the cost of calling it.
+    // That is later where it needs another kernel to finish.
+    const bool needsKernel = problem.gate.weight.IsPresent() || problem.activation > Activation::Relu;
+    const double mostProducts = needsKernel ? 0x1p30 : 0x1p28;
+    constexpr std::int64_t kMostStreamedRows = 64;  // up to here the time is that of reading the weights
+    const std::int64_t rows = problem.output.outer;
+    const double products =
+        static_cast<double>(rows * problem.output.length) * static_cast<double>(problem.input.length);
+    if (!IsInVectors(problem) || (rows > kMostStreamedRows && products > mostProducts)) return false;
+    const std::optional<PipelinePlan> plan = PlanPipeline(problem, *stages.Gpu());
+    if (plan && stages.IsRunning()) RunPipeline(problem, *plan, stages.GpuStream());
     return plan.has_value();
 }
 
@@ -208,28 +228,32 @@ private:
     XTensor input_;
 };
 
-// An odd number of columns, as many vocabularies have, would make cuBLAS up to five times as slow. So the
-// last few take the tile kernel.
+// An odd number of columns, as many vocabularies have, would make cuBLAS up to five times as slow, and does
+// not suit the pipeline. So the last few take the kernel for few rows.
 void RunPart(Stages& stages, const Problem& problem, const Linear& part, std::int64_t offset) {
     const bool usesTensorCores = WeightType(problem) != X_FLOAT || problem.allowTF32;
     const std::int64_t odd = usesTensorCores ? part.weight.Outputs() % kCublasColumnMultiple : 0;
     const std::int64_t even = part.weight.Outputs() - odd;
-    const bool splits = odd > 0 && TryTiles(stages, ColumnsOf(problem, part, offset, even, odd));
+    const bool splits =
+        odd > 0 && TryFewRows(stages, ColumnsOf(problem, part, offset, even, odd), kAnyBlocks);
     const Problem rest = ColumnsOf(problem, part, offset, 0, splits ? even : part.weight.Outputs());
-    if (rest.output.length > 0) stages.Briefly([&] { CublasProduct(stages, rest).Run(); });
+    if (rest.output.length == 0 || (splits && TryPipeline(stages, rest))) return;
+    stages.Briefly([&] { CublasProduct(stages, rest).Run(); });
 }
 
 }  // namespace
 
 void RunCuda(Stages& stages, const Problem& given) {
-    // Every block of the tile kernel would repeat the norm, which for more rows costs more than its own
-    // kernel.
-    constexpr std::int64_t kMostFusedRows = 64;
-    const bool isSmall = IsSmall(given);
-    if (isSmall && given.output.outer <= kMostFusedRows && TryTiles(stages, given)) return;
+    // Each block of the kernel for few rows repeats the norm, and reads its operands anew. That costs nothing
+    // only while all blocks run at once, or while they hardly have rows.
+    constexpr std::int64_t kFewRows = 16;
+    const std::int64_t oneWave = stages.Gpu()->multiprocessors;
+    if (TryFewRows(stages, given, oneWave)) return;
     Problem problem = given;
     PrepareInput(stages, problem);
-    if (isSmall && TryTiles(stages, problem)) return;
+    if (TryFewRows(stages, problem, problem.output.outer <= kFewRows ? kAnyBlocks : oneWave) ||
+        TryPipeline(stages, problem))
+        return;
     std::int64_t offset = 0;
     for (const Linear& part : JoinedParts(problem)) {
         RunPart(stages, problem, part, offset);

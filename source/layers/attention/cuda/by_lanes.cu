@@ -1,4 +1,5 @@
-// Attention on a GPU: a warp for each row and head, or several that split its positions when there are few.
+// Attention by plain arithmetic: a warp for each row and head, or several that split its positions when there
+// are few.
 //
 // A group of neighbouring lanes holds one position, with eight items of the head in each lane. Every group
 // keeps a softmax of its own over the positions that it has seen, and those are merged at the end.
@@ -8,28 +9,23 @@
 
 #include <cfloat>
 
-#include "core/alignment.h"
 #include "core/math/exp.cuh"
 #include "core/math/integer.h"
 #include "core/math/packs.cuh"
 #include "core/numbers.h"
-#include "core/settled.cuh"
-#include "layers/attention/stage.h"
+#include "layers/attention/cuda/kernels.cuh"
 
 namespace kbest::attention {
 namespace {
 
 constexpr int kLaneItems = 8;
 constexpr int kPositionsInFlight = 4;  // for each group
-constexpr int kLeastAttentionWarps = 4;
-constexpr int kMostSplits = 8;
 
 using Items = math::Pack<float, kLaneItems>;
 
 struct Division {
     int groupShift;  // a group has 2^groupShift lanes
     int splitShift;  // and a row's head has 2^splitShift warps
-    bool loadsEarly;
 };
 
 // A lane's part of one head, as it lies in memory. Items past the head's end are 0.
@@ -41,14 +37,13 @@ struct HeadPart {
     uint4 vectors[kVectors] = {};
 
     // `count` is how many of the items are in the head.
-    template <bool kIsSettled = false>
     __device__ static HeadPart Load(const void* address, int count) {
         HeadPart part;
         if constexpr (kIsAligned) {
 #pragma unroll
             for (int i = 0; i < kVectors; ++i) {
                 const uint4* const vector = static_cast<const uint4*>(address) + i;
-                if (count > 0) part.vectors[i] = kIsSettled ? core::LoadSettled(vector) : __ldca(vector);
+                if (count > 0) part.vectors[i] = __ldca(vector);
             }
         } else {
             Narrow items = {};
@@ -77,19 +72,10 @@ struct HeadPart {
     }
 
     [[nodiscard]] __device__ Items Widen() const {
-        if constexpr (std::is_same_v<T, float>) {
-            return math::BitCast<Items>(*this);
-        } else {
-            return math::WidenVector<T>(vectors[0]);
-        }
+        return math::WidenPack<T, kLaneItems>(math::BitCast<math::Stored<T, kLaneItems>>(*this));
     }
-
     __device__ static HeadPart Of(const Items& wide) {
-        HeadPart part;
-#pragma unroll
-        for (int i = 0; i < kVectors; ++i)
-            part.vectors[i] = math::NarrowVector<T>(wide.items + i * math::kVectorItems<T>);
-        return part;
+        return math::BitCast<HeadPart>(math::NarrowPack<T>(wide));
     }
 };
 
@@ -118,9 +104,10 @@ struct Softmax {
 
 // One warp's share of one row and head.
 template <class T, bool kIsAligned>
-class Attender {
+class LaneAttender {
 public:
-    __device__ Attender(const Problem& problem, const Division& division) : p_(problem), division_(division) {
+    __device__ LaneAttender(const Problem& problem, const Division& division)
+        : p_(problem), division_(division) {
         const int warp = UniformWarpId();
         const int rowsInBlock = static_cast<int>(blockDim.x / kWarpSize) >> division.splitShift;
         // The rows of a block are neighbours, such as a sentence's beams, which mostly read the same keys.
@@ -135,19 +122,14 @@ public:
     }
 
     __device__ void Run() {
-        const bool loadsEarly = kIsAligned && division_.loadsEarly;
-        if (!loadsEarly) AwaitEarlierKernels();
-        ReadSpan();
-        int first = begin_ + split_ * groups_ * kPositionsInFlight;
-        if constexpr (kIsAligned) {
-            if (loadsEarly) Fetch<true>(first);
-        }
-        AwaitEarlierKernels();
+        span_ = LoadSpan(p_, row_);
+        sight_ = SightOf(span_, p_.window);
         ReadRow();
-        for (bool isFetched = loadsEarly; first < end_; isFetched = false) {
-            if (!isFetched) Fetch<false>(first);
+        const int positions = groups_ * kPositionsInFlight;
+        for (int first = sight_.begin + split_ * positions; first < sight_.end;
+             first += positions << division_.splitShift) {
+            Fetch(first);
             Accumulate(first);
-            first += groups_ * kPositionsInFlight << division_.splitShift;
         }
         StoreNewPosition();
         MergeGroups();
@@ -167,53 +149,33 @@ private:
         return reinterpret_cast<T*>(memory + p_.memory.Offset(span_, position, beam)) + keyItem_;
     }
 
-    __device__ void ReadSpan() {
-        constexpr int kVectors = sizeof(Span) / sizeof(uint4);
-        uint4 vectors[kVectors] = {};
-#pragma unroll
-        for (int i = 0; i < kVectors; ++i) {
-            if (HasRow()) vectors[i] = core::LoadSettled(reinterpret_cast<const uint4*>(p_.spans + row_) + i);
-        }
-        memcpy(&span_, vectors, sizeof(Span));
-        const int position = span_.position;
-        begin_ = p_.window > 0 && position >= p_.window ? position - p_.window + 1 : 0;
-        end_ = p_.window > 0 && span_.count - position > p_.window ? position + p_.window : span_.count;
-    }
-
-    // The row of a relative table for a key at this position.
-    [[nodiscard]] __device__ int RelativeRow(int position) const {
-        const Relative& relative = p_.relative;
-        const int row = min(max(position - span_.position, -relative.reach), relative.reach) + relative.reach;
-        return relative.buckets != nullptr ? core::LoadSettled(relative.buckets + row) : row;
-    }
-
     // Starts the loads of the positions from `first` on. Every beam is asked for before any key, so that the
     // loads form a chain of two, not of eight.
-    template <bool kIsSettled>
     __device__ void Fetch(int first) {
         int beams[kPositionsInFlight];
 #pragma unroll
         for (int i = 0; i < kPositionsInFlight; ++i) {
             const int position = PositionOf(first, i);
-            const bool isInherited = span_.ancestry != nullptr && position < end_ && !IsNew(position);
-            beams[i] = isInherited ? core::LoadSettled(span_.ancestry + position) : span_.beam;
+            const bool isInherited = span_.ancestry != nullptr && position < sight_.end && !IsNew(position);
+            beams[i] = isInherited ? span_.ancestry[position] : span_.beam;
         }
 #pragma unroll
         for (int i = 0; i < kPositionsInFlight; ++i) {
             const int position = PositionOf(first, i);
-            const int count = position < end_ && !IsNew(position) ? items_ : 0;
-            keys_[i] = Part::template Load<kIsSettled>(AddressIn(p_.memory.keys, position, beams[i]), count);
-            values_[i] =
-                Part::template Load<kIsSettled>(AddressIn(p_.memory.values, position, beams[i]), count);
+            const int count = position < sight_.end && !IsNew(position) ? items_ : 0;
+            keys_[i] = Part::Load(AddressIn(p_.memory.keys, position, beams[i]), count);
+            values_[i] = Part::Load(AddressIn(p_.memory.values, position, beams[i]), count);
         }
         if (!p_.relative.bias.IsPresent()) return;
         int rows[kPositionsInFlight];
 #pragma unroll
         for (int i = 0; i < kPositionsInFlight; ++i)
-            rows[i] = PositionOf(first, i) < end_ ? RelativeRow(PositionOf(first, i)) : 0;
+            rows[i] = PositionOf(first, i) < sight_.end
+                          ? RelativeRow(p_.relative, PositionOf(first, i) - span_.position)
+                          : 0;
 #pragma unroll
         for (int i = 0; i < kPositionsInFlight; ++i)
-            biases_[i] = core::SettledFloatAt(p_.relative.bias(rows[i]), head_);
+            biases_[i] = core::FloatAt(p_.relative.bias(rows[i]), head_);
     }
 
     __device__ void ReadRow() {
@@ -226,8 +188,8 @@ private:
 
     [[nodiscard]] __device__ float Dot(const Items& query, const Part& key, int position) const {
         Items wide = key.Widen();
-        if (!kIsAligned && p_.relative.keys.IsPresent() && position < end_) {
-            const core::Row added = p_.relative.keys(RelativeRow(position));
+        if (!kIsAligned && p_.relative.keys.IsPresent() && position < sight_.end) {
+            const core::Row added = p_.relative.keys(RelativeRow(p_.relative, position - span_.position));
 #pragma unroll
             for (int i = 0; i < kLaneItems; ++i)
                 wide.items[i] += i < items_ ? core::FloatAt(added, firstItem_ + i) : 0;
@@ -255,7 +217,7 @@ private:
         float greatest = softmax_.greatest;
 #pragma unroll
         for (int i = 0; i < kPositionsInFlight; ++i) {
-            scores[i] = PositionOf(first, i) < end_ ? fmaf(scores[i], p_.scale, biases_[i]) : -INFINITY;
+            scores[i] = PositionOf(first, i) < sight_.end ? fmaf(scores[i], p_.scale, biases_[i]) : -INFINITY;
             greatest = fmaxf(greatest, scores[i]);
         }
         softmax_.Raise(greatest);
@@ -296,7 +258,7 @@ private:
     __device__ void MergeSplits() {
         __shared__ math::Pack<float, 2> storage[kMostSplits * kWarpSize * sizeof(Softmax) / 8];
         auto* const shares = reinterpret_cast<Softmax*>(storage);
-        const int used = math::CeilDiv(max(end_ - begin_, 0), groups_ * kPositionsInFlight);
+        const int used = math::CeilDiv(max(sight_.end - sight_.begin, 0), groups_ * kPositionsInFlight);
         const int splits = min(1 << division_.splitShift, used);
         if (group_ == 0 && split_ < splits) shares[threadIdx.x] = softmax_;
         __syncthreads();
@@ -324,7 +286,7 @@ private:
     int keyItem_;    // the same item in a position's keys
 
     Span span_;
-    int begin_, end_;  // the positions that the row sees
+    Sight sight_;
     Part query_, newKey_, newValue_;
     Part keys_[kPositionsInFlight], values_[kPositionsInFlight];
     float biases_[kPositionsInFlight] = {};
@@ -333,45 +295,28 @@ private:
 
 template <class T, bool kIsAligned>
 __global__ void __launch_bounds__(kMostSplits* kWarpSize, kIsAligned && sizeof(T) == 2 ? 3 : 1)
-    AttentionKernel(const __grid_constant__ Problem problem, const __grid_constant__ Division division) {
+    LaneAttentionKernel(const __grid_constant__ Problem problem, const __grid_constant__ Division division) {
     AdmitNextKernel();
     PrefetchArgument(problem);
-    Attender<T, kIsAligned>(problem, division).Run();
-}
-
-Division Divide(const Problem& problem, const DeviceLimits& gpu) {
-    // Up to this many warps for each multiprocessor, latency decides the time, and past it throughput does.
-    constexpr int kFewWarps = 16;
-    const std::int64_t fewWarps = std::int64_t{kFewWarps} * gpu.multiprocessors;
-    const std::int64_t heads = problem.queries.outer * problem.heads;
-    const int groupShift =
-        math::FloorLog2(math::CeilPowerOfTwo(math::CeilDiv(problem.headWidth, kLaneItems)));
-    const int usefulSplits =
-        math::CeilDiv(problem.longestSpan, (kWarpSize >> groupShift) * kPositionsInFlight);
-    const std::int64_t splits =
-        std::min<std::int64_t>({kMostSplits, math::CeilPowerOfTwo(usefulSplits), fewWarps / 2 / heads});
-    // An early load passes by L1, where with many rows the beams of a sentence would find each other's keys.
-    return {groupShift, math::FloorLog2(splits), problem.isMemorySettled && heads <= fewWarps};
+    AwaitEarlierKernels();
+    LaneAttender<T, kIsAligned>(problem, division).Run();
 }
 
 }  // namespace
 
-void RunCuda(const Problem& problem, const DeviceLimits& gpu, CUstream_st* stream) {
-    const Division division = Divide(problem, gpu);
+void AttendByLanes(const Problem& problem, bool isAligned, const DeviceLimits& gpu, CUstream_st* stream) {
+    const int groupShift =
+        math::FloorLog2(math::CeilPowerOfTwo(math::CeilDiv(problem.headWidth, kLaneItems)));
+    const Division division{groupShift, SplitShift(problem, gpu, problem.queries.outer * problem.heads,
+                                                   (kWarpSize >> groupShift) * kPositionsInFlight)};
     const int warps = std::max(kLeastAttentionWarps, 1 << division.splitShift);
     const LaunchShape shape{
         math::CeilDiv(problem.queries.outer, warps >> division.splitShift) * problem.heads,
         warps * kWarpSize};
     DispatchDataType<FloatTypes>(problem.queries.type, [&]<class T>(std::type_identity<T>) {
-        const auto isAligned = [](const core::Table& table) {
-            return core::IsAligned(table, math::kVectorItems<T>);
-        };
-        // Relative keys may have any strides, so they too take the kernel that loads item by item.
-        if (problem.headWidth % kLaneItems == 0 && !problem.relative.keys.IsPresent() &&
-            problem.memory.isAligned && isAligned(problem.queries) && isAligned(problem.output) &&
-            isAligned(problem.newKeys) && isAligned(problem.newValues))
-            return Launch<AttentionKernel<T, true>>("Attention", shape, stream, problem, division);
-        Launch<AttentionKernel<T, false>>("Attention", shape, stream, problem, division);
+        if (isAligned)
+            return Launch<LaneAttentionKernel<T, true>>("Attention", shape, stream, problem, division);
+        Launch<LaneAttentionKernel<T, false>>("Attention", shape, stream, problem, division);
     });
 }
 

@@ -1,4 +1,4 @@
-// The kernel of tiles.h.
+// Dense for few rows.
 //
 // With few rows, a product's time is the latency of its loads. So each warp takes a slice of the inputs that
 // it can hold in registers, and asks for all its weights at once, before it waits for the kernel before it.
@@ -13,38 +13,25 @@
 #include "core/numbers.h"
 #include "core/settled.cuh"
 #include "matmul/dense/cuda/activate.cuh"
+#include "matmul/dense/cuda/columns.cuh"
 #include "matmul/dense/cuda/fragments.cuh"
-#include "matmul/dense/cuda/tiles.h"
+#include "matmul/dense/cuda/kernels.h"
 
 namespace kbest::dense {
 
-inline constexpr int kLeastTileWarps = 4;
-inline constexpr int kMostTileWarps = 16;
+inline constexpr int kLeastSplitWarps = 4;
+inline constexpr int kMostSplitWarps = 16;
 
-// How many vectors of each row a lane holds at once. Larger tiles have fewer, to stay within 128 registers.
-KBEST_HOST_DEVICE constexpr int HeldVectors(int columnFragments, int rowFragments) {
-    return columnFragments + rowFragments <= 3 ? 4 : 2;
+// How many vectors of each row a lane holds at once. With more rows, or inputs that it has to normalise and
+// round, four would pass 128 registers, and lengthen the instructions that a lane runs one by one.
+KBEST_HOST_DEVICE constexpr int HeldVectors(int rowFragments, bool roundsInputs) {
+    return rowFragments > 1 || roundsInputs ? 2 : 4;
 }
 
-// One part of the output's columns, or the gate.
-struct ColumnRange {
-    const void* weights = nullptr;
-    std::int64_t pitch = 0;
-    core::Row bias = {};
-    int columns = 0;
-    int firstColumn = 0;  // in the output
-    int firstTile = 0;
-};
-
-struct TileArguments {
-    core::Table input, normalised, residual, output;
-    ColumnRange parts[kMostParts], gate;
+struct FewRowsArguments : Tiling {
+    core::Table normalised;
     norm::Norm norm;
-    float scale;
-    Activation activation;
-    int rowTiles;
     bool hasNorm;
-    bool isConstant;
 
     SharedArray<float> sums;      // [warps, rows, pitch]
     SharedArray<float2> moments;  // [warps, rows]
@@ -53,19 +40,16 @@ struct TileArguments {
 
 // T is the weights' type, and Input is T or float.
 template <class T, class Input, int kColumnFragments, int kRowFragments>
-class TileMultiplier {
+class FewRowsMultiplier {
 public:
     static constexpr int kColumns = kColumnFragments * kFragmentColumns;
     static constexpr int kRows = kRowFragments * kFragmentRows;
     static constexpr int kSumsPitch = kColumns + 4;  // so that a fragment's stores fall in different banks
 
-    __device__ explicit TileMultiplier(const TileArguments& arguments) : a_(arguments) {
-        // Blocks that share their weights are neighbours, so that all but the first find them in L2.
-        const int columnTile = static_cast<int>(blockIdx.x / a_.rowTiles);
-        firstRow_ = static_cast<int>(blockIdx.x % a_.rowTiles) * kRows;
-        part_ = &a_.parts[columnTile >= a_.parts[2].firstTile   ? 2
-                          : columnTile >= a_.parts[1].firstTile ? 1
-                                                                : 0];
+    __device__ explicit FewRowsMultiplier(const FewRowsArguments& arguments) : a_(arguments) {
+        const int columnTile = a_.ColumnTile();
+        firstRow_ = a_.RowTile() * kRows;
+        part_ = &a_.Part();
         isGated_ = kColumnFragments > 1 && a_.gate.weights != nullptr;
         firstColumn_ = (columnTile - part_->firstTile) * OutputColumns();
         writesNormalised_ = columnTile == 0 && a_.normalised.IsPresent();
@@ -96,10 +80,10 @@ public:
 
 private:
     static constexpr int kItems = math::kVectorItems<T>;
-    static constexpr int kHeld = HeldVectors(kColumnFragments, kRowFragments);
+    static constexpr int kHeld = HeldVectors(kRowFragments, !std::is_same_v<Input, T>);
     static constexpr int kStride = kRowLanes * kItems;  // from one of a lane's vectors to its next
     static constexpr int kWarpItems = kHeld * kStride;
-    static constexpr int kThreadOutputs = kColumns * kRows / (kLeastTileWarps * kWarpSize);
+    static constexpr int kThreadOutputs = kColumns * kRows / (kLeastSplitWarps * kWarpSize);
     static constexpr int kInputVectors = sizeof(Input) / sizeof(T);
     // The inputs that meet one vector of weights.
     using InputPack = std::conditional_t<std::is_same_v<Input, float>, math::Pack<float, kItems>, uint4>;
@@ -223,7 +207,7 @@ private:
             const int row = i * kFragmentRows + LaneRow();
             float2 all = {};
 #pragma unroll
-            for (int warp = 0; warp < kMostTileWarps; warp += kRowLanes) {
+            for (int warp = 0; warp < kMostSplitWarps; warp += kRowLanes) {
                 const int own = warp + LaneId() % kRowLanes;
                 const float2 some = own < Warps() ? a_.moments.Data()[own * kRows + row] : float2{};
                 all = {all.x + some.x, all.y + some.y};
@@ -288,7 +272,7 @@ private:
             for (int row = 0; row < kRowFragments; ++row) {
                 uint4 input;
                 if constexpr (std::is_same_v<Input, float>) {
-                    input = math::NarrowVector<T>(rows_[row][held].items);
+                    input = math::BitCast<uint4>(math::NarrowPack<T>(rows_[row][held]));
                 } else {
                     input = rows_[row][held];
                 }
@@ -322,9 +306,9 @@ private:
         float sum = 0;
 #pragma unroll 1
         for (int warp = 0; warp < Warps();
-             warp += kLeastTileWarps, shares += kLeastTileWarps * kRows * kSumsPitch) {
+             warp += kLeastSplitWarps, shares += kLeastSplitWarps * kRows * kSumsPitch) {
 #pragma unroll
-            for (int i = 0; i < kLeastTileWarps; ++i) sum += shares[i * kRows * kSumsPitch];
+            for (int i = 0; i < kLeastSplitWarps; ++i) sum += shares[i * kRows * kSumsPitch];
         }
         return sum;
     }
@@ -343,7 +327,7 @@ private:
         }
     }
 
-    const TileArguments& a_;
+    const FewRowsArguments& a_;
     const ColumnRange* part_;
     int firstRow_;
     int firstColumn_;  // in the part
@@ -359,11 +343,11 @@ private:
 };
 
 template <class T, class Input, int kColumnFragments, int kRowFragments>
-__global__ void __launch_bounds__(kMostTileWarps* kWarpSize)
-    TileKernel(const __grid_constant__ TileArguments arguments) {
+__global__ void __launch_bounds__(kMostSplitWarps* kWarpSize)
+    FewRowsKernel(const __grid_constant__ FewRowsArguments arguments) {
     AdmitNextKernel();
     PrefetchArgument(arguments);
-    TileMultiplier<T, Input, kColumnFragments, kRowFragments>(arguments).Run();
+    FewRowsMultiplier<T, Input, kColumnFragments, kRowFragments>(arguments).Run();
 }
 
 }  // namespace kbest::dense
