@@ -68,14 +68,11 @@ void SumPanels(const Span& span, const Tiles<PanelBlock>& tiles) {
     constexpr std::int64_t kFewRowsDepth = 8;
     const core::Table& matrix = span.weight.matrix;
     const std::int64_t tileColumns = tiles.panels * kLineColumns;
-    const bool hasLines = matrix.strides.outer == 1;
+    const bool hasLines = matrix.strides.outer == 1 && matrix.type == DataTypeOf<T>();
     const bool isClose = std::abs(matrix.strides.along) <= kColumns;
-    const bool takesLongRuns = hasLines && !isClose && span.rowCount <= kFewRows;
-    const bool canStay = hasLines && matrix.type == DataTypeOf<T>() && (isClose || takesLongRuns);
-    const std::int64_t inPlace = canStay ? span.columns / tileColumns * tileColumns : 0;
-    const std::int64_t blockDepth = !takesLongRuns ? kBlockDepth
-                                    : canStay      ? kFewRowsDepth
-                                                   : 4 * kFewRowsDepth;
+    const bool staysInPlace = hasLines && (isClose || span.rowCount <= kFewRows);
+    const std::int64_t inPlace = staysInPlace ? span.columns / tileColumns * tileColumns : 0;
+    const std::int64_t blockDepth = inPlace > 0 && !isClose ? kFewRowsDepth : kBlockDepth;
     const auto multiply = [&](std::int64_t column, std::int64_t input, PanelBlock block) {
         Span part = span;
         part.rows.sums += column * sizeof(T);
