@@ -11,6 +11,13 @@
 namespace kbest::dense::cpu {
 namespace {
 
+// Asks the level 2 cache for the bytes that start `distance` after `from`. They need not exist.
+void Prefetch(const void* from, std::int64_t distance, std::int64_t bytes) {
+    const std::uintptr_t start = reinterpret_cast<std::uintptr_t>(from) + distance;
+    for (std::int64_t byte = 0; byte < bytes; byte += kLineBytes)
+        __builtin_prefetch(reinterpret_cast<const void*>(start + byte), 0, 2);
+}
+
 // For outputs that lie side by side, so that an input's weights are already lines.
 template <class T>
 void CopyLines(const core::Table& matrix, std::int64_t first, std::int64_t count, std::int64_t panels,
@@ -75,10 +82,7 @@ void TransposeBand(const T* from, std::int64_t fromStride, std::int64_t rows, st
         for (std::int64_t row = 0; row < wholeRows; row += kSide) {
             // The next band is likely to follow.
             for (std::int64_t next = row; next < row + kSide; ++next)
-                __builtin_prefetch(
-                    reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(from + start) +
-                                                  (next + rows) * fromStride * sizeof(T)),
-                    0, 2);
+                Prefetch(from + start, (next + rows) * fromStride * std::int64_t{sizeof(T)}, kLineBytes);
             for (std::int64_t i = start; i < std::min(start + kLineItems, wholeLength); i += kSide)
                 TransposeSquare(from + row * fromStride + i, fromStride, to + i * toStride + row, toStride);
         }
@@ -130,8 +134,13 @@ void ReadTransposed(const core::Table& matrix, T* to, std::int64_t toStride) {
         for (std::int64_t start = 0; start < matrix.length; start += kRunItems) {
             T runs[kBandRows * kRunItems];
             const std::int64_t items = std::min(kRunItems, matrix.length - start);
-            for (std::int64_t row = 0; row < rows; ++row)
-                ReadRun(matrix(first + row), start, items, runs + row * kRunItems);
+            for (std::int64_t row = 0; row < rows; ++row) {
+                const core::Row source = matrix(first + row);
+                if (source.stride == 1)
+                    Prefetch(source.Bytes(start), rows * matrix.strides.outer * UnitSize(matrix.type),
+                             items * UnitSize(matrix.type));
+                ReadRun(source, start, items, runs + row * kRunItems);
+            }
             TransposeBand(runs, kRunItems, rows, items, to + start * toStride + first, toStride);
         }
     }
