@@ -38,17 +38,18 @@ if(KBEST_CUDA)
   find_package(Python COMPONENTS Interpreter)
   if(Python_Interpreter_FOUND AND CMAKE_EXPORT_COMPILE_COMMANDS)
     add_test(NAME safety.ptx COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/ptx_rules.py ${CMAKE_BINARY_DIR}
-      fold/cumsum/cuda/scan.cu topk/cuda/block_radix.cu)
+      fold/cumsum/cuda/scan.cu topk/cuda/block_radix.cu matmul/dense/cuda/pipeline.cu)
     set_tests_properties(safety.ptx PROPERTIES LABELS safety)
   endif()
 
   # It links the layers' objects, so that it has every kernel whether or not anything calls it.
-  add_executable(kbest_kernel_cases kernel_cases.cpp launch_log.cpp)
+  add_executable(kbest_kernel_cases kernel_cases.cpp launch_log.cpp model_cases.cpp)
   kbest_configure_target(kbest_kernel_cases)
   target_include_directories(kbest_kernel_cases PRIVATE ${PROJECT_SOURCE_DIR}/source)
   kbest_link_objects(kbest_kernel_cases)
   target_link_libraries(kbest_kernel_cases PRIVATE kbest_operator_table)
-  foreach(function __cudaRegisterFunction cudaLaunchKernelExC cudaLaunchKernel __cudaGetKernel __cudaLaunchKernel)
+  foreach(function __cudaRegisterFunction cudaLaunchKernelExC cudaLaunchKernel __cudaGetKernel __cudaLaunchKernel
+      cudaGraphAddKernelNode)
     target_link_options(kbest_kernel_cases PRIVATE LINKER:--wrap=${function})
   endforeach()
 endif()

@@ -1,9 +1,9 @@
 // Small calls that reach every kernel, for compute-sanitizer.
 //
 // With no argument it tries the operators on growing shapes, and then TopK on shapes that its planner
-// suggests. It prints the number of each call that launches a new kernel, and fails if one of the library's
-// kernels is left over. With "all" it prints every call that it would try. With numbers, it makes those
-// calls.
+// suggests, and then the models. It prints the number of each call that launches a new kernel, and fails if
+// one of the library's kernels is left over. With "all" it prints every call that it would try. With numbers,
+// it makes those calls.
 #include <kbest/devices.h>
 
 #include <algorithm>
@@ -13,6 +13,7 @@
 #include <tuple>
 
 #include "safety/launch_log.h"
+#include "safety/model_cases.h"
 #include "safety/operators.h"
 #include "safety/topk_shapes.h"
 
@@ -76,6 +77,11 @@ void PrintCase(std::size_t number, const Case& c) {
     std::fflush(stdout);
 }
 
+void PrintCase(std::size_t number, const ModelCase& c) {
+    std::printf("case %zu %s\n", number, c.name.c_str());
+    std::fflush(stdout);
+}
+
 int ChooseCases(const std::vector<Case>& cases) {
     // Kernels branch at run time on their block, their layout and their operator's options. All of that
     // counts as new for one type, and for the others only a kernel and its clusters do.
@@ -92,6 +98,12 @@ int ChooseCases(const std::vector<Case>& cases) {
             if (shape.type == X_FLOAT) reached.emplace(kernel, op.name, shape.isStrided);
         }
         if (reached.size() > before) PrintCase(number, cases[number]);
+    }
+    // These take branches that no other call does, so all are kept.
+    for (std::size_t number = cases.size(); const ModelCase& model : ModelCases()) {
+        model.run();
+        for (const LaunchedKernel& kernel : TakeLaunchedKernels()) reached.emplace(kernel, "", false);
+        PrintCase(number++, model);
     }
     Context{}.Synchronize();
 
@@ -114,18 +126,32 @@ void RunCase(const Case& c) {
     ResultOf(c.op, Inputs(c.shape, 0, &inputPool), {.mem = &pool});
 }
 
+// A model takes its memory from the default pool.
+void RunCase(const ModelCase& c) {
+    GMems.GetMem(0)->SetCap(MTYPE{1} << 40);
+    c.run();
+    GMems.GetMem(0)->Trim();
+}
+
 int RunCases(std::span<char*> numbers) {
     GDevs.CheckDevice(0, "kbest_kernel_cases");
     const std::vector<Case> cases = AllCases();
     if (numbers.empty()) return ChooseCases(cases);
+    const std::vector<ModelCase> models = ModelCases();
+    const auto withCase = [&](std::size_t number, const auto& use) {
+        number < cases.size() ? use(cases[number]) : use(models.at(number - cases.size()));
+    };
     if (numbers[0] == std::string("all")) {
-        for (std::size_t number = 0; number < cases.size(); ++number) PrintCase(number, cases[number]);
+        for (std::size_t number = 0; number < cases.size() + models.size(); ++number)
+            withCase(number, [&](const auto& c) { PrintCase(number, c); });
         return 0;
     }
     for (const char* text : numbers) {
         const std::size_t number = std::stoul(text);
-        PrintCase(number, cases.at(number));
-        RunCase(cases[number]);
+        withCase(number, [&](const auto& c) {
+            PrintCase(number, c);
+            RunCase(c);
+        });
     }
     return 0;
 }

@@ -66,6 +66,14 @@ cudaError_t __wrap_cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const v
     return __real_cudaLaunchKernelExC(config, function, arguments);
 }
 
+decltype(cudaGraphAddKernelNode) __real_cudaGraphAddKernelNode;
+cudaError_t __wrap_cudaGraphAddKernelNode(cudaGraphNode_t* node, cudaGraph_t graph,
+                                          const cudaGraphNode_t* before, std::size_t count,
+                                          const cudaKernelNodeParams* parameters) {
+    LaunchLog::Get().Add(parameters->func, parameters->blockDim);
+    return __real_cudaGraphAddKernelNode(node, graph, before, count, parameters);
+}
+
 // What <<<...>>> becomes before CUDA 13.
 decltype(cudaLaunchKernel) __real_cudaLaunchKernel;
 cudaError_t __wrap_cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void** arguments,

@@ -161,8 +161,8 @@ TEST_P(GeneratorTest, AFullQueueWaitsUntilItIsInterrupted) {
 }
 
 TEST_P(GeneratorTest, SentencesWaitForTheirShareOfTheCaches) {
-    // A token's keys and values take 2 layers x 2 x 16 floats, and its ancestry two ints.
-    constexpr std::size_t kEndlessBytes = std::size_t{60000} * 3 * (256 + 8) + 3 * 2 * 2 * 48 * 4;
+    // A token's keys and values take 2 layers x 2 x 128 floats, and its ancestry two ints.
+    constexpr std::size_t kEndlessBytes = std::size_t{60000} * 3 * (2048 + 8) + 3 * 2 * 2 * 48 * 4;
     EXPECT_REFUSED(
         (void)NewGenerator({.maxCacheBytes = kEndlessBytes - 1}).Submit(Endless(), settings),
         MakeMessage("could need ", kEndlessBytes, " bytes, but maxCacheBytes is ", kEndlessBytes - 1));

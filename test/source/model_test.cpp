@@ -120,6 +120,29 @@ TEST_P(ModelTest, NarrowTypesStayClose) {
     });
 }
 
+// A GPU then gives a sentence's beams one warp, which holds 32 keys or fewer at a time.
+TEST_P(ModelTest, ManyBeamsAtOnceStayClose) {
+    for (const int form : {2, 3, 5}) {
+        const RandomModel model(ModelForms(true)[form]);
+        const Generator generator(
+            model.Load({.devID = devID, .computeType = devID < 0 ? X_FLOAT : X_FLOAT16}));
+        for (const std::int64_t beams : {3, 11}) {
+            const Request request = model.RequestOf(4, 2, 45);
+            const std::vector<Request> requests(devID < 0 ? 2 : 600 / beams, request);
+            const SearchSettings settings{.beams = beams, .nBest = beams, .startWord = 1, .bannedWords = {5}};
+            const std::vector<Generated> results = generator.Generate(requests, settings);
+            ASSERT_EQ(std::ssize(results.back().hypotheses), beams);
+            for (const Hypothesis& found : results.back().hypotheses) {
+                Request scored = request;
+                scored.target = found.words;
+                EXPECT_LE(ErrorBetween(found.wordScores, TransformerReference(model).WordScores(scored, 1)),
+                          0.03)
+                    << model.form.name << " with " << beams << " beams";
+            }
+        }
+    }
+}
+
 TEST_P(ModelTest, AnEditToBorrowedWeightsIsSeen) {
     RandomModel model(ModelForms(true)[1]);
     std::map<std::string, XTensor> owned;

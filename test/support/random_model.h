@@ -66,7 +66,7 @@ inline std::vector<ModelForm> ModelForms(bool isAligned) {
         stack.maxPositions = 0;
         stack.relativeBuckets = 8;
         stack.relativeReach = 11;
-        stack.selfAttention = {.heads = 2, .headWidth = isAligned ? 8 : 5, .scale = 1};
+        stack.selfAttention = {.heads = 2, .headWidth = isAligned ? 64 : 5, .scale = 1};
         stack.activation = Activation::GeluTanh;
         stack.isGated = stack.hasFinalNorm = true;
     });

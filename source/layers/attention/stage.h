@@ -73,7 +73,8 @@ struct Problem {
     Relative relative = {};
 
     int longestSpan = 0;  // no count is above it
-    // How many neighbouring rows mostly see the very same keys. It only helps a GPU divide the work.
+    // How many neighbouring rows mostly see the same positions, and so may share their loads on a GPU. Above
+    // 1 in a step, they are one sentence's beams, and a NaN among the values of one may reach the others.
     int runRows = 1;
     // Whether all writes to the spans, the ancestry, the memory and the relative tables ended before any
     // kernel that is still running began. A kernel may then load them while the one before it runs.

@@ -96,6 +96,7 @@ private:
         const attention::Memory cache = CacheOf(heads, layer, rows_.beams);
         if (rows_.packedSpans == nullptr) {
             problem.memory = cache;
+            problem.runRows = rows_.beams;
             problem.isMemorySettled = true;
             problem.newKeys = keys;
             problem.newValues = all.Slice(queryWidth + keyWidth, keyWidth);

@@ -1,9 +1,9 @@
 // Attention on tensor cores: a warp for each head of up to 8 rows, or several that split the positions.
 //
-// Rows that see the same keys, as a sentence's beams or its source's tokens do, form a run, and share every
-// load. Keys and values go from memory straight into the operands of core/math/mma.cuh. The queries fill only
-// the upper half of an operand. So the softmax's weights, which 16 bits would round, can put what is left in
-// the lower half.
+// The rows of a run, such as a sentence's beams or its source's tokens, share their loads: see key_list.cuh.
+// Keys and values go from memory straight into the operands of core/math/mma.cuh. The queries fill only the
+// upper half of an operand. So the softmax's weights, which 16 bits would round, can put what is left in the
+// lower half.
 #include <kbest/block/shared_layout.h>
 #include <kbest/block/warp.cuh>
 #include <kbest/launch.cuh>
@@ -14,14 +14,13 @@
 #include "core/math/integer.h"
 #include "core/math/mma.cuh"
 #include "core/math/packs.cuh"
-#include "layers/attention/cuda/kernels.cuh"
+#include "layers/attention/cuda/key_list.cuh"
 
 namespace kbest::attention {
 namespace {
 
 using math::kRowLanes;
 
-constexpr int kMostWarpRows = 8;
 constexpr int kPanelItems = 64;  // of a head
 constexpr int kTilePositions = 16;
 
@@ -60,14 +59,16 @@ public:
 
     __device__ void Run() {
         if (!p_.isMemorySettled) AwaitEarlierKernels();
-        const bool hasRow = LaneRow() < division_.warpRows && firstRow_ + LaneRow() < p_.queries.outer;
-        const Span span = LoadSpan(p_, hasRow ? firstRow_ + LaneRow() : p_.queries.outer);
+        const auto rows =
+            static_cast<int>(min(p_.queries.outer - firstRow_, std::int64_t{division_.warpRows}));
+        if (rows <= 0) return AwaitEarlierKernels();
+        const Span span = LoadSpan(p_, LaneRow() < rows ? firstRow_ + LaneRow() : p_.queries.outer);
         position_ = span.position;
-        unsigned waiting = __ballot_sync(kFullWarp, hasRow);
-        if (waiting == 0) return AwaitEarlierKernels();
-        for (; waiting != 0; waiting &= ~members_) {
-            BeginRun(span, waiting);
-            AttendRun();
+        for (int first = 0; first < rows;) {
+            const KeyList list(p_, span, first, rows);
+            member_ = LaneRow() - first;
+            AttendRun(list);
+            first += list.Members();
         }
     }
 
@@ -80,57 +81,42 @@ private:
 
     [[nodiscard]] __device__ static int LaneRow() { return LaneId() / kRowLanes; }
     [[nodiscard]] __device__ static int RowLane() { return LaneId() % kRowLanes; }
-    // Among the held positions: that of the lane's key i, and that of its score and its value i.
+    // Among the held entries: that of the lane's key i, and that of its score and its value i.
     [[nodiscard]] __device__ static int KeyPlace(int i) { return 8 * i + LaneRow(); }
     [[nodiscard]] __device__ static int ScorePlace(int i) { return i / 2 * 8 + 2 * RowLane() + i % 2; }
 
-    [[nodiscard]] __device__ bool IsMember() const { return (members_ >> LaneId() & 1) != 0; }
-    // With new keys, a warp has one row, and its last position is not in the memory yet.
-    [[nodiscard]] __device__ int NewPosition() const { return p_.newKeys.IsPresent() ? run_.count - 1 : -1; }
+    [[nodiscard]] __device__ bool IsMember(const KeyList& list) const {
+        return member_ >= 0 && member_ < list.Members();
+    }
 
-    // The run is the first waiting row, and those that see what it sees.
-    __device__ void BeginRun(const Span& own, unsigned waiting) {
-        run_ = Shuffle(own, __ffs(static_cast<int>(waiting)) - 1);
-        sight_ = SightOf(run_, p_.window);
-        const Sight sight = SightOf(own, p_.window);
-        const bool isAlike = own.start == run_.start && own.layerStride == run_.layerStride &&
-                             own.ancestry == run_.ancestry && own.beam == run_.beam &&
-                             sight.begin == sight_.begin && sight.end == sight_.end;
-        members_ = waiting & __ballot_sync(kFullWarp, isAlike);
+    __device__ void AttendRun(const KeyList& list) {
         greatest_ = -FLT_MAX;
         total_ = 0;
         memset(outputs_, 0, sizeof(outputs_));
-    }
-
-    __device__ void AttendRun() {
-        int first = sight_.begin + split_ * kHeld;
-        bool isFirstRound = true;
+        int first = split_ * kHeld;
         do {
-            Fetch(first);
+            const std::uintptr_t offset = Fetch(list, first);
             AwaitEarlierKernels();
-            if (isFirstRound) LoadQuery();
-            if (NewPosition() >= first && NewPosition() < first + kHeld)
-                TakeNewPosition(NewPosition() - first);
-            if (first < sight_.end) Accumulate(first);
+            if (first < kHeld << division_.splitShift) LoadQuery(list);
+            if (first + kHeld > list.FirstNew() && p_.newKeys.IsPresent()) TakeNewKeys(list, first, offset);
+            if (first < list.Size()) Accumulate();
             first += kHeld << division_.splitShift;
-            isFirstRound = false;
-        } while (first < sight_.end);
+        } while (first < list.Size());
 
         total_ += __shfl_xor_sync(kFullWarp, total_, 1);
         total_ += __shfl_xor_sync(kFullWarp, total_, 2);
         // A block that splits has only these rows, so all its warps agree.
-        if (division_.splitShift > 0 && sight_.end - sight_.begin > kHeld) MergeSplits();
-        if (split_ == 0 && IsMember()) WriteOutput();
+        if (division_.splitShift > 0 && list.Size() > kHeld) MergeSplits(list.Size());
+        if (split_ == 0 && IsMember(list)) WriteOutput();
     }
 
-    // Each lane finds one position, and the lanes then hand each other the ones that they load.
-    __device__ void Fetch(int first) {
-        const int own = first + LaneId();
-        const bool isStored = LaneId() < kHeld && own < sight_.end && own != NewPosition();
-        const int beam =
-            isStored && run_.ancestry != nullptr ? core::LoadSettled(run_.ancestry + own) : run_.beam;
-        const std::uintptr_t offset =
-            isStored ? p_.memory.Offset(run_, own, beam) + keyItem_ * sizeof(T) : kNoKey;
+    // Each lane finds one entry, and returns its offset. The lanes hand each other the ones that they load.
+    __device__ std::uintptr_t Fetch(const KeyList& list, int first) {
+        const bool isListed = LaneId() < kHeld && first + LaneId() < list.Size();
+        const bool isStored = isListed && first + LaneId() < list.FirstNew();
+        const KeyList::Entry entry = list.At(isListed ? first + LaneId() : 0);
+        const std::uintptr_t own = list.OffsetOf(entry, isStored) + keyItem_ * sizeof(T);
+        const std::uintptr_t offset = isStored ? own : kNoKey;
         const auto load = [](std::uintptr_t memory, std::uintptr_t from, int vector) {
             return from != kNoKey ? core::LoadSettled(reinterpret_cast<const uint4*>(memory + from) + vector)
                                   : uint4{};
@@ -149,55 +135,82 @@ private:
             for (int panel = 0; panel < kPanels; ++panel)
                 values_[i][panel] = load(p_.memory.values, from, 8 * panel + LaneRow());
         }
-        if (p_.relative.bias.IsPresent()) FetchBiases(first);
+        FindBiases(entry, isListed);
+        return own;
     }
 
-    __device__ void FetchBiases(int first) {
+    // What is added to each of the lane's scores, and whether it counts at all.
+    __device__ void FindBiases(const KeyList::Entry& entry, bool isListed) {
+        const int ownMember = isListed ? entry.member : int{kMostWarpRows};  // which no row is
+        seen_ = 0;
+#pragma unroll
+        for (int i = 0; i < 4 * kTiles; ++i) {
+            const int member = Shuffle(ownMember, ScorePlace(i));
+            seen_ |= unsigned{member == KeyList::kAllMembers || member == member_} << i;
+        }
+        if (!p_.relative.bias.IsPresent()) return;
         int rows[4 * kTiles];
 #pragma unroll
         for (int i = 0; i < 4 * kTiles; ++i) {
-            const bool isSeen = IsMember() && first + ScorePlace(i) < sight_.end;
-            rows[i] = isSeen ? RelativeRow(p_.relative, first + ScorePlace(i) - position_) : 0;
+            const int distance = Shuffle(entry.position, ScorePlace(i)) - position_;
+            rows[i] = (seen_ >> i & 1) != 0 ? RelativeRow(p_.relative, distance) : 0;
         }
 #pragma unroll
         for (int i = 0; i < 4 * kTiles; ++i)
             biases_[i] = core::SettledFloatAt(p_.relative.bias(rows[i]), head_);
     }
 
-    __device__ void LoadQuery() {
+    __device__ void LoadQuery(const KeyList& list) {
         const auto* const query = reinterpret_cast<const uint4*>(
             p_.queries(firstRow_ + LaneRow()).template Address<T>(head_ * kHeadWidth));
 #pragma unroll
         for (int v = 0; v < kLaneVectors; ++v)
-            query_[v] = IsMember() ? __ldca(query + v * kRowLanes + RowLane()) : uint4{};
+            query_[v] = IsMember(list) ? __ldca(query + v * kRowLanes + RowLane()) : uint4{};
     }
 
-    // No row of this step reads that position from the memory, so the stores need no order.
-    __device__ void TakeNewPosition(int place) {
-        const auto* const key =
-            reinterpret_cast<const uint4*>(p_.newKeys(firstRow_).template Address<T>(keyItem_));
-        const auto* const value =
-            reinterpret_cast<const uint4*>(p_.newValues(firstRow_).template Address<T>(keyItem_));
+    // Loads those that are among the held entries, and stores them. No row of this step reads that position
+    // from the memory, so the stores need no order.
+    __device__ void TakeNewKeys(const KeyList& list, int first, std::uintptr_t offset) {
+        const int firstPlace = list.FirstNew() - first;
+        const auto isNew = [&](int place) {
+            return place >= firstPlace && place < firstPlace + list.Members();
+        };
+        const auto vectorsOf = [&](const core::Table& table, int place) {
+            const std::int64_t row = firstRow_ + (LaneRow() - member_) + (place - firstPlace);
+            return reinterpret_cast<const uint4*>(table(row).template Address<T>(keyItem_));
+        };
+        if (list.Size() == 0) return;
+#pragma unroll
+        for (int i = 0; i < 2 * kTiles; ++i) {
+#pragma unroll
+            for (int v = 0; v < kLaneVectors; ++v) {
+                if (isNew(KeyPlace(i)))
+                    keys_[i][v] = __ldca(vectorsOf(p_.newKeys, KeyPlace(i)) + v * kRowLanes + RowLane());
+            }
+        }
+#pragma unroll
+        for (int i = 0; i < 4 * kTiles; ++i) {
+#pragma unroll
+            for (int panel = 0; panel < kPanels; ++panel) {
+                if (isNew(ScorePlace(i)))
+                    values_[i][panel] =
+                        __ldca(vectorsOf(p_.newValues, ScorePlace(i)) + 8 * panel + LaneRow());
+            }
+        }
+        if (head_ * kHeadWidth != keyItem_ * (p_.heads / p_.keyHeads)) return;
         const bool isKey = LaneId() < kHeadVectors;
         const int vector = LaneId() % kHeadVectors;
-        const uint4 stored = __ldca((isKey ? key : value) + vector);
-#pragma unroll
-        for (int i = 0; i < 2 * kTiles * kLaneVectors; ++i) {
-            if (KeyPlace(i / kLaneVectors) == place)
-                keys_[i / kLaneVectors][i % kLaneVectors] =
-                    __ldca(key + i % kLaneVectors * kRowLanes + RowLane());
+#pragma unroll 1
+        for (int place = max(firstPlace, 0); place < min(firstPlace + list.Members(), kHeld); ++place) {
+            auto* const target = reinterpret_cast<uint4*>((isKey ? p_.memory.keys : p_.memory.values) +
+                                                          Shuffle(offset, place));
+            if (LaneId() < 2 * kHeadVectors)
+                target[vector] =
+                    __ldca((isKey ? vectorsOf(p_.newKeys, place) : vectorsOf(p_.newValues, place)) + vector);
         }
-#pragma unroll
-        for (int i = 0; i < 4 * kTiles * kPanels; ++i) {
-            if (ScorePlace(i / kPanels) == place)
-                values_[i / kPanels][i % kPanels] = __ldca(value + 8 * (i % kPanels) + LaneRow());
-        }
-        if (LaneId() >= 2 * kHeadVectors || head_ * kHeadWidth != keyItem_ * (p_.heads / p_.keyHeads)) return;
-        const std::uintptr_t offset = p_.memory.Offset(run_, NewPosition(), run_.beam) + keyItem_ * sizeof(T);
-        reinterpret_cast<uint4*>((isKey ? p_.memory.keys : p_.memory.values) + offset)[vector] = stored;
     }
 
-    __device__ void Accumulate(int first) {
+    __device__ void Accumulate() {
         float scores[4 * kTiles];
         float greatest = greatest_;
 #pragma unroll
@@ -210,8 +223,7 @@ private:
             }
 #pragma unroll
             for (int j = 2 * i; j < 2 * i + 2; ++j) {
-                scores[j] =
-                    first + ScorePlace(j) < sight_.end ? fmaf(dots[j % 2], p_.scale, biases_[j]) : -INFINITY;
+                scores[j] = (seen_ >> j & 1) != 0 ? fmaf(dots[j % 2], p_.scale, biases_[j]) : -INFINITY;
                 greatest = fmaxf(greatest, scores[j]);
             }
         }
@@ -261,15 +273,14 @@ private:
         }
     }
 
-    __device__ void MergeSplits() {
+    __device__ void MergeSplits(int entries) {
         float* const own = division_.shares.Data() + split_ * kLaneShare * kWarpSize + LaneId();
 #pragma unroll
         for (int i = 0; i < kLaneOutputs; ++i) own[i * kWarpSize] = outputs_[i];
         own[kLaneOutputs * kWarpSize] = greatest_;
         own[(kLaneOutputs + 1) * kWarpSize] = total_;
         __syncthreads();
-        const int splits =
-            split_ > 0 ? 0 : min(1 << division_.splitShift, math::CeilDiv(sight_.end - sight_.begin, kHeld));
+        const int splits = split_ > 0 ? 0 : min(1 << division_.splitShift, math::CeilDiv(entries, kHeld));
 #pragma unroll 1
         for (int split = 1; split < splits; ++split) {
             const float* const other = own + split * kLaneShare * kWarpSize;
@@ -305,14 +316,13 @@ private:
     int keyItem_;   // where the head begins in a position's keys
     int position_;  // of the lane's row
 
-    Span run_;
-    Sight sight_;
-    unsigned members_;  // the lanes of the run's rows
+    int member_;  // that row's place in the run, which it may lie outside
 
     uint4 query_[kLaneVectors];
     uint4 keys_[2 * kTiles][kLaneVectors];
     uint4 values_[4 * kTiles][kPanels];
     float biases_[4 * kTiles] = {};
+    unsigned seen_;           // a bit for each score
     float greatest_, total_;  // the weights are relative to the greatest score so far
     float outputs_[kLaneOutputs];
 };
@@ -328,9 +338,11 @@ __global__ void __launch_bounds__(kMostSplits* kWarpSize, kHeadWidth == kPanelIt
 
 template <class T, int kHeadWidth>
 void LaunchRuns(const Problem& problem, const DeviceLimits& gpu, CUstream_st* stream) {
-    const int warpRows = problem.newKeys.IsPresent()
-                             ? 1
-                             : math::CeilDiv(problem.runRows, math::CeilDiv(problem.runRows, kMostWarpRows));
+    // Beams that share a warp first have to find where they part, which pays only when warps are scarce.
+    const bool isAlone =
+        problem.newKeys.IsPresent() && problem.queries.outer * problem.heads <= SpareWarps(gpu);
+    const int warpRows =
+        isAlone ? 1 : math::CeilDiv(problem.runRows, math::CeilDiv(problem.runRows, kMostWarpRows));
     const std::int64_t tasks = math::CeilDiv(problem.queries.outer, warpRows);
     const int splitShift = SplitShift(problem, gpu, tasks * problem.heads, HeldPositions(kHeadWidth));
     const int warps = splitShift > 0 ? 1 << splitShift : kLeastAttentionWarps;

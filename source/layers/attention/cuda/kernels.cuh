@@ -40,6 +40,9 @@ __device__ inline int RelativeRow(const Relative& relative, int distance) {
     return relative.buckets != nullptr ? core::LoadSettled(relative.buckets + row) : row;
 }
 
+// Up to this many warps, a kernel's time is that of one of them.
+inline std::int64_t SpareWarps(const DeviceLimits& gpu) { return std::int64_t{8} * gpu.multiprocessors; }
+
 // How many warps share each of `tasks`, as a power of two, if a warp takes `positions` at a time. Only while
 // the card has room to spare is that worth the cost of merging their results.
 int SplitShift(const Problem& problem, const DeviceLimits& gpu, std::int64_t tasks, int positions);

@@ -7,11 +7,9 @@
 namespace kbest::attention {
 
 int SplitShift(const Problem& problem, const DeviceLimits& gpu, std::int64_t tasks, int positions) {
-    constexpr std::int64_t kWarpsPerMultiprocessor = 8;
     const std::int64_t useful =
         math::CeilPowerOfTwo(math::CeilDiv<std::int64_t>(problem.longestSpan, positions));
-    return math::FloorLog2(
-        std::min<std::int64_t>({kMostSplits, useful, kWarpsPerMultiprocessor * gpu.multiprocessors / tasks}));
+    return math::FloorLog2(std::min<std::int64_t>({kMostSplits, useful, SpareWarps(gpu) / tasks}));
 }
 
 void RunCuda(const Problem& problem, const DeviceLimits& gpu, CUstream_st* stream) {

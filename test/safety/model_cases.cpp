@@ -1,0 +1,62 @@
+#include "safety/model_cases.h"
+
+#include <kbest/kbest.h>
+
+#include <tuple>
+
+#include "support/random_model.h"
+
+namespace kbest::test::safety {
+namespace {
+
+// The first sentence has a prompt and outgrows its first cache, and the second is scored.
+void Generate(const ModelForm& form, TENSOR_DATA_TYPE type, const SearchSettings& settings,
+              unsigned sentences) {
+    const RandomModel model(form);
+    std::vector<Request> requests;
+    for (unsigned i = 0; i < sentences; ++i)
+        requests.push_back(model.RequestOf(i == 1 ? 37 : 1 + i % 3, i, 3));
+    requests[0].prompt = {1, 7, 8};
+    requests[0].maxLength = sentences == 2 ? 22 : 3;
+    requests[1].target = {9, 30, 2};
+    std::ignore = Generator(model.Load({.devID = 0, .computeType = type})).Generate(requests, settings);
+}
+
+XTensor Random(const Shape& shape, TENSOR_DATA_TYPE type) {
+    XTensor tensor = MakeTensor(shape, type);
+    tensor.SetDataRand(-1, 1);
+    return CopyToDevice(tensor, 0);
+}
+
+// No size fills its last tile, and the inputs go round the pipeline's ring. Reading the output lets initcheck
+// see that all of it was written.
+void Multiply(TENSOR_DATA_TYPE type, std::int64_t rows, std::int64_t outputs, std::int64_t inputs) {
+    const XTensor weight = Random({outputs, inputs}, type);
+    const XTensor bias = Random({outputs}, type);
+    const XTensor input = Random({rows, inputs}, type);
+    CopyToDevice(Dense(input, weight, {.bias = &bias, .activation = Activation::Gelu}), -1);
+}
+
+}  // namespace
+
+std::vector<ModelCase> ModelCases() {
+    std::vector<ModelCase> cases;
+    const std::vector<ModelForm> forms = ModelForms(true);
+    for (const TENSOR_DATA_TYPE type : {X_FLOAT16, X_BFLOAT16, X_FLOAT}) {
+        const std::string name = MakeMessage(" in ", DataTypeName(type));
+        for (const ModelForm& form : forms)
+            cases.push_back({form.name + name, [=] { Generate(form, type, {.beams = 3}, 2); }});
+        for (const auto& [rows, outputs] : {std::pair{31, 2500}, {70, 3012}, {130, 3012}})
+            cases.push_back({MakeMessage("Dense of ", rows, " rows", name),
+                             [=, m = rows, n = outputs] { Multiply(type, m, n, 584); }});
+    }
+    cases.push_back({"many beams", [=] { Generate(forms[3], X_FLOAT16, {.beams = 11}, 60); }});
+    cases.push_back(
+        {"a penalty", [=] { Generate(forms[0], X_FLOAT16, {.beams = 1, .repetitionPenalty = 2}, 3); }});
+    cases.push_back(
+        {"draws", [=] { Generate(forms[0], X_FLOAT16, {.beams = 1, .sampling = SamplingSettings{}}, 3); }});
+    cases.push_back({"Dense by cuBLAS", [] { Multiply(X_FLOAT16, 5, 7, 13); }});
+    return cases;
+}
+
+}  // namespace kbest::test::safety
