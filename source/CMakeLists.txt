@@ -1,7 +1,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
 file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cu)
-# Planners need no CUDA, so plans for any card can be made and tested in every build. This one calls kernels.
-set(launchers decode/beam_step/cuda/run.cpp)
+# Planners need no CUDA, so plans for any card can be made and tested in every build. These call kernels.
+set(launchers decode/beam_step/cuda/run.cpp matmul/dense/cuda/run.cpp)
 list(REMOVE_ITEM sources ${launchers})
 
 # nvcc spends seconds on the headers of even a tiny file. The files are dealt out in turn, so that those of one

@@ -1,4 +1,4 @@
-// Opening cuBLAS, lending its handles, and products without an epilogue.
+// Opening cuBLAS, lending its handles, and products without a bias.
 #include "blas/cublas.h"
 
 #include <kbest/devices.h>

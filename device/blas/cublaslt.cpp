@@ -1,4 +1,4 @@
-// A product with an epilogue, with cuBLASLt. Describing one and asking for its kernel takes
+// A product that may add a bias as it writes, with cuBLASLt. Describing one and asking for its kernel takes
 // longer than launching it, so each handle keeps its plans.
 #include <kbest/recording.h>
 
@@ -145,16 +145,10 @@ private:
     const char* op_;
 };
 
-cublasLtEpilogue_t KindOf(const detail::GemmEpilogue& epilogue) {
-    if (epilogue.hasRelu)
-        return epilogue.bias != nullptr ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU;
-    return epilogue.bias != nullptr ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
-}
-
 // One call, which a recording may repeat with any handle.
 struct Call {
     ColumnMajorGemm gemm;
-    detail::GemmEpilogue epilogue;
+    const void* bias;
     int devID;
     cudaStream_t stream;
     void* workspace;
@@ -162,13 +156,14 @@ struct Call {
 
     [[nodiscard]] const LtPlan& PlanOf(const BorrowedHandle& borrowed) const {
         // The bias is read as the result is written, so the two share an alignment.
-        const LtPlanKey key{gemm.shape, KindOf(epilogue), AlignmentOf(gemm.a.data), AlignmentOf(gemm.b.data),
-                            std::min(AlignmentOf(gemm.c.data), AlignmentOf(epilogue.bias))};
+        const LtPlanKey key{gemm.shape, bias != nullptr ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT,
+                            AlignmentOf(gemm.a.data), AlignmentOf(gemm.b.data),
+                            std::min(AlignmentOf(gemm.c.data), AlignmentOf(bias))};
         if (borrowed->plans.size() > kMostPlans) borrowed->plans.clear();
         std::shared_ptr<const LtPlan>& plan = borrowed->plans[key];
         if (plan == nullptr) {
             plan = std::make_shared<LtPlan>(
-                Planner(borrowed, key, detail::CublasWorkspaceBytes(devID), op).Plan(epilogue.bias));
+                Planner(borrowed, key, detail::CublasWorkspaceBytes(devID), op).Plan(bias));
         }
         return *plan;
     }
@@ -177,10 +172,9 @@ struct Call {
         const BorrowedHandle borrowed(devID, op);
         const Cublas& cublas = borrowed.Functions();
         const LtPlan& plan = PlanOf(borrowed);
-        cublas.Check(
-            cublas.cublasLtMatmulDescSetAttribute(plan.matmul.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER,
-                                                  &epilogue.bias, sizeof(epilogue.bias)),
-            op, "setting the bias");
+        cublas.Check(cublas.cublasLtMatmulDescSetAttribute(
+                         plan.matmul.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER, &bias, sizeof(bias)),
+                     op, "setting the bias");
         cublas.Check(cublas.cublasLtMatmul(LtHandleOf(borrowed), plan.matmul.get(), &gemm.alpha, gemm.a.data,
                                            plan.a.get(), gemm.b.data, plan.b.get(), &gemm.beta, gemm.c.data,
                                            plan.c.get(), gemm.c.data, plan.c.get(), &plan.algorithm.value(),
@@ -192,10 +186,9 @@ struct Call {
 }  // namespace
 }  // namespace blas
 
-bool detail::RunCublasLt(const Gemm& gemm, const GemmEpilogue& epilogue, int devID, const Stream& stream,
-                         void* workspace, const char* op) {
-    const blas::Call call{blas::ColumnMajorGemm(gemm), epilogue,  devID,
-                          stream.HandleFor(devID),     workspace, op};
+bool detail::RunCublasLt(const Gemm& gemm, const void* bias, int devID, const Stream& stream, void* workspace,
+                         const char* op) {
+    const blas::Call call{blas::ColumnMajorGemm(gemm), bias, devID, stream.HandleFor(devID), workspace, op};
     if (!call.PlanOf(blas::BorrowedHandle(devID, op)).algorithm) return false;
     EnqueueOrRecord(call.stream, call);
     return true;

@@ -55,7 +55,8 @@ std::vector<ModelCase> ModelCases() {
         {"a penalty", [=] { Generate(forms[0], X_FLOAT16, {.beams = 1, .repetitionPenalty = 2}, 3); }});
     cases.push_back(
         {"draws", [=] { Generate(forms[0], X_FLOAT16, {.beams = 1, .sampling = SamplingSettings{}}, 3); }});
-    cases.push_back({"Dense by cuBLAS", [] { Multiply(X_FLOAT16, 5, 7, 13); }});
+    for (const std::int64_t outputs : {7, 8})
+        cases.push_back({"Dense by cuBLAS", [=] { Multiply(X_FLOAT16, 5, outputs, 13); }});
     return cases;
 }
 

@@ -211,7 +211,7 @@ Outputs DenseOnPicks(In in, On on) {
 // A few aligned rows, for which a GPU needs no BLAS. The outputs grow with n, so that it takes each size of
 // tile in turn. Every output picks the last of 8 inputs.
 Outputs DenseInTiles(In in, On on) {
-    const std::int64_t outputs = std::min<std::int64_t>(in.shape.n * 3 / 4, 2400);
+    const std::int64_t outputs = std::min<std::int64_t>(in.shape.n / 8 * 8, 2400);
     const std::int64_t repeats = in.shape.type == X_FLOAT ? 4 : 6;
     const XTensor picks = ReshapeView(SliceView(in.picks, 0, in.shape.n - 4, in.shape.n), {8});
     const XTensor weight = CopyOf(Repeated(picks, 0, outputs), on);

@@ -34,12 +34,6 @@ struct Gemm {
     bool hasFloat32Result = false;  // on a GPU, whatever the type of a and b
 };
 
-// What cuBLASLt does to a product's sums as it writes them.
-struct GemmEpilogue {
-    const void* bias = nullptr;  // n dense elements of the result's type, which are added to each row
-    bool hasRelu = false;
-};
-
 // Only a build with CUDA has these functions. A product throws IOError in `op`'s name if the library cannot
 // be opened.
 std::size_t CublasWorkspaceBytes(int devID);
@@ -47,9 +41,10 @@ std::size_t CublasWorkspaceBytes(int devID);
 // Enqueues the product on GPU devID, which is current. `workspace` is scratch of that size on `stream`.
 void RunCublas(const Gemm& gemm, int devID, const Stream& stream, void* workspace, const char* op);
 
-// The same for one product with a result by rows, and an epilogue. It plans once for each layout. Returns
-// false, and enqueues nothing, if cuBLASLt has no kernel for that.
-bool RunCublasLt(const Gemm& gemm, const GemmEpilogue& epilogue, int devID, const Stream& stream,
-                 void* workspace, const char* op);
+// The same for one product with a result by rows, and a bias: null, or n dense elements of the result's type
+// to add to each row. It plans once for each layout. Returns false, and enqueues nothing, if cuBLASLt has no
+// kernel for that.
+bool RunCublasLt(const Gemm& gemm, const void* bias, int devID, const Stream& stream, void* workspace,
+                 const char* op);
 
 }  // namespace kbest::detail

@@ -1,17 +1,16 @@
 // Dense on a GPU. Our own kernels take what they can load in vectors, up to some size. cuBLAS takes the rest,
 // with a kernel before or after it for what it cannot do itself.
 #include <kbest/tensor_view.h>
-#include <kbest/loop.cuh>
 
+#include <algorithm>
 #include <limits>
 #include <vector>
 
 #include "core/alignment.h"
 #include "core/arguments.h"
 #include "core/for_each.h"
-#include "core/numbers.h"
 #include "matmul/dense/convert.h"
-#include "matmul/dense/cuda/activate.cuh"
+#include "matmul/dense/cuda/epilogue.h"
 #include "matmul/dense/cuda/kernels.h"
 #include "matmul/product.h"
 
@@ -23,51 +22,15 @@ using core::Table;
 
 // cuBLAS's fast kernels need a multiple of 16 bytes.
 constexpr std::int64_t kCublasColumnMultiple = 8;
+constexpr int kVectorBytes = 16;
 constexpr std::int64_t kAnyBlocks = std::numeric_limits<int>::max();
-
-// What cuBLAS leaves undone, item by item.
-struct Epilogue {
-    Table sums;
-    Table output;
-    core::Row bias = {};
-    Activation activation = Activation::None;
-    Table gateSums = {};
-    core::Row gateBias = {};
-    Table residual = {};
-
-    void Run(const Stages& stages) const {
-        if (!stages.IsRunning()) return;
-        detail::Loop loop;
-        loop.Add(output.length, {.first = 1, .output = 1});
-        loop.Add(output.outer, {.output = output.length, .row = 1});
-        detail::LaunchLoop("Dense: the epilogue", loop, *this, stages.GpuStream());
-    }
-
-    __device__ void operator()(const detail::Steps& place) const {
-        const std::int64_t row = place.row;
-        const std::int64_t i = place.first;
-        if (output.type == X_DOUBLE) {
-            output(row).At<double>(i) =
-                sums(row).At<double>(i) + (bias.data != nullptr ? bias.At<double>(i) : 0);
-            return;
-        }
-        const auto at = [&](const core::Row& items) {
-            return items.data != nullptr ? core::FloatAt(items, i) : 0;
-        };
-        const float sum = at(sums(row)) + at(bias);
-        const float value = gateSums.IsPresent()
-                                ? Activate(activation, at(gateSums(row)) + at(gateBias)) * sum
-                                : Activate(activation, sum);
-        core::SetFloat(output(row), i, value + at(residual(row)));
-    }
-};
 
 TENSOR_DATA_TYPE WeightType(const Problem& problem) { return problem.parts[0].weight.matrix.type; }
 
 // Whether our own kernels can load the operands in vectors. They count a row's inputs in an int.
 bool IsInVectors(const Problem& problem) {
     const auto isAligned = [](const Table& table) {
-        return core::IsAligned(table, sizeof(uint4) / UnitSize(table.type));
+        return core::IsAligned(table, kVectorBytes / UnitSize(table.type));
     };
     const auto hasAlignedWeight = [&](const Linear& linear) { return isAligned(linear.weight.matrix); };
     return WeightType(problem) != X_DOUBLE && problem.input.length < std::numeric_limits<int>::max() / 2 &&
@@ -87,7 +50,7 @@ bool TryFewRows(const Stages& stages, const Problem& problem, std::int64_t mostB
 bool TryPipeline(const Stages& stages, const Problem& problem) {
     // In a larger product, cuBLAS's kernels for the very card earn back the cost of calling it.
     // That is later where it needs another kernel to finish.
-    const bool needsKernel = problem.gate.weight.IsPresent() || problem.activation > Activation::Relu;
+    const bool needsKernel = problem.gate.weight.IsPresent() || problem.activation != Activation::None;
     const double mostProducts = needsKernel ? 0x1p30 : 0x1p28;
     constexpr std::int64_t kMostStreamedRows = 64;  // up to here the time is that of reading the weights
     const std::int64_t rows = problem.output.outer;
@@ -169,21 +132,23 @@ public:
         const bool writesOutput = !p_.gate.weight.IsPresent() && (!p_.residual.IsPresent() || addsInPlace) &&
                                   (type == p_.input.type || type == X_FLOAT) &&
                                   matmul::SuitsBlas(MatrixOf(p_.output));
-        const bool isFinished = (part.bias.data == nullptr || part.bias.type == type) &&
-                                (p_.activation == Activation::None || p_.activation == Activation::Relu);
-        // Sums that still lack their bias or activation must not be rounded to 16 bits.
-        if (writesOutput && (isFinished || type == X_FLOAT)) {
-            const detail::GemmEpilogue epilogue{part.bias.data != nullptr ? part.bias.Bytes(0) : nullptr,
-                                                p_.activation == Activation::Relu};
-            if (!Multiply(part.weight, p_.output, addsInPlace,
-                          isFinished ? epilogue : detail::GemmEpilogue{}) ||
-                !isFinished)
-                Epilogue{p_.output, p_.output, part.bias, p_.activation}.Run(stages_);
+        const bool addsBias = part.bias.data != nullptr && part.bias.type == type;
+        // Sums must not be rounded to 16 bits before their bias or their activation, unless that is ReLU.
+        // cuBLAS has a ReLU of its own, but that turns a NaN into 0.
+        const bool mayRound = (addsBias || part.bias.data == nullptr) && p_.activation <= Activation::Relu;
+        if (writesOutput && (mayRound || type == X_FLOAT)) {
+            const bool hasAdded =
+                Multiply(part.weight, p_.output, addsInPlace, addsBias ? part.bias.Bytes(0) : nullptr) &&
+                addsBias;
+            const core::Row bias = hasAdded ? core::Row{} : part.bias;
+            if (bias.data != nullptr || p_.activation != Activation::None)
+                RunEpilogue(stages_, {p_.output, p_.output, bias, p_.activation});
             return;
         }
         const Table sums = SumsOf(part.weight);
         const Table gateSums = p_.gate.weight.IsPresent() ? SumsOf(p_.gate.weight) : Table{};
-        Epilogue{sums, p_.output, part.bias, p_.activation, gateSums, p_.gate.bias, p_.residual}.Run(stages_);
+        RunEpilogue(stages_,
+                    {sums, p_.output, part.bias, p_.activation, gateSums, p_.gate.bias, p_.residual});
     }
 
 private:
@@ -197,13 +162,12 @@ private:
     Table SumsOf(const Weight& weight) {
         const Table sums =
             stages_.NewTable(p_.output, p_.output.length, p_.output.type == X_DOUBLE ? X_DOUBLE : X_FLOAT);
-        Multiply(weight, sums, false, {});
+        Multiply(weight, sums, false, nullptr);
         return sums;
     }
 
-    // Returns false if cuBLAS has no kernel with this epilogue, and so has left it out.
-    bool Multiply(const Weight& weight, const Table& result, bool addsToResult,
-                  const detail::GemmEpilogue& epilogue) {
+    // Returns false if cuBLAS has no kernel that adds the bias, and so has left it out.
+    bool Multiply(const Weight& weight, const Table& result, bool addsToResult, const void* bias) {
         const XTensor weights = ForBlas(MatrixOf(weight.matrix));
         void* const workspace = stages_.Borrow(detail::CublasWorkspaceBytes(call_.DevID()));
         if (!stages_.IsRunning()) return true;
@@ -215,8 +179,7 @@ private:
         gemm.beta = addsToResult ? 1 : 0;
         gemm.allowTF32 = p_.allowTF32;
         const Stream& stream = call_.GetContext().stream;
-        if (gemm.c.isByRows &&
-            detail::RunCublasLt(gemm, epilogue, call_.DevID(), stream, workspace, call_.Op()))
+        if (gemm.c.isByRows && detail::RunCublasLt(gemm, bias, call_.DevID(), stream, workspace, call_.Op()))
             return true;
         detail::RunCublas(gemm, call_.DevID(), stream, workspace, call_.Op());
         return false;
