@@ -149,7 +149,8 @@ TEST_P(ModelTest, AnEditToBorrowedWeightsIsSeen) {
     const auto lend = [&](const std::string& name, const Shape& /*shape*/) {
         return View(owned[name] = CopyToDevice(model.tensors.at(name), devID));
     };
-    const Generator generator(Model(model.form.spec, lend, {.devID = devID, .borrowsWeights = true}));
+    const Generator generator(Model(model.form.spec, lend, {.devID = devID, .borrowsWeights = true}),
+                              {.maxBatchRows = 2000});
     for (const Phrase& shortlist : {Phrase{}, Phrase{11, 12, 13}}) {
         for (const std::int64_t word : {11, 12}) {
             owned["output.bias"].SetDataFixed(0);
@@ -157,6 +158,21 @@ TEST_P(ModelTest, AnEditToBorrowedWeightsIsSeen) {
             const Job job = generator.Submit(model.RequestOf(3, 1, 2), {.shortlist = shortlist});
             EXPECT_EQ(job.Get().hypotheses.at(0).words, Phrase(2, word));
         }
+    }
+
+    // So many beams make a step long enough to hold the cancellation, the edit and the next request, for
+    // which the batch has a second slot.
+    const SearchSettings slow{.beams = 1000, .shortlist = {11, 12, 13}};
+    Request cancelled = model.RequestOf(3, 1, 80);
+    cancelled.prefix = {13};
+    for (const std::int64_t word : {11, 12, 11}) {
+        const Job job = generator.Submit(cancelled, slow);
+        EXPECT_EQ(job.SettledWords(0).at(0), 13);
+        job.Cancel();
+        owned["output.bias"].Set(0, 23 - word);
+        owned["output.bias"].Set(100, word);
+        EXPECT_EQ(generator.Submit(model.RequestOf(3, 1, 2), slow).Get().hypotheses.at(0).words,
+                  Phrase(2, word));
     }
 }
 

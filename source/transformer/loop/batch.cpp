@@ -93,10 +93,16 @@ void Batch::Retire(Sentence& sentence) {
     sentences_[sentence.slot].reset();
 }
 
+void Batch::RetireUnwanted() {
+    if (running_ == 0) return;
+    for (const std::shared_ptr<Sentence>& sentence : sentences_) {
+        if (sentence != nullptr && !sentence->task->IsWanted()) Retire(*sentence);
+    }
+}
+
 std::vector<StepEntry> Batch::ListEntries(Round& round) {
     std::vector<StepEntry> entries;
     for (const std::shared_ptr<Sentence>& sentence : sentences_) {
-        if (sentence != nullptr && !sentence->task->IsWanted()) Retire(*sentence);
         if (sentence == nullptr || sentence->enqueuedSteps == sentence->task->request.maxLength) continue;
         const int firstPosition = static_cast<int>(sentence->task->request.prompt.size()) - 1;
         BeamCache& cache = *sentence->cache;

@@ -29,14 +29,13 @@ Scheduler::~Scheduler() {
     if (last.Record(site_.devID, site_.context.stream)) last.Wait();
 }
 
-bool Scheduler::IsBusy() const {
-    return !rounds_[1 - current_].IsEmpty() ||
-           std::ranges::any_of(batches_, [](const Batch& batch) { return batch.Running() > 0; });
-}
+bool Scheduler::IsBusy() const { return !rounds_[1 - current_].IsEmpty() || IsSearching(); }
 
 void Scheduler::Advance(TaskQueue& waiting) {
     const DeviceGuard guard(site_.devID);
     Round& round = rounds_[current_];
+    for (Batch& batch : batches_) batch.RetireUnwanted();
+    DropStaleBatches();
     TakeSentences(waiting);
     if (!starting_.empty()) StartSentences(round);
     for (Batch& batch : batches_) batch.Step(round);
@@ -51,7 +50,16 @@ void Scheduler::Advance(TaskQueue& waiting) {
         current_ = 1 - current_;
         Finish(rounds_[current_]);
     }
-    if (!IsBusy()) batches_.remove_if([](const Batch& batch) { return batch.MayGoStale(); });
+}
+
+bool Scheduler::IsSearching() const {
+    return std::ranges::any_of(batches_, [](const Batch& batch) { return batch.Running() > 0; });
+}
+
+void Scheduler::DropStaleBatches() {
+    if (IsSearching() || std::ranges::none_of(batches_, &Batch::MayGoStale)) return;
+    rounds_[1 - current_].end.Wait();  // which may hold their idle steps
+    batches_.remove_if([](const Batch& batch) { return batch.MayGoStale(); });
 }
 
 void Scheduler::TakeSentences(TaskQueue& waiting) {

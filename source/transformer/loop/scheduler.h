@@ -29,6 +29,10 @@ public:
     void ForEachTask(const std::function<void(Task&)>& action) const;
 
 private:
+    [[nodiscard]] bool IsSearching() const;
+    // A caller may cancel the last sentence, edit borrowed weights and submit anew, all within one step. So
+    // this comes before any sentence starts.
+    void DropStaleBatches();
     // Moves sentences to `starting_`. They share one pass of the encoder, and a batch unless they are scored.
     void TakeSentences(TaskQueue& waiting);
     [[nodiscard]] std::int64_t RoomFor(const Task& first, const Batch* batch, std::size_t waiting) const;
