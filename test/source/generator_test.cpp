@@ -160,6 +160,19 @@ TEST_P(GeneratorTest, AFullQueueWaitsUntilItIsInterrupted) {
     EXPECT_EQ(generator.Generate(Requests(2), settings).at(1).hypotheses.size(), 2U);
 }
 
+TEST_P(GeneratorTest, ACancelledRequestLeavesTheMiddleOfTheQueue) {
+    const Generator generator = NewGenerator({.maxBatchRows = 1, .maxQueuedRequests = 2});
+    const Job running = generator.Submit(Endless(), settings);
+    const Job first = generator.Submit(Endless(), settings);
+    generator.Submit(Endless(), settings).Cancel();
+    int polls = 0;
+    const auto giveUp = [&] {
+        if (++polls == 100) throw std::runtime_error("the queue stays full");
+    };
+    EXPECT_NO_THROW((void)generator.Submit(Endless(), settings, giveUp));
+    EXPECT_FALSE(running.WaitFor(0s));
+}
+
 TEST_P(GeneratorTest, SentencesWaitForTheirShareOfTheCaches) {
     // A token's keys and values take 2 layers x 2 x 128 floats, and its ancestry two ints.
     constexpr std::size_t kEndlessBytes = std::size_t{60000} * 3 * (2048 + 8) + 3 * 2 * 2 * 48 * 4;

@@ -70,7 +70,7 @@ public:
     [[nodiscard]] Phrase SettledWords(std::size_t known,
                                       std::optional<std::chrono::nanoseconds> patience = {}) const;
 
-    // Ends it at once, unless it has ended. Its memory is free after the next step.
+    // Ends it at once, unless it has ended. Its keys and values are freed after the next step.
     void Cancel() const;
 
 private:

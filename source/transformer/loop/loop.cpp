@@ -6,6 +6,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <system_error>
+#include <utility>
 
 #include "core/threads.h"
 
@@ -81,7 +82,7 @@ void Loop::Enqueue(std::span<const std::shared_ptr<Task>> tasks, const Generator
     for (InterruptTimer timer(interrupt); !tasks.empty(); hasWork_.notify_one()) {
         const std::chrono::nanoseconds patience = timer.Poll();
         std::unique_lock lock(mutex_);
-        hasRoom_.wait_for(lock, patience, [&] { return queued_ < limit; });
+        if (!hasRoom_.wait_for(lock, patience, [&] { return queued_ < limit; })) isRoomOverdue_ = true;
         const auto some = tasks.first(std::min(tasks.size(), limit - queued_));
         arrived_.insert(arrived_.end(), some.begin(), some.end());
         queued_ += some.size();
@@ -103,6 +104,8 @@ void Loop::Serve() {
 
 bool Loop::AwaitWork() {
     std::unique_lock lock(mutex_);
+    // The scheduler looks only at the front of the queue, and going through all of it would slow every step.
+    if (std::exchange(isRoomOverdue_, false)) DropUnwanted();
     if (const std::size_t left = arrived_.size() + waiting_.size(); left < queued_) {
         queued_ = left;
         hasRoom_.notify_all();
@@ -142,6 +145,10 @@ void Loop::FailStarted(const std::exception_ptr& failure) {
     // With none, it was the next task that could not start, and it must not be tried for ever.
     if (!hasFailedAny && !waiting_.empty()) fail(*waiting_.front());
     scheduler_.reset();
+    DropUnwanted();
+}
+
+void Loop::DropUnwanted() {
     waiting_.remove_if([](const auto& task) { return !task->IsWanted(); });
 }
 

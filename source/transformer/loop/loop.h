@@ -43,6 +43,7 @@ private:
     bool AwaitWork();
     void Advance();
     void FailStarted(const std::exception_ptr& failure);
+    void DropUnwanted();
 
     const std::shared_ptr<const Weights> model_;
     const GeneratorOptions limits_;
@@ -50,7 +51,8 @@ private:
     std::mutex mutex_;
     std::condition_variable hasWork_, hasRoom_;
     TaskQueue arrived_;
-    std::size_t queued_ = 0;  // in arrived_ and waiting_
+    std::size_t queued_ = 0;      // in arrived_ and waiting_
+    bool isRoomOverdue_ = false;  // a caller has waited for room in vain
     bool isStopping_ = false;
 
     TaskQueue waiting_;  // these two belong to the thread

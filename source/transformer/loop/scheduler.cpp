@@ -69,9 +69,8 @@ void Scheduler::TakeSentences(TaskQueue& waiting) {
     std::size_t bytes = usedBytes_;
     while (!waiting.empty()) {
         const std::shared_ptr<Task>& task = waiting.front();
-        if (!task->IsWanted() || nextDraw_ == task->Draws()) {
+        if (!task->IsWanted() || task->HasStartedAllDraws()) {
             waiting.pop_front();
-            nextDraw_ = 0;
             continue;
         }
         tokens += PassTokensOf(task->request);
@@ -87,7 +86,7 @@ void Scheduler::TakeSentences(TaskQueue& waiting) {
         if (room-- == 0) return;
         Sentence& sentence = *starting_.emplace_back(std::make_shared<Sentence>());
         sentence.task = task;
-        sentence.draw = nextDraw_++;
+        sentence.draw = task->StartDraw();
         sentence.batch = batch;
     }
 }

@@ -46,7 +46,6 @@ private:
     std::size_t usedBytes_ = 0;  // of limits_.maxCacheBytes
     std::list<Batch> batches_;   // the one that a sentence joined last comes first
     std::vector<std::shared_ptr<Sentence>> starting_;
-    int nextDraw_ = 0;  // of the task at the front of the queue
     std::array<Round, 2> rounds_;
     int current_ = 0;  // the other round may be running
 };

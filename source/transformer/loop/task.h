@@ -16,8 +16,10 @@ public:
     Task(Request checked, std::shared_ptr<const SearchSettings> mySettings);
 
     [[nodiscard]] bool IsScored() const { return !request.target.empty(); }
-    // How many sentences it runs as. With sampling, each draw is one.
-    [[nodiscard]] int Draws() const { return draws_; }
+    // It runs as one sentence, or with sampling as one for each draw. StartDraw returns the next one's
+    // number.
+    [[nodiscard]] bool HasStartedAllDraws() const { return startedDraws_ == draws_; }
+    int StartDraw() { return startedDraws_++; }
     [[nodiscard]] std::uint64_t SeedOf(int draw) const;
 
     // Whether the loop should go on with it.
@@ -53,7 +55,8 @@ private:
     const int draws_;
     const std::uint64_t seed_;
     const std::uint64_t forks_;
-    std::vector<std::vector<Hypothesis>> drawn_;  // these two belong to the loop's thread
+    std::vector<std::vector<Hypothesis>> drawn_;  // these three belong to the loop's thread
+    int startedDraws_ = 0;
     int finishedDraws_ = 0;
 
     std::atomic<bool> isAbandoned_ = false;
