@@ -290,6 +290,8 @@ TEST(GeneratorErrorTest, NamesTheSentenceAndTheLimit) {
     expectRefused({.source = {3}}, "Generator: nBest is 5 but must be in [1, 4]", {.nBest = 5});
     expectRefused({.source = {3}}, "Generator: endWords holds 53", {.endWords = {53}});
     expectRefused({.source = {3}}, "Generator: shortlist holds 53", {.shortlist = {1, 53}});
+    EXPECT_REFUSED((void)generator.Submit({.source = {3}, .target = {4, 2}}, {.lengthExponent = NAN}),
+                   "Generator: lengthExponent is nan");
     EXPECT_REFUSED(Generator(model.Load({}), {.maxBatchRows = -1}), "Generator: maxBatchRows is -1");
 }
 

@@ -44,13 +44,10 @@ void CheckTokens(const char* name, const Phrase& tokens, const StackSpec& stack,
     }
 }
 
+// What the search's own Checker does not know of.
 void CheckSettings(const Weights& model, const SearchSettings& settings) {
     CheckRange("beams", settings.beams, 1, kMaxGeneratorBeams);
-    if (settings.sampling) {
-        CheckRange("nBest", settings.nBest, 1, kMaxGeneratorBeams);
-    } else if (settings.nBest < 1 || settings.nBest > settings.beams) {
-        Refuse("nBest is ", settings.nBest, " but must be in [1, ", settings.beams, "], the number of beams");
-    }
+    if (settings.sampling) CheckRange("nBest", settings.nBest, 1, kMaxGeneratorBeams);
     CheckRange("startWord", settings.startWord, 0, model.spec.decoder.vocabulary - 1);
 }
 
@@ -102,6 +99,13 @@ void CheckRequests(const Weights& model, const GeneratorOptions& limits, const S
     Within(inCall, [&] { CheckSettings(model, settings); });
     std::optional<search::Checker> checker;
     search::Capacity checked{0, 0, 0};
+    const auto checkSettingsFor = [&](const Request& request) {
+        const search::Capacity capacity = CapacityFor(model, limits, settings, request);
+        if (capacity.maxLength == checked.maxLength && capacity.maxPromptLength == checked.maxPromptLength)
+            return;
+        Within(inCall, [&] { checker.emplace(settings, model.spec.decoder.vocabulary, capacity); });
+        checked = capacity;
+    };
     for (std::size_t i = 0; i < requests.size(); ++i) {
         Request& request = requests[i];
         const auto inSentence = [&] {
@@ -109,13 +113,11 @@ void CheckRequests(const Weights& model, const GeneratorOptions& limits, const S
         };
         Within(inSentence, [&] { CheckAndComplete(model, limits, settings, request); });
         if (!request.target.empty()) continue;
-        const search::Capacity capacity = CapacityFor(model, limits, settings, request);
-        if (capacity.maxLength != checked.maxLength || capacity.maxPromptLength != checked.maxPromptLength) {
-            Within(inCall, [&] { checker.emplace(settings, model.spec.decoder.vocabulary, capacity); });
-            checked = capacity;
-        }
+        checkSettingsFor(request);
         Within(inSentence, [&] { checker->Check(RulesOf(request)); });
     }
+    // Scoring searches nothing, but it uses the length penalty and the end words.
+    if (!checker) checkSettingsFor({});
 }
 
 search::Capacity CapacityFor(const Weights& model, const GeneratorOptions& limits,
