@@ -52,7 +52,7 @@ struct Request {
 struct Generated {
     // Best first. There are none after a fault or a cancellation, or if none keeps every rule.
     std::vector<Hypothesis> hypotheses;
-    FaultKind fault = kFaultNone;  // kFaultScore if the model gave this sentence a NaN or infinite logit
+    FaultKind fault = kFaultNone;  // kFaultScore if the model gave this sentence a logit of NaN or +inf
     bool isCancelled = false;
 };
 

@@ -86,12 +86,12 @@ struct ModelSpec {
 // Returns the tensor of this name, which must have this shape, or an empty XTensor() if the model has none.
 // It is of any float type, with any strides. With S for "encoder" or "decoder", and L for "S.<layer>":
 //
-//     S.embedding                   [vocabulary, width]. The encoder's may be absent, and is then the
-//     decoder's S.positions                   [positionOffset + maxPositions, width], if they are learned
-//     S.rotary_cos, S.rotary_sin    [maxPositions, headWidth / 2]
-//     L.self_attention.relative_bias    [relativeBuckets, heads]. After layer 0, absent for the layer
-//     before's L.self_attention.relative_keys    [2 x relativeReach + 1, headWidth] S.connections.<i> [i +
-//     1], for i from 0 to `layers`: the weights of dense connections
+//     S.embedding                       [vocabulary, width]. If the encoder has none, it is the decoder's
+//     S.positions                       [positionOffset + maxPositions, width], if they are learned
+//     S.rotary_cos, S.rotary_sin        [maxPositions, headWidth / 2]
+//     L.self_attention.relative_bias    [relativeBuckets, heads]. If absent, that of the layer before
+//     L.self_attention.relative_keys    [2 x relativeReach + 1, headWidth]
+//     S.connections.<i>                 [i + 1], for i from 0 to `layers`: the weights of dense connections
 //
 // Each of these is two tensors, <name>.weight and <name>.bias, of which the bias may be absent:
 //

@@ -60,6 +60,8 @@ public:
     }
 
 private:
+    // On a GPU, no later kernel starts until all the work before the embedding has ended. That is what
+    // lets attention take the spans and the caches for settled memory.
     void Embed() {
         embed::LookUp(stages_, {.table = weights_.embedding,
                                 .tokens = IndexRow(rows_.tokens),
