@@ -5,7 +5,7 @@ kbest_add_layer(device
     memory.cpp stream.cpp pool/arena.cpp pool/block_cache.cpp pool/buf_stacks.cpp pool/parked.cpp
     pool/scratch.cpp pool/upstream.cpp pool/xmem.cpp
   CUDA_SOURCES blas/library.cpp blas/cublas.cpp blas/cublaslt.cpp gpu/cuda_backend.cpp
-    gpu/cluster_probe.cu gpu/kernel_chain.cu
+    gpu/probe.cu gpu/kernel_chain.cu
   NO_CUDA_SOURCES gpu/absent_backend.cpp
   LINK spdlog::spdlog Threads::Threads ${CMAKE_DL_LIBS})
 

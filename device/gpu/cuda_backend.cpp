@@ -15,8 +15,8 @@
 #include <memory>
 
 #include "gpu/backend.h"
-#include "gpu/cluster_probe.h"
 #include "gpu/outside_capture.h"
+#include "gpu/probe.h"
 
 namespace kbest {
 namespace gpu {
@@ -24,12 +24,6 @@ namespace {
 
 // CUDA may crash if it is called after its own teardown, so objects destroyed that late leak instead.
 std::atomic<bool> exiting{false};
-
-int MaxClusterSize(int devID, const cudaDeviceProp& properties) {
-    if (properties.clusterLaunch == 0) return 1;
-    const DeviceGuard guard(devID);
-    return ProbeClusterSize(static_cast<int>(properties.sharedMemPerBlockOptin));
-}
 
 // DeviceGuard for a destructor's work: calls `work` unless CUDA has failed or gone.
 template <class Work>
@@ -87,13 +81,18 @@ XDevice DescribeDevice(int devID) {
     device.GPUMaxThreadNumPerBlock = properties.maxThreadsPerBlock;
     std::copy_n(properties.maxGridSize, 3, device.GPUMaxGridSize);
     std::copy_n(properties.maxThreadsDim, 3, device.GPUMaxBlockSize);
-    device.limits = {.computeCapability = properties.major * 10 + properties.minor,
-                     .multiprocessors = properties.multiProcessorCount,
-                     .threadsPerMultiprocessor = properties.maxThreadsPerMultiProcessor,
-                     .blocksPerMultiprocessor = properties.maxBlocksPerMultiProcessor,
-                     .sharedBytesPerMultiprocessor = properties.sharedMemPerMultiprocessor,
-                     .sharedBytesPerBlock = properties.sharedMemPerBlockOptin,
-                     .maxClusterSize = MaxClusterSize(devID, properties)};
+    const DeviceGuard guard(devID);
+    device.limits = {
+        .computeCapability = properties.major * 10 + properties.minor,
+        .multiprocessors = properties.multiProcessorCount,
+        .threadsPerMultiprocessor = properties.maxThreadsPerMultiProcessor,
+        .blocksPerMultiprocessor = properties.maxBlocksPerMultiProcessor,
+        .sharedBytesPerMultiprocessor = properties.sharedMemPerMultiprocessor,
+        .sharedBytesPerBlock = properties.sharedMemPerBlockOptin,
+        .maxClusterSize = properties.clusterLaunch != 0
+                              ? ProbeClusterSize(static_cast<int>(properties.sharedMemPerBlockOptin))
+                              : 1,
+        .codeCapability = ProbeCodeCapability()};
     return device;
 }
 

@@ -26,6 +26,12 @@ inline void CheckAtLeast(const char* op, const char* name, std::int64_t value, s
     if (value < least) Fail(op, name, " is ", value, " but must be at least ", least);
 }
 
+inline void CheckRange(const char* op, const char* name, std::int64_t value, std::int64_t least,
+                       std::int64_t most) {
+    if (value < least || value > most)
+        Fail(op, name, " is ", value, " but must be in [", least, ", ", most, "]");
+}
+
 void CheckFinite(const char* op, const char* name, float value);
 // Finite and above 0.
 void CheckPositive(const char* op, const char* name, float value);

@@ -113,6 +113,28 @@ TEST_P(DenseTest, ActivationsAreAccurateOverTheWholeRange) {
     }
 }
 
+// Both are copied to scratch, where they have one address while the call is measured.
+TEST_P(DenseTest, AStridedResidualAndOutputStayWithinTheScratch) {
+    std::mt19937_64 random(3);
+    const XTensor weight = Uniform({300, 21}, 0.2, devID, random);
+    const XTensor input = Uniform({400, 21}, 1, devID, random);
+    const XTensor residual = TransposeView(Uniform({300, 400}, 1, devID, random), 0, 1);
+    XTensor output = TransposeView(MakeTensor({300, 400}, X_FLOAT, devID), 0, 1);
+    const auto call = [&](const Context& context) {
+        Dense(input, weight, output, {.residual = &residual, .context = context});
+    };
+    std::size_t bytes = 0;
+    call({.dryRun = &bytes});
+    RunInOwnContext(devID, bytes, call);
+    const XTensor dense = residual;
+    EXPECT_TRUE(AreClose(NumbersOf(output), NumbersOf(Dense(input, weight, {.residual = &dense})), 1e-5));
+    // An overrun would push cuBLAS's workspace past the guards unseen, so the room for the sums is counted
+    // too.
+    const std::size_t workspace =
+        devID >= 0 && GDevs.GetGPU(devID).limits.computeCapability >= 90 ? 32 << 20 : 0;
+    EXPECT_GE(bytes, workspace + (devID < 0 ? 2 : 3) * output.GetDataSizeInChar());
+}
+
 TEST_P(DenseTest, ARowThatIsNotFiniteSpoilsNoOther) {
     std::mt19937_64 random(2);
     const XTensor weight = Uniform({40, 72}, 0.2, devID, random);

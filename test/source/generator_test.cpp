@@ -121,6 +121,15 @@ TEST_P(GeneratorTest, SettledWordsBeginTheBestHypothesis) {
     EXPECT_GT(pieces, 1);
 }
 
+TEST_P(GeneratorTest, AVeryLongRequestLeavesShortOnesTheirRows) {
+    // With 131,072 words for each of 64 beams, its batch has one slot.
+    const SearchSettings wide{.beams = 64};
+    const Generator generator = NewGenerator({.maxBatchRows = 128, .maxCacheBytes = std::size_t{1} << 40});
+    const Job endless = generator.Submit(model.RequestOf(3, 1, kMaxPositions), wide);
+    EXPECT_EQ(generator.Submit(model.RequestOf(3, 2, 2), wide).Get().hypotheses.size(), 1U);
+    EXPECT_FALSE(endless.WaitFor(0s));
+}
+
 TEST_P(GeneratorTest, CancellingFreesTheSlot) {
     const Generator generator = NewGenerator({.maxBatchRows = 1});
     const Job running = generator.Submit(Endless(), settings);

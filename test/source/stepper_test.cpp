@@ -312,7 +312,6 @@ private:
         own.outcome->hypotheses = stepper_.Hypotheses(slot);
         own.outcome->fault = stepper_.Fault(slot);
         if (own.outcome->fault == kFaultNone) {
-            EXPECT_EQ(Download(beams.done + slot, 1)[0], 1);
             EXPECT_EQ(Download(beams.steps + slot, 1)[0], MaxLengthOf(*own.input) > 0 ? own.read : 0);
         }
         own.input = nullptr;

@@ -15,6 +15,9 @@ struct DeviceLimits {
     std::size_t sharedBytesPerMultiprocessor = 0;
     std::size_t sharedBytesPerBlock = 0;  // with opt-in
     int maxClusterSize = 1;               // a power of two; 1 on a card without clusters
+    // What the kernels that run on it were compiled for. It is below computeCapability where the build has no
+    // code of the card's own.
+    int codeCapability = 0;
 
     bool operator==(const DeviceLimits&) const = default;
 };

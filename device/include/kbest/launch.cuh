@@ -18,14 +18,15 @@
 namespace kbest {
 
 // On sm_90 a kernel may be set up while the one before it in the stream still runs. Every kernel that Launch
-// starts must call this before it reads or writes global memory: only the wait makes earlier writes visible.
+// starts must call this before it touches global memory that an earlier one may use: only the wait makes
+// their writes visible.
 __device__ inline void AwaitEarlierKernels() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
 
-// Lets the next kernel be set up now. Call it after the wait, since the next counts on older work being done.
+// Lets the next kernel be set up now. After the wait, it also promises the next that all older work is done.
 __device__ inline void AdmitNextKernel() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.launch_dependents;");

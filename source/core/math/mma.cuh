@@ -8,10 +8,8 @@
 // 16 bytes of memory to two products as they are, with no trip through shared memory.
 #pragma once
 
-#include <kbest/device_limits.h>
 #include <kbest/dtype.h>
 
-#include <algorithm>
 #include <type_traits>
 
 namespace kbest::math {
@@ -49,18 +47,9 @@ __device__ void Mma(float (&sums)[4], const uint4& a, unsigned b0, unsigned b1) 
 #undef KBEST_SUMS
 }
 
-// The architecture, such as 800, of the code that will run. It is below the card's if the build has no code
-// of the card's own.
-inline int CodeArchitecture(const DeviceLimits& gpu) {
-    int best = 0;
-    for (const int architecture : {__CUDA_ARCH_LIST__}) {
-        if (architecture <= 10 * gpu.computeCapability) best = std::max(best, architecture);
-    }
-    return best;
-}
-
-KBEST_HOST_DEVICE constexpr bool HasMma(TENSOR_DATA_TYPE type, int architecture) {
-    return type == X_FLOAT16 || (type == X_BFLOAT16 && architecture >= 800);
+// For code of this compute capability, such as 80.
+KBEST_HOST_DEVICE constexpr bool HasMma(TENSOR_DATA_TYPE type, int capability) {
+    return type == X_FLOAT16 || (type == X_BFLOAT16 && capability >= 80);
 }
 
 }  // namespace kbest::math

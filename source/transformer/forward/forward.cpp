@@ -107,7 +107,7 @@ private:
                 MemoryAt(keys.data, KeyValueBytes(model_, heads) / 2, PackedRowBytes(model_, heads));
             const Table both = all.Slice(queryWidth, 2 * keyWidth);
             if (rows_.cacheSpans != nullptr)
-                core::ForEach(stages_, both, StoreInCache{both, rows_.cacheSpans, cache});
+                core::ForEach(stages_, both, StoreInCache{both, rows_.cacheSpans, cache, rows_.beams});
         }
         attention::Attend(stages_, problem);
         EndBlock(block.norm, block.output, problem.output, residual);

@@ -27,18 +27,21 @@ struct Rotate {
     }
 };
 
-// Copies a prompt's keys and values, which lie side by side as they do in a cache.
+// Copies a prompt's keys and values, which lie side by side as they do in a cache, to every beam.
 struct StoreInCache {
     core::Table keysAndValues;
     const attention::Span* spans;
     attention::Memory cache;
+    int beams;
 
     KBEST_HOST_DEVICE void operator()(std::int64_t row, std::int64_t i) const {
         const attention::Span& span = spans[row];
-        // NOLINTNEXTLINE(performance-no-int-to-ptr): see attention::Memory
-        auto* const target =
-            reinterpret_cast<void*>(cache.keys + cache.Offset(span, span.position, span.beam));
-        core::Row{target, 0, 1, keysAndValues.type}.Set(i, keysAndValues(row).Get(i));
+        for (int beam = 0; beam < beams; ++beam) {
+            const std::uintptr_t target = cache.keys + cache.Offset(span, span.position, beam);
+            // NOLINTNEXTLINE(performance-no-int-to-ptr): see attention::Memory
+            core::Row{reinterpret_cast<void*>(target), 0, 1, keysAndValues.type}.Set(
+                i, keysAndValues(row).Get(i));
+        }
     }
 };
 

@@ -64,10 +64,10 @@ void Batch::PickShortlist() {
     output_.weight.isConstant = true;
 }
 
-bool Batch::Suits(const Task& task) const {
-    return task.request.maxLength <= capacity_.maxLength &&
-           std::ssize(task.request.prompt) <= capacity_.maxPromptLength &&
-           (task.settings == settings_ || *task.settings == *settings_);
+// A batch for very long sentences has few slots, and short ones must not keep it in use.
+bool Batch::Suits(const Task& task, const search::Capacity& wanted) const {
+    return wanted.maxLength <= capacity_.maxLength && wanted.maxPromptLength <= capacity_.maxPromptLength &&
+           wanted.slots <= capacity_.slots && (task.settings == settings_ || *task.settings == *settings_);
 }
 
 void Batch::Admit(Round& round, Sentences starting) {

@@ -14,7 +14,8 @@ class Batch {
 public:
     Batch(const Site& site, std::shared_ptr<const SearchSettings> settings, const search::Capacity& capacity);
 
-    [[nodiscard]] bool Suits(const Task& task) const;
+    // `wanted` is what a batch made for that task would have.
+    [[nodiscard]] bool Suits(const Task& task, const search::Capacity& wanted) const;
     [[nodiscard]] int Slots() const { return static_cast<int>(sentences_.size()); }
     [[nodiscard]] int Running() const { return running_; }
     // Whether it holds a copy of weights that their owner may edit once no sentence is running.

@@ -2,6 +2,7 @@
 
 #include <kbest/memory.h>
 #include <kbest/tensor_init.h>
+#include <kbest/tensor_view.h>
 
 #include <algorithm>
 
@@ -22,13 +23,15 @@ std::size_t BeamCacheBytes(const Weights& model, const Request& request, std::in
     return MostPositionsOf(request) * beams * tokenBytes;
 }
 
-// Replaces a tensor of [rows, positions, ...] by one with more positions, which begins with the same.
-void Lengthen(XTensor& tensor, const Shape& shape, TENSOR_DATA_TYPE type, int devID, const Context& context) {
+// Replaces a tensor of [rows, positions, ...] by one with more positions. Of its rows, `count` from `first`
+// on keep what they hold.
+void Lengthen(XTensor& tensor, const Shape& shape, TENSOR_DATA_TYPE type, int devID, const Context& context,
+              std::int64_t first, std::int64_t count) {
     XTensor longer = MakeTensor(shape, type, devID, context, kGenerator);
     if (tensor.order > 0) {
         const std::size_t rowBytes = tensor.strides[0] * tensor.unitSize;
-        XMemCopy2D(longer.data, longer.strides[0] * longer.unitSize, devID, tensor.data, rowBytes, devID,
-                   rowBytes, shape[0], context.stream);
+        XMemCopy2D(SelectView(longer, 0, first).data, longer.strides[0] * longer.unitSize, devID,
+                   SelectView(tensor, 0, first).data, rowBytes, devID, rowBytes, count, context.stream);
     }
     tensor = std::move(longer);
 }
@@ -78,9 +81,13 @@ void BeamCache::Resize(std::int64_t positions) {
     const StackSpec& decoder = model_.spec.decoder;
     const int devID = model_.options.devID;
     positions = std::min(positions, mostPositions_);
+    // Only the last position's ancestry is whole, and the next step reads no other.
+    const std::int64_t lastTable = (Positions() + 1) % 2;
     Lengthen(memory_, {decoder.layers, positions, beams_ * KeyValueBytes(model_, decoder.selfAttention)},
-             X_INT8, devID, context_);
-    if (beams_ > 1) Lengthen(ancestry_, {std::int64_t{2} * beams_, positions}, X_INT, devID, context_);
+             X_INT8, devID, context_, 0, decoder.layers);
+    if (beams_ > 1)
+        Lengthen(ancestry_, {std::int64_t{2} * beams_, positions}, X_INT, devID, context_, lastTable * beams_,
+                 beams_);
 }
 
 attention::Span BeamCache::FirstBeam() const {

@@ -47,13 +47,14 @@ private:
 // One sentence's own keys and values, as [layers, positions, beams, keys and values].
 //
 // Nothing moves when a beam continues another. Instead, an ancestry table says for each beam and position
-// which beam wrote it. There are two such tables, for even and odd steps, as [2, beams, positions].
+// which beam wrote it. There are two such tables, for even and odd positions, as [2, beams, positions].
 class BeamCache {
 public:
     BeamCache(const Weights& model, const Request& request, int beams, const Context& context,
               std::size_t& used);
 
-    // Makes room for this position. The memory may move, in the stream's order.
+    // Makes room for this position, once all earlier ones have been enqueued. The memory may move, in the
+    // stream's order.
     void Reach(std::int64_t position);
 
     // With its count and position yet to be set. Its ancestry is null for one beam.

@@ -30,11 +30,6 @@ void Within(const Prefix& context, const Check& check) {
     }
 }
 
-void CheckRange(const char* name, std::int64_t value, std::int64_t least, std::int64_t most) {
-    if (value < least || value > most)
-        Refuse(name, " is ", value, " but must be in [", least, ", ", most, "]");
-}
-
 void CheckTokens(const char* name, const Phrase& tokens, const StackSpec& stack, std::int64_t room) {
     if (std::ssize(tokens) > room)
         Refuse("the ", name, " has ", tokens.size(), " tokens but the model has positions for ", room);
@@ -46,9 +41,9 @@ void CheckTokens(const char* name, const Phrase& tokens, const StackSpec& stack,
 
 // What the search's own Checker does not know of.
 void CheckSettings(const Weights& model, const SearchSettings& settings) {
-    CheckRange("beams", settings.beams, 1, kMaxGeneratorBeams);
-    if (settings.sampling) CheckRange("nBest", settings.nBest, 1, kMaxGeneratorBeams);
-    CheckRange("startWord", settings.startWord, 0, model.spec.decoder.vocabulary - 1);
+    core::CheckRange(kGenerator, "beams", settings.beams, 1, kMaxGeneratorBeams);
+    if (settings.sampling) core::CheckRange(kGenerator, "nBest", settings.nBest, 1, kMaxGeneratorBeams);
+    core::CheckRange(kGenerator, "startWord", settings.startWord, 0, model.spec.decoder.vocabulary - 1);
 }
 
 void CheckAndComplete(const Weights& model, const GeneratorOptions& limits, const SearchSettings& settings,
@@ -83,8 +78,7 @@ void CheckAndComplete(const Weights& model, const GeneratorOptions& limits, cons
 
 GeneratorOptions CheckedLimits(const Weights& model, GeneratorOptions limits) {
     const int devID = model.options.devID;
-    Within([] { return MakeMessage(kGenerator, ": "); },
-           [&] { CheckRange("maxBatchRows", limits.maxBatchRows, 0, kMaxBatchRows); });
+    core::CheckRange(kGenerator, "maxBatchRows", limits.maxBatchRows, 0, kMaxBatchRows);
     core::CheckAtLeast(kGenerator, "maxQueuedRequests", limits.maxQueuedRequests, 0);
     if (limits.maxBatchRows == 0) limits.maxBatchRows = devID < 0 ? 128 : 1024;
     if (limits.maxCacheBytes == 0)
@@ -96,7 +90,7 @@ GeneratorOptions CheckedLimits(const Weights& model, GeneratorOptions limits) {
 void CheckRequests(const Weights& model, const GeneratorOptions& limits, const SearchSettings& settings,
                    std::span<Request> requests, bool areNumbered) {
     const auto inCall = [] { return MakeMessage(kGenerator, ": "); };
-    Within(inCall, [&] { CheckSettings(model, settings); });
+    CheckSettings(model, settings);
     std::optional<search::Checker> checker;
     search::Capacity checked{0, 0, 0};
     const auto checkSettingsFor = [&](const Request& request) {

@@ -19,7 +19,8 @@ struct StepEntry {
 };
 
 // A task for each entry, by core::ForEachTeam. It turns the search's beams into the rows of a pass. Rows that
-// pad the step, or whose sentence ended while the host was not looking, attend to nothing.
+// pad the step attend to nothing. A sentence that ended while the host was not looking takes one more step,
+// on dead beams, so that every position which the host counts has been written.
 struct BeginStep {
     const StepEntry* entries;
     search::Beams search;
@@ -37,39 +38,40 @@ struct BeginStep {
         const StepEntry entry = entries[number];
         const std::int64_t slot = entry.slot < 0 ? 0 : entry.slot;
         const int steps = search.steps[slot];
-        const bool isLive = entry.slot >= 0 && search.done[slot] == 0;
-        const int position = isLive ? entry.firstPosition + steps : 0;
+        const bool isSentence = entry.slot >= 0;
+        const int position = isSentence ? entry.firstPosition + steps : 0;
         if (Team::IsLeader()) slots[number] = entry.slot;
 
         Team::ForEach(beams, [&](int beam) {
             const std::int64_t row = number * beams + beam;
             const int word = search.words[slot * beams + beam];
-            tokens[row] = isLive ? word : 0;
+            tokens[row] = isSentence ? word : 0;
             positions[row] = word == unplacedToken ? embed::kNoPosition : position;
             attention::Span span = entry.cache;
-            span.ancestry = beams > 1 && isLive ? Ancestry(entry, steps, beam) : nullptr;
-            span.count = isLive ? position + 1 : 0;
+            span.ancestry = beams > 1 && isSentence ? Ancestry(entry, position, beam) : nullptr;
+            span.count = isSentence ? position + 1 : 0;
             span.position = position;
             span.beam = beam;
             cacheSpans[row] = span;
-            sourceSpans[row] = isLive ? entry.source : attention::Span{};
+            sourceSpans[row] = isSentence ? entry.source : attention::Span{};
         });
 
-        if (beams == 1 || !isLive) return;
+        if (beams == 1 || !isSentence) return;
         Team::ForEach(beams, position + 1, [&](int beam, int earlier) {
-            // Only the first beam holds the prompt.
+            // All beams hold the prompt, but reading one copy spares the cache.
             const bool isInherited = earlier < position && steps > 0;
             const int parent = search.parents[slot * beams + beam];
-            Ancestry(entry, steps, beam)[earlier] = isInherited ? Ancestry(entry, steps - 1, parent)[earlier]
-                                                    : earlier == position ? beam
-                                                                          : 0;
+            Ancestry(entry, position, beam)[earlier] = isInherited
+                                                           ? Ancestry(entry, position - 1, parent)[earlier]
+                                                       : earlier == position ? beam
+                                                                             : 0;
         });
     }
 
 private:
-    [[nodiscard]] KBEST_HOST_DEVICE int* Ancestry(const StepEntry& entry, int steps, int beam) const {
+    [[nodiscard]] KBEST_HOST_DEVICE int* Ancestry(const StepEntry& entry, int position, int beam) const {
         return const_cast<int*>(entry.cache.ancestry) +
-               std::int64_t{steps % 2 * beams + beam} * entry.cachePositions;
+               std::int64_t{position % 2 * beams + beam} * entry.cachePositions;
     }
 };
 

@@ -80,7 +80,8 @@ void Scheduler::TakeSentences(TaskQueue& waiting) {
             batch = task->IsScored() ? nullptr : BatchFor(*task);
             room = RoomFor(*task, batch, waiting.size());
         } else if (tokens > kPassTokensPerRow * limits_.maxBatchRows ||
-                   (batch == nullptr ? !task->IsScored() : task->IsScored() || !batch->Suits(*task))) {
+                   (batch == nullptr ? !task->IsScored()
+                                     : task->IsScored() || !batch->Suits(*task, CapacityOf(*task)))) {
             return;
         }
         if (room-- == 0) return;
@@ -101,8 +102,14 @@ std::int64_t Scheduler::RoomFor(const Task& first, const Batch* batch, std::size
     return free < batch->Slots() / kShare && waiting > static_cast<std::size_t>(free) ? 0 : free;
 }
 
+search::Capacity Scheduler::CapacityOf(const Task& task) const {
+    return CapacityFor(site_.model, limits_, *task.settings, task.request);
+}
+
 Batch* Scheduler::BatchFor(const Task& task) {
-    const auto found = std::ranges::find_if(batches_, [&](const Batch& batch) { return batch.Suits(task); });
+    const search::Capacity capacity = CapacityOf(task);
+    const auto found =
+        std::ranges::find_if(batches_, [&](const Batch& batch) { return batch.Suits(task, capacity); });
     if (found != batches_.end()) {
         batches_.splice(batches_.begin(), batches_, found);
         return &batches_.front();
@@ -114,8 +121,7 @@ Batch* Scheduler::BatchFor(const Task& task) {
         rounds_[1 - current_].end.Wait();  // which may hold that batch's idle step
         batches_.erase(std::next(idle).base());
     }
-    return &batches_.emplace_front(site_, task.settings,
-                                   CapacityFor(site_.model, limits_, *task.settings, task.request));
+    return &batches_.emplace_front(site_, task.settings, capacity);
 }
 
 void Scheduler::StartSentences(Round& round) {

@@ -36,6 +36,7 @@ private:
     // Moves sentences to `starting_`. They share one pass of the encoder, and a batch unless they are scored.
     void TakeSentences(TaskQueue& waiting);
     [[nodiscard]] std::int64_t RoomFor(const Task& first, const Batch* batch, std::size_t waiting) const;
+    [[nodiscard]] search::Capacity CapacityOf(const Task& task) const;
     // Null while other settings have all the batches.
     Batch* BatchFor(const Task& task);
     void StartSentences(Round& round);

@@ -6,6 +6,7 @@
 #include <kbest/tensor_init.h>
 #include <kbest/tensor_view.h>
 
+#include <future>
 #include <utility>
 
 #include "core/arguments.h"
@@ -176,8 +177,14 @@ const int* Loader::Keep(const std::vector<int>& items) {
 }
 
 void Loader::Finish() {
-    const core::ThreadCount threads(options_.threads);
-    for (; !steps_.empty(); steps_.pop_front()) steps_.front()();
+    const auto runSteps = [this] {
+        const core::ThreadCount threads(options_.threads);
+        for (; !steps_.empty(); steps_.pop_front()) steps_.front()();
+    };
+    // OpenMP keeps a thread's workers until that thread ends, and while there are more workers than cores,
+    // all of them sleep between regions. So the packing runs on a thread that takes its workers with it.
+    const bool startsWorkers = options_.devID < 0 && options_.threads > 1 && !options_.borrowsWeights;
+    std::async(startsWorkers ? std::launch::async : std::launch::deferred, runSteps).get();
 }
 
 }  // namespace kbest::transformer

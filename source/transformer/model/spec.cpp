@@ -31,15 +31,14 @@ public:
         core::Fail(kModel, prefix_, parts...);
     }
     void InRange(const char* name, std::int64_t value, std::int64_t least, std::int64_t most) const {
-        if (value < least || value > most)
-            Fail(name, " is ", value, " but must be in [", least, ", ", most, "]");
+        core::CheckRange(kModel, (prefix_ + name).c_str(), value, least, most);
     }
     template <class Enum>
     void UpTo(const char* name, Enum value, Enum last) const {
         InRange(name, static_cast<int>(value), 0, static_cast<int>(last));
     }
     void Finite(const char* name, float value) const {
-        if (!std::isfinite(value)) Fail(name, " is ", value, " but must be finite");
+        core::CheckFinite(kModel, (prefix_ + name).c_str(), value);
     }
 
 private:

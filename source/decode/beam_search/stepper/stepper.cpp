@@ -112,7 +112,7 @@ Stepper::~Stepper() = default;
 
 Beams Stepper::GetBeams() const {
     const State& state = impl_->search.storage->state;
-    return {state.words.Address<int>(), state.parents.Address<int>(), state.steps, state.done};
+    return {state.words.Address<int>(), state.parents.Address<int>(), state.steps};
 }
 
 bool Stepper::Admit(int slot, const BeamSearchSentence& sentence, std::uint64_t seed) {

@@ -24,7 +24,6 @@ struct Beams {
     const int* words;    // [slots, beams], as ids of the full vocabulary
     const int* parents;  // [slots, beams]
     const int* steps;    // [slots]
-    const int* done;     // [slots]
 };
 
 // How large a Stepper is.

@@ -23,7 +23,7 @@ void RunCuda(const Problem& problem, const DeviceLimits& gpu, CUstream_st* strea
                            isInVectors(problem.output) && isInVectors(problem.newKeys) &&
                            isInVectors(problem.newValues);
     if (isAligned && (problem.headWidth == 64 || problem.headWidth == 128) &&
-        math::HasMma(type, math::CodeArchitecture(gpu)))
+        math::HasMma(type, gpu.codeCapability))
         return AttendByTensorCores(problem, gpu, stream);
     AttendByLanes(problem, isAligned, gpu, stream);
 }

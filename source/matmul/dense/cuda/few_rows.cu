@@ -44,7 +44,7 @@ void LaunchPlan(const Problem& problem, const FewRowsPlan& plan, CUstream_st* st
 std::optional<FewRowsPlan> PlanFewRows(const Problem& problem, const DeviceLimits& gpu) {
     const TENSOR_DATA_TYPE type = problem.parts[0].weight.matrix.type;
     const bool mayHoldMoreRows =
-        problem.output.outer > kFragmentRows && math::HasMma(type, math::CodeArchitecture(gpu));
+        problem.output.outer > kFragmentRows && math::HasMma(type, gpu.codeCapability);
 
     // A larger tile loads less in all, so tiles grow until the blocks fit the card at once.
     FewRowsPlan plan;

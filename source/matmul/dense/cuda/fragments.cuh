@@ -71,7 +71,7 @@ template <class T>
 inline constexpr TENSOR_DATA_TYPE kTypeOf = DataTypeOf<T>();
 template <class T>
 using FragmentSums =
-    std::conditional_t<math::HasMma(kTypeOf<T>, __CUDA_ARCH__), TensorCoreSums<T>, PlainSums<T>>;
+    std::conditional_t<math::HasMma(kTypeOf<T>, __CUDA_ARCH__ / 10), TensorCoreSums<T>, PlainSums<T>>;
 #else
 template <class T>
 using FragmentSums = PlainSums<T>;

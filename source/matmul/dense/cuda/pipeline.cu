@@ -356,7 +356,7 @@ std::optional<PipelinePlan> PlanPipeline(const Problem& problem, const DeviceLim
         return !part.weight.IsPresent() || part.weight.Outputs() % kQuad == 0;
     };
     const core::Table& residual = problem.residual;
-    if (problem.input.type == X_FLOAT || math::CodeArchitecture(gpu) < 800 ||
+    if (problem.input.type == X_FLOAT || gpu.codeCapability < 80 ||
         !std::ranges::all_of(problem.parts, isInQuads) || !core::IsAligned(problem.output, kQuad) ||
         !core::IsAligned(residual, kQuad) || (residual.IsPresent() && residual.type != X_FLOAT) ||
         (problem.output.type != X_FLOAT && problem.output.type != problem.input.type))

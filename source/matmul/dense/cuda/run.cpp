@@ -128,7 +128,10 @@ public:
     void Run() {
         const Linear& part = p_.parts[0];
         const TENSOR_DATA_TYPE type = p_.output.type;
-        const bool addsInPlace = p_.residual.data == p_.output.data && p_.activation == Activation::None;
+        // While measuring, all tables in scratch have one address, so it counts on the way that takes more
+        // scratch.
+        const bool addsInPlace =
+            stages_.IsRunning() && p_.residual.data == p_.output.data && p_.activation == Activation::None;
         const bool writesOutput = !p_.gate.weight.IsPresent() && (!p_.residual.IsPresent() || addsInPlace) &&
                                   (type == p_.input.type || type == X_FLOAT) &&
                                   matmul::SuitsBlas(MatrixOf(p_.output));

@@ -1,13 +1,13 @@
 #include <algorithm>
 #include <bit>
 
-#include "gpu/cluster_probe.h"
 #include "gpu/outside_capture.h"
+#include "gpu/probe.h"
 
 namespace kbest::gpu {
 namespace {
 
-// Never launched: occupancy can only be asked of a kernel.
+// Never launched.
 __global__ void Probe() {}
 
 }  // namespace
@@ -24,6 +24,11 @@ int ProbeClusterSize(int sharedBytes) {
     Succeeded(cudaFuncSetAttribute(Probe, cudaFuncAttributeMaxDynamicSharedMemorySize, sharedBytes));
     Succeeded(cudaOccupancyMaxPotentialClusterSize(&blocks, Probe, &launch));
     return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::max(blocks, 1))));
+}
+
+int ProbeCodeCapability() {
+    cudaFuncAttributes attributes{};
+    return Succeeded(cudaFuncGetAttributes(&attributes, Probe)) ? attributes.ptxVersion : 0;
 }
 
 }  // namespace kbest::gpu
