@@ -53,13 +53,13 @@ TEST(FolderSettings, GiveWayToACallsOptions) {
     expected.nBest = expected.noRepeatNgramSize = 5;
     expected.lengthExponent = expected.repetitionPenalty = 2;
     expected.stopRule = StopRule::Exact;
-    expected.shortlist = {2, 8};
+    expected.shortlist = {2, 7, 8};
     EXPECT_EQ(MakeSettings(folder, {.nBest = 5,
                                     .lengthExponent = 2,
                                     .stopRule = StopRule::Exact,
                                     .repetitionPenalty = 2,
                                     .noRepeatNgramSize = 5,
-                                    .shortlist = {2, 8},
+                                    .shortlist = {2, 7, 8},
                                     .sample = true,
                                     .temperature = 2,
                                     .topK = 0,
@@ -95,6 +95,27 @@ TEST(FolderSettings, TheForcedFirstTokenIsAPrefix) {
     const std::string old = R"({"force_bos_token_to_be_generated": true, "bos_token_id": 6})";
     EXPECT_EQ(Read(old, true).firstWord, 6);
     EXPECT_EQ(Read(old, false).firstWord, std::nullopt);
+}
+
+TEST(FolderSettings, APrefixMayHoldAnEndTokenOnlyLast) {
+    const std::string fields = R"({"eos_token_id": [3, 7]})";
+    EXPECT_REFUSED(RequestOf(fields, {.prefixes = {{3, 40}}}),
+                   "sentence 0: the prefix holds the end token 3 at index 0 but may hold it only last. Leave "
+                   "out the decoder's start token");
+    EXPECT_REFUSED(RequestOf(fields, {.prefixes = {{40, 7, 7}}}), "the end token 7 at index 1");
+    EXPECT_EQ(RequestOf(fields, {.prefixes = {{40, 7}}}).prefix, (Phrase{40, 7}));
+}
+
+TEST(FolderSettings, OneThatAnOptionContradictsIsNamed) {
+    const FolderSettings folder =
+        Read(R"({"eos_token_id": [2, 7], "forced_eos_token_id": 9, "num_return_sequences": 3})");
+    EXPECT_REFUSED(MakeSettings(folder, {.beams = 2}), "the folder's num_return_sequences is 3");
+    EXPECT_EQ(MakeSettings(folder, {.beams = 2, .nBest = 2}).nBest, 2);
+    EXPECT_EQ(MakeSettings(folder, {.sample = true}).nBest, 3);
+    EXPECT_REFUSED(MakeSettings(folder, {.shortlist = {2, 9}}),
+                   "shortlist lacks 7 but must hold it, as it is the folder's eos_token_id");
+    EXPECT_REFUSED(MakeSettings(folder, {.shortlist = {2, 7}}), "the folder's forced_eos_token_id");
+    EXPECT_NO_THROW(MakeSettings(folder, {.shortlist = {9, 7, 2}}));
 }
 
 TEST(FolderSettings, MayBanTheSourcesNgrams) {

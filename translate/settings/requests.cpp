@@ -66,6 +66,27 @@ void BanSourceNgrams(std::int64_t size, std::int64_t vocabulary, Request& reques
     }
 }
 
+// The search would end there and drop the rest. This is an easy slip, as BART, mBART and M2M100 start their
+// decoders with the end token, and Transformers' decoder_input_ids include that start.
+void RefuseInnerEndToken(const SearchSettings& search, const Phrase& prefix, std::size_t sentence) {
+    const auto end = std::ranges::find_first_of(prefix, search.endWords);
+    if (prefix.end() - end <= 1) return;
+    const bool isStart = end == prefix.begin() && *end == search.startWord;
+    FailCall("sentence ", sentence, ": the prefix holds the end token ", *end, " at index ",
+             end - prefix.begin(), " but may hold it only last",
+             isStart ? ". Leave out the decoder's start token" : "");
+}
+
+// The Generator would refuse these too, but in the names of settings that the caller never gave.
+void CheckShortlist(const SearchSettings& search, const Phrase& shortlist) {
+    const auto require = [&](std::int64_t token, const char* field) {
+        if (!shortlist.empty() && std::ranges::find(shortlist, token) == shortlist.end())
+            FailCall("shortlist lacks ", token, " but must hold it, as it is the folder's ", field);
+    };
+    for (const std::int64_t token : search.endWords) require(token, "eos_token_id");
+    if (search.forcedLastWord >= 0) require(search.forcedLastWord, "forced_eos_token_id");
+}
+
 Request MakeRequest(const FolderSettings& folder, std::int64_t vocabulary, const Phrase& source,
                     const TranslateOptions& options, std::size_t sentence) {
     Request request{
@@ -75,6 +96,7 @@ Request MakeRequest(const FolderSettings& folder, std::int64_t vocabulary, const
         .requiredPhrases = EntryOr(options.requiredPhrases, sentence),
         .bannedWords = EntryOr(options.bannedWords, sentence),
         .bannedSequences = EntryOr(options.bannedSequences, sentence)};
+    RefuseInnerEndToken(folder.search, request.prefix, sentence);
     // The Generator also ends a hypothesis at the decoder's last position.
     const std::int64_t generous = std::max({kDefaultMaxLength, 2 * std::ssize(source), request.minLength});
     request.maxLength = EntryOr(options.maxLengths, sentence,
@@ -102,12 +124,17 @@ SearchSettings MakeSettings(const FolderSettings& folder, const TranslateOptions
     } else {
         RefuseSamplingOptions(options);
         settings.beams = options.beams.value_or(folder.beams.value_or(kDefaultBeams));
+        if (!options.nBest && settings.beams > 0 && settings.nBest > settings.beams) {
+            FailCall("beams is ", settings.beams, " but the folder's num_return_sequences is ",
+                     settings.nBest, ". Set nBest to at most ", settings.beams);
+        }
     }
     settings.nBest = options.nBest.value_or(settings.nBest);
     settings.lengthExponent = options.lengthExponent.value_or(settings.lengthExponent);
     settings.stopRule = options.stopRule.value_or(settings.stopRule);
     settings.repetitionPenalty = options.repetitionPenalty.value_or(settings.repetitionPenalty);
     settings.noRepeatNgramSize = options.noRepeatNgramSize.value_or(settings.noRepeatNgramSize);
+    CheckShortlist(settings, options.shortlist);
     settings.shortlist = options.shortlist;
     return settings;
 }
