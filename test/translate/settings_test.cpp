@@ -137,6 +137,14 @@ TEST(FolderSettings, ThoseThatKbestLacksAreNamed) {
     EXPECT_NO_THROW(Read(R"({"num_beam_groups": 1, "guidance_scale": 1.0, "sequence_bias": null})"));
 }
 
+TEST(FolderSettings, NotesOfPublishedFoldersChangeNothing) {
+    const FolderSettings folder = Read(R"({
+        "author": "A. Name", "generation_kwargs": {}, "replacing_rate": 0, "save_step": 7,
+        "student_decoder_layers": 6, "student_encoder_layers": 12})");
+    EXPECT_EQ(MakeSettings(folder, {}), MakeSettings(Read("{}"), {}));
+    EXPECT_REFUSED(Read(R"({"generation_kwargs": {"num_beams": 2}})"), "generation_kwargs");
+}
+
 TEST(FolderSettings, AFilterThatKbestLacksMattersOnlyInSampling) {
     for (const std::string filter : {"typical_p", "eta_cutoff", "top_h"}) {
         const FolderSettings folder = Read("{\"" + filter + "\": 0.5}");

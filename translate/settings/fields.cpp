@@ -30,6 +30,7 @@ constexpr Lacking kLackingSettings[] = {
     {"exponential_decay_length_penalty"},
     {"force_words_ids"},
     {"forced_decoder_ids", "[]"},
+    {"generation_kwargs", "{}"},
     {"guidance_scale", "1"},
     {"max_time"},
     {"num_beam_groups", "1"},
@@ -54,11 +55,12 @@ constexpr std::string_view kUnderstoodSettings[] = {
 
 constexpr std::string_view kHarmless[] = {
     // These describe the folder, its tokeniser or another task.
-    "architectures", "finetuning_task", "id2label", "label2id", "name_or_path", "num_labels", "pad_token_id",
-    "prefix", "problem_type", "sep_token_id", "src_lang", "task_specific_params", "tgt_lang", "tokenizer_class",
-    "transformers.js_config", "unk_token_id",
-    // These are for training.
-    "gradient_checkpointing", "init_std", "initializer_factor", "initializer_range",
+    "architectures", "author", "finetuning_task", "id2label", "label2id", "name_or_path", "num_labels",
+    "pad_token_id", "prefix", "problem_type", "sep_token_id", "src_lang", "task_specific_params", "tgt_lang",
+    "tokenizer_class", "transformers.js_config", "unk_token_id",
+    // These are for training, or for the distillation that made DistilBART.
+    "gradient_checkpointing", "init_std", "initializer_factor", "initializer_range", "replacing_rate",
+    "save_step", "student_decoder_layers", "student_encoder_layers",
     // These choose how Transformers computes the same result, and what else it returns.
     "attn_implementation", "cache_config", "chunk_size_feed_forward", "compile_config",
     "continuous_batching_config", "disable_compile", "dtype", "low_memory", "max_cache_len",
