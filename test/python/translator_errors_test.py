@@ -34,6 +34,7 @@ def translator(folder):
         (np.float32([4]), TypeError, "float"),
         ([True], TypeError, "bool"),
         ([[4]], TypeError, "list"),
+        ({9, 4}, TypeError, "set"),
         (4, TypeError, "int"),
         (None, TypeError, "NoneType"),
         ("A house.", TypeError, "text"),

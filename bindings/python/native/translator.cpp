@@ -30,6 +30,7 @@ Phrase ReadTokens(const Call& call, handle value, const char* name) {
     // Python would read bytes as a list of integers.
     if (nb::isinstance<nb::str>(value) || nb::isinstance<nb::bytes>(value))
         call.FailType(name, "is text but must be a list of tokens, as the model's tokeniser gives them");
+    if (PyAnySet_Check(value.ptr())) call.FailType(name, "is a set, which has no order, but must be a list");
     return call.List(value, name);
 }
 
