@@ -44,8 +44,12 @@ JsonObject ReadConfig(const std::filesystem::path& folder) {
     // A path with a zero byte would name another folder.
     if (folder.native().find('\0') != std::string::npos)
         FailToRead(Quote(folder.native()), "the path has a zero byte");
-    if (!std::filesystem::is_directory(folder, error))
-        FailToRead(folder.string(), "it must be a model's folder", error ? ": " + error.message() : "");
+    if (!std::filesystem::is_directory(folder, error)) {
+        // Transformers takes a name on the hub in the same place, and such a name looks like a relative path.
+        const bool mayBeName = error == std::errc::no_such_file_or_directory && folder.is_relative();
+        FailToRead(folder.string(), "it must be a model's folder", error ? ": " + error.message() : "",
+                   mayBeName ? ". For a model on the hub, `hf download NAME` prints its folder" : "");
+    }
     return JsonObject::Read(folder / "config.json");
 }
 

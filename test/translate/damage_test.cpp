@@ -76,6 +76,7 @@ TEST_F(DamagedFolder, EachFileMustBeARegularOne) {
     }
     EXPECT_ERROR(IOError, Translator(folder.Path(kWeights)), "it must be a model's folder");
     EXPECT_ERROR(IOError, Translator(folder.Path("gone")), "gone: it must be a model's folder: No such file");
+    EXPECT_ERROR(IOError, Translator("Helsinki-NLP/opus-mt-en-de"), "`hf download NAME` prints its folder");
     EXPECT_ERROR(IOError, Translator(folder.Path() + '\0'), "zero byte");
 }
 
