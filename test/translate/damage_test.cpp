@@ -85,6 +85,11 @@ TEST_F(DamagedFolder, PickledWeightsGetTheLineThatSavesThemAnew) {
     ExpectNames("pytorch_model.bin", "save_pretrained(sys.argv[1])' '" + folder.Path() + "'");
 }
 
+TEST_F(DamagedFolder, AnAdapterIsNotLeftOutInSilence) {
+    folder.Write("adapter_config.json", "{}");
+    ExpectNames("adapter_config.json", "merge_and_unload()");
+}
+
 TEST_F(DamagedFolder, JsonMustBeWholeAndOfASaneSize) {
     const auto expect = [&](const std::string& text, const char* cause) {
         folder.Write("config.json", text);

@@ -62,6 +62,11 @@ std::string ShellWord(const std::string& text) {
 }  // namespace
 
 Checkpoint OpenCheckpoint(const std::filesystem::path& folder) {
+    // With PEFT installed, Transformers applies such an adapter, so the weights alone would give other
+    // results.
+    if (const std::filesystem::path adapter = folder / "adapter_config.json"; IsPresent(adapter))
+        FailToRead(adapter.string(),
+                   "kbest applies no adapter. Merge it with PEFT's merge_and_unload(), and save that model");
     const std::filesystem::path whole = folder / "model.safetensors";
     if (!IsPresent(whole)) {
         const std::filesystem::path index = folder / "model.safetensors.index.json";

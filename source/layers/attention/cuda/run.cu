@@ -1,4 +1,6 @@
 // Chooses attention's kernel.
+#include <algorithm>
+
 #include "core/alignment.h"
 #include "core/math/integer.h"
 #include "core/math/mma.cuh"
