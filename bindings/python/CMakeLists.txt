@@ -84,8 +84,10 @@ if(KBEST_WHEEL_NOTICES)
 endif()
 
 if(KBEST_BUILD_TESTS)
+  if(NOT KBEST_BUILD_TRANSLATE)
+    set(left_out --ignore-glob=*/translator_*)
+  endif()
   add_test(NAME python.numpy WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
-    COMMAND "${Python_EXECUTABLE}" -m pytest -q -m "not (torch or cupy or jax)"
-      "$<$<NOT:$<BOOL:${KBEST_BUILD_TRANSLATE}>>:--ignore-glob=*/translator_*>" COMMAND_EXPAND_LISTS)
+    COMMAND "${Python_EXECUTABLE}" -m pytest -q -m "not (torch or cupy or jax)" ${left_out})
   set_tests_properties(python.numpy PROPERTIES ENVIRONMENT "PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR}")
 endif()

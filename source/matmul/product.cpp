@@ -6,6 +6,8 @@
 #include <optional>
 #include <utility>
 
+#include "core/arguments.h"
+
 namespace kbest::matmul {
 namespace {
 
@@ -111,9 +113,9 @@ Product::Product(const XTensor& a, const XTensor& b, const XTensor& c, Pairing p
             .n = static_cast<int>(result.columns),
             .k = static_cast<int>(left.columns),
             .batch = static_cast<int>(batch),
-            .a = operand(left, a.data, strides.first),
-            .b = operand(Matrix(b), b.data, strides.second),
-            .c = operand(result, c.data, strides.output)};
+            .a = operand(left, core::DataOf(a), strides.first),
+            .b = operand(Matrix(b), core::DataOf(b), strides.second),
+            .c = operand(result, core::DataOf(c), strides.output)};
 }
 
 Gemm Product::At(std::int64_t position) const {

@@ -338,7 +338,7 @@ const Operator kOperators[] = {
      [](In in, On on) { return List(MatrixMul(in.x, in.picks, {.context = on})); }},
     {"MatrixMulBatched", kFloatsOnly | kCallsBlas, MultiplyBatched},
     {"Project", kFloatsOnly | kMayCallBlas, [](In in, On on) { return ProjectOnPicks(in, 9, on); }},
-    {"Project on a few words", kVariant | kLogitsOnly,
+    {"Project on a few words", kVariant | kLogitsOnly | kMayCallBlas,
      [](In in, On on) { return ProjectOnPicks(in, 3, on); }},
 
     {"Dense", kLogitsOnly | kMayCallBlas, DenseOnPicks},
