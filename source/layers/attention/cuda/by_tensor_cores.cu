@@ -96,6 +96,7 @@ private:
         int first = split_ * kHeld;
         do {
             const std::uintptr_t offset = Fetch(list, first);
+            if (first == 0 && p_.newKeys.IsPresent() && division_.splitShift == 0) PrefetchLaterRounds(list);
             AwaitEarlierKernels();
             if (first < kHeld << division_.splitShift) LoadQuery(list);
             if (first + kHeld > list.FirstNew() && p_.newKeys.IsPresent()) TakeNewKeys(list, first, offset);
@@ -137,6 +138,22 @@ private:
         }
         FindBiases(entry, isListed);
         return own;
+    }
+
+    // A step's caches come from far memory, and the rounds would otherwise wait for it one after another.
+    __device__ void PrefetchLaterRounds(const KeyList& list) const {
+        constexpr int kMostEntries = 256;
+#pragma unroll 1
+        for (int first = kHeld; first < min(list.FirstNew(), kMostEntries); first += kWarpSize) {
+            const bool isStored = first + LaneId() < list.FirstNew();
+            const std::uintptr_t offset = list.OffsetOf(list.At(isStored ? first + LaneId() : 0), isStored);
+#pragma unroll
+            for (int panel = 0; panel < kPanels && isStored; ++panel) {
+                for (const std::uintptr_t memory : {p_.memory.keys, p_.memory.values})
+                    PrefetchToL2(reinterpret_cast<const T*>(memory + offset) + keyItem_ +
+                                 panel * kPanelItems);
+            }
+        }
     }
 
     // What is added to each of the lane's scores, and whether it counts at all.

@@ -13,7 +13,7 @@ __device__ inline float Activate(Activation activation, float x) {
     if (activation == Activation::Gelu) return 0.5F * x * (1 + erff(x * 0.70710678F));
     // (1 + tanh(y)) / 2 is the logistic function of 2y.
     const float exponent = activation == Activation::Silu ? x : 1.59576912F * (x + 0.044715F * x * x * x);
-    return x / (1 + math::FastExp(-exponent));
+    return __fdividef(x, 1 + math::FastExp(-exponent));
 }
 
 }  // namespace kbest::dense

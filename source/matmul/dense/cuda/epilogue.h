@@ -5,7 +5,7 @@
 
 namespace kbest::dense {
 
-// As in Problem. The sums may be the output itself.
+// As in Problem. The sums may be the output itself, and with nothing else they are only converted.
 struct Epilogue {
     core::Table sums;
     core::Table output;

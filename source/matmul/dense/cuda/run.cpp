@@ -8,8 +8,6 @@
 
 #include "core/alignment.h"
 #include "core/arguments.h"
-#include "core/for_each.h"
-#include "matmul/dense/convert.h"
 #include "matmul/dense/cuda/epilogue.h"
 #include "matmul/dense/cuda/kernels.h"
 #include "matmul/product.h"
@@ -69,7 +67,7 @@ void PrepareInput(Stages& stages, Problem& problem) {
     if (problem.norm) {
         norm::Normalise(stages, {*problem.norm, problem.input, prepared, problem.normalised});
     } else {
-        core::ForEach(stages, prepared, Convert{problem.input, prepared});
+        RunEpilogue(stages, {problem.input, prepared});
     }
     problem.input = prepared;
     problem.norm.reset();
