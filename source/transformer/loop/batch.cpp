@@ -93,10 +93,10 @@ void Batch::Retire(Sentence& sentence) {
     sentences_[sentence.slot].reset();
 }
 
-void Batch::RetireUnwanted() {
+void Batch::RetireEnded() {
     if (running_ == 0) return;
     for (const std::shared_ptr<Sentence>& sentence : sentences_) {
-        if (sentence != nullptr && !sentence->task->IsWanted()) Retire(*sentence);
+        if (sentence != nullptr && (sentence->isDone || !sentence->task->IsWanted())) Retire(*sentence);
     }
 }
 
@@ -202,7 +202,7 @@ void Batch::ReadStep(Sentence& sentence) {
     } else {
         task.FinishDraw(sentence.draw, stepper_.Hypotheses(slot));
     }
-    Retire(sentence);
+    sentence.isDone = true;
 }
 
 }  // namespace kbest::transformer

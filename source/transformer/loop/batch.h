@@ -26,8 +26,9 @@ public:
     // Each has its caches, and there are enough free slots.
     void Admit(Round& round, Sentences starting);
 
-    // Frees the slots and the caches of sentences whose tasks have ended or were dropped.
-    void RetireUnwanted();
+    // Frees the slots and the caches of sentences that are done, or whose tasks have ended or were dropped.
+    // ReadStep leaves that to this call, so that callers get their results first.
+    void RetireEnded();
 
     // Enqueues a step of every sentence that may have one left, and lists them in the round.
     void Step(Round& round);

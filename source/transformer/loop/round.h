@@ -53,6 +53,7 @@ struct Sentence {
     Batch* batch = nullptr;  // null for one that is scored, and once it has left its slot
     int slot = 0;
     int enqueuedSteps = 0;
+    bool isDone = false;
     std::int64_t settledWords = 0;  // that the task has been told of
 
     const float* wordScores = nullptr;  // of one that is scored, in its round's host memory

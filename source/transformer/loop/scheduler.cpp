@@ -34,7 +34,7 @@ bool Scheduler::IsBusy() const { return !rounds_[1 - current_].IsEmpty() || IsSe
 void Scheduler::Advance(TaskQueue& waiting) {
     const DeviceGuard guard(site_.devID);
     Round& round = rounds_[current_];
-    for (Batch& batch : batches_) batch.RetireUnwanted();
+    for (Batch& batch : batches_) batch.RetireEnded();
     DropStaleBatches();
     TakeSentences(waiting);
     if (!starting_.empty()) StartSentences(round);

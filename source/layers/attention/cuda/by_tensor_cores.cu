@@ -47,13 +47,11 @@ public:
         : p_(problem), division_(division) {
         const int warp = UniformWarpId();
         const int tasksInBlock = static_cast<int>(blockDim.x / kWarpSize) >> division.splitShift;
-        // The rows of a block are neighbours, such as a sentence's beams, which mostly have the same
-        // ancestors.
-        const std::int64_t task =
-            std::int64_t{blockIdx.x / problem.heads} * tasksInBlock + (warp >> division.splitShift);
-        firstRow_ = task * division.warpRows;
+        // A block's heads are neighbours, so that its warps read long runs of memory together.
+        const unsigned task = blockIdx.x * tasksInBlock + (warp >> division.splitShift);
+        firstRow_ = std::int64_t{task / problem.heads} * division.warpRows;
         split_ = warp & ((1 << division.splitShift) - 1);
-        head_ = static_cast<int>(blockIdx.x % problem.heads);
+        head_ = static_cast<int>(task % problem.heads);
         keyItem_ = head_ / (problem.heads / problem.keyHeads) * kHeadWidth;
     }
 
@@ -96,7 +94,6 @@ private:
         int first = split_ * kHeld;
         do {
             const std::uintptr_t offset = Fetch(list, first);
-            if (first == 0 && p_.newKeys.IsPresent() && division_.splitShift == 0) PrefetchLaterRounds(list);
             AwaitEarlierKernels();
             if (first < kHeld << division_.splitShift) LoadQuery(list);
             if (first + kHeld > list.FirstNew() && p_.newKeys.IsPresent()) TakeNewKeys(list, first, offset);
@@ -140,22 +137,6 @@ private:
         return own;
     }
 
-    // A step's caches come from far memory, and the rounds would otherwise wait for it one after another.
-    __device__ void PrefetchLaterRounds(const KeyList& list) const {
-        constexpr int kMostEntries = 256;
-#pragma unroll 1
-        for (int first = kHeld; first < min(list.FirstNew(), kMostEntries); first += kWarpSize) {
-            const bool isStored = first + LaneId() < list.FirstNew();
-            const std::uintptr_t offset = list.OffsetOf(list.At(isStored ? first + LaneId() : 0), isStored);
-#pragma unroll
-            for (int panel = 0; panel < kPanels && isStored; ++panel) {
-                for (const std::uintptr_t memory : {p_.memory.keys, p_.memory.values})
-                    PrefetchToL2(reinterpret_cast<const T*>(memory + offset) + keyItem_ +
-                                 panel * kPanelItems);
-            }
-        }
-    }
-
     // What is added to each of the lane's scores, and whether it counts at all.
     __device__ void FindBiases(const KeyList::Entry& entry, bool isListed) {
         const int ownMember = isListed ? entry.member : int{kMostWarpRows};  // which no row is
@@ -188,43 +169,54 @@ private:
     // Loads those that are among the held entries, and stores them. No row of this step reads that position
     // from the memory, so the stores need no order.
     __device__ void TakeNewKeys(const KeyList& list, int first, std::uintptr_t offset) {
-        const int firstPlace = list.FirstNew() - first;
-        const auto isNew = [&](int place) {
-            return place >= firstPlace && place < firstPlace + list.Members();
-        };
-        const auto vectorsOf = [&](const core::Table& table, int place) {
-            const std::int64_t row = firstRow_ + (LaneRow() - member_) + (place - firstPlace);
-            return reinterpret_cast<const uint4*>(table(row).template Address<T>(keyItem_));
-        };
         if (list.Size() == 0) return;
+        const NewEntry key = FindNewEntry(list, first, offset, KeyPlace(0), p_.newKeys);
+        const NewEntry values[] = {FindNewEntry(list, first, offset, ScorePlace(0), p_.newValues),
+                                   FindNewEntry(list, first, offset, ScorePlace(1), p_.newValues)};
+        uint4 newKey[kLaneVectors];
+        uint4 newValues[2][kPanels];
 #pragma unroll
-        for (int i = 0; i < 2 * kTiles; ++i) {
+        for (int v = 0; v < kLaneVectors; ++v) newKey[v] = __ldca(key.source + v * kRowLanes + RowLane());
 #pragma unroll
-            for (int v = 0; v < kLaneVectors; ++v) {
-                if (isNew(KeyPlace(i)))
-                    keys_[i][v] = __ldca(vectorsOf(p_.newKeys, KeyPlace(i)) + v * kRowLanes + RowLane());
-            }
+        for (int i = 0; i < 2 * kPanels; ++i)
+            newValues[i % 2][i / 2] = __ldca(values[i % 2].source + 8 * (i / 2) + LaneRow());
+
+        const bool stores = head_ * kHeadWidth == keyItem_ * (p_.heads / p_.keyHeads);
+#pragma unroll
+        for (int v = 0; v < kLaneVectors; ++v) {
+            if (stores && key.octet >= 0)
+                reinterpret_cast<uint4*>(p_.memory.keys + key.offset)[v * kRowLanes + RowLane()] = newKey[v];
+#pragma unroll
+            for (int i = 0; i < 2 * kTiles; ++i) keys_[i][v] = key.octet == i ? newKey[v] : keys_[i][v];
         }
 #pragma unroll
-        for (int i = 0; i < 4 * kTiles; ++i) {
+        for (int j = 0; j < 2 * kPanels; ++j) {
+            const NewEntry& value = values[j % 2];
+            const uint4& vector = newValues[j % 2][j / 2];
+            if (stores && value.octet >= 0)
+                reinterpret_cast<uint4*>(p_.memory.values + value.offset)[8 * (j / 2) + LaneRow()] = vector;
 #pragma unroll
-            for (int panel = 0; panel < kPanels; ++panel) {
-                if (isNew(ScorePlace(i)))
-                    values_[i][panel] =
-                        __ldca(vectorsOf(p_.newValues, ScorePlace(i)) + 8 * panel + LaneRow());
-            }
+            for (int i = 0; i < 2 * kTiles; ++i)
+                values_[2 * i + j % 2][j / 2] = value.octet == i ? vector : values_[2 * i + j % 2][j / 2];
         }
-        if (head_ * kHeadWidth != keyItem_ * (p_.heads / p_.keyHeads)) return;
-        const bool isKey = LaneId() < kHeadVectors;
-        const int vector = LaneId() % kHeadVectors;
-#pragma unroll 1
-        for (int place = max(firstPlace, 0); place < min(firstPlace + list.Members(), kHeld); ++place) {
-            auto* const target = reinterpret_cast<uint4*>((isKey ? p_.memory.keys : p_.memory.values) +
-                                                          Shuffle(offset, place));
-            if (LaneId() < 2 * kHeadVectors)
-                target[vector] =
-                    __ldca((isKey ? vectorsOf(p_.newKeys, place) : vectorsOf(p_.newValues, place)) + vector);
-        }
+    }
+
+    struct NewEntry {
+        int octet;  // which eight of the held entries it is among, or -1 if there is none
+        const uint4* source;
+        std::uintptr_t offset;
+    };
+
+    // A run has at most 8 new keys, so at most one lies at `place` plus a multiple of 8.
+    __device__ NewEntry FindNewEntry(const KeyList& list, int first, std::uintptr_t offset, int place,
+                                     const core::Table& table) const {
+        const int member = (place + first - list.FirstNew()) & 7;
+        const int own = list.FirstNew() + member - first;
+        const bool isHeld = member < list.Members() && own >= 0 && own < kHeld;
+        const std::int64_t row = firstRow_ + (LaneRow() - member_) + (isHeld ? member : 0);
+        return {isHeld ? own / 8 : -1,
+                reinterpret_cast<const uint4*>(table(row).template Address<T>(keyItem_)),
+                Shuffle(offset, own & (kWarpSize - 1))};
     }
 
     __device__ void Accumulate() {
@@ -360,15 +352,14 @@ void LaunchRuns(const Problem& problem, const DeviceLimits& gpu, CUstream_st* st
         problem.newKeys.IsPresent() && problem.queries.outer * problem.heads <= SpareWarps(gpu);
     const int warpRows =
         isAlone ? 1 : math::CeilDiv(problem.runRows, math::CeilDiv(problem.runRows, kMostWarpRows));
-    const std::int64_t tasks = math::CeilDiv(problem.queries.outer, warpRows);
-    const int splitShift = SplitShift(problem, gpu, tasks * problem.heads, HeldPositions(kHeadWidth));
+    const std::int64_t tasks = math::CeilDiv(problem.queries.outer, warpRows) * problem.heads;
+    const int splitShift = SplitShift(problem, gpu, tasks, HeldPositions(kHeadWidth));
     const int warps = splitShift > 0 ? 1 << splitShift : kLeastAttentionWarps;
     SharedLayout layout;
     const WarpDivision division{
         warpRows, splitShift,
         layout.Add<float>(splitShift > 0 ? warps * RunAttender<T, kHeadWidth>::kLaneShare * kWarpSize : 0)};
-    const LaunchShape shape{math::CeilDiv(tasks, warps >> splitShift) * problem.heads, warps * kWarpSize,
-                            layout.Bytes()};
+    const LaunchShape shape{math::CeilDiv(tasks, warps >> splitShift), warps * kWarpSize, layout.Bytes()};
     Launch<TensorCoreAttentionKernel<T, kHeadWidth>>("Attention", shape, stream, problem, division);
 }
 

@@ -87,13 +87,6 @@ __device__ unsigned SlabOffset(int row, int vector) {
     return row * kSlabRowBytes + (vector ^ row % kSlabVectors) * sizeof(uint4);
 }
 
-// As a call, it keeps the unrolled epilogue short.
-__noinline__ __device__ Quad ActivateQuad(Activation activation, Quad quad) {
-#pragma unroll
-    for (float& item : quad.items) item = Activate(activation, item);
-    return quad;
-}
-
 template <class T, int kShapeNumber>
 class PipelineMultiplier {
 public:
@@ -260,20 +253,14 @@ private:
     __device__ void WriteOutput() const {
         Quad quads[kThreadRows][2];
         AddBiases(quads);
-        if (t_.activation == Activation::Relu && !isGated_) {
+        if (t_.activation == Activation::Relu) ActivateAll<Activation::Relu>(quads);
+        if (t_.activation == Activation::Gelu) ActivateAll<Activation::Gelu>(quads);
+        if (t_.activation == Activation::GeluTanh) ActivateAll<Activation::GeluTanh>(quads);
+        if (t_.activation == Activation::Silu) ActivateAll<Activation::Silu>(quads);
+        if (isGated_)
             ForEachItem([&](int i, int quad, int item) {
-                quads[i][quad].items[item] = Activate(Activation::Relu, quads[i][quad].items[item]);
+                if (quad == 0) quads[i][0].items[item] *= quads[i][1].items[item];
             });
-        } else if (t_.activation != Activation::None || isGated_) {
-#pragma unroll
-            for (Quad(&pair)[2] : quads) {
-                pair[1] = ActivateQuad(t_.activation, pair[1]);
-                if (!isGated_) pair[0] = ActivateQuad(t_.activation, pair[0]);
-#pragma unroll
-                for (int item = 0; item < kQuad; ++item)
-                    pair[0].items[item] *= isGated_ ? pair[1].items[item] : 1;
-            }
-        }
         if (t_.residual.IsPresent())
             ForEachItem([&](int i, int quad, int item) {
                 quads[i][quad].items[item] += residuals_[i][quad].items[item];
@@ -286,6 +273,14 @@ private:
     __device__ static void ForEachItem(const Use& use) {
 #pragma unroll
         for (int i = 0; i < kThreadRows * 2 * kQuad; ++i) use(i / (2 * kQuad), i / kQuad % 2, i % kQuad);
+    }
+
+    template <Activation kActivation>
+    __device__ void ActivateAll(Quad (&quads)[kThreadRows][2]) const {
+        ForEachItem([&](int i, int quad, int item) {
+            float& sum = quads[i][quad].items[item];
+            sum = quad == 0 && isGated_ ? sum : Activate(kActivation, sum);
+        });
     }
 
     __device__ void AddBiases(Quad (&quads)[kThreadRows][2]) const {

@@ -49,7 +49,9 @@ bool TryPipeline(const Stages& stages, const Problem& problem) {
     // In a larger product, cuBLAS's kernels for the very card earn back the cost of calling it.
     // That is later where it needs another kernel to finish.
     const bool needsKernel = problem.gate.weight.IsPresent() || problem.activation != Activation::None;
-    const double mostProducts = needsKernel ? 0x1p30 : 0x1p28;
+    // With very many rows it is sooner, as the host then has time for the call while the GPU runs earlier
+    // work.
+    const double mostProducts = needsKernel ? 0x1p30 : problem.output.outer > 768 ? 0x1p27 : 0x1p28;
     constexpr std::int64_t kMostStreamedRows = 64;  // up to here the time is that of reading the weights
     const std::int64_t rows = problem.output.outer;
     const double products =
