@@ -60,6 +60,8 @@ std::vector<Job> Generator::Impl::Submit(std::vector<Request> requests, const Se
     const auto shared = std::make_shared<const SearchSettings>(settings);
     std::vector<std::shared_ptr<Task>> tasks;
     std::vector<Job> jobs;
+    tasks.reserve(requests.size());
+    jobs.reserve(requests.size());
     for (Request& request : requests)
         jobs.push_back(Job(tasks.emplace_back(std::make_shared<Task>(std::move(request), shared))));
     // The longest start first, so that the call does not end with a few of them in a nearly empty batch.

@@ -79,6 +79,7 @@ TEST_P(GeneratorTest, ThreadsWithOtherSettingsShareIt) {
     const Generator generator = NewGenerator({.maxBatchRows = 8, .maxQueuedRequests = 3});
     const std::vector<Request> requests = Requests(5);
     std::vector<std::future<std::vector<Generated>>> calls;
+    calls.reserve(all.size());
     for (const SearchSettings& own : all)
         calls.push_back(std::async(std::launch::async, [&] { return generator.Generate(requests, own); }));
     for (std::size_t call = 0; call < all.size(); ++call) {

@@ -209,20 +209,20 @@ void RunPart(Stages& stages, const Problem& problem, const Linear& part, std::in
 
 }  // namespace
 
-void RunCuda(Stages& stages, const Problem& given) {
+void RunCuda(Stages& stages, const Problem& problem) {
     // Each block of the kernel for few rows repeats the norm, and reads its operands anew. That costs nothing
     // only while all blocks run at once, or while they hardly have rows.
     constexpr std::int64_t kFewRows = 16;
     const std::int64_t oneWave = stages.Gpu()->multiprocessors;
-    if (TryFewRows(stages, given, oneWave)) return;
-    Problem problem = given;
-    PrepareInput(stages, problem);
-    if (TryFewRows(stages, problem, problem.output.outer <= kFewRows ? kAnyBlocks : oneWave) ||
-        TryPipeline(stages, problem))
+    if (TryFewRows(stages, problem, oneWave)) return;
+    Problem prepared = problem;
+    PrepareInput(stages, prepared);
+    if (TryFewRows(stages, prepared, prepared.output.outer <= kFewRows ? kAnyBlocks : oneWave) ||
+        TryPipeline(stages, prepared))
         return;
     std::int64_t offset = 0;
-    for (const Linear& part : JoinedParts(problem)) {
-        RunPart(stages, problem, part, offset);
+    for (const Linear& part : JoinedParts(prepared)) {
+        RunPart(stages, prepared, part, offset);
         offset += part.weight.Outputs();
     }
 }
