@@ -173,9 +173,7 @@ kbest_status kbest_job_wait(const kbest_job* job, double seconds, int32_t* has_e
         const Job& own = arguments.NotNull(job, "job").job;
         int32_t& answer = arguments.NotNull(has_ended, "has_ended");
         const std::optional<std::chrono::nanoseconds> patience = ConvertPatience(arguments, seconds);
-        do {
-            answer = own.WaitFor(patience.value_or(std::chrono::hours(1))) ? 1 : 0;
-        } while (answer == 0 && !patience);
+        answer = own.WaitFor(patience.value_or(std::chrono::nanoseconds::max())) ? 1 : 0;
     });
 }
 

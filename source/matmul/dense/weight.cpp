@@ -13,11 +13,9 @@
 namespace kbest::dense {
 namespace {
 
-constexpr TENSOR_DATA_TYPE kCpuTypes[] = {X_FLOAT, X_BFLOAT16, X_INT8};
-
 void CheckMatrices(std::span<const XTensor> matrices, TENSOR_DATA_TYPE type, int devID, const char* op) {
     core::CheckType(op, devID < 0 ? "the packed type on the CPU" : "the packed type on a GPU", type,
-                    devID < 0 ? core::Types(kCpuTypes) : core::kFloatTypes);
+                    devID < 0 ? core::Types(kCpuPackedTypes) : core::kFloatTypes);
     for (const XTensor& matrix : matrices) {
         matrix.CheckReadable(op, "the weight");
         core::CheckType(op, "the weight", matrix.dataType, core::kRealTypes);

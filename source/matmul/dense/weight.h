@@ -36,6 +36,8 @@ struct Weight {
 // A checked tensor of [outputs, inputs], where it lies.
 Weight Borrow(const XTensor& weight);
 
+inline constexpr TENSOR_DATA_TYPE kCpuPackedTypes[] = {X_FLOAT, X_BFLOAT16, X_INT8};
+
 struct Packed {
     XTensor storage;
     std::vector<Weight> weights;

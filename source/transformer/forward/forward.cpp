@@ -15,10 +15,6 @@ namespace {
 using core::Stages;
 using core::Table;
 
-void Dense(Stages& stages, const dense::Problem& problem) {
-    stages.Briefly([&] { dense::Apply(stages, problem); });
-}
-
 core::Row IndexRow(const int* items) { return {const_cast<int*>(items), 0, 1, X_INT}; }
 
 // Memory in which a position's values follow its keys.
@@ -144,14 +140,14 @@ private:
         problem.input = stream_.rows;
         problem.norm = spec_.isPreNorm ? blockNorm : stream_.norm;
         if (stream_.norm) problem.normalised = normalised_;
-        Dense(stages_, problem);
+        dense::Apply(stages_, problem);
         return stream_.norm ? normalised_ : stream_.rows;
     }
 
     void EndBlock(const norm::Norm& blockNorm, const dense::Linear& output, const Table& input,
                   const Table& residual) {
         // The sum is made in place, which is the only way in which cuBLAS adds.
-        Dense(stages_, {.input = input, .parts = {output}, .residual = residual, .output = residual});
+        dense::Apply(stages_, {.input = input, .parts = {output}, .residual = residual, .output = residual});
         if (stream_.norm) std::swap(stream_.rows, normalised_);
         if (!spec_.isPreNorm) stream_.norm = blockNorm;
     }
@@ -170,18 +166,14 @@ private:
     }
 
     void ApplyNorm() {
-        if (stream_.norm) Normalise({*stream_.norm, stream_.rows, stream_.rows});
+        if (stream_.norm) norm::Normalise(stages_, {*stream_.norm, stream_.rows, stream_.rows});
         stream_.norm.reset();
     }
 
     void NormaliseHeads(const norm::Norm& norm, Table heads) {
         heads.inner = heads.length / spec_.selfAttention.headWidth;
         heads.strides.inner = heads.length = spec_.selfAttention.headWidth;
-        Normalise({norm, heads, heads});
-    }
-
-    void Normalise(const norm::Problem& problem) {
-        stages_.Briefly([&] { norm::Normalise(stages_, problem); });
+        norm::Normalise(stages_, {norm, heads, heads});
     }
 
     attention::Problem AttentionOf(const AttentionSpec& heads, const Table& queries, int longestSpan) {
@@ -237,11 +229,11 @@ void RunEncoder(Stages& stages, const Weights& model, const Rows& rows, void* ke
     const AttentionSpec& heads = model.spec.decoder.sourceAttention;
     auto* next = static_cast<std::byte*>(keysAndValues);
     for (const LayerWeights& layer : model.decoder.layers) {
-        Dense(stages,
-              {.input = hidden.rows,
-               .norm = hidden.norm,
-               .parts = {layer.source.key, layer.source.value},
-               .output = Table::Dense(next, model.ActivationType(), rows.count, 1, 2 * KeyWidth(heads))});
+        dense::Apply(stages, {.input = hidden.rows,
+                              .norm = hidden.norm,
+                              .parts = {layer.source.key, layer.source.value},
+                              .output = Table::Dense(next, model.ActivationType(), rows.count, 1,
+                                                     2 * KeyWidth(heads))});
         next += rows.count * KeyValueBytes(model, heads);
     }
 }
@@ -250,11 +242,11 @@ Table RunOutput(Stages& stages, const Weights& model, const dense::Linear& outpu
                 TENSOR_DATA_TYPE type) {
     const std::int64_t words = output.weight.Outputs();
     const Table logits = stages.NewTable(hidden.rows, AlignedRowStride(words), type).Slice(0, words);
-    Dense(stages, {.input = hidden.rows,
-                   .norm = hidden.norm,
-                   .parts = {output},
-                   .scale = model.spec.outputScale,
-                   .output = logits});
+    dense::Apply(stages, {.input = hidden.rows,
+                          .norm = hidden.norm,
+                          .parts = {output},
+                          .scale = model.spec.outputScale,
+                          .output = logits});
     return logits;
 }
 

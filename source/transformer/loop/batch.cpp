@@ -61,7 +61,6 @@ void Batch::PickShortlist() {
         output_.bias = {shortlisted_.emplace_back(PickRows(site_, {column}, words)).data, 0, 1, X_FLOAT};
     }
     output_.weight = packed.weights.front();
-    output_.weight.isConstant = true;
 }
 
 // A batch for very long sentences has few slots, and short ones must not keep it in use.

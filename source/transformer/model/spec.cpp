@@ -9,6 +9,7 @@
 #include "core/check.h"
 #include "core/threads.h"
 #include "layers/attention/stage.h"
+#include "matmul/dense/weight.h"
 
 namespace kbest::transformer {
 namespace {
@@ -118,13 +119,12 @@ ModelSpec CheckedSpec(ModelSpec spec) {
 }
 
 ModelOptions CheckedOptions(ModelOptions options) {
-    constexpr TENSOR_DATA_TYPE kCpuTypes[] = {X_FLOAT, X_BFLOAT16, X_INT8};
     options.devID = std::max(options.devID, -1);
     GDevs.CheckDevice(options.devID, kModel);
     // Borrowed weights are not packed, so any float type will do, and int8 will not.
     const bool packsForCpu = options.devID < 0 && !options.borrowsWeights;
     core::CheckType(kModel, packsForCpu ? "computeType on the CPU" : "computeType", options.computeType,
-                    packsForCpu ? kCpuTypes : core::kFloatTypes);
+                    packsForCpu ? dense::kCpuPackedTypes : core::kFloatTypes);
     Members("").InRange("threads", options.threads, 0, kMaxThreads);
     if (options.threads == 0) options.threads = core::UsableCpuThreads();
     return options;

@@ -37,7 +37,7 @@ Plan::Plan(const Problem& problem, std::int64_t count, int mostThreads) : method
     const core::Table& weights = problem.parts[0].weight.matrix;
     const std::int64_t rows = problem.input.outer;
     const std::int64_t columns = problem.output.length;
-    const std::int64_t sumBytes = weights.type == X_DOUBLE ? sizeof(double) : sizeof(float);
+    const std::int64_t sumBytes = SumBytes(problem.parts[0].weight);
     const double products = static_cast<double>(std::max<std::int64_t>(rows, 4)) * columns * weights.length;
     threads = static_cast<int>(std::clamp<double>(products * count / kMinThreadProducts, 1, mostThreads));
     // Whole problems are the best shares, if they come out even or are many.

@@ -44,6 +44,10 @@ struct Plan {
     std::int64_t inputPitch = 0;    // of a prepared row, in bytes
 };
 
+inline std::int64_t SumBytes(const Weight& weight) {
+    return weight.matrix.type == X_DOUBLE ? sizeof(double) : sizeof(float);
+}
+
 // The output's columns that a part gives.
 inline std::int64_t ColumnsOf(const Problem& problem, const Linear& part) {
     if (!part.weight.IsPresent()) return 0;

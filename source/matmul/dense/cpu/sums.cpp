@@ -11,10 +11,6 @@
 namespace kbest::dense::cpu {
 namespace {
 
-std::int64_t SumBytes(const Weight& weight) {
-    return weight.matrix.type == X_DOUBLE ? sizeof(double) : sizeof(float);
-}
-
 // Multiplies all rows by a block that meets them `inputOffset` bytes from their start. It calls next(block)
 // after each tile.
 template <class Block, class Next>
