@@ -5,6 +5,7 @@
 #include "matmul/dense/stage.h"
 #include "support/dense_reference.h"
 #include "support/devices.h"
+#include "support/layers.h"
 #include "support/views.h"
 
 namespace kbest::test::dense_stage_test {
@@ -45,20 +46,6 @@ std::ostream& operator<<(std::ostream& out, const Case& c) {
 
 constexpr float kEpsilon = 0.01F;
 constexpr float kGainOffset = 1;
-
-Numbers NormReference(NormKind kind, Numbers rows, const Numbers& gain, const Numbers& shift) {
-    const std::size_t width = gain.size();
-    for (double* row = rows.data(); row < rows.data() + rows.size(); row += width) {
-        const double mean = kind == NormKind::Rms ? 0 : std::accumulate(row, row + width, 0.0) / width;
-        double spread = 0;
-        for (std::size_t i = 0; i < width; ++i)
-            spread += std::pow(std::abs(row[i] - mean), kind == NormKind::LayerL1 ? 1 : 2) / width;
-        spread = kind == NormKind::LayerL1 ? spread + kEpsilon : std::sqrt(spread + kEpsilon);
-        for (std::size_t i = 0; i < width; ++i)
-            row[i] = (row[i] - mean) / spread * (gain[i] + kGainOffset) + (shift.empty() ? 0 : shift[i]);
-    }
-    return rows;
-}
 
 // A case's random tensors, its problem, and the results that it should have.
 class Trial {
@@ -120,7 +107,7 @@ private:
         norm::Norm& norm = problem_.norm.emplace(norm::Norm{*case_.norm, kEpsilon, kGainOffset});
         const Numbers gain = AddVector(case_.inputs, norm.gain);
         const Numbers shift = case_.hasShift ? AddVector(case_.inputs, norm.shift) : Numbers{};
-        rows_ = NormReference(norm.kind, NumbersOf(input_), gain, shift);
+        rows_ = NormReference(norm.kind, NumbersOf(input_), kEpsilon, gain, kGainOffset, shift);
         if (!case_.keepsNormalised) return;
         normalised_ = Rows(case_.inputs, X_FLOAT);
         problem_.normalised = core::TableOf(normalised_, 1);

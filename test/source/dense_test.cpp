@@ -2,6 +2,7 @@
 #include <kbest/kbest.h>
 #include <omp.h>
 
+#include "core/threads.h"
 #include "support/contexts.h"
 #include "support/dense_reference.h"
 #include "support/devices.h"
@@ -168,7 +169,7 @@ TEST(DenseCpuTest, ARowsBitsDependNeitherOnTheOtherRowsNorOnTheThreads) {
     const XTensor input = Uniform({kRows, kInputs}, 1, -1, random);
     const XTensor bias = Uniform({kOutputs}, 1, -1, random);
     const DenseOptions options{.bias = &bias, .activation = Activation::Gelu};
-    const int usualThreads = omp_get_max_threads();
+    const core::ThreadCount restoresThreads(1);
     const auto check = [&](const auto& weight) {
         ForEachDenseKernel(-1, [&] {
             omp_set_num_threads(1);
@@ -193,7 +194,6 @@ TEST(DenseCpuTest, ARowsBitsDependNeitherOnTheOtherRowsNorOnTheThreads) {
             check(Uniform({kOutputs, kInputs}, 0.1, -1, random, type, layout));
         }
     }
-    omp_set_num_threads(usualThreads);
 }
 
 // Signs are all that differ, so that both the weights and the inputs take the ends of their ranges.
@@ -236,13 +236,11 @@ TEST(DenseInt8Test, GivesTheSameBitsWithEveryInstructionSetAndAnyThreads) {
     SelectView(input, 0, 0).SetDataFixed(3);
     for (const std::int64_t place : {5, 700, 2047, 2048, 2100})
         input.Set2D(static_cast<float>(place), 1 + place % 3, place);
-    const int usualThreads = omp_get_max_threads();
-    omp_set_num_threads(1);
+    const core::ThreadCount restoresThreads(1);
     const XTensor expected = Dense(input, PackedWeight(weight, X_INT8));
     omp_set_num_threads(3);
     ForEachDenseKernel(
         -1, [&] { EXPECT_TRUE(HaveSameBits(Dense(input, PackedWeight(weight, X_INT8)), expected)); });
-    omp_set_num_threads(usualThreads);
 }
 
 // The root mean square of int8's errors, as a share of that of the right results.

@@ -1,12 +1,12 @@
 // MatrixMul and MatrixMulBatched.
 
 #include <kbest/kbest.h>
-#include <omp.h>
 
 #include <cstdio>
 #include <cstdlib>
 #include <thread>
 
+#include "core/threads.h"
 #include "support/contexts.h"
 #include "support/devices.h"
 #include "support/errors.h"
@@ -133,7 +133,6 @@ TEST_P(MatrixMulTest, MatchesTheReferenceOnLargeShapes) {
 // matrices.
 TEST(MatrixMulCpuTest, IsRightInEveryLayoutWithEveryInstructionSetAndAnyThreads) {
     std::mt19937_64 random(3);
-    const int usualThreads = omp_get_max_threads();
     const Case shapes[] = {{.m = 3, .n = 139, .k = 41},
                            {.m = 139, .n = 2, .k = 41},
                            {.m = 21, .n = 32, .k = 530},
@@ -144,7 +143,7 @@ TEST(MatrixMulCpuTest, IsRightInEveryLayoutWithEveryInstructionSetAndAnyThreads)
         for (Case test : shapes) {
             for (int layout = 0; layout < 4; ++layout, ++round) {
                 SCOPED_TRACE(round);
-                omp_set_num_threads(1 + layout);
+                const core::ThreadCount threads(1 + layout);
                 test.transposedA = layout / 2 == 0 ? X_NOTRANS : X_TRANS;
                 test.transposedB = layout % 2 == 0 ? X_NOTRANS : X_TRANS;
                 test.options = {.alpha = 0.5, .beta = round % 3 == 0 ? 0.0 : -2.0};
@@ -153,7 +152,6 @@ TEST(MatrixMulCpuTest, IsRightInEveryLayoutWithEveryInstructionSetAndAnyThreads)
             }
         }
     });
-    omp_set_num_threads(usualThreads);
 }
 
 TEST_P(MatrixMulTest, KeepsTheFullPrecisionOfFloat) {

@@ -18,21 +18,10 @@ constexpr NormKind kKinds[] = {NormKind::Layer, NormKind::LayerL1, NormKind::Rms
 constexpr double kSlack = 1e-5;
 
 Numbers Reference(NormKind kind, const XTensor& x, const NormOptions& options = {}) {
-    Numbers items = NumbersOf(x);
     const std::int64_t width = x.GetDim(-1);
     const Numbers weight = options.weight != nullptr ? NumbersOf(*options.weight) : Numbers(width, 1);
     const Numbers bias = options.bias != nullptr ? NumbersOf(*options.bias) : Numbers(width, 0);
-    for (double* row = items.data(); row != items.data() + items.size(); row += width) {
-        const double mean = kind == NormKind::Rms ? 0 : std::accumulate(row, row + width, 0.0) / width;
-        double spread = 0;
-        for (std::int64_t i = 0; i < width; ++i)
-            spread += std::abs(row[i] - mean) * (kind == NormKind::LayerL1 ? 1 : std::abs(row[i] - mean));
-        spread = spread / width + options.epsilon;
-        if (kind != NormKind::LayerL1) spread = std::sqrt(spread);
-        for (std::int64_t i = 0; i < width; ++i)
-            row[i] = (row[i] - mean) / spread * (weight[i] + options.weightOffset) + bias[i];
-    }
-    return items;
+    return NormReference(kind, NumbersOf(x), options.epsilon, weight, options.weightOffset, bias);
 }
 
 void Apply(NormKind kind, const XTensor& x, XTensor& y, NormOptions options = {}) {

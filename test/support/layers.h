@@ -2,14 +2,17 @@
 #pragma once
 
 #include <kbest/kbest.h>
-#include <omp.h>
+
+#include <kbest/norm_kind.h>
 
 #include <cmath>
 #include <functional>
+#include <numeric>
 #include <random>
 
 #include "core/arguments.h"
 #include "core/stages.h"
+#include "core/threads.h"
 #include "support/numbers.h"
 #include "support/views.h"
 
@@ -40,6 +43,22 @@ inline testing::AssertionResult HoldsNearly(const XTensor& tensor, const Numbers
     return testing::AssertionSuccess();
 }
 
+// Normalises each run of as many items as `gain` has, in float64. `shift` may be empty.
+inline Numbers NormReference(NormKind kind, Numbers rows, double epsilon, const Numbers& gain,
+                             double gainOffset, const Numbers& shift) {
+    const std::size_t width = gain.size();
+    for (double* row = rows.data(); row < rows.data() + rows.size(); row += width) {
+        const double mean = kind == NormKind::Rms ? 0 : std::accumulate(row, row + width, 0.0) / width;
+        double spread = 0;
+        for (std::size_t i = 0; i < width; ++i)
+            spread += std::pow(std::abs(row[i] - mean), kind == NormKind::LayerL1 ? 1 : 2) / width;
+        spread = kind == NormKind::LayerL1 ? spread + epsilon : std::sqrt(spread + epsilon);
+        for (std::size_t i = 0; i < width; ++i)
+            row[i] = (row[i] - mean) / spread * (gain[i] + gainOffset) + (shift.empty() ? 0 : shift[i]);
+    }
+    return rows;
+}
+
 // The same elements in a random layout.
 inline RandomView ViewLike(const XTensor& tensor, std::mt19937_64& random) {
     RandomView made(Sizes(tensor.dimSize, tensor.dimSize + tensor.order), tensor.dataType, tensor.devID,
@@ -56,11 +75,8 @@ inline void RunStage(const XTensor& tensor, core::Stages::Work work) {
 }
 
 inline XTensor OnThreads(int threads, const std::function<XTensor()>& call) {
-    const int before = omp_get_max_threads();
-    omp_set_num_threads(threads);
-    XTensor result = call();
-    omp_set_num_threads(before);
-    return result;
+    const core::ThreadCount count(threads);
+    return call();
 }
 
 }  // namespace kbest::test

@@ -5,9 +5,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 #include <numeric>
 
+#include "support/dense_reference.h"
 #include "support/random_model.h"
 
 namespace kbest::test {
@@ -233,20 +233,14 @@ private:
         return Linear(Attend(heads, q, k, Linear(x, block + "value"), score), block + "output");
     }
 
-    static double Activate(Activation activation, double x) {
-        if (activation == Activation::Relu) return std::max(x, 0.0);
-        if (activation == Activation::Silu) return x / (1 + std::exp(-x));
-        if (activation == Activation::Gelu) return x * (1 + std::erf(x / std::numbers::sqrt2)) / 2;
-        return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
-    }
-
     [[nodiscard]] Matrix FeedForward(const StackSpec& stack, const std::string& block,
                                      const Matrix& x) const {
         Matrix hidden = Linear(x, block + "expand");
         const Matrix gate = stack.isGated ? Linear(x, block + "gate") : hidden;
         for (std::size_t t = 0; t < x.size(); ++t) {
             for (std::size_t i = 0; i < gate[t].size(); ++i)
-                hidden[t][i] = Activate(stack.activation, gate[t][i]) * (stack.isGated ? hidden[t][i] : 1);
+                hidden[t][i] =
+                    ActivationReference(stack.activation, gate[t][i]) * (stack.isGated ? hidden[t][i] : 1);
         }
         return Linear(hidden, block + "contract");
     }
