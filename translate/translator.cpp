@@ -99,7 +99,7 @@ Translator::Translator(const std::filesystem::path& folder, const TranslatorOpti
 
     // All that can be wrong with the folder shows before any weight is loaded.
     JsonObject config = ReadConfig(folder);
-    const Family& family = FindFamily(config);
+    const Family& family = FindFamily(config, /*mustTranslate=*/true);
     const Architecture architecture = ReadArchitecture(family, config);
     FolderSettings settings = ReadSettings(folder, config, architecture.spec);
     const MatchedWeights weights = MatchWeights(family, architecture, OpenCheckpoint(folder));

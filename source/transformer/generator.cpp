@@ -4,13 +4,15 @@
 //   loop       the queue and the thread
 //   scheduler  which sentences start when, and how far the host runs ahead of the device
 //   packed     the passes over whole sentences: sources, prompts, and translations to score
-//   batch      the running sentences that share their settings, and their steps
+//   batch      the running sentences that share their settings, and their search
+//   step       one step of the decoder
 //   caches     the keys and values, and their budget
 // model/ has the weights, and forward/ the layers.
 #include <kbest/fork.h>
 #include <kbest/generator.h>
 
 #include <algorithm>
+#include <future>
 #include <tuple>
 #include <utility>
 
@@ -21,6 +23,33 @@ namespace kbest {
 
 using transformer::Loop;
 using transformer::Task;
+
+namespace {
+
+// Its end waits until nothing else holds its lease. The loop holds a task until the last work for it has run,
+// which on a GPU or after an interrupt is later than the task's end.
+class Lender {
+public:
+    explicit Lender(bool lendsAnything) {
+        if (!lendsAnything) return;
+        lease_ = std::make_shared<std::promise<void>>();
+        returned_ = lease_->get_future();
+    }
+    Lender(const Lender&) = delete;
+    Lender& operator=(const Lender&) = delete;
+    ~Lender() {
+        lease_.reset();  // a promise's end wakes its future
+        if (returned_.valid()) returned_.wait();
+    }
+
+    [[nodiscard]] std::shared_ptr<void> Lease() const { return lease_; }
+
+private:
+    std::shared_ptr<std::promise<void>> lease_;
+    std::future<void> returned_;
+};
+
+}  // namespace
 
 struct Generator::Impl {
     Impl(const Model& myModel, const GeneratorOptions& myOptions)
@@ -45,7 +74,7 @@ struct Generator::Impl {
     }
 
     std::vector<Job> Submit(std::vector<Request> requests, const SearchSettings& settings, bool areNumbered,
-                            const Interrupt& interrupt);
+                            const Interrupt& interrupt, const std::shared_ptr<void>& lease = {});
 
     const Model model;
     const GeneratorOptions options;
@@ -55,7 +84,8 @@ struct Generator::Impl {
 };
 
 std::vector<Job> Generator::Impl::Submit(std::vector<Request> requests, const SearchSettings& settings,
-                                         bool areNumbered, const Interrupt& interrupt) {
+                                         bool areNumbered, const Interrupt& interrupt,
+                                         const std::shared_ptr<void>& lease) {
     transformer::CheckRequests(*model.weights_, options, settings, requests, areNumbered);
     const auto shared = std::make_shared<const SearchSettings>(settings);
     std::vector<std::shared_ptr<Task>> tasks;
@@ -63,10 +93,10 @@ std::vector<Job> Generator::Impl::Submit(std::vector<Request> requests, const Se
     tasks.reserve(requests.size());
     jobs.reserve(requests.size());
     for (Request& request : requests)
-        jobs.push_back(Job(tasks.emplace_back(std::make_shared<Task>(std::move(request), shared))));
+        jobs.push_back(Job(tasks.emplace_back(std::make_shared<Task>(std::move(request), shared, lease))));
     // The longest start first, so that the call does not end with a few of them in a nearly empty batch.
     std::ranges::stable_sort(tasks, std::greater(),
-                             [](const auto& task) { return task->request.source.size(); });
+                             [](const auto& task) { return transformer::SourceLength(task->request); });
     if (!tasks.empty()) GetLoop().Enqueue(tasks, interrupt);
     return jobs;
 }
@@ -89,7 +119,10 @@ Job Generator::Submit(Request request, const SearchSettings& settings, const Int
 std::vector<Generated> Generator::Generate(std::vector<Request> requests, const SearchSettings& settings,
                                            const Interrupt& interrupt) const {
     const std::shared_ptr<Impl> impl = impl_;
-    const std::vector<Job> jobs = impl->Submit(std::move(requests), settings, true, interrupt);
+    const Lender lender(impl->model.Options().borrowsWeights ||
+                        (!requests.empty() && requests.front().encodedSource != nullptr));
+    const std::vector<Job> jobs =
+        impl->Submit(std::move(requests), settings, true, interrupt, lender.Lease());
     transformer::InterruptTimer timer(interrupt);
     std::vector<Generated> results(jobs.size());
     // Jobs that end in one step end in order. Waiting for the last first spares the loop a wake-up for each.

@@ -1,5 +1,7 @@
 """The `xp` fixture runs a test with every framework on every device. Select with -m: "torch and not gpu"."""
 
+import functools
+import importlib
 import os
 
 import kbest
@@ -49,3 +51,16 @@ def xp(request):
     # Bad data that nobody heard of fails the test that met it, and not some later one.
     if backend.is_asynchronous:
         kbest.synchronize(backend.put(np.zeros(1, np.float32)))
+
+
+@pytest.fixture
+def device(xp):
+    """PyTorch's name for the device of `xp`."""
+    return "cuda" if xp.on_gpu else "cpu"
+
+
+@pytest.fixture
+def compare(caplog):
+    """See hf_compare.py, which needs Transformers."""
+    caplog.set_level("INFO", "kbest.hf")
+    return functools.partial(importlib.import_module("hf_compare").compare, caplog)

@@ -37,7 +37,7 @@ SIZES = {
 def make_model(family, device="cpu", seed=0, **sizes):
     torch.manual_seed(seed)
     config = transformers.AutoConfig.for_model(
-        family, vocab_size=WORDS, **TOKENS, **SIZES.get(family, CAUSAL) | sizes
+        family, vocab_size=WORDS, **TOKENS | SIZES.get(family, CAUSAL) | sizes
     )
     kind = (
         transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
@@ -55,6 +55,9 @@ def make_model(family, device="cpu", seed=0, **sizes):
                 weight.normal_(0, 1 if is_table else 0.4 if "encoder_attn" in name else 0.15)
             if "conv" in name:
                 weight.normal_(0, 0.3)
+            # Their start values of 0 and 1 would hide a vector that is left out or mixed up.
+            if weight.dim() == 1:
+                weight.add_(torch.randn_like(weight), alpha=0.1)
         head.weight.normal_(0, 2 if getattr(config, "scale_decoder_outputs", False) else 0.4)
         if hasattr(model, "final_logits_bias"):
             model.final_logits_bias.normal_(0, 0.3)

@@ -1,7 +1,6 @@
 """kbest.hf with trained models and their tokenisers."""
 
 import importlib
-import logging
 from pathlib import Path
 
 import pytest
@@ -9,6 +8,7 @@ import pytest
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 hf = importlib.import_module("kbest.hf")
+from hf_compare import FAST, ON_DECODER  # noqa: E402
 
 pytestmark = [pytest.mark.torch, pytest.mark.transformers, pytest.mark.model]
 
@@ -17,20 +17,11 @@ T5, CHAT = "google-t5/t5-small", "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 @pytest.fixture
-def compare(caplog):
-    caplog.set_level(logging.INFO, "kbest.hf")
-
+def on_decoder(compare):
     def run(model, inputs, **settings):
-        outputs = []
-        for extra in ({"custom_generate": hf.generate}, {}):
-            torch.manual_seed(0)
-            outputs.append(model.generate(**inputs, **settings, **extra).tolist())
-        assert outputs[0] == outputs[1], settings
-        assert [one.getMessage() for one in caplog.records if one.name == "kbest.hf"][-1].startswith(
-            "kbest's"
-        )
-        caplog.clear()
-        return outputs[0]
+        output, path = compare(model, inputs, **settings)
+        assert path == FAST or (path.startswith(ON_DECODER) and settings.get("do_sample"))
+        return output.tolist()
 
     return run
 
@@ -40,12 +31,12 @@ def tokenizer():
     return transformers.AutoTokenizer.from_pretrained(T5)
 
 
-def test_t5(compare, tokenizer):
+def test_t5(on_decoder, tokenizer):
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(T5)
     texts = [f"translate English to German: {one}" for one in ["The house is small.", *SENTENCES[:4]]]
     inputs = tokenizer(texts, padding=True, return_tensors="pt")
     for settings in ({"num_beams": 4, "num_return_sequences": 2}, {}, {"do_sample": True, "top_p": 0.9}):
-        compare(model, inputs, max_new_tokens=60, **settings)
+        on_decoder(model, inputs, max_new_tokens=60, **settings)
 
     glossary = hf.Glossary(tokenizer, {"house": "Gebäude"})
     output = model.generate(
@@ -70,7 +61,7 @@ def test_a_term_that_the_model_dislikes_does_not_make_it_run_on(tokenizer):
         assert ("Gebäude" in text or "Wagen" in text) and len(text) < len(free) + 20
 
 
-def test_whisper(compare):
+def test_whisper(on_decoder):
     processor = transformers.AutoProcessor.from_pretrained("openai/whisper-tiny")
     model = transformers.AutoModelForSpeechSeq2Seq.from_pretrained("openai/whisper-tiny")
     time = torch.arange(32_000) / 16_000
@@ -80,18 +71,25 @@ def test_whisper(compare):
     ]
     inputs = processor([one.numpy() for one in sounds], sampling_rate=16_000, return_tensors="pt")
     for settings in ({"num_beams": 3, "language": "en"}, {"language": "de", "min_new_tokens": 6}):
-        assert all(compare(model, inputs, max_new_tokens=12, **settings))
+        assert all(on_decoder(model, inputs, max_new_tokens=12, **settings))
 
 
-def test_a_left_padded_chat_model(compare):
+def test_gpt2(on_decoder):
+    tokenizer = transformers.AutoTokenizer.from_pretrained("distilbert/distilgpt2")
+    model = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
+    inputs = tokenizer("The capital of France is", return_tensors="pt")
+    assert len(on_decoder(model, inputs, num_beams=3, no_repeat_ngram_size=2)[0]) == 17
+
+
+def test_a_left_padded_chat_model(on_decoder):
     tokenizer = transformers.AutoTokenizer.from_pretrained(CHAT, padding_side="left")
     model = transformers.AutoModelForCausalLM.from_pretrained(CHAT, dtype=torch.float32)
     chats = [[{"role": "user", "content": one}] for one in ("What is the capital of France?", "Say hello.")]
     inputs = tokenizer.apply_chat_template(
         chats, add_generation_prompt=True, padding=True, return_tensors="pt"
     )
-    assert "Paris" in tokenizer.decode(compare(model, inputs, max_new_tokens=10, num_beams=3)[0])
-    compare(model, inputs, max_new_tokens=10, do_sample=True, temperature=0.7, repetition_penalty=1.2)
+    assert "Paris" in tokenizer.decode(on_decoder(model, inputs, max_new_tokens=10, num_beams=3)[0])
+    on_decoder(model, inputs, max_new_tokens=10, do_sample=True, temperature=0.7, repetition_penalty=1.2)
 
     # This tokeniser spells a word differently after a space.
     glossary = hf.Glossary(tokenizer, {"France": "Seine"})

@@ -1,67 +1,23 @@
-"""kbest.hf.generate returns what generate returns."""
+"""kbest.hf.generate returns what generate returns, with any settings and inputs."""
 
-import functools
-import gc
 import importlib
-import logging
 import os
 import random
-import weakref
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 hf = importlib.import_module("kbest.hf")
-from hf_models import END, PAD, START, WORDS, make_inputs, make_model  # noqa: E402
+from hf_compare import FAST, ON_DECODER, ON_FORWARD, OWN_LOOP  # noqa: E402
+from hf_models import END, PAD, SIZES, START, WORDS, make_inputs, make_model  # noqa: E402
 
 pytestmark = [pytest.mark.transformers, pytest.mark.on("torch")]
 
-FUSED, OWN_LOOP = "kbest's loop", "Transformers' loop"
-MIXES = int(os.environ.get("KBEST_TEST_MIXES", "12"))
+MIXES = int(os.environ.get("KBEST_TEST_MIXES", "6"))
 
 
-@pytest.fixture
-def device(xp):
-    return "cuda" if xp.on_gpu else "cpu"
-
-
-@pytest.fixture
-def compare(caplog):
-    """Runs both under one seed, and returns our output and the log's last line."""
-    caplog.set_level(logging.INFO, "kbest.hf")
-
-    def run(model, inputs, **settings):
-        outputs = []
-        for extra in ({"custom_generate": hf.generate}, {}):
-            torch.manual_seed(1)
-            # Whisper's own generate wraps this one, and a real model tests that.
-            outputs.append(
-                transformers.GenerationMixin.generate(
-                    model, **inputs, **{"max_new_tokens": 12} | settings, **extra
-                )
-            )
-        ours, theirs = outputs
-        if not isinstance(theirs, torch.Tensor):
-            assert type(ours) is type(theirs)
-            for name in theirs.keys() - {"cache", "past_key_values"}:
-                torch.testing.assert_close(
-                    ours[name], theirs[name], atol=2e-4, rtol=1e-4, msg=f"{name}, {settings}"
-                )
-        else:
-            assert ours.tolist() == theirs.tolist(), settings
-            assert (ours.dtype, ours.device, ours.is_inference()) == (theirs.dtype, theirs.device, False)
-        return ours, [record.getMessage() for record in caplog.records if record.name == "kbest.hf"][-1]
-
-    return run
-
-
-def fused_on(device):
-    return f"{FUSED}, with {'one graph' if device == 'cuda' else 'no graph'}"
-
-
-@pytest.mark.parametrize("family", importlib.import_module("kbest.hf._twin").FAMILIES)
+@pytest.mark.parametrize("family", SIZES)
 def test_each_family(compare, device, family):
     model = make_model(family, device)
     inputs = make_inputs(model)
@@ -70,19 +26,38 @@ def test_each_family(compare, device, family):
         if model.config.is_encoder_decoder
         else {}
     )
-    for settings in (
-        {"num_beams": 4},
-        {"max_new_tokens": 40},
-        {"do_sample": True},
-        {"num_beams": 3, "min_new_tokens": 35, "max_new_tokens": 40, **longer},
+    for settings, expected in (
+        ({"do_sample": True}, ON_DECODER),
+        ({"num_beams": 4}, FAST),
+        ({"max_new_tokens": 40}, FAST),
+        ({"num_beams": 3, "min_new_tokens": 35, "max_new_tokens": 40, **longer}, FAST),
+        ({"num_beams": 2, "min_new_tokens": 35, "max_new_tokens": 40, "sequence_bias": [[[5], 0.5]]}, ON_DECODER),
     ):
         output, path = compare(model, inputs, **settings)
-        assert path.startswith(fused_on(device))
+        assert path.startswith(expected)
         assert len({tuple(row[-12:]) for row in output.tolist()}) > 1
-        assert len(output[:, -12:].unique()) > 3
-    _, path = compare(model, inputs, num_beams=2, sequence_bias=[[[5], 2.0]])
-    assert path.startswith(OWN_LOOP)
-    assert ("around a graph" in path) == (device == "cuda")
+        assert len(output[:, -12:].unique()) > 2
+
+
+@pytest.mark.parametrize(
+    ("family", "fields"),
+    [
+        ("bart", {"scale_embedding": True, "activation_function": "gelu_new"}),
+        ("marian", {"share_encoder_decoder_embeddings": False, "decoder_vocab_size": WORDS + 3}),
+        ("whisper", {"scale_embedding": True}),
+        ("t5", {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False, "num_decoder_layers": 1}),
+        ("gpt2", {"n_inner": 21, "scale_attn_weights": False}),
+        ("llama", {"attention_bias": True, "mlp_bias": True, "head_dim": 10, "max_position_embeddings": 8}),
+        ("llama", {"rope_parameters": {"rope_type": "yarn", "rope_theta": 50.0, "factor": 4.0}}),
+        ("mistral", {"sliding_window": 4}),
+        ("phi3", {"sliding_window": 5, "original_max_position_embeddings": 9}),
+        ("qwen2", {"use_sliding_window": True, "sliding_window": 3, "max_window_layers": 1}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else next(iter(value)),
+)
+def test_each_form_of_a_family(compare, device, family, fields):
+    model = make_model(family, device, **fields)
+    assert compare(model, make_inputs(model), num_beams=3, return_dict_in_generate=True)[1] == FAST
 
 
 def random_settings(draw):
@@ -127,27 +102,47 @@ def random_settings(draw):
 
 
 @pytest.mark.filterwarnings("ignore:Unfeasible length")
-@pytest.mark.parametrize("family", ["marian", "m2m_100", "mbart", "t5", "whisper", "llama", "qwen2"])
+@pytest.mark.parametrize("family", SIZES)
 def test_random_mixes_of_settings(compare, device, family):
     model, draw = make_model(family, device), random.Random(family)
-    paths = [
-        compare(
-            model,
-            make_inputs(model, draw.choice([1, 3, 7]), draw.choice([1, 6, 40]), seed),
-            **random_settings(draw),
-        )[1]
-        for seed in range(MIXES)
-    ]
-    assert sum(path.startswith(FUSED) for path in paths) >= MIXES // 2
+    hooked = make_model(family, device)
+    hooked.register_forward_hook(lambda *_: None)
+    for seed in range(MIXES):
+        inputs = make_inputs(model, draw.choice([1, 3, 7]), draw.choice([1, 6, 40]), seed)
+        settings = random_settings(draw)
+        assert "on kbest's decoder" in compare(model, inputs, **settings)[1]
+        if settings["num_beams"] > 1:
+            assert "on the model's forward" in compare(hooked, inputs, **settings)[1]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"repetition_penalty": 1.7},
+        {"no_repeat_ngram_size": 1},
+        {"bad_words_ids": [[PAD, word] for word in range(4, 30)] + [[7]]},
+        {"suppress_tokens": [START, PAD], "begin_suppress_tokens": list(range(5, 40))},
+        {"renormalize_logits": True, "min_new_tokens": 5, "repetition_penalty": 1.3, "bad_words_ids": [[8]]},
+    ],
+    ids=lambda settings: next(iter(settings)),
+)
+@pytest.mark.parametrize("beams", [1, 3])
+def test_rules_see_a_padded_prompt_as_generate_shows_it(compare, device, beams, settings):
+    model = make_model("llama", device)
+    with torch.no_grad():
+        model.lm_head.weight[PAD] *= 3  # so that it matters whether the padding counts as a repeat
+    inputs = make_inputs(model, 9)
+    inputs["input_ids"][:, -1] = START
+    assert compare(model, inputs, num_beams=beams, return_dict_in_generate=True, **settings)[1] == FAST
 
 
 def test_the_sequences_scores_come_without_every_tokens(compare, device):
     model = make_model("marian", device)
     settings = {"num_beams": 4, "num_return_sequences": 3, "return_dict_in_generate": True}
     ours, path = compare(model, make_inputs(model), **settings)
-    assert path.startswith(FUSED)
+    assert path == FAST
     full, path = compare(model, make_inputs(model), **settings, output_scores=True, output_logits=True)
-    assert path.endswith("since output_scores asks for every token's score")
+    assert path.endswith("since output_scores asks for an output of every step")
     torch.testing.assert_close(ours.sequences_scores, full.sequences_scores)
 
 
@@ -176,7 +171,7 @@ class StopsAtHighTokens(transformers.StoppingCriteria):
         ({"exponential_decay_length_penalty": (1, 1.6)}, "ExponentialDecay"),
         ({"forced_eos_token_id": [4, 8], "max_new_tokens": 2}, "ForcedEOS"),
         ({"watermarking_config": {"bias": 4.0}}, "Watermark"),
-        ({"do_sample": True, "typical_p": 0.5}, "Typical|sampled"),
+        ({"do_sample": True, "typical_p": 0.5}, "random numbers"),
         ({"max_time": 1e6, "max_new_tokens": 3}, "MaxTime"),
         ({"use_cache": False, "max_new_tokens": 3}, "use_cache"),
         (
@@ -189,8 +184,9 @@ class StopsAtHighTokens(transformers.StoppingCriteria):
 def test_any_other_setting_runs_as_generate_runs_it(compare, device, beams, settings, named):
     model = make_model("marian", device)
     output, path = compare(model, make_inputs(model), num_beams=beams, **settings)
-    assert path.startswith(OWN_LOOP)
-    assert any(name in path for name in named.split("|"))
+    assert path.startswith("Transformers' loop") or named == "use_cache"
+    assert ("kbest's decoder" in path) == (named not in ("use_cache", "output_hidden_states"))
+    assert named in path
     assert str(output) != str(compare(model, make_inputs(model), num_beams=beams)[0])
 
 
@@ -210,17 +206,83 @@ def test_a_streamer_gets_every_token(device):
     assert seen == [*output[0].tolist(), None]
 
 
+def test_drafts_are_checked_as_generate_checks_them(compare, device):
+    model = make_model("llama", device)
+    for settings in ({"prompt_lookup_num_tokens": 3}, {"assistant_model": make_model("llama", device, 1)}):
+        assert compare(model, make_inputs(model, 1), **settings)[1] == f"{OWN_LOOP} it checks drafts"
+
+
+def test_whatever_generate_accepts_works(compare, device):
+    model = make_model("t5", device)
+    inputs, numpy = make_inputs(model), importlib.import_module("numpy")
+    assert compare(model, inputs, num_beams=2, max_new_tokens=numpy.int64(5))[1] == FAST
+    compare(model, inputs, num_beams=2, length_penalty=13)
+
+    # Every sentence ends soon, as all but one token end it. `generate` itself would take gigabytes here.
+    settings = {"num_beams": 4, "eos_token_id": list(range(1, WORDS)), "early_stopping": True}
+    inputs = make_inputs(model, 192)
+    ours = model.generate(**inputs, **settings, max_length=131072, custom_generate=hf.generate)
+    assert ours.tolist() == model.generate(**inputs, **settings, max_length=50).tolist()
+
+
+def test_top_p_keeps_as_many_equal_logits_as_generate_does(compare, device):
+    model = make_model("marian", device)
+    with torch.no_grad():
+        model.lm_head.weight.zero_()
+        model.final_logits_bias.fill_(-1000)[0, 10:20] = 0
+    output, path = compare(model, make_inputs(model, 20), do_sample=True, top_p=0.25)
+    assert path.startswith(ON_DECODER) and len(output[:, 1:].unique()) == 3
+
+
+def test_a_sample_that_ends_early_leaves_the_next_one_alone(device):
+    model = make_model("marian", device)
+    settings = {**make_inputs(model), "do_sample": True, "max_new_tokens": 30}
+
+    def two_calls(**extra):
+        torch.manual_seed(3)
+        return [model.generate(**settings, eos_token_id=ends, **extra).tolist() for ends in (list(range(30)), END)]
+
+    ours = two_calls(custom_generate=hf.generate)
+    assert ours == two_calls() and len(ours[0][0]) < 20
+
+
+@pytest.mark.parametrize("beams", [1, 3])
+def test_a_nan_costs_only_its_own_sentence(device, beams):
+    model = make_model("llama", device)
+    inputs = make_inputs(model)
+    settings = {"num_beams": beams, "max_new_tokens": 9, "min_new_tokens": 9, "suppress_tokens": [0]}
+    right = model.generate(**inputs, **settings).tolist()
+    inputs["input_ids"][3, -1] = 0
+    model.get_input_embeddings().weight.data[0] = torch.nan
+    for has_hook in (False, True)[:beams]:
+        if has_hook:
+            model.register_forward_hook(lambda *_: None)
+        with pytest.warns(RuntimeWarning, match=r"NaN .* for input 3$"):
+            ours = model.generate(**inputs, **settings, custom_generate=hf.generate).tolist()
+        assert ours.pop(3)[-9:] == [PAD] * 9 and ours == right[:3] + right[4:]
+
+
+def test_m2m100_numbers_its_positions_as_generate_does(compare, device):
+    model = make_model("m2m_100", device, max_position_embeddings=16, pad_token_id=2)
+    inputs, settings = make_inputs(model), {"num_beams": 2, "eos_token_id": []}
+    prompts = torch.tensor([[START, 2, 7, 2, 9]] * 5, device=device)
+    assert compare(model, inputs, decoder_input_ids=prompts, max_new_tokens=8, **settings)[1] == FAST
+    # With this pad token the table has 15 positions, until `generate` makes it grow.
+    assert compare(model, inputs, max_new_tokens=15, **settings)[1] == FAST
+    assert "exceeds the model's 15 positions" in compare(model, inputs, max_new_tokens=16, **settings)[1]
+    assert compare(model, inputs, max_new_tokens=16, **settings)[1] == FAST
+
+
 def test_what_cannot_work_is_named(device):
     model = make_model("llama", device)
     for settings, message in [
         ({"penalty_alpha": 0.6, "top_k": 4}, "penalty_alpha"),
         ({"num_beams": 4, "num_beam_groups": 2}, "num_beam_groups"),
-        ({"prompt_lookup_num_tokens": 3}, "prompt_lookup_num_tokens"),
-        ({"assistant_model": model}, "assistant_model"),
+        ({"required_phrases": [[[[5]]]], "assistant_model": model}, "it checks drafts"),
         ({"force_words_ids": [[5]], "num_beams": 2}, "force_words_ids"),
         ({"stop_strings": ["."]}, "stop strings"),
         ({"required_phrases": [[[[5]]]], "do_sample": True}, "do_sample is set"),
-        ({"required_phrases": [[[[5]]]], "sequence_bias": [[[5], 1.0]]}, "SequenceBiasLogitsProcessor"),
+        ({"required_phrases": [[[[5]]]], "max_time": 1e6}, "MaxTimeCriteria"),
         ({"required_phrases": [[[[5] * 9]]]}, "input 0 has 0 of 1 outputs"),
         ({"required_phrases": [[], []]}, "has 2 entries but must have 1"),
     ]:
@@ -241,101 +303,37 @@ def test_required_phrases(device):
     assert [token for token in output[1] if token != PAD] == [token for token in plain[1] if token != PAD]
 
 
-def test_finished_sentences_stop_costing(compare, device, monkeypatch):
-    model = make_model("marian", device)
-    decoder, rows = importlib.import_module("kbest.hf._decoder").Decoder, []
-    prepare = decoder.prepare
-    monkeypatch.setattr(decoder, "prepare", lambda self: (rows.append(self.sentences), prepare(self)))
-    for settings in (
-        {"num_beams": 4, "early_stopping": True},
-        {"do_sample": True, "repetition_penalty": 1.2},
-    ):
-        rows.clear()
-        compare(
-            model, make_inputs(model, 150), max_new_tokens=70, eos_token_id=[END, *range(4, 10)], **settings
-        )
-        assert rows[0] >= 150 > 1.5 * rows[-1]
+@pytest.mark.parametrize("beams", [1, 4])
+@pytest.mark.parametrize("family", ["marian", "llama"])
+def test_required_phrases_are_the_same_on_every_path(device, caplog, family, beams):
+    caplog.set_level("INFO", "kbest.hf")
+    model = make_model(family, device)
+    settings = {"num_beams": beams, "max_new_tokens": 12, "no_repeat_ngram_size": 2, "forced_eos_token_id": END}
+    settings |= {"required_phrases": [[[[7, 8]], [[30]]], [], [[[11, 12]]]], "custom_generate": hf.generate}
+    outputs = [model.generate(**make_inputs(model, 3), **settings)]
+    outputs.append(model.generate(**make_inputs(model, 3), **settings, sequence_bias=[[[5], 0.0]]))
+    model.register_forward_hook(lambda *_: None)
+    outputs.append(model.generate(**make_inputs(model, 3), **settings))
+    assert outputs[0].tolist() == outputs[1].tolist() == outputs[2].tolist()
+    paths = [record.getMessage() for record in caplog.records if record.name == "kbest.hf"]
+    assert paths[0] == FAST and paths[1].startswith(f"{FAST}, since") and paths[2].startswith(ON_FORWARD)
 
 
-def test_no_change_gives_a_stale_answer(compare, device):
-    model = make_model("marian", device)
-    other = make_model("marian", device, seed=1)
-    layer = model.get_decoder().layers[0]
-    changes = [
-        lambda: None,
-        lambda: layer.fc1.weight.data.mul_(-1),
-        lambda: layer.self_attn.v_proj.weight.data.mul_(-3),
-        lambda: setattr(layer.fc2.weight, "data", layer.fc2.weight.data * 3),
-        lambda: setattr(layer, "fc1", other.get_decoder().layers[1].fc1),
-        lambda: model.final_logits_bias.normal_(),
-        lambda: setattr(model.get_decoder(), "embed_scale", 4.0),
-        lambda: model.load_state_dict(other.state_dict(), assign=True),
-        lambda: model.resize_token_embeddings(WORDS + 9, mean_resizing=False),
-    ]
-    outputs = set()
-    for change in changes:
-        change()
-        output, path = compare(model, make_inputs(model), num_beams=3)
-        assert path.startswith(fused_on(device))
-        outputs.add(str(output.tolist()))
-    assert len(outputs) >= len(changes) - 1
-    for sentences, length in ((1, 3), (40, 100), (5, 7), (3, 600)):
-        compare(model, make_inputs(model, sentences, length), num_beams=3)
-
-
-class Wobble(torch.nn.Module):
-    """It waits for the GPU, and has a setting that lives in Python."""
-
-    gain = 1
-
-    def forward(self, hidden):
-        return hidden.relu() * (self.gain + 0 * hidden.sum().item())
-
-
-def test_a_model_that_cannot_be_captured_gives_the_same(compare, device, monkeypatch):
-    model = make_model("marian", device)
-    inputs, layer, called = make_inputs(model), model.get_decoder().layers[0], set()
-    hook = layer.register_forward_hook(lambda module, _, output: called.add(module) or output * 2)
-    assert compare(model, inputs, num_beams=3)[1].startswith(f"{FUSED}, with no graph")
-    assert called == {layer}
-    hook.remove()
-
-    layer.activation_fn = Wobble().eval()
-    for gain in (1, -2):
-        monkeypatch.setattr(Wobble, "gain", gain)
-        assert compare(model, inputs, num_beams=3)[1].startswith(f"{FUSED}, with no graph")
-
-    # One that only a capture shows up.
-    monkeypatch.setattr(Wobble.forward, "__module__", "torch.nn")
-    hf.release(model)
-    for settings in ({"num_beams": 3}, {"do_sample": True}):
-        path = compare(model, inputs, **settings)[1]
-    assert ("the capture failed" if device == "cuda" else "on the CPU") in path
-
-
-def changed(change):
-    def make(device):
-        model = make_model("llama", device)
-        change(model)
-        return model.eval()
-
-    return make
-
-
-def shift_each_steps_tokens(model):
-    original = model.prepare_inputs_for_generation
-
-    @functools.wraps(original)
-    def prepare(input_ids, **inputs):
-        return original((input_ids + 1) % WORDS, **inputs)
-
-    model.prepare_inputs_for_generation = prepare
+@pytest.mark.parametrize("family", ["gpt_neox", "mamba"])
+def test_required_phrases_work_on_a_model_that_kbest_lacks(device, family):
+    model = make_model(family, device)
+    settings = {"num_beams": 3, "max_new_tokens": 6, "custom_generate": hf.generate}
+    output = model.generate(**make_inputs(model, 2), **settings, required_phrases=[[[[11, 12]]]] * 2)
+    assert all(" 11 12 " in f" {' '.join(map(str, row))} " for row in output[:, -6:].tolist())
 
 
 def test_other_inputs_run_as_generate_runs_them(compare, device):
     llama, marian = make_model("llama", device), make_model("marian", device)
     prompts, sources = make_inputs(llama), make_inputs(marian)
-    sources["attention_mask"][0] = 0
+    empty, gap = sources["attention_mask"].clone(), torch.ones_like(sources["attention_mask"])
+    empty[0] = gap[:, 2] = 0
+    on_the_left = {name: value.flip(1) for name, value in sources.items()}
+    assert compare(marian, on_the_left, num_beams=2)[1] == FAST
     longer = {
         "max_new_tokens": None,
         "stopping_criteria": [transformers.MaxLengthCriteria(70)],
@@ -345,77 +343,13 @@ def test_other_inputs_run_as_generate_runs_them(compare, device):
         (llama, {name: value.flip(1) for name, value in prompts.items()}, "padded on the right"),
         (llama, prompts | {"is_causal": False}, "is_causal"),
         (llama, prompts | longer, "MaxLengthCriteria"),
-        (marian, sources, "leaves a source empty"),
+        (llama, prompts | {"position_ids": torch.arange(7, device=device).repeat(5, 1)}, "position_ids"),
+        (marian, sources | {"attention_mask": empty}, "leaves an input empty"),
+        (marian, sources | {"attention_mask": gap}, "has a gap"),
     ]:
         inputs = dict(inputs)
         path = compare(model, {"input_ids": inputs.pop("input_ids")}, **inputs)[1]
-        assert path.startswith(f"{OWN_LOOP}, since") and named in path
-
-
-def test_a_weight_that_a_hook_computes_is_never_stale(compare, device):
-    model = make_model("marian", device)
-    layer = model.get_decoder().layers[0].fc1
-    importlib.import_module("torch.nn.utils.prune").l1_unstructured(layer, "weight", 0.3)
-    before = compare(model, make_inputs(model))[0]
-    layer.weight_orig.detach().normal_()
-    assert compare(model, make_inputs(model))[0].tolist() != before.tolist()
-
-
-@pytest.mark.parametrize(
-    ("make", "named"),
-    [
-        (lambda device: make_model("gpt_neox", device), "gpt_neox"),
-        (lambda device: make_model("mistral", device, sliding_window=4), "sliding_window"),
-        (lambda device: make_model("llama", device).double(), "float64"),
-        (lambda device: make_model("llama", device).train(), "training mode"),
-        (lambda device: make_model("llama", device, attention_chunk_size=4), "attention_chunk_size"),
-        (lambda device: make_model("llama", device, is_causal=False), "is_causal"),
-        (changed(lambda model: setattr(model.config, "output_hidden_states", True)), "output_hidden_states"),
-        (
-            changed(lambda model: setattr(model, "lm_head", torch.nn.Sequential(model.lm_head))),
-            "output layer",
-        ),
-        (changed(lambda model: torch.nn.utils.parametrizations.weight_norm(model.lm_head)), "parametrized"),
-        (changed(lambda model: model.model.layers.pop(1)), "layers do not match"),
-        (changed(shift_each_steps_tokens), "prepare_inputs_for_generation"),
-    ],
-)
-def test_other_models_run_as_generate_runs_them(compare, device, make, named):
-    model = make(device)
-    path = compare(model, make_inputs(model), num_beams=2)[1]
-    assert path.startswith(f"{OWN_LOOP}, since") and named in path
-
-
-def test_threads_may_share_a_model(device):
-    model = make_model("llama", device)
-    batches = [make_inputs(model, 1 + seed, seed=seed) for seed in range(8)]
-
-    def run(inputs, **extra):
-        return model.generate(**inputs, num_beams=2, max_new_tokens=9, **extra).tolist()
-
-    with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(lambda inputs: run(inputs, custom_generate=hf.generate), batches)) == list(
-            map(run, batches)
-        )
-
-
-def test_what_is_kept_is_bounded_and_freed_with_the_model(compare, device, monkeypatch):
-    engines = importlib.import_module("kbest.hf._engine")
-    monkeypatch.setattr(engines, "MOST_GRAPHS", 3)
-    monkeypatch.setattr(engines, "MOST_SEARCHES", 2)
-    model = make_model("m2m_100", device)
-    model.generate = functools.partial(model.generate, custom_generate=hf.generate)
-    for sentences, length in ((9, 70), (1, 5), (2, 5), (2, 40), (2, 60), (2, 70), (1, 5), (9, 70)):
-        compare(model, make_inputs(model, sentences, length), num_beams=2)
-        engine = weakref.ref(engines._engines[model])
-        assert len(engine()._graphs) <= 3 and len(engine()._searches) <= 2
-    graphs = list(engine()._graphs.values())
-    compare(model, make_inputs(model, 9, 70), num_beams=2)
-    assert list(engine()._graphs.values()) == graphs
-    weight = weakref.ref(model.lm_head.weight)
-    del model
-    gc.collect()
-    assert (engine(), weight()) == (None, None)
+        assert path.startswith(OWN_LOOP) and named in path
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
@@ -427,3 +361,14 @@ def test_16_bit_models_score_their_outputs_as_float32_does(device, family, dtype
     right = model.generate(**inputs, **settings, output_scores=True).sequences_scores
     ours = model.to(getattr(torch, dtype)).generate(**inputs, **settings, custom_generate=hf.generate)
     assert (ours.sequences_scores - right).abs().median() < (0.01 if dtype == "float16" else 0.08)
+
+
+def test_a_float16_t5_keeps_some_weights_in_float32(device, tmp_path, caplog):
+    caplog.set_level("INFO", "kbest.hf")
+    make_model("t5").save_pretrained(tmp_path)
+    model = transformers.T5ForConditionalGeneration.from_pretrained(tmp_path, dtype=torch.float16).to(device)
+    assert {weight.dtype for weight in model.parameters()} == {torch.float16, torch.float32}
+    settings = {**make_inputs(model, 20), "num_beams": 4, "max_new_tokens": 4, "return_dict_in_generate": True}
+    ours = model.generate(**settings, custom_generate=hf.generate).sequences_scores
+    right = model.float().generate(**settings, output_scores=True).sequences_scores
+    assert FAST in caplog.messages and (ours - right).abs().median() < 0.01

@@ -1,4 +1,5 @@
 // Turns config.json into a ModelSpec, as Transformers' configuration and modelling classes read it.
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <string>
@@ -12,6 +13,7 @@ namespace {
 
 constexpr Range kWidths{1, 1 << 20};
 constexpr Range kVocabularies{1, std::numeric_limits<int>::max()};
+constexpr Range kLengths = kVocabularies;
 constexpr Range kLayers{1, kMaxLayers};
 
 constexpr std::pair<std::string_view, Activation> kActivations[] = {
@@ -35,24 +37,60 @@ Activation FindActivation(const JsonObject& config, const char* field, std::stri
     config.Refuse(field, "kbest has only ReLU, GELU, its tanh form and SiLU");
 }
 
+std::int64_t Required(const JsonObject& config, const char* field, Range range) {
+    if (!config.Has(field)) config.Fail(field, "there");
+    return *config.Integer(field, range);
+}
+
 // Transformers has a general name for some fields, which wins where the file has both.
 const char* NameInUse(const JsonObject& config, const char* field, const char* generalName) {
     const bool hasGeneralName = config.Has(generalName);
     return config.Has(field) && !hasGeneralName ? field : generalName;
 }
 
-// Only the encoder's fields have general names, but the decoder may have the same field.
-void ReadStackSizes(const JsonObject& config, const StackFields& fields, const StackFields& encoderFields,
-                    StackSpec& stack) {
-    const auto inUse = [&](const char* field, std::string_view ofEncoder, const char* generalName) {
-        return field == ofEncoder ? NameInUse(config, field, generalName) : field;
+// Only the first stack's fields have general names, but the decoder may have the same field.
+void ReadStackSizes(const JsonObject& config, const StackFields& fields, const StackFields& firstFields,
+                    std::int64_t width, StackSpec& stack) {
+    const auto inUse = [&](const char* field, std::string_view ofFirst, const char* generalName) {
+        return field == ofFirst ? NameInUse(config, field, generalName) : field;
     };
-    const char* layers = inUse(fields.layers, encoderFields.layers, "num_hidden_layers");
-    stack.layers = *config.Integer(config.Has(layers) ? layers : encoderFields.layers, kLayers);
+    const char* layers = inUse(fields.layers, firstFields.layers, "num_hidden_layers");
+    stack.layers = Required(config, config.Has(layers) ? layers : firstFields.layers, kLayers);
     stack.selfAttention.heads =
-        *config.Integer(inUse(fields.heads, encoderFields.heads, "num_attention_heads"), kWidths);
-    stack.feedForwardWidth = *config.Integer(fields.feedForwardWidth, kWidths);
-    stack.vocabulary = *config.Integer("vocab_size", kVocabularies);
+        Required(config, inUse(fields.heads, firstFields.heads, "num_attention_heads"), kWidths);
+    // Only GPT-2 leaves this out.
+    stack.feedForwardWidth = config.Integer(fields.feedForwardWidth, kWidths).value_or(4 * width);
+    stack.vocabulary = Required(config, "vocab_size", kVocabularies);
+}
+
+void ReadActivation(const JsonObject& config, const char* field, StackSpec& stack) {
+    stack.activation = FindActivation(config, field, config.Text(field).value_or(""));
+}
+
+void ReadEpsilon(const JsonObject& config, const char* field, ModelSpec& spec) {
+    spec.normEpsilon = config.Number(field).value_or(-1);
+    if (spec.normEpsilon < 0) config.Fail(field, "at least 0");
+}
+
+// Heads that share the model's width evenly.
+void SplitWidth(const JsonObject& config, const char* widthField, std::int64_t width, AttentionSpec& spec) {
+    if (width % spec.heads != 0)
+        config.Fail(widthField, "a multiple of the ", spec.heads, " attention heads");
+    spec.headWidth = width / spec.heads;
+}
+
+void RefuseIfTrue(const JsonObject& config, const char* field) {
+    if (config.Flag(field).value_or(false)) config.Refuse(field, "kbest lacks that");
+}
+
+// The tables of rotary positions come from the model, so any rule will do that ignores the input's length.
+void CheckRotation(const JsonObject& config) {
+    const JsonObject rotation = config.Object("rope_parameters");
+    const std::string type = rotation.Text("rope_type").value_or("default");
+    if (type != "default" && type != "linear" && type != "llama3" && type != "yarn")
+        rotation.Refuse("rope_type", "kbest has only default, linear, llama3 and yarn");
+    if (rotation.Number("partial_rotary_factor").value_or(1) != 1)
+        rotation.Refuse("partial_rotary_factor", "kbest rotates whole heads");
 }
 
 void ReadT5Activation(const JsonObject& config, StackSpec& stack) {
@@ -77,12 +115,9 @@ void ReadBartFields(const JsonObject& config, Architecture& architecture) {
     ModelSpec& spec = architecture.spec;
     architecture.isOutputTied = *config.Flag("tie_word_embeddings");
     for (StackSpec* stack : {&spec.encoder, &spec.decoder}) {
-        const std::int64_t heads = stack->selfAttention.heads;
-        if (spec.width % heads != 0) config.Fail("d_model", "a multiple of the ", heads, " attention heads");
-        stack->selfAttention.headWidth = spec.width / heads;
+        SplitWidth(config, "d_model", spec.width, stack->selfAttention);
         stack->maxPositions = *config.Integer("max_position_embeddings", {1, kMaxPositions});
-        stack->activation =
-            FindActivation(config, "activation_function", *config.Text("activation_function"));
+        ReadActivation(config, "activation_function", *stack);
         if (*config.Flag("scale_embedding"))
             stack->embeddingScale = std::sqrt(static_cast<float>(spec.width));
     }
@@ -108,8 +143,7 @@ void ReadM2M100Fields(const JsonObject& config, Architecture& architecture) {
 void ReadMT5Fields(const JsonObject& config, Architecture& architecture) {
     ModelSpec& spec = architecture.spec;
     spec.norm = NormKind::Rms;
-    spec.normEpsilon = *config.Number("layer_norm_epsilon");
-    if (spec.normEpsilon < 0) config.Fail("layer_norm_epsilon", "at least 0");
+    ReadEpsilon(config, "layer_norm_epsilon", spec);
     for (StackSpec* stack : {&spec.encoder, &spec.decoder}) {
         stack->selfAttention.headWidth = *config.Integer(NameInUse(config, "d_kv", "head_dim"), kWidths);
         stack->selfAttention.scale = 1;
@@ -127,19 +161,91 @@ void ReadT5Fields(const JsonObject& config, Architecture& architecture) {
         architecture.spec.outputScale = 1 / std::sqrt(static_cast<float>(architecture.spec.width));
 }
 
+void ReadWhisperFields(const JsonObject& config, Architecture& architecture) {
+    ReadBartFields(config, architecture);
+    StackSpec& decoder = architecture.spec.decoder;
+    decoder.maxPositions = Required(config, "max_target_positions", {1, kMaxPositions});
+    decoder.embeddingScale = 1;  // whatever scale_embedding says
+}
+
+void ReadGpt2Fields(const JsonObject& config, Architecture& architecture) {
+    ModelSpec& spec = architecture.spec;
+    StackSpec& decoder = spec.decoder;
+    SplitWidth(config, "n_embd", spec.width, decoder.selfAttention);
+    decoder.maxPositions =
+        Required(config, NameInUse(config, "n_positions", "max_position_embeddings"), {1, kMaxPositions});
+    ReadActivation(config, "activation_function", decoder);
+    ReadEpsilon(config, "layer_norm_epsilon", spec);
+    if (!config.Flag("scale_attn_weights").value_or(true)) decoder.selfAttention.scale = 1;
+    RefuseIfTrue(config, "scale_attn_by_inverse_layer_idx");
+    RefuseIfTrue(config, "add_cross_attention");
+}
+
+void ReadLlamaFields(const JsonObject& config, Architecture& architecture) {
+    ModelSpec& spec = architecture.spec;
+    StackSpec& decoder = spec.decoder;
+    AttentionSpec& heads = decoder.selfAttention;
+    heads.keyHeads = config.Integer("num_key_value_heads", kWidths).value_or(heads.heads);
+    heads.headWidth = config.Integer("head_dim", kWidths).value_or(spec.width / heads.heads);
+    // Rotary positions go on past this.
+    decoder.maxPositions = std::min(Required(config, "max_position_embeddings", kLengths), kMaxPositions);
+    spec.norm = NormKind::Rms;
+    ReadEpsilon(config, "rms_norm_eps", spec);
+    ReadActivation(config, "hidden_act", decoder);
+    CheckRotation(config);
+}
+
+void ReadGemmaFields(const JsonObject& config, Architecture& architecture) {
+    ReadLlamaFields(config, architecture);
+    ModelSpec& spec = architecture.spec;
+    spec.normGainOffset = 1;
+    // A live model rounds the scale to its own type, and then its caller adds this field.
+    spec.decoder.embeddingScale =
+        config.Number("embed_scale").value_or(std::sqrt(static_cast<float>(spec.width)));
+    RefuseIfTrue(config, "use_bidirectional_attention");
+}
+
+void ReadMistralFields(const JsonObject& config, Architecture& architecture) {
+    ReadLlamaFields(config, architecture);
+    StackSpec& decoder = architecture.spec.decoder;
+    decoder.windows.assign(decoder.layers, config.Integer("sliding_window", kLengths).value_or(0));
+}
+
+void ReadQwenFields(const JsonObject& config, Architecture& architecture) {
+    ReadMistralFields(config, architecture);
+    std::vector<std::int64_t>& windows = architecture.spec.decoder.windows;
+    const std::vector<std::string> kinds = config.Texts("layer_types");
+    if (kinds.size() != windows.size()) config.Fail("layer_types", "a list with an entry for each layer");
+    for (std::size_t i = 0; i < kinds.size(); ++i) {
+        if (kinds[i] == "full_attention") {
+            windows[i] = 0;
+        } else if (kinds[i] != "sliding_attention" || windows[i] == 0) {
+            config.Refuse("layer_types",
+                          "kbest has only full attention, and sliding attention with a window");
+        }
+    }
+}
+
 Architecture ReadArchitecture(const Family& family, JsonObject& config) {
     const Naming& naming = *family.naming;
     for (const char* defaults : {family.defaults, naming.defaults})
         config.AddDefaults(JsonObject(defaults, config.FileName()));
 
-    Architecture architecture{.spec = {.encoder = family.form, .decoder = family.form}};
+    Architecture architecture{.spec = {.decoder = family.form}};
     ModelSpec& spec = architecture.spec;
-    spec.width = *config.Integer(NameInUse(config, "d_model", "hidden_size"), kWidths);
-    ReadStackSizes(config, naming.encoderFields, naming.encoderFields, spec.encoder);
-    ReadStackSizes(config, naming.decoderFields, naming.encoderFields, spec.decoder);
+    spec.width = Required(config, NameInUse(config, naming.widthField, "hidden_size"), kWidths);
+    const StackFields& firstFields = naming.HasEncoder() ? naming.encoderFields : naming.decoderFields;
+    if (naming.HasEncoder()) {
+        spec.encoder = family.form;
+        ReadStackSizes(config, naming.encoderFields, firstFields, spec.width, spec.encoder);
+    }
+    ReadStackSizes(config, naming.decoderFields, firstFields, spec.width, spec.decoder);
     family.readFields(config, architecture);
-    spec.decoder.sourceAttention = spec.decoder.selfAttention;
+    if (naming.HasEncoder()) spec.decoder.sourceAttention = spec.decoder.selfAttention;
 
+    if (config.Flag("is_encoder_decoder").value_or(naming.HasEncoder()) != naming.HasEncoder())
+        config.Refuse("is_encoder_decoder", MakeMessage("kbest lacks that, and takes only ",
+                                                        naming.HasEncoder() ? "true" : "false"));
     RefuseOtherModelFields(config);
     return architecture;
 }

@@ -15,7 +15,6 @@ constexpr Naming kBartNaming{
         "decoder_layers": 12, "decoder_attention_heads": 16, "decoder_ffn_dim": 4096,
         "scale_embedding": false, "tie_word_embeddings": true})",
     .prefix = "model.",
-    .hasBiases = true,
     .tiedNames = {kSharedWords, kOutputWords, kTargetWords, kSourceWords},
     .positions = "embed_positions",
     .embeddingNorm = "layernorm_embedding",
@@ -51,6 +50,49 @@ constexpr Naming kT5Naming{
     .decoderFeedForward = {"layer.2.layer_norm", "layer.2.DenseReluDense.wi", "layer.2.DenseReluDense.wo",
                            "layer.2.DenseReluDense.wi_0", "layer.2.DenseReluDense.wi_1"},
 };
+
+constexpr Naming kGpt2Naming{
+    .widthField = "n_embd",
+    .decoderFields = {"n_layer", "n_head", "n_inner"},
+    .prefix = "transformer.",
+    .isTransposed = true,
+    .words = "wte",
+    .positions = "wpe",
+    .finalNorm = "ln_f",
+    .layers = "h",
+    .selfAttention = {"ln_1", "attn.c_attn", "attn.c_attn", "attn.c_attn", "attn.c_proj"},
+    .decoderFeedForward = {"ln_2", "mlp.c_fc", "mlp.c_proj"},
+};
+
+constexpr Naming kLlamaNaming{
+    .widthField = "hidden_size",
+    .decoderFields = {"num_hidden_layers", "num_attention_heads", "intermediate_size"},
+    .prefix = "model.",
+    .finalNorm = "norm",
+    .layers = "layers",
+    .selfAttention = {"input_layernorm", "self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj",
+                      "self_attn.o_proj", "self_attn.q_norm", "self_attn.k_norm"},
+    .decoderFeedForward = {"post_attention_layernorm", "", "mlp.down_proj", "mlp.gate_proj", "mlp.up_proj"},
+};
+
+constexpr Naming kPhi3Naming = [] {
+    Naming naming = kLlamaNaming;
+    naming.selfAttention.query = naming.selfAttention.key = naming.selfAttention.value = "self_attn.qkv_proj";
+    naming.decoderFeedForward.gate = naming.decoderFeedForward.gatedExpand = "mlp.gate_up_proj";
+    return naming;
+}();
+
+Family LikeLlama(std::string_view modelType, decltype(Family::readFields) readFields,
+                 const Naming& naming = kLlamaNaming, bool hasHeadNorms = false) {
+    return {.modelType = modelType,
+            .naming = &naming,
+            .form = {.positions = Positions::Rotary,
+                     .selfAttention = {.hasHeadNorms = hasHeadNorms},
+                     .isGated = true,
+                     .hasFinalNorm = true},
+            .readFields = readFields,
+            .translates = false};
+}
 
 const std::vector<Family>& Families() {
     using enum Positions;
@@ -102,17 +144,35 @@ const std::vector<Family>& Families() {
          .form = {.positions = RelativeBuckets, .hasFinalNorm = true},
          .readFields = ReadMT5Fields,
          .overflowsFloat16 = true},
+        {.modelType = "whisper",
+         .naming = &kBartNaming,
+         .form = {.positions = Learned, .hasFinalNorm = true},
+         .readFields = ReadWhisperFields,
+         .translates = false,
+         .outputWords = "proj_out.weight"},
+        {.modelType = "gpt2",
+         .naming = &kGpt2Naming,
+         .form = {.positions = Learned, .hasFinalNorm = true},
+         .readFields = ReadGpt2Fields,
+         .translates = false},
+        LikeLlama("llama", ReadLlamaFields),
+        LikeLlama("gemma", ReadGemmaFields),
+        LikeLlama("mistral", ReadMistralFields),
+        LikeLlama("phi3", ReadMistralFields, kPhi3Naming),
+        LikeLlama("qwen2", ReadQwenFields),
+        LikeLlama("qwen3", ReadQwenFields, kLlamaNaming, /*hasHeadNorms=*/true),
     };
     return families;
 }
 
 }  // namespace
 
-const Family& FindFamily(const JsonObject& config) {
+const Family& FindFamily(const JsonObject& config, bool mustTranslate) {
     const std::optional<std::string> modelType = config.Text("model_type");
     if (!modelType) config.Fail("model_type", "the name of a family of models");
     std::string known;
     for (const Family& family : Families()) {
+        if (mustTranslate && !family.translates) continue;
         if (family.modelType == *modelType) return family;
         known += MakeMessage(known.empty() ? "" : ", ", family.modelType);
     }

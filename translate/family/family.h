@@ -17,13 +17,16 @@ struct StackFields {
     const char* feedForwardWidth;
 };
 
-// The modules of a block, whose tensors end in ".weight" and ".bias".
+// The modules of a block, whose tensors end in ".weight" and ".bias". Products that have the same name are
+// one module, whose outputs are theirs in a row: queries, keys and values, or the gate and then the other.
 struct AttentionNames {
     const char* norm;
     const char* query;
     const char* key;
     const char* value;
     const char* output;
+    const char* queryNorm = "";
+    const char* keyNorm = "";
 };
 
 struct FeedForwardNames {
@@ -39,19 +42,23 @@ inline constexpr std::string_view kSharedWords = "shared.weight";
 inline constexpr std::string_view kSourceWords = "encoder.embed_tokens.weight";
 inline constexpr std::string_view kTargetWords = "decoder.embed_tokens.weight";
 inline constexpr std::string_view kOutputWords = "lm_head.weight";
+inline constexpr std::string_view kLogitBias = "final_logits_bias";  // of [1, vocabulary]
 
 // The names that several families have in common.
 struct Naming {
-    StackFields encoderFields;
+    const char* widthField = "d_model";
+    StackFields encoderFields = {};  // null for a model that is only a decoder
     StackFields decoderFields;
-    const char* defaults;  // of config.json, in JSON
+    const char* defaults = "{}";  // of config.json, in JSON
 
     std::string_view prefix;  // which any tensor's name may have or lack
-    bool hasBiases;
+    bool hasBiases = true;
+    bool isTransposed = false;  // whether a layer's weights are [inputs, outputs]
     // Tied tables are stored under one or more of these names. One that is not stored is the first that is.
-    std::array<std::string_view, 4> tiedNames;
+    std::array<std::string_view, 4> tiedNames = {};
 
-    // These follow "encoder." or "decoder.".
+    // These follow "encoder." or "decoder.", in a model that has both.
+    const char* words = "embed_tokens";
     const char* positions = "";
     const char* embeddingNorm = "";
     const char* finalNorm;
@@ -60,9 +67,11 @@ struct Naming {
     // These follow a layer's number.
     AttentionNames selfAttention;
     const char* relativeBias = "";
-    AttentionNames sourceAttention;
-    FeedForwardNames encoderFeedForward;
+    AttentionNames sourceAttention = {};
+    FeedForwardNames encoderFeedForward = {};
     FeedForwardNames decoderFeedForward;
+
+    [[nodiscard]] bool HasEncoder() const { return encoderFields.layers != nullptr; }
 };
 
 // What config.json says of a model.
@@ -81,10 +90,14 @@ struct Family {
     void (*readFields)(const JsonObject& config, Architecture& architecture);
     bool hasLogitBias = false;
     bool overflowsFloat16 = false;
+    // False for one that has no encoder of tokens. Only its decoder is used, on the weights of a live model,
+    // whose configuration has every field. So it needs no defaults.
+    bool translates = true;
+    std::string_view outputWords = kOutputWords;
 };
 
 // The one that config.json's model_type names.
-const Family& FindFamily(const JsonObject& config);
+const Family& FindFamily(const JsonObject& config, bool mustTranslate);
 
 // Adds the family's defaults to `config`, and reads it. A field that is not known is an error.
 Architecture ReadArchitecture(const Family& family, JsonObject& config);
@@ -95,5 +108,11 @@ void ReadMarianFields(const JsonObject& config, Architecture& architecture);
 void ReadM2M100Fields(const JsonObject& config, Architecture& architecture);
 void ReadT5Fields(const JsonObject& config, Architecture& architecture);
 void ReadMT5Fields(const JsonObject& config, Architecture& architecture);
+void ReadWhisperFields(const JsonObject& config, Architecture& architecture);
+void ReadGpt2Fields(const JsonObject& config, Architecture& architecture);
+void ReadLlamaFields(const JsonObject& config, Architecture& architecture);
+void ReadGemmaFields(const JsonObject& config, Architecture& architecture);
+void ReadMistralFields(const JsonObject& config, Architecture& architecture);
+void ReadQwenFields(const JsonObject& config, Architecture& architecture);
 
 }  // namespace kbest::translate

@@ -4,6 +4,8 @@
 #include <set>
 #include <utility>
 
+#include "family/tensors.h"
+
 namespace kbest::translate {
 namespace {
 
@@ -16,16 +18,6 @@ constexpr std::string_view kUnusedTensors[] = {
     "encoder.embed_positions._float_tensor",
     "decoder.embed_positions._float_tensor",
     "decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight",
-};
-
-// A module's name for a Model, and in the checkpoint.
-struct Names {
-    std::string ours;
-    std::string theirs;
-
-    Names Inner(std::string_view inOurs, std::string_view inTheirs) const {
-        return {MakeMessage(ours, '.', inOurs), MakeMessage(theirs, '.', inTheirs)};
-    }
 };
 
 class Matcher {
@@ -51,8 +43,13 @@ public:
     }
 
     MatchedWeights Match() && {
-        Stack("encoder", matched_.spec.encoder, naming_.encoderFeedForward);
-        Stack("decoder", matched_.spec.decoder, naming_.decoderFeedForward);
+        PreferStoredPositions("encoder.", matched_.spec.encoder);
+        PreferStoredPositions("decoder.", matched_.spec.decoder);
+        // No family that translates joins or transposes its tensors.
+        for (const TensorPlace& place : ListTensors(naming_, matched_.spec)) {
+            if (!place.isBias || naming_.hasBiases)
+                matched_.tensors.emplace(place.ours, Take(place.theirs, place.shape));
+        }
         LogitBias();
         const WordTables tables = FindWordTables();
         RefuseLeftovers();
@@ -87,67 +84,18 @@ private:
         return tensor;
     }
 
-    // One that is a single tensor for a Model.
-    void Table(const Names& names, const Shape& shape) {
-        matched_.tensors.emplace(names.ours, Take(names.theirs + ".weight", shape));
-    }
-
-    // A norm or a product.
-    void Module(const Names& names, const Shape& shape) {
-        Table({names.ours + ".weight", names.theirs}, shape);
-        if (naming_.hasBiases)
-            matched_.tensors.emplace(names.ours + ".bias", Take(names.theirs + ".bias", {shape[0]}));
-    }
-
-    void Attention(const Names& layer, const std::string& block, const AttentionNames& names,
-                   const AttentionSpec& spec) {
-        const std::int64_t inner = spec.heads * spec.headWidth;
-        Module(layer.Inner(block + ".query", names.query), {inner, width_});
-        Module(layer.Inner(block + ".key", names.key), {inner, width_});
-        Module(layer.Inner(block + ".value", names.value), {inner, width_});
-        Module(layer.Inner(block + ".output", names.output), {width_, inner});
-        Module(layer.Inner(block + ".norm", names.norm), {width_});
-    }
-
-    void FeedForward(const Names& layer, const FeedForwardNames& names, const StackSpec& spec) {
-        const std::int64_t inner = spec.feedForwardWidth;
-        if (spec.isGated) Module(layer.Inner("feed_forward.gate", names.gate), {inner, width_});
-        Module(layer.Inner("feed_forward.expand", spec.isGated ? names.gatedExpand : names.expand),
-               {inner, width_});
-        Module(layer.Inner("feed_forward.contract", names.contract), {width_, inner});
-        Module(layer.Inner("feed_forward.norm", names.norm), {width_});
-    }
-
-    void Stack(const std::string& name, StackSpec& spec, const FeedForwardNames& feedForward) {
-        const Names stack{name, name};
-        const Names positions = stack.Inner("positions", naming_.positions);
-        // Transformers takes stored sinusoids as they are, even if they were rounded or trained.
-        if (spec.positions == Positions::MarianSinusoids && stored_.contains(positions.theirs + ".weight"))
+    // Transformers takes stored sinusoids as they are, even if they were rounded or trained.
+    void PreferStoredPositions(std::string_view stack, StackSpec& spec) const {
+        if (spec.positions == Positions::MarianSinusoids &&
+            stored_.contains(MakeMessage(stack, naming_.positions, ".weight")))
             spec.positions = Positions::Learned;
-        if (spec.positions == Positions::Learned)
-            Table(positions, {spec.positionOffset + spec.maxPositions, width_});
-        if (spec.hasEmbeddingNorm) Module(stack.Inner("embedding_norm", naming_.embeddingNorm), {width_});
-
-        for (std::int64_t i = 0; i < spec.layers; ++i) {
-            const Names layer = stack.Inner(std::to_string(i), MakeMessage(naming_.layers, '.', i));
-            Attention(layer, "self_attention", naming_.selfAttention, spec.selfAttention);
-            if (i == 0 && spec.positions == Positions::RelativeBuckets) {
-                Table(layer.Inner("self_attention.relative_bias", naming_.relativeBias),
-                      {spec.relativeBuckets, spec.selfAttention.heads});
-            }
-            if (spec.sourceAttention.heads > 0)
-                Attention(layer, "source_attention", naming_.sourceAttention, spec.sourceAttention);
-            FeedForward(layer, feedForward, spec);
-        }
-        if (spec.hasFinalNorm) Module(stack.Inner("final_norm", naming_.finalNorm), {width_});
     }
 
     // Where it is not stored, it is all zeros.
     void LogitBias() {
-        constexpr std::string_view kName = "final_logits_bias";
-        if (!family_.hasLogitBias || !stored_.contains(kName)) return;
+        if (!family_.hasLogitBias || !stored_.contains(kLogitBias)) return;
         const std::int64_t words = matched_.spec.decoder.vocabulary;
-        StoredTensor bias = Take(kName, {1, words});
+        StoredTensor bias = Take(kLogitBias, {1, words});
         bias.shape = {words};
         matched_.tensors.emplace("output.bias", bias);
     }

@@ -168,6 +168,14 @@ std::optional<std::string> JsonObject::Text(const std::string& name) const {
     return value->get<std::string>();
 }
 
+std::vector<std::string> JsonObject::Texts(const std::string& name) const {
+    const Json* value = Find(name);
+    if (value == nullptr) return {};
+    if (!value->is_array() || !std::all_of(value->begin(), value->end(), std::mem_fn(&Json::is_string)))
+        Fail(name, "a list of strings");
+    return value->get<std::vector<std::string>>();
+}
+
 std::int64_t JsonObject::ItemOf(const std::string& name, const Json& item, Range range) const {
     if (const std::optional<std::int64_t> whole = WholeNumber(item, range)) return *whole;
     FailToRead(file_, Describe(name), " but ", Show(item), " is not ", RangeText(range));

@@ -50,6 +50,7 @@ public:
     std::optional<std::int64_t> Integer(const std::string& name, Range range) const;
     std::optional<float> Number(const std::string& name) const;  // finite
     std::optional<std::string> Text(const std::string& name) const;
+    std::vector<std::string> Texts(const std::string& name) const;  // none for an absent field
     // A list, or one number in its place. An absent field gives an empty list.
     std::vector<std::int64_t> Integers(const std::string& name, Range range) const;
     // A list of lists, none of which is empty.

@@ -15,7 +15,6 @@ struct Lacking {
 
 constexpr Lacking kLackingInModel[] = {
     {"auto_map"},
-    {"is_encoder_decoder", "true"},
     {"pruned_heads", "{}"},
     {"quantization_config"},
     {"tie_encoder_decoder", "false"},
@@ -58,6 +57,13 @@ constexpr std::string_view kHarmless[] = {
     "architectures", "author", "finetuning_task", "id2label", "label2id", "name_or_path", "num_labels",
     "pad_token_id", "prefix", "problem_type", "sep_token_id", "src_lang", "task_specific_params", "tgt_lang",
     "tokenizer_class", "transformers.js_config", "unk_token_id",
+    // These are for Whisper's audio and timestamps, and for the heads of other tasks.
+    "apply_spec_augment", "classifier_proj_size", "mask_feature_length", "mask_feature_min_masks",
+    "mask_feature_prob", "mask_time_length", "mask_time_min_masks", "mask_time_prob", "max_source_positions",
+    "median_filter_width", "num_mel_bins", "summary_activation", "summary_proj_to_labels", "summary_type",
+    "summary_use_proj", "use_weighted_layer_sum",
+    // A model's tensors, its rotary tables or its layer_types show what these have decided.
+    "attention_bias", "max_window_layers", "mlp_bias", "original_max_position_embeddings", "use_sliding_window",
     // These are for training, or for the distillation that made DistilBART.
     "gradient_checkpointing", "init_std", "initializer_factor", "initializer_range", "replacing_rate",
     "save_step", "student_decoder_layers", "student_encoder_layers",
@@ -65,8 +71,9 @@ constexpr std::string_view kHarmless[] = {
     "attn_implementation", "cache_config", "chunk_size_feed_forward", "compile_config",
     "continuous_batching_config", "disable_compile", "dtype", "low_memory", "max_cache_len",
     "output_attentions", "output_hidden_states", "output_logits", "output_past", "output_scores",
-    "prefill_chunk_size", "return_dict", "return_dict_in_generate", "return_legacy_cache", "tf_legacy_loss",
-    "torch_dtype", "torchscript", "use_bfloat16", "use_cache", "xla_device",
+    "prefill_chunk_size", "pretraining_tp", "reorder_and_upcast_attn", "return_dict",
+    "return_dict_in_generate", "return_legacy_cache", "tf_legacy_loss", "torch_dtype", "torchscript",
+    "use_bfloat16", "use_cache", "xla_device",
     // These are for drafts that the model then checks.
     "assistant_confidence_threshold", "assistant_early_exit", "assistant_ensemble_weight",
     "assistant_lookbehind", "is_assistant", "max_matching_ngram_size", "num_assistant_tokens",
@@ -75,9 +82,9 @@ constexpr std::string_view kHarmless[] = {
     // Transformers ignores these in a family that does not read them. The model_type alone settles its form.
     "add_bias_logits", "add_cross_attention", "add_final_layer_norm", "cross_attention_hidden_size",
     "decoder_vocab_size", "do_blenderbot_90_layernorm", "eos_token_ids", "extra_layer_norm",
-    "extra_pos_embeddings", "is_decoder", "layernorm_variant", "n_positions", "normalize_before",
-    "normalize_embedding", "scale_decoder_outputs", "share_encoder_decoder_embeddings",
-    "static_position_embeddings", "tie_word_embeddings",
+    "extra_pos_embeddings", "hidden_activation", "is_decoder", "is_llama_config", "layernorm_variant", "n_ctx",
+    "n_positions", "normalize_before", "normalize_embedding", "rope_interleaved", "scale_decoder_outputs",
+    "share_encoder_decoder_embeddings", "static_position_embeddings", "tie_word_embeddings", "use_mrope",
 };
 // clang-format on
 
@@ -88,7 +95,8 @@ bool IsAmong(std::span<const std::string_view> names, std::string_view name) {
 // A name with a leading underscore is Transformers' own note on where the file came from.
 bool IsHarmless(std::string_view name) {
     return name.starts_with('_') || name.ends_with("_version") || name.ends_with("layerdrop") ||
-           name.find("dropout") != std::string_view::npos || IsAmong(kHarmless, name);
+           name.ends_with("_pdrop") || name.find("dropout") != std::string_view::npos ||
+           IsAmong(kHarmless, name);
 }
 
 bool IsSetting(std::string_view name) {

@@ -141,7 +141,7 @@ class BeamSearch:
 
     def results(self) -> list[list[Hypothesis]]:
         """Each sentence's hypotheses so far, best first: at most n_best, and none if every beam died."""
-        return [[Hypothesis(*fields) for fields in found] for found in self._state.call("results")]
+        return [[Hypothesis(*fields) for fields in found] for found in self._state.call("results", False)]
 
     def take(self, slot: int) -> list[Hypothesis]:
         """results()[slot], which raises only for that sentence's bad data."""

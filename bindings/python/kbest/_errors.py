@@ -33,3 +33,9 @@ class BadDataError(ValueError):
 
     def __str__(self) -> str:
         return str(self.args[0])
+
+
+def name_some(noun: str, numbers: list[int], most: int = 20) -> str:
+    """For a message: "sentence 1, sentence 4", and past `most` of them "and 7 more"."""
+    named = ", ".join(f"{noun} {number}" for number in numbers[:most])
+    return named + f" and {len(numbers) - most} more" * (len(numbers) > most)

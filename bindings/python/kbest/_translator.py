@@ -7,17 +7,13 @@ from typing import Any, Unpack
 
 from kbest import _native
 from kbest._beam_search import Hypothesis
-from kbest._errors import BadDataError, FaultKind
+from kbest._errors import BadDataError, FaultKind, name_some
 from kbest._fields import with_options
-
-_MOST_NAMED_SENTENCES = 20
 
 
 def _hypotheses(results: list[list[Any]], faulty: list[int]) -> list[list[Hypothesis]]:
     if faulty:
-        named = ", ".join(f"sentence {index}" for index in faulty[:_MOST_NAMED_SENTENCES])
-        if len(faulty) > _MOST_NAMED_SENTENCES:
-            named += f" and {len(faulty) - _MOST_NAMED_SENTENCES} more"
+        named = name_some("sentence", faulty)
         message = f"Translator: the model gave a NaN or infinite logit, and so no hypothesis, for {named}"
         warnings.warn(message, RuntimeWarning, stacklevel=3)
     return [[Hypothesis(*fields) for fields in found] for found in results]

@@ -152,12 +152,13 @@ public:
         return isDone;
     }
 
-    nb::list Results() {
+    nb::list Results(bool asTraces) {
         Call call = Begin();
         std::vector<std::vector<Hypothesis>> results;
         Run(call, [&] { results = search_->Results(); });
         nb::list sentences;
-        for (const std::vector<Hypothesis>& found : results) sentences.append(ToList(found));
+        for (const std::vector<Hypothesis>& found : results)
+            sentences.append(asTraces ? ToTraces(found, /*withBeams=*/true) : ToList(found));
         return sentences;
     }
 

@@ -13,6 +13,7 @@ void BindDecoding(nanobind::module_& module);
 void BindFolds(nanobind::module_& module);
 void BindBeamSearch(nanobind::module_& module);
 void BindTranslator(nanobind::module_& module);
+void BindBorrowedDecoder(nanobind::module_& module);
 void BindCommand(nanobind::module_& module);
 void BindXla(nanobind::module_& module);
 

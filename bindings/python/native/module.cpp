@@ -62,6 +62,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): na
     BindFolds(module);
     BindBeamSearch(module);
     BindTranslator(module);
+    BindBorrowedDecoder(module);
     BindCommand(module);
     BindXla(module);
 }

@@ -64,4 +64,12 @@ inline nb::list ToList(const std::vector<Hypothesis>& found) {
     return list;
 }
 
+// For kbest.hf: each sentence's hypotheses as tuples of their tokens, score and, if wanted, beams.
+inline nb::list ToTraces(const std::vector<Hypothesis>& found, bool withBeams) {
+    nb::list list;
+    for (const Hypothesis& one : found)
+        list.append(nb::make_tuple(one.words, one.score, withBeams ? one.beams : std::vector<int>()));
+    return list;
+}
+
 }  // namespace kbest::python

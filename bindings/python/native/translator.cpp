@@ -19,13 +19,6 @@ using Seconds = std::chrono::duration<double>;
 
 constexpr std::chrono::milliseconds kBetweenSignalChecks{50};
 
-// Returns work(interrupt). A fork does not wait for it, since a Generator looks after forks itself.
-template <class Work>
-auto Interruptibly(const Work& work) {
-    const WithoutGil release(/*delaysForks=*/false);
-    return work(Generator::Interrupt([&release] { release.CheckSignals(); }));
-}
-
 Phrase ReadTokens(const Call& call, handle value, const char* name) {
     // Python would read bytes as a list of integers.
     if (nb::isinstance<nb::str>(value) || nb::isinstance<nb::bytes>(value))

@@ -3,6 +3,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include <functional>
+
 namespace kbest::python {
 
 // Releases the GIL for its lifetime. With `delaysForks` a fork waits for its end, since the child would
@@ -26,5 +28,13 @@ private:
     bool delaysForks_;
     PyThreadState* state_ = nullptr;
 };
+
+// Returns work(interrupt), for a wait on a Generator. A fork does not wait for it, since a Generator looks
+// after forks itself.
+template <class Work>
+auto Interruptibly(const Work& work) {
+    const WithoutGil release(/*delaysForks=*/false);
+    return work(std::function<void()>([&release] { release.CheckSignals(); }));
+}
 
 }  // namespace kbest::python

@@ -191,8 +191,9 @@ struct Hypothesis {
     std::vector<std::int64_t> words;  // with the prefix and the end word
     std::vector<float> wordScores;    // what each word added to logProb
     float logProb = 0;
-    float score = 0;          // logProb over the length penalty
-    bool hasEndWord = false;  // false if the maximum length cut it off, or the caller ended it
+    float score = 0;              // logProb over the length penalty
+    bool hasEndWord = false;      // false if the maximum length cut it off, or the caller ended it
+    std::vector<int> beams = {};  // for each word, the beam whose logits gave it
 };
 
 // All state is on the device, at addresses that never change. A wrong call throws InvalidArgument and changes

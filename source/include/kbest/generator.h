@@ -47,6 +47,14 @@ struct Request {
     // If it is not empty, nothing is searched. The one hypothesis is these words, with the model's own
     // log-probabilities and the settings' length penalty. Only the source and the prompt count besides.
     Phrase target = {};
+
+    // In place of `source`, for a model that attends to one but has no encoder: the output of the caller's
+    // encoder. It is [tokens, width], of any float type and strides, on the model's device, and whatever
+    // writes it has ended.
+    std::shared_ptr<const XTensor> encodedSource = {};
+    // The decoder skips this many of the prompt's first words, but the rules on repeats and sequences see
+    // them.
+    std::int64_t promptPadding = 0;
 };
 
 struct Generated {
@@ -111,6 +119,7 @@ public:
 
     // Any number of requests, from start to end. All are checked before any starts, and a message names the
     // sentence by its index. Those of like length run together, and the results are in the given order.
+    // Once it has returned or thrown, nothing reads borrowed weights or encoded sources for these requests.
     [[nodiscard]] std::vector<Generated> Generate(std::vector<Request> requests,
                                                   const SearchSettings& settings,
                                                   const Interrupt& interrupt = {}) const;

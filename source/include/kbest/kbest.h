@@ -6,6 +6,7 @@
 #include <kbest/beam_step.h>
 #include <kbest/context.h>
 #include <kbest/cumsum.h>
+#include <kbest/decoder.h>
 #include <kbest/dense.h>
 #include <kbest/device_limits.h>
 #include <kbest/devices.h>

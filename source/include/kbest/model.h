@@ -45,7 +45,7 @@ struct AttentionSpec {
 // The encoder or the decoder. A layer has up to three blocks: self-attention, attention to the source, and a
 // feed-forward block. Each adds its output to its input.
 struct StackSpec {
-    std::int64_t layers = 0;  // 0 in the encoder, for a model that is only a decoder
+    std::int64_t layers = 0;  // 0 in the encoder, if there is none or the caller runs it
     std::int64_t vocabulary = 0;
     float embeddingScale = 1;
 
@@ -57,7 +57,7 @@ struct StackSpec {
     std::int64_t relativeBuckets = 0;
 
     AttentionSpec selfAttention = {};
-    AttentionSpec sourceAttention = {};  // in a decoder that has an encoder
+    AttentionSpec sourceAttention = {};  // in a decoder that has a source
     // Empty, or for each layer its sliding window: a token sees those less than this far away, or all with 0.
     std::vector<std::int64_t> windows = {};
 
@@ -111,7 +111,8 @@ struct ModelOptions {
     // GPU. The sums, the norms, the softmax and the residual stream are float32 in any case.
     TENSOR_DATA_TYPE computeType = X_FLOAT;
     // True keeps the tensors and reads them where they lie, so an edit while no sentence is running is seen.
-    // They must be on the device, with the products' weights in computeType and the vectors contiguous.
+    // They must be on the device, with the vectors contiguous. The products' weights are in computeType, but
+    // a block's last one may be float32.
     bool borrowsWeights = false;
     // On the CPU. With 0, as many as OpenMP would use, but no more than the process's share of the cores.
     int threads = 0;
@@ -128,6 +129,7 @@ public:
     [[nodiscard]] const ModelOptions& Options() const;
 
 private:
+    friend class Decoder;
     friend class Generator;
     std::shared_ptr<const transformer::Weights> weights_;
 };

@@ -224,29 +224,38 @@ Hidden RunDecoder(Stages& stages, const Weights& model, const Rows& rows) {
     return Pass(stages, model, false, rows).Run();
 }
 
-void RunEncoder(Stages& stages, const Weights& model, const Rows& rows, void* keysAndValues) {
-    const Hidden hidden = Pass(stages, model, true, rows).Run();
+Hidden RunEncoder(Stages& stages, const Weights& model, const Rows& rows) {
+    return Pass(stages, model, true, rows).Run();
+}
+
+void ProjectSources(Stages& stages, const Weights& model, const Hidden& encoded, void* keysAndValues) {
     const AttentionSpec& heads = model.spec.decoder.sourceAttention;
+    const std::int64_t rows = encoded.rows.outer;
     auto* next = static_cast<std::byte*>(keysAndValues);
     for (const LayerWeights& layer : model.decoder.layers) {
-        dense::Apply(stages, {.input = hidden.rows,
-                              .norm = hidden.norm,
-                              .parts = {layer.source.key, layer.source.value},
-                              .output = Table::Dense(next, model.ActivationType(), rows.count, 1,
-                                                     2 * KeyWidth(heads))});
-        next += rows.count * KeyValueBytes(model, heads);
+        dense::Apply(stages,
+                     {.input = encoded.rows,
+                      .norm = encoded.norm,
+                      .parts = {layer.source.key, layer.source.value},
+                      .output = Table::Dense(next, model.ActivationType(), rows, 1, 2 * KeyWidth(heads))});
+        next += rows * KeyValueBytes(model, heads);
     }
+}
+
+void RunOutput(Stages& stages, const Weights& model, const dense::Linear& output, const Hidden& hidden,
+               const Table& logits) {
+    dense::Apply(stages, {.input = hidden.rows,
+                          .norm = hidden.norm,
+                          .parts = {output},
+                          .scale = model.spec.outputScale,
+                          .output = logits});
 }
 
 Table RunOutput(Stages& stages, const Weights& model, const dense::Linear& output, const Hidden& hidden,
                 TENSOR_DATA_TYPE type) {
     const std::int64_t words = output.weight.Outputs();
     const Table logits = stages.NewTable(hidden.rows, AlignedRowStride(words), type).Slice(0, words);
-    dense::Apply(stages, {.input = hidden.rows,
-                          .norm = hidden.norm,
-                          .parts = {output},
-                          .scale = model.spec.outputScale,
-                          .output = logits});
+    RunOutput(stages, model, output, hidden, logits);
     return logits;
 }
 

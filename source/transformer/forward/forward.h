@@ -35,13 +35,17 @@ struct Hidden {
     std::optional<norm::Norm> norm = {};
 };
 
-// Returns the decoder's last hidden states, in scratch.
+// Each returns its stack's last hidden states, in scratch.
 Hidden RunDecoder(core::Stages& stages, const Weights& model, const Rows& rows);
+Hidden RunEncoder(core::Stages& stages, const Weights& model, const Rows& rows);
 
 // Writes the sources' keys and values for all the decoder's layers, as [layers, rows, keys and values].
-void RunEncoder(core::Stages& stages, const Weights& model, const Rows& rows, void* keysAndValues);
+void ProjectSources(core::Stages& stages, const Weights& model, const Hidden& encoded, void* keysAndValues);
 
-// Returns the logits, in scratch. `output` is the model's own, or a shortlist of it.
+// Writes the logits. `output` is the model's own, or a shortlist of it.
+void RunOutput(core::Stages& stages, const Weights& model, const dense::Linear& output, const Hidden& hidden,
+               const core::Table& logits);
+// The same into scratch.
 core::Table RunOutput(core::Stages& stages, const Weights& model, const dense::Linear& output,
                       const Hidden& hidden, TENSOR_DATA_TYPE type);
 

@@ -6,9 +6,6 @@
 #include <utility>
 
 #include "core/math/integer.h"
-#include "core/team.h"
-#include "transformer/forward/forward.h"
-#include "transformer/model/spec.h"
 
 namespace kbest::transformer {
 namespace {
@@ -39,8 +36,7 @@ Batch::Batch(const Site& site, std::shared_ptr<const SearchSettings> settings,
       stepper_(*settings_, site.model.spec.decoder.vocabulary, capacity, site.devID, site.context),
       output_(site.model.output),
       sentences_(capacity.slots),
-      deviceEntries_(
-          MakeTensor({capacity.slots, sizeof(StepEntry)}, X_INT8, site.devID, site.context, kGenerator)) {
+      list_(site, capacity.slots, static_cast<int>(settings_->beams)) {
     if (!settings_->shortlist.empty()) PickShortlist();
 }
 
@@ -102,12 +98,8 @@ void Batch::RetireEnded() {
 std::vector<StepEntry> Batch::ListEntries(Round& round) {
     std::vector<StepEntry> entries;
     for (const std::shared_ptr<Sentence>& sentence : sentences_) {
-        if (sentence == nullptr || sentence->enqueuedSteps == sentence->task->request.maxLength) continue;
-        const int firstPosition = static_cast<int>(sentence->task->request.prompt.size()) - 1;
-        BeamCache& cache = *sentence->cache;
-        cache.Reach(firstPosition + sentence->enqueuedSteps++);
-        entries.push_back(
-            {cache.FirstBeam(), sentence->source, sentence->slot, cache.Positions(), firstPosition});
+        if (sentence == nullptr || sentence->enqueuedSteps == sentence->request->maxLength) continue;
+        entries.push_back(list_.EntryOf(*sentence, sentence->enqueuedSteps++));
         round.stepped.push_back(sentence);
     }
     return entries;
@@ -118,60 +110,23 @@ void Batch::Step(Round& round) {
     std::vector<StepEntry> entries = ListEntries(round);
     if (entries.empty()) return;
     if (site_.devID >= 0) entries.resize(RecordedSizeFor(static_cast<int>(entries.size()), Slots()));
-    if (entries != entries_) {
-        round.Upload(site_, entries, static_cast<StepEntry*>(deviceEntries_.data));
-        entries_ = std::move(entries);
-    }
-
-    const auto count = static_cast<int>(entries_.size());
-    if (site_.devID >= 0) return RecordedStepOf(count).Replay();
-    int longestTarget = 0;
-    int longestSource = 0;
-    for (const StepEntry& entry : entries_) {
-        longestTarget = std::max(longestTarget, entry.cachePositions);
-        longestSource = std::max(longestSource, entry.source.count);
-    }
-    site_.Run([&](core::Stages& stages) { RunStages(stages, count, longestTarget, longestSource); });
+    list_.Set(round, std::move(entries));
+    if (site_.devID >= 0) return RecordingOfStep().Replay();
+    site_.Run([&](core::Stages& stages) { RunStages(stages); });
 }
 
-void Batch::RunStages(core::Stages& stages, int count, int longestTarget, int longestSource) {
-    // A team's threads copy the ancestry of this many positions at once.
-    constexpr std::int64_t kUsualPositions = 32;
+void Batch::RunStages(core::Stages& stages) {
     const Weights& model = site_.model;
-    const auto beams = static_cast<int>(settings_->beams);
-    const std::int64_t rowCount = std::int64_t{count} * beams;
-    const BeginStep begin{.entries = static_cast<const StepEntry*>(deviceEntries_.data),
-                          .search = stepper_.GetBeams(),
-                          .beams = beams,
-                          .unplacedToken = static_cast<int>(model.spec.decoder.unplacedToken),
-                          .slots = stages.NewArray<int>(count),
-                          .tokens = stages.NewArray<int>(rowCount),
-                          .positions = stages.NewArray<int>(rowCount),
-                          .cacheSpans = stages.NewArray<attention::Span>(rowCount),
-                          .sourceSpans = stages.NewArray<attention::Span>(rowCount)};
-    core::ForEachTeam(stages, count, beams * kUsualPositions, begin);
-    const Hidden hidden =
-        RunDecoder(stages, model,
-                   {.count = rowCount,
-                    .tokens = begin.tokens,
-                    .positions = begin.positions,
-                    .cacheSpans = begin.cacheSpans,
-                    .sourceSpans = model.spec.encoder.layers > 0 ? begin.sourceSpans : nullptr,
-                    .beams = beams,
-                    .longestTarget = longestTarget,
-                    .longestSource = longestSource});
-    stepper_.Step(stages, RunOutput(stages, model, output_, hidden, model.LogitType()), begin.slots, count);
+    const auto [hidden, slots] = list_.Run(stages, stepper_.GetBeams());
+    stepper_.Step(stages, RunOutput(stages, model, output_, hidden, model.LogitType()), slots, list_.Count());
 }
 
-const detail::Recording& Batch::RecordedStepOf(int count) {
+const detail::Recording& Batch::RecordingOfStep() {
+    const int count = list_.Count();
     if (const auto found = recordedSteps_.find(count); found != recordedSteps_.end())
         return found->second.recording;
 
-    const ModelSpec& spec = site_.model.spec;
-    const auto work = [&](core::Stages& stages) {
-        RunStages(stages, count, static_cast<int>(MostPositions(spec.decoder)),
-                  static_cast<int>(MostPositions(spec.encoder)));
-    };
+    const auto work = [&](core::Stages& stages) { RunStages(stages); };
     Context context = site_.context;
     context.dryRun = &context.scratchBytes;
     site_.Run(work, context);

@@ -5,8 +5,7 @@
 
 #include <map>
 
-#include "transformer/loop/device_tasks.h"
-#include "transformer/loop/round.h"
+#include "transformer/loop/step.h"
 
 namespace kbest::transformer {
 
@@ -54,8 +53,8 @@ private:
     void PickShortlist();
     void Retire(Sentence& sentence);
     std::vector<StepEntry> ListEntries(Round& round);
-    void RunStages(core::Stages& stages, int count, int longestTarget, int longestSource);
-    const detail::Recording& RecordedStepOf(int count);
+    void RunStages(core::Stages& stages);
+    const detail::Recording& RecordingOfStep();
 
     const Site& site_;
     std::shared_ptr<const SearchSettings> settings_;
@@ -66,8 +65,7 @@ private:
 
     std::vector<std::shared_ptr<Sentence>> sentences_;  // by slot
     int running_ = 0;
-    std::vector<StepEntry> entries_;  // as they are on the device
-    XTensor deviceEntries_;
+    StepList list_;
     std::map<int, RecordedStep> recordedSteps_;
     std::shared_ptr<XTensor> scratch_;  // the largest of theirs
 };

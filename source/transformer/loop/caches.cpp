@@ -13,7 +13,7 @@ namespace kbest::transformer {
 namespace {
 
 std::int64_t MostPositionsOf(const Request& request) {
-    return std::ssize(request.prompt) - 1 + request.maxLength;
+    return std::ssize(UnpaddedPrompt(request)) - 1 + request.maxLength;
 }
 
 std::size_t BeamCacheBytes(const Weights& model, const Request& request, std::int64_t beams) {
@@ -43,7 +43,7 @@ std::size_t SourceCacheBytes(const Weights& model, std::size_t tokens) {
 }
 
 std::size_t MostCacheBytes(const Weights& model, const Request& request, std::int64_t beams) {
-    return SourceCacheBytes(model, request.source.size()) +
+    return SourceCacheBytes(model, SourceLength(request)) +
            (request.target.empty() ? BeamCacheBytes(model, request, beams) : 0);
 }
 
@@ -67,10 +67,12 @@ BeamCache::BeamCache(const Weights& model, const Request& request, int beams, co
       mostPositions_(MostPositionsOf(request)),
       reservation_(used, BeamCacheBytes(model, request, beams)) {
     // Few translations are much longer than their sources, while the maximum length is often many times that.
+    // A source of audio says little about the length of its text, so its share is bounded.
     constexpr std::int64_t kSpare = 16;
-    const std::int64_t likely = std::max({std::ssize(request.source) * 5 / 4, std::ssize(request.prefix),
-                                          static_cast<std::ptrdiff_t>(request.minLength)});
-    Resize(std::ssize(request.prompt) + likely + kSpare);
+    constexpr std::int64_t kMostAtFirst = 160;
+    const std::int64_t likely = std::max<std::int64_t>({std::min(SourceLength(request) * 5 / 4, kMostAtFirst),
+                                                        std::ssize(request.prefix), request.minLength});
+    Resize(std::ssize(UnpaddedPrompt(request)) + likely + kSpare);
 }
 
 void BeamCache::Reach(std::int64_t position) {

@@ -1,6 +1,7 @@
 // What the loop runs on the model's device besides the layers and the search.
 #pragma once
 
+#include "core/numbers.h"
 #include "decode/beam_search/stepper/stepper.h"
 #include "embed/stage.h"
 #include "layers/attention/stage.h"
@@ -14,6 +15,9 @@ struct StepEntry {
     int slot = -1;  // -1 pads the step to a size that has been recorded
     int cachePositions = 0;
     int firstPosition = 0;  // that of the first step
+    // The unplaced tokens before it. Transformers leaves them out when it numbers a prompt's words, but
+    // counts them for each word after the prompt.
+    int unplacedInPrompt = 0;
 
     bool operator==(const StepEntry&) const = default;
 };
@@ -46,7 +50,8 @@ struct BeginStep {
             const std::int64_t row = number * beams + beam;
             const int word = search.words[slot * beams + beam];
             tokens[row] = isSentence ? word : 0;
-            positions[row] = word == unplacedToken ? embed::kNoPosition : position;
+            positions[row] = word == unplacedToken ? embed::kNoPosition
+                                                   : position - (steps == 0 ? entry.unplacedInPrompt : 0);
             attention::Span span = entry.cache;
             span.ancestry = beams > 1 && isSentence ? Ancestry(entry, position, beam) : nullptr;
             span.count = isSentence ? position + 1 : 0;
@@ -72,6 +77,40 @@ private:
     [[nodiscard]] KBEST_HOST_DEVICE int* Ancestry(const StepEntry& entry, int position, int beam) const {
         return const_cast<int*>(entry.cache.ancestry) +
                std::int64_t{position % 2 * beams + beam} * entry.cachePositions;
+    }
+};
+
+// For each beam of a Decoder, by core::ForEach. It keeps the caller's choices in the form that a search has.
+struct TakeChoices {
+    core::Row chosenWords;
+    core::Row parentRows;  // its data is null if each beam continues itself
+    int beams;
+    int stepCount;
+
+    int* words;  // these three are a search::Beams
+    int* parents;
+    int* steps;
+
+    KBEST_HOST_DEVICE void operator()(std::int64_t row, std::int64_t /*item*/) const {
+        const std::int64_t beam = row % beams;
+        const std::int64_t parentRow = parentRows.data != nullptr ? parentRows.Index(row) : row;
+        const std::int64_t word = chosenWords.Index(row);
+        const std::int64_t firstRow = row - beam;
+        const bool isValid =
+            parentRow >= firstRow && parentRow < firstRow + beams && word == static_cast<int>(word);
+        words[row] = isValid ? static_cast<int>(word) : -1;  // whose embedding is NaN
+        parents[row] = static_cast<int>(isValid ? parentRow - firstRow : beam);
+        if (beam == 0) steps[row / beams] = stepCount;
+    }
+};
+
+// For each item of `packed`, by core::ForEach. The rows lie anywhere, and are of any float type.
+struct PackRows {
+    const core::Row* rows;
+    core::Table packed;
+
+    KBEST_HOST_DEVICE void operator()(std::int64_t row, std::int64_t i) const {
+        core::SetFloat(packed(row), i, core::FloatAt(rows[row], i));
     }
 };
 

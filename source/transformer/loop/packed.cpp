@@ -10,6 +10,7 @@
 #include "embed/stage.h"
 #include "transformer/forward/forward.h"
 #include "transformer/loop/device_tasks.h"
+#include "transformer/model/spec.h"
 
 namespace kbest::transformer {
 namespace {
@@ -69,33 +70,64 @@ void ScoreRows(core::Stages& stages, const Site& site, const Hidden& hidden, con
     core::ForEach(stages, logits.Slice(0, 1), PickScore{logits, nextWords, scores});
 }
 
+void RunOwnEncoder(const Site& site, Round& round, Sentences sentences, void* keysAndValues) {
+    Packer packer(site.model, true);
+    for (const auto& sentence : sentences) packer.Add(sentence->request->source, *sentence);
+    const Rows rows = packer.Upload(site, round);
+    site.Run([&](core::Stages& stages) {
+        ProjectSources(stages, site.model, RunEncoder(stages, site.model, rows), keysAndValues);
+    });
+}
+
+void ReadEncodedSources(const Site& site, Round& round, Sentences sentences, void* keysAndValues) {
+    std::vector<core::Row> rows;
+    for (const auto& sentence : sentences) {
+        const core::Table encoded = core::TableOf(*sentence->request->encodedSource, 1);
+        for (std::int64_t token = 0; token < encoded.outer; ++token) rows.push_back(encoded(token));
+    }
+    const core::Row* const onDevice = round.Upload(site, rows);
+    site.Run([&](core::Stages& stages) {
+        const core::Table packed =
+            stages.NewTable({.outer = std::ssize(rows)}, site.model.spec.width, site.model.ActivationType());
+        core::ForEach(stages, packed, PackRows{onDevice, packed});
+        ProjectSources(stages, site.model, {packed}, keysAndValues);
+    });
+}
+
 }  // namespace
 
+std::int64_t PassTokensOf(const Request& request) {
+    return std::max(SourceLength(request), std::ssize(UnpaddedPrompt(request)) + std::ssize(request.target));
+}
+
 void EncodeSources(const Site& site, Round& round, Sentences sentences, std::size_t& usedBytes) {
-    if (site.model.spec.encoder.layers == 0) return;
-    Packer packer(site.model, true);
-    std::vector<std::int64_t> firstTokens;
-    for (std::size_t i = 0; i < sentences.size(); ++i) {
-        // The draws of one task share their source.
-        const bool isNew = i == 0 || sentences[i]->task != sentences[i - 1]->task;
-        firstTokens.push_back(isNew ? packer.Count() : firstTokens.back());
-        if (isNew) packer.Add(sentences[i]->task->request.source, *sentences[i]);
+    if (!HasSource(site.model.spec)) return;
+    std::vector<std::shared_ptr<Sentence>> distinct;
+    std::vector<std::int64_t> ends;
+    std::int64_t tokens = 0;
+    for (const auto& sentence : sentences) {
+        // The draws of one request share their source.
+        if (distinct.empty() || sentence->request != distinct.back()->request) {
+            distinct.push_back(sentence);
+            tokens += SourceLength(*sentence->request);
+        }
+        ends.push_back(tokens);
     }
-    const auto sources = std::make_shared<SourceCache>(site.model, packer.Count(), site.context, usedBytes);
+    const auto sources = std::make_shared<SourceCache>(site.model, tokens, site.context, usedBytes);
     for (std::size_t i = 0; i < sentences.size(); ++i) {
+        const std::int64_t length = SourceLength(*sentences[i]->request);
         sentences[i]->sources = sources;
-        sentences[i]->source =
-            sources->SpanOf(firstTokens[i], std::ssize(sentences[i]->task->request.source));
+        sentences[i]->source = sources->SpanOf(ends[i] - length, length);
     }
-    const Rows rows = packer.Upload(site, round);
-    site.Run([&](core::Stages& stages) { RunEncoder(stages, site.model, rows, sources->Data()); });
+    const auto fill = site.model.spec.encoder.layers > 0 ? RunOwnEncoder : ReadEncodedSources;
+    fill(site, round, distinct, sources->Data());
 }
 
 void ReadPrompts(const Site& site, Round& round, Sentences sentences, int beams) {
     Packer packer(site.model, false);
     for (const auto& sentence : sentences) {
-        const Phrase& prompt = sentence->task->request.prompt;
-        packer.Add({prompt.data(), prompt.size() - 1}, *sentence);
+        const auto prompt = UnpaddedPrompt(*sentence->request);
+        packer.Add(prompt.first(prompt.size() - 1), *sentence);
     }
     if (packer.Count() == 0) return;
     Rows rows = packer.Upload(site, round);
@@ -108,10 +140,11 @@ void ScoreTargets(const Site& site, Round& round, Sentences sentences, std::int6
     std::vector<int> nextWords;
     std::vector<std::int64_t> firstScores;
     for (const auto& sentence : sentences) {
-        const Request& request = sentence->task->request;
-        Phrase words = request.prompt;
+        const Request& request = *sentence->request;
+        const auto prompt = UnpaddedPrompt(request);
+        Phrase words(prompt.begin(), prompt.end());
         words.insert(words.end(), request.target.begin(), request.target.end());
-        firstScores.push_back(packer.Count() + std::ssize(request.prompt) - 1);
+        firstScores.push_back(packer.Count() + std::ssize(prompt) - 1);
         packer.Add({words.data(), words.size() - 1}, *sentence);
         nextWords.insert(nextWords.end(), words.begin() + 1, words.end());
     }

@@ -5,7 +5,11 @@
 
 namespace kbest::transformer {
 
-// Runs the encoder, if the model has one, and gives each sentence its source's keys and values.
+// The rows that a request takes in the largest of its passes.
+std::int64_t PassTokensOf(const Request& request);
+
+// Gives each sentence its source's keys and values, if the model has a source. It runs the encoder for that,
+// unless the caller has.
 void EncodeSources(const Site& site, Round& round, Sentences sentences, std::size_t& usedBytes);
 
 // Fills the cache of each sentence whose prompt has more words than the one that its first step reads.

@@ -1,4 +1,4 @@
-// The state of the loop's thread that its parts share: a sentence, a round of work, and the device.
+// The state that the loop's parts share: a sentence, a round of work, and the device.
 #pragma once
 
 #include <kbest/event.h>
@@ -10,6 +10,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "core/arguments.h"
@@ -23,27 +24,36 @@ class Batch;
 
 // The model, and where its work goes.
 struct Site {
-    explicit Site(const Weights& myModel)
+    Site(const Weights& myModel, Context myContext, const char* myOp)
         : model(myModel),
           devID(model.options.devID),
-          context{.stream = Stream::Create(devID)},
+          context(std::move(myContext)),
+          op(myOp),
           anchor(ShapeOnly({0}, X_FLOAT, devID)) {}
 
     // Runs work(stages), with scratch from the pool unless the context has its own.
     void Run(core::Stages::Work work) const { Run(work, context); }
     void Run(core::Stages::Work work, const Context& own) const {
-        core::Stages::Run(core::Arguments(kGenerator, {&anchor, "the model"}, own), work);
+        core::Stages::Run(core::Arguments(op, {&anchor, "the model"}, own), work);
+    }
+
+    // Until then, the device may be using host memory of rounds and batches.
+    void WaitForWork() const noexcept {
+        detail::Event last;
+        if (devID >= 0 && last.Record(devID, context.stream)) last.Wait();
     }
 
     const Weights& model;
     int devID;
     Context context;
+    const char* op;
     XTensor anchor;  // tells the stages their device
 };
 
-// A task that has started, or one of its draws.
+// A request that has started, or one of its draws.
 struct Sentence {
-    std::shared_ptr<Task> task;
+    const Request* request = nullptr;
+    std::shared_ptr<Task> task;  // which holds the request; null under a Decoder
     int draw = 0;
 
     std::shared_ptr<SourceCache> sources;

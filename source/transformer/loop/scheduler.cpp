@@ -13,21 +13,12 @@ constexpr std::size_t kMostBatches = 4;
 // A pass over whole sentences takes up to this many tokens for each row that a step may have.
 constexpr std::int64_t kPassTokensPerRow = 16;
 
-std::int64_t PassTokensOf(const Request& request) {
-    return static_cast<std::int64_t>(
-        std::max(request.source.size(), request.prompt.size() + request.target.size()));
-}
-
 }  // namespace
 
-Scheduler::Scheduler(const Weights& model, const GeneratorOptions& limits) : site_(model), limits_(limits) {}
+Scheduler::Scheduler(const Weights& model, const GeneratorOptions& limits)
+    : site_(model, {.stream = Stream::Create(model.options.devID)}, kGenerator), limits_(limits) {}
 
-Scheduler::~Scheduler() {
-    // The device may still be writing to host memory of the rounds and the batches.
-    if (site_.devID < 0) return;
-    detail::Event last;
-    if (last.Record(site_.devID, site_.context.stream)) last.Wait();
-}
+Scheduler::~Scheduler() { site_.WaitForWork(); }
 
 bool Scheduler::IsBusy() const { return !rounds_[1 - current_].IsEmpty() || IsSearching(); }
 
@@ -86,6 +77,7 @@ void Scheduler::TakeSentences(TaskQueue& waiting) {
         }
         if (room-- == 0) return;
         Sentence& sentence = *starting_.emplace_back(std::make_shared<Sentence>());
+        sentence.request = &task->request;
         sentence.task = task;
         sentence.draw = task->StartDraw();
         sentence.batch = batch;
@@ -129,7 +121,7 @@ void Scheduler::StartSentences(Round& round) {
     if (Batch* const batch = starting_.front()->batch) {
         const auto beams = static_cast<int>(starting_.front()->task->settings->beams);
         for (const auto& sentence : starting_)
-            sentence->cache.emplace(site_.model, sentence->task->request, beams, site_.context, usedBytes_);
+            sentence->cache.emplace(site_.model, *sentence->request, beams, site_.context, usedBytes_);
         batch->Admit(round, starting_);
         ReadPrompts(site_, round, starting_, beams);
     } else {

@@ -18,9 +18,10 @@ Phrase WordsFrom(const Phrase& words, std::size_t first) {
 
 }  // namespace
 
-Task::Task(Request checked, std::shared_ptr<const SearchSettings> mySettings)
+Task::Task(Request checked, std::shared_ptr<const SearchSettings> mySettings, std::shared_ptr<void> lease)
     : request(std::move(checked)),
       settings(std::move(mySettings)),
+      lease_(std::move(lease)),
       draws_(settings->sampling && !IsScored() ? static_cast<int>(settings->nBest) : 1),
       seed_(request.seed ? *request.seed : detail::FreshSeed()),
       forks_(detail::ForkCount()),

@@ -12,8 +12,8 @@ namespace kbest::transformer {
 
 class Task {
 public:
-    // The request is checked, and has a prompt.
-    Task(Request checked, std::shared_ptr<const SearchSettings> mySettings);
+    // The request is checked, and has a prompt. The task holds `lease` for its own life.
+    Task(Request checked, std::shared_ptr<const SearchSettings> mySettings, std::shared_ptr<void> lease);
 
     [[nodiscard]] bool IsScored() const { return !request.target.empty(); }
     // It runs as one sentence, or with sampling as one for each draw. StartDraw returns the next one's
@@ -52,6 +52,7 @@ private:
     void Conclude(Generated result, std::exception_ptr failure) noexcept;
     void CheckIsOwnProcess() const;
 
+    const std::shared_ptr<void> lease_;
     const int draws_;
     const std::uint64_t seed_;
     const std::uint64_t forks_;

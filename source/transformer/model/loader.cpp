@@ -51,9 +51,9 @@ XTensor Loader::Fetch(const std::string& name, const Shape& shape, Need need) co
     return tensor;
 }
 
-XTensor Loader::FetchMatrix(const std::string& name, const Shape& shape, Need need) const {
+XTensor Loader::FetchMatrix(const std::string& name, const Shape& shape, Need need, bool mayBeFloat32) const {
     XTensor tensor = Fetch(name, shape, need);
-    if (IsPresent(tensor) && options_.borrowsWeights)
+    if (IsPresent(tensor) && options_.borrowsWeights && !(mayBeFloat32 && tensor.dataType == X_FLOAT))
         core::CheckType(kModel, name.c_str(), tensor.dataType, {&options_.computeType, 1});
     return tensor;
 }
@@ -71,8 +71,11 @@ void Loader::Linears(const std::vector<Part>& parts, std::int64_t inputs, TENSOR
     std::vector<XTensor> biases;
     std::vector<dense::Weight*> matrixTargets;
     std::vector<core::Row*> biasTargets;
+    // Transformers keeps some weights of a float16 T5 in float32. Parts that share a kernel share a type.
+    const bool mayBeFloat32 = outputType == X_FLOAT && parts.size() == 1;
     for (const Part& part : parts) {
-        matrices.push_back(FetchMatrix(part.name + ".weight", {part.outputs, inputs}, Need::kRequired));
+        matrices.push_back(
+            FetchMatrix(part.name + ".weight", {part.outputs, inputs}, Need::kRequired, mayBeFloat32));
         matrixTargets.push_back(&part.target->weight);
         XTensor bias = FetchVector(part.name + ".bias", part.outputs, Need::kOptional);
         if (!IsPresent(bias)) continue;

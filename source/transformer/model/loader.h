@@ -52,7 +52,8 @@ private:
     using Tensors = std::shared_ptr<std::vector<XTensor>>;
 
     [[nodiscard]] XTensor Fetch(const std::string& name, const Shape& shape, Need need) const;
-    [[nodiscard]] XTensor FetchMatrix(const std::string& name, const Shape& shape, Need need) const;
+    [[nodiscard]] XTensor FetchMatrix(const std::string& name, const Shape& shape, Need need,
+                                      bool mayBeFloat32 = false) const;
     [[nodiscard]] XTensor FetchVector(const std::string& name, std::int64_t length, Need need) const;
     void PlaceMatrices(std::vector<XTensor> matrices, std::vector<dense::Weight*> targets);
     // Copies lie one after another.

@@ -114,7 +114,8 @@ ModelSpec CheckedSpec(ModelSpec spec) {
     check.Finite("outputScale", spec.outputScale);
     const bool hasEncoder = spec.encoder.layers != 0;
     if (hasEncoder) CheckStack(check.Of("encoder"), spec.encoder, spec.width, false);
-    CheckStack(check.Of("decoder"), spec.decoder, spec.width, hasEncoder);
+    CheckStack(check.Of("decoder"), spec.decoder, spec.width,
+               hasEncoder || spec.decoder.sourceAttention.heads != 0);
     return spec;
 }
 

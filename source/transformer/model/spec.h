@@ -11,6 +11,8 @@ inline constexpr const char* kModel = "Model";
 ModelSpec CheckedSpec(ModelSpec spec);
 ModelOptions CheckedOptions(ModelOptions options);
 
+inline bool HasSource(const ModelSpec& spec) { return spec.decoder.sourceAttention.heads > 0; }
+
 inline std::int64_t QueryWidth(const AttentionSpec& spec) { return spec.heads * spec.headWidth; }
 inline std::int64_t KeyWidth(const AttentionSpec& spec) { return spec.keyHeads * spec.headWidth; }
 

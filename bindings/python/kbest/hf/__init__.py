@@ -5,7 +5,7 @@
 The logger "kbest.hf" says at level INFO which path each call took, and why.
 """
 
-from kbest.hf._engine import release
+from kbest.hf._borrowed import release
 from kbest.hf._generate import generate
 from kbest.hf._glossary import Glossary, UnmetTermsError
 

@@ -1,31 +1,35 @@
-"""The function that `generate` calls, and its choice of a path."""
+"""The function that `generate` calls. It chooses whose decoder runs, and under whose search."""
 
 import contextlib
+import copy
 import dataclasses
+import inspect
+import logging
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from transformers import GenerationConfig, LogitsProcessorList, PreTrainedModel, StoppingCriteriaList
 
+from kbest._errors import name_some
 from kbest.hf import _private
-from kbest.hf._engine import Engine, engine_of, log
-from kbest.hf._fused import FusedLoop
+from kbest.hf._borrowed import BorrowedDecoder, borrow
 from kbest.hf._glossary import Glossary, Terms, UnmetTermsError
-from kbest.hf._graphed import graphed_model
-from kbest.hf._outputs import make_output
+from kbest.hf._outputs import NO_TRACE, Trace, make_output
 from kbest.hf._request import NoFastPathError, Request, read_request
-from kbest.hf._rules import Rules, read_rules
+from kbest.hf._rules import Search, check_processors, read_rules, read_search
+from kbest.hf._stand_ins import OnDecoder, UnderSearch
 
-# The settings behind each other way of decoding.
-_OTHER_MODES = {
-    "assisted_generation": "assistant_model, prompt_lookup_num_tokens, assistant_early_exit or use_mtp",
+log = logging.getLogger("kbest.hf")
+
+# The settings behind each way of decoding whose code Transformers no longer has.
+_REMOTE_MODES = {
     "constrained_beam_search": "constraints or force_words_ids (pass a glossary or required_phrases instead)",
     "contrastive_search": "penalty_alpha",
     "dola_generation": "dola_layers",
     "group_beam_search": "num_beam_groups",
 }
-_OUR_MODES = ("greedy_search", "sample", "beam_search", "beam_sample")
 
 
 def generate(
@@ -46,49 +50,155 @@ def generate(
         required_phrases: Further terms for each input, as tokens: see kbest.BeamSearch.
     """
     config = generation_config
-    withheld = _private.withheld_arguments()
-    _check_mode(config, withheld.pop("assistant_model", None))
+    call = _Call(model, input_ids, logits_processor, stopping_criteria, config, inputs_tensor, inputs)
     terms = _terms_of(len(input_ids) // config.num_beams, config, inputs_tensor, glossary, required_phrases)
-
-    with contextlib.ExitStack() as stack:
-        engine = request = None
+    with call.stack:
+        call.borrow_decoder()
         try:
-            engine = stack.enter_context(engine_of(model))
-            if stopping_criteria.max_length != config.max_length:
-                raise NoFastPathError("a MaxLengthCriteria takes the place of max_length")
-            request = read_request(model, input_ids, config, inputs)
-            _check_fusable(config, withheld)
-            rules = read_rules(
-                request, engine.twin.vocabulary_size, config, logits_processor, stopping_criteria
-            )
-            return _run_fused(engine, model, request, rules, terms, config)
+            return call.run_kbests_search(terms if any(terms) else [])
         except NoFastPathError as error:
             reason = str(error)
         if any(terms):
-            raise ValueError(
-                f"kbest.hf: a glossary or required_phrases needs kbest's own search, but {reason}"
-            )
+            raise ValueError(f"kbest.hf: a glossary or required_phrases needs kbest's search, but {reason}")
+        return call.run_transformers_loop(reason)
 
-        is_graphed = engine is not None and engine.why_no_graph is None and request is not None
-        log.info("Transformers' loop%s, since %s", " around a graph of the model" * is_graphed, reason)
-        if engine is not None and request is not None and is_graphed:
-            model = graphed_model(engine, model, request)
-        output = _private.run_own_loop(
-            model, config, input_ids, logits_processor, stopping_criteria, **withheld, **inputs
+
+class _Call:
+    def __init__(
+        self,
+        model: PreTrainedModel,
+        input_ids: torch.Tensor,
+        processors: LogitsProcessorList,
+        criteria: StoppingCriteriaList,
+        config: GenerationConfig,
+        sources: torch.Tensor | None,
+        inputs: dict[str, Any],
+    ) -> None:
+        self._model, self._input_ids, self._config, self._inputs = model, input_ids, config, inputs
+        self._processors, self._criteria, self._sources = processors, criteria, sources
+        self._withheld = _private.withheld_arguments(model)
+        mode = config.get_generation_mode(self._withheld.get("assistant_model"))
+        if (loop := _private.own_loop(model, mode)) is None:
+            setting = _REMOTE_MODES.get(mode.value, "a setting")
+            raise ValueError(f"kbest.hf: {setting} asks for {mode.value}, whose code is on the hub")
+        _private.check_mode(model, mode, config, self._withheld)
+        self._loop = loop
+        self._why_only_own_loop = (
+            "it checks drafts"
+            if mode.value == "assisted_generation"
+            else "the model has loops of its own" * _private.has_own_loops(model)
         )
-        is_plain = not is_graphed or isinstance(output, torch.Tensor)
-        return output if is_plain else dataclasses.replace(output, **{_private.CACHE: None})
+
+        self.stack = contextlib.ExitStack()  # which holds the decoder
+        self._borrowed: tuple[BorrowedDecoder, Request] | None = None
+        self._why_own_forward = self._why_only_own_loop
+
+    def borrow_decoder(self) -> None:
+        if self._why_own_forward:
+            return
+        try:
+            if self._criteria.max_length != self._config.max_length:
+                raise NoFastPathError("a MaxLengthCriteria takes the place of max_length")
+            request = read_request(self._model, self._input_ids, self._config, self._inputs)
+            self._borrowed = self.stack.enter_context(borrow(self._model, request.positions)), request
+        except NoFastPathError as error:
+            self._why_own_forward = str(error)
+
+    def run_kbests_search(self, terms: list[Terms]) -> Any:
+        if self._why_only_own_loop or "streamer" in self._withheld:
+            raise NoFastPathError(self._why_only_own_loop or "a streamer is set")
+        search = read_search(self._input_ids, self._config, self._criteria, terms)
+        try:
+            found, cache = self._search_on_decoder(search), None
+            log.info("kbest's search on kbest's decoder")
+        except NoFastPathError as error:
+            # The decoder's own search has refused, and only terms need kbest's search all the same.
+            if self._borrowed is not None and not terms:
+                raise
+            found, cache = self._search_in_loop(search, str(error))
+        has_encoder = self._model.config.is_encoder_decoder
+        return make_output(_best(found, search), self._input_ids, search.end_tokens, self._config, has_encoder, cache)
+
+    def run_transformers_loop(self, reason: str) -> Any:
+        model = self._stand_in()
+        self._log("Transformers' loop", reason)
+        arguments = self._withheld
+        if self._why_only_own_loop and "inputs_tensor" in inspect.signature(self._loop).parameters:
+            arguments = arguments | {"inputs_tensor": self._sources}
+        output = self._loop(
+            model,
+            self._input_ids,
+            logits_processor=self._processors,
+            stopping_criteria=self._criteria,
+            generation_config=self._config,
+            **arguments,
+            **self._inputs,
+        )
+        is_whole = model is self._model or isinstance(output, torch.Tensor)
+        return output if is_whole else dataclasses.replace(output, **{_private.CACHE: None})
+
+    def _search_on_decoder(self, search: Search) -> list[list[Trace] | None]:
+        if self._borrowed is None:
+            raise NoFastPathError(self._why_own_forward)
+        if "synced_gpus" in self._withheld:
+            raise NoFastPathError("synced_gpus is set")
+        decoder, request = self._borrowed
+        inputs, rules = read_rules(request, search, decoder.vocabulary_size, self._processors)
+        return decoder.search(inputs, rules, with_beams=bool(self._config.return_dict_in_generate))
+
+    def _search_in_loop(self, search: Search, reason: str) -> tuple[list[list[Trace] | None], object]:
+        inputs = dict(self._inputs)
+        if not search.terms:
+            self._check_search_may_fail(search)
+            if (name := _private.cache_name(inputs)) is not None:
+                inputs[name] = copy.deepcopy(inputs[name])  # which is still empty
+        if "synced_gpus" in self._withheld:
+            inputs["synced_gpus"] = True
+        model = self._stand_in()
+        self._log("kbest's search", reason)
+        found, cache = UnderSearch(model, search, self._processors).run(self._input_ids, self._config, inputs)
+        return found, cache if model is self._model else None
+
+    def _check_search_may_fail(self, search: Search) -> None:
+        """Transformers' loop starts again after a search with too few outputs, which must have left no trace."""
+        if search.beams == 1:
+            raise NoFastPathError("one beam needs no search")
+        if "synced_gpus" in self._withheld or _private.has_callers_cache(self._inputs):
+            raise NoFastPathError("synced_gpus is set, or the cache is the caller's")
+        check_processors(self._processors)
+
+    def _stand_in(self) -> Any:
+        """What a loop of Transformers' is to call for its logits."""
+        if self._borrowed is not None:
+            decoder, request = self._borrowed
+            try:
+                return OnDecoder(self._model, self.stack.enter_context(decoder.steps(request)))
+            except NoFastPathError as error:
+                self._borrowed, self._why_own_forward = None, str(error)
+        return self._model
+
+    def _log(self, search: str, reason: str) -> None:
+        reasons = " and ".join(filter(None, dict.fromkeys([self._why_own_forward, reason])))
+        decoder = "the model's forward" if self._borrowed is None else "kbest's decoder"
+        log.info("%s on %s, since %s", search, decoder, reasons)
 
 
-def _check_mode(config: GenerationConfig, assistant: object) -> None:
-    mode = config.get_generation_mode(assistant).value
-    if mode not in _OUR_MODES:
-        raise ValueError(f"kbest.hf: {_OTHER_MODES.get(mode, 'a setting')} asks for {mode}, which it lacks")
-
-
-def _check_fusable(config: GenerationConfig, withheld: dict[str, Any]) -> None:
-    for name in [*withheld, *["low_memory"] * bool(getattr(config, "low_memory", False))]:
-        raise NoFastPathError(f"{name} is set")
+def _best(found: list[list[Trace] | None], search: Search) -> list[list[Trace]]:
+    """The wanted number for each sentence."""
+    for number, own in enumerate(found):
+        if own is None or len(own) >= search.wanted:
+            continue
+        if search.terms and search.terms[number]:
+            raise UnmetTermsError(number, len(own), search.wanted)
+        # `generate` then fills the list with sequences that break the rules.
+        raise NoFastPathError(
+            f"input {number} has {len(own)} of {search.wanted} outputs that keep every rule within max_length"
+        )
+    if faulty := [number for number, own in enumerate(found) if own is None]:
+        named = name_some("input", faulty)
+        message = f"kbest.hf: the model gave a NaN or infinite logit, and so only padding, for {named}"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return [[NO_TRACE] * search.wanted if own is None else own[: search.wanted] for own in found]
 
 
 def _terms_of(
@@ -118,30 +228,3 @@ def _terms_of(
     return [
         own + glossary.required_phrases(source) for own, source in zip(terms, sources.tolist(), strict=True)
     ]
-
-
-def _run_fused(
-    engine: Engine,
-    model: PreTrainedModel,
-    request: Request,
-    rules: Rules,
-    terms: list[Terms],
-    config: GenerationConfig,
-) -> Any:
-    if engine.why_no_graph is None:
-        log.info("kbest's loop, with one graph a step")
-    else:
-        log.info("kbest's loop, with no graph since %s", engine.why_no_graph)
-    with torch.inference_mode():
-        loop = FusedLoop(engine, model, request, rules, terms)
-        found = loop.run(keeps_trail=config.return_dict_in_generate and request.beams > 1)
-    wanted = config.num_return_sequences if request.beams > 1 else 1
-    for number, own in enumerate(found):
-        if len(own) < wanted and terms and terms[number]:
-            raise UnmetTermsError(number, len(own), wanted)
-        if len(own) < wanted:
-            # `generate` then fills the list with sequences that break the rules.
-            raise NoFastPathError(
-                f"input {number} has {len(own)} of {wanted} outputs that keep every rule within max_length"
-            )
-    return make_output([own[:wanted] for own in found], loop.trail, request, rules, config)

@@ -1,48 +1,47 @@
 """Hypotheses in the form that `generate` returns."""
 
+import math
 from typing import Any
 
+import numpy
 import torch
 from transformers import GenerationConfig, generation
 
-import kbest
 from kbest.hf import _private
-from kbest.hf._request import Request
-from kbest.hf._rules import Rules
+
+# A hypothesis's tokens, its score, and for each token the beam whose logits gave it.
+Trace = tuple[list[int], float, list[int]]
+NO_TRACE: Trace = ([], -math.inf, [])
 
 
 def make_output(
-    found: list[list[kbest.Hypothesis]],
-    trail: list[tuple[torch.Tensor, torch.Tensor]],
-    request: Request,
-    rules: Rules,
+    found: list[list[Trace]],
+    input_ids: torch.Tensor,
+    end_tokens: list[int],
     config: GenerationConfig,
+    has_encoder: bool,
+    cache: object = None,
 ) -> Any:
-    """Each sentence has the same number of hypotheses."""
-    hypotheses = [one for own in found for one in own]
-    prompts = request.prompts.repeat_interleave(len(found[0]), 0)
+    """Each sentence has the same number of hypotheses, and `input_ids` has a row for each of its beams."""
+    beams, device = int(config.num_beams), input_ids.device
+    traces = [one for own in found for one in own]
     filler = _private.pad_token(config) or 0
-    if request.beams > 1 and not filler:
+    if beams > 1 and not filler:
         # As `generate` does, also for a pad token of 0.
-        filler = rules.end_tokens[0] if rules.end_tokens else -1
-    sequences = torch.cat(
-        [prompts, _padded([one.tokens for one in hypotheses], filler).to(prompts.device)], 1
-    )
+        filler = end_tokens[0] if end_tokens else -1
+    prompts = input_ids.unflatten(0, (-1, beams))[:, : len(found[0])].flatten(0, 1)
+    sequences = torch.cat([prompts, _padded([tokens for tokens, _, _ in traces], filler).to(device)], 1)
     if not config.return_dict_in_generate:
         return sequences
 
-    has_encoder = request.encoded is not None
-    if request.beams == 1:
-        return (
-            generation.GenerateEncoderDecoderOutput if has_encoder else generation.GenerateDecoderOnlyOutput
-        )(sequences)
-    steps = [
-        list(zip(*step, strict=True)) for step in torch.stack([torch.stack(step) for step in trail]).tolist()
-    ]
+    fields = {"sequences": sequences, _private.CACHE: cache}
+    if beams == 1:
+        plain = generation.GenerateEncoderDecoderOutput if has_encoder else generation.GenerateDecoderOnlyOutput
+        return plain(**fields)
     rows = [
-        _rows_of(one.tokens, sentence, request.beams, steps)
+        [sentence * beams + beam for beam in own_beams]
         for sentence, own in enumerate(found)
-        for one in own
+        for _, _, own_beams in own
     ]
     kind = (
         generation.GenerateBeamEncoderDecoderOutput
@@ -50,22 +49,13 @@ def make_output(
         else generation.GenerateBeamDecoderOnlyOutput
     )
     return kind(
-        sequences=sequences,
-        sequences_scores=torch.tensor(
-            [one.score for one in hypotheses], dtype=torch.float32, device=prompts.device
-        ),
-        beam_indices=_padded(rows, -1).to(prompts.device, torch.int32),
+        **fields,
+        sequences_scores=torch.tensor([score for _, score, _ in traces], dtype=torch.float32, device=device),
+        beam_indices=_padded(rows, -1).to(device, torch.int32),
     )
 
 
 def _padded(rows: list[list[int]], filler: int) -> torch.Tensor:
+    """NumPy reads lists several times as fast as PyTorch."""
     length = max(map(len, rows))
-    return torch.tensor([row + [filler] * (length - len(row)) for row in rows], device="cpu")
-
-
-def _rows_of(tokens: list[int], sentence: int, beams: int, steps: list[list[tuple[int, ...]]]) -> list[int]:
-    """The row whose logits gave each token. `steps` has each row's parent row and token."""
-    rows = [sentence * beams]
-    for token, step in zip(tokens[:-1], steps, strict=False):
-        rows.append(step.index((rows[-1], token), sentence * beams))
-    return rows
+    return torch.from_numpy(numpy.array([row + [filler] * (length - len(row)) for row in rows], numpy.int64))

@@ -1,203 +1,197 @@
-"""Transformers' logits processors and stopping criteria, as options of BeamSearch and of the Sampler."""
+"""Transformers' settings, stopping criteria and logits processors, as options of kbest's search."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 import transformers
 from transformers import GenerationConfig
 
-from kbest.hf._request import NoFastPathError, Request
+from kbest.hf._glossary import Terms
+from kbest.hf._request import OUTPUT_FLAGS, NoFastPathError, Request, check_device
 
 _STOP_RULES = {"never": "exact", False: "current_length", True: "list_full"}
-_OUTPUTS_OF_EVERY_STEP = ("output_scores", "output_logits")
+_OUTPUTS_OF_EVERY_STEP = ("output_scores", "output_logits", *OUTPUT_FLAGS)
 
 
-@dataclass
-class Rules:
-    """Steps count from 0."""
+@dataclass(frozen=True)
+class Search:
+    """All that kbest's search needs, if Transformers applies the processors."""
 
+    beams: int
+    wanted: int  # hypotheses for each sentence
+    steps: int  # at most
+    end_tokens: list[int]
     stop_rule: str
     length_exponent: float
-    samples: bool
-    prompts: list[list[int]]  # as the rules see them
-    end_tokens: tuple[int, ...] = ()
-    min_length: int = 0  # with the end token
-    banned_tokens: set[int] = field(default_factory=set)
-    banned_sequences: list[tuple[int, ...]] = field(default_factory=list)
-    first_bans: tuple[int, list[int]] | None = None  # a step, and the tokens that it may not choose
-    first_token: int | None = None
-    last_token: int | None = None
-    repetition_penalty: float = 1
-    ngram_size: int = 0
-    renormalises: bool = False
+    terms: list[Terms]  # for each sentence, or empty
 
-    temperature: float = 1
-    top_k: int = 0
-    top_p: float = 1
-    min_p: float = 0
-    epsilon: float = 0
+    def as_options(self) -> dict[str, Any]:
+        """Those that BeamSearch and the decoder's own search name alike."""
+        return {
+            "beams": self.beams,
+            "end_tokens": self.end_tokens,
+            "stop_rule": self.stop_rule,
+            "length_exponent": self.length_exponent,
+            # The default makes t5-small run on into nonsense before every other term that it dislikes.
+            "length_penalty_with_phrases": self.length_exponent != 1,
+            "required_phrases": self.terms,
+        }
 
-    @property
-    def reads_history(self) -> bool:
-        return self.repetition_penalty != 1 or self.bans_by_history
 
-    @property
-    def bans_by_history(self) -> bool:
-        return self.ngram_size > 0 or bool(self.banned_sequences)
+def read_search(
+    input_ids: torch.Tensor, config: GenerationConfig, criteria: Iterable[Any], terms: list[Terms]
+) -> Search:
+    """Raises NoFastPathError unless kbest's search stops where Transformers' would, and has its outputs."""
+    if config.do_sample:
+        raise NoFastPathError("a sample takes PyTorch's random numbers")
+    for name in _OUTPUTS_OF_EVERY_STEP:
+        if config.return_dict_in_generate and getattr(config, name):
+            raise NoFastPathError(f"{name} asks for an output of every step")
+    if getattr(config, "low_memory", False):
+        raise NoFastPathError("low_memory is set")
+    if input_ids.dim() != 2 or len(input_ids) == 0:
+        raise NoFastPathError("input_ids is not a batch of rows of tokens")
+    check_device(input_ids.device)
 
-    @property
-    def filters(self) -> bool:
-        return self.top_k > 0 or self.top_p < 1 or self.min_p > 0 or self.epsilon > 0
+    end_tokens: list[int] = []
+    for one in criteria:
+        if type(one) is transformers.EosTokenCriteria and not end_tokens:
+            end_tokens = one.eos_token_id.flatten().tolist()
+        elif type(one) is not transformers.MaxLengthCriteria or one.max_length != config.max_length:
+            raise NoFastPathError(f"kbest has no rule for this {type(one).__name__}")
+    beams, steps = int(config.num_beams), int(config.max_length) - input_ids.shape[1]
+    if beams == 1:
+        # `generate` then stops at the first end token.
+        return Search(1, 1, steps, end_tokens, "list_full", 0, terms)
+    stop_rule, wanted = _STOP_RULES[config.early_stopping], int(config.num_return_sequences)
+    return Search(beams, wanted, steps, end_tokens, stop_rule, float(config.length_penalty), terms)
+
+
+def check_processors(processors: Iterable[Any]) -> None:
+    """That each is one of Transformers' own that looks at a row's tokens alone, and keeps no state."""
+    for one in processors:
+        if type(one) not in _READERS:
+            raise NoFastPathError(f"kbest has no rule for this {type(one).__name__}")
 
 
 def read_rules(
-    request: Request,
-    vocabulary_size: int,
-    config: GenerationConfig,
-    processors: Iterable[Any],
-    criteria: Iterable[Any],
-) -> Rules:
-    """Raises NoFastPathError unless the rules give what the processors and criteria would."""
-    if config.do_sample and request.beams > 1:
-        raise NoFastPathError("the beams are sampled")
-    for name in _OUTPUTS_OF_EVERY_STEP:
-        if config.return_dict_in_generate and getattr(config, name):
-            raise NoFastPathError(f"{name} asks for every token's score")
-    # With one beam, `generate` stops at the first end token.
-    stop_rule = _STOP_RULES[request.beams == 1 or config.early_stopping]
-    exponent = config.length_penalty if request.beams > 1 else 0
-    rules = Rules(stop_rule, exponent, bool(config.do_sample), request.prompts.tolist())
-    reader = _Reader(rules, request, vocabulary_size)
-    reader.read_criteria(criteria)
-    reader.read_processors(processors)
-    reader.check_together()
-    return rules
+    request: Request, search: Search, vocabulary_size: int, processors: Iterable[Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The inputs and rules of the decoder's own search, which give what the processors would."""
+    rules, readers, reached = _Rules(request, search, vocabulary_size), dict(_READERS), 0
+    for one in processors:
+        stage, read = readers.pop(type(one), (-1, _Rules.normalise))
+        if stage < reached or not read(rules, one):
+            raise NoFastPathError(f"kbest has no rule for this {type(one).__name__}")
+        reached = stage
+    return rules.finish()
 
 
-class _Reader:
-    """Each method takes one processor, and returns whether the rules can hold it."""
+class _Rules:
+    """Each method that takes a processor returns whether the rules can hold it."""
 
-    def __init__(self, rules: Rules, request: Request, vocabulary_size: int) -> None:
-        self._rules = rules
-        self._beams = request.beams
-        self._start = request.prompts.shape[1]
+    def __init__(self, request: Request, search: Search, vocabulary_size: int) -> None:
+        self._request, self._search = request, search
+        self._start = len(request.prompts[0])
         self._max_length = self._start + request.steps
         self._vocabulary = range(vocabulary_size)
-        self._skips_prompt = False
+        self._options = search.as_options() | {"n_best": search.wanted}
+        self._min_length = 0  # with the end token
+        self._banned_tokens: set[int] = set()
+        self._prefix: list[int] = []
+        self._last_token: int | None = None
+        # Whether each rule on a row's earlier tokens counts its padding among them.
+        self._sees_padding: set[bool] = set()
 
-    def read_criteria(self, criteria: Iterable[Any]) -> None:
-        for one in criteria:
-            if type(one) is transformers.EosTokenCriteria and not self._rules.end_tokens:
-                self._rules.end_tokens = tuple(one.eos_token_id.flatten().tolist())
-            elif type(one) is not transformers.MaxLengthCriteria or one.max_length != self._max_length:
-                raise NoFastPathError(f"kbest has no rule for this {type(one).__name__}")
-
-    def read_processors(self, processors: Iterable[Any]) -> None:
-        # The rules apply in the order of their stages. Within a stage, the order makes no difference.
-        readers: dict[type, tuple[int, Callable[[Any], bool]]] = {
-            transformers.RepetitionPenaltyLogitsProcessor: (0, self._repetition),
-            transformers.NoRepeatNGramLogitsProcessor: (0, self._ngrams),
-            transformers.NoBadWordsLogitsProcessor: (0, self._bad_words),
-            transformers.MinLengthLogitsProcessor: (0, lambda one: self._least(one, one.min_length)),
-            transformers.MinNewTokensLengthLogitsProcessor: (
-                0,
-                lambda one: self._least(one, one.prompt_length_to_skip + one.min_new_tokens),
-            ),
-            transformers.ForcedBOSTokenLogitsProcessor: (1, self._first_token),
-            transformers.ForcedEOSTokenLogitsProcessor: (2, self._last_token),
-            transformers.SuppressTokensLogitsProcessor: (3, self._suppressed),
-            transformers.SuppressTokensAtBeginLogitsProcessor: (3, self._suppressed_first),
-            transformers.TemperatureLogitsWarper: (4, lambda one: self._warp(one, "temperature")),
-            transformers.TopKLogitsWarper: (5, lambda one: self._warp(one, "top_k")),
-            transformers.TopPLogitsWarper: (6, lambda one: self._warp(one, "top_p")),
-            transformers.MinPLogitsWarper: (7, lambda one: self._warp(one, "min_p")),
-            transformers.EpsilonLogitsWarper: (8, lambda one: self._warp(one, "epsilon")),
-            transformers.LogitNormalization: (9, self._normalise),
+    def finish(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        if len(self._sees_padding) > 1 and any(self._request.paddings):
+            raise NoFastPathError("a ban on sequences comes with a penalty that skips padding")
+        return self._request.as_inputs(keeps_padding=True in self._sees_padding), self._options | {
+            "min_length": self._min_length,
+            "banned_tokens": sorted(self._banned_tokens),
+            "prefix": self._prefix,
+            "forced_last_token": self._last_token,
         }
-        reached = 0
-        for one in processors:
-            stage, read = readers.pop(type(one), (-1, bool))
-            if stage < reached or not read(one):
-                raise NoFastPathError(f"kbest has no rule for this {type(one).__name__}")
-            reached = stage
 
-    def check_together(self) -> None:
-        rules = self._rules
-        changes_by_step = rules.reads_history or rules.min_length > 1 or rules.first_bans is not None
-        if rules.renormalises and changes_by_step:
-            raise NoFastPathError("renormalize_logits follows a rule that changes from step to step")
-        if rules.bans_by_history and (rules.filters or self._skips_prompt):
-            raise NoFastPathError(
-                "a ban on sequences comes with a filter, or with a penalty that skips padding"
-            )
-        forced = {rules.first_token, rules.last_token} - {None}
-        used = {*forced, *rules.end_tokens}.union(
-            *rules.banned_sequences, *(rules.prompts if rules.reads_history else ())
-        )
-        if not all(token in self._vocabulary for token in used):
-            raise NoFastPathError("a rule names a token outside the vocabulary")
-
-    def _repetition(self, one: Any) -> bool:
-        self._rules.repetition_penalty = one.penalty
+    def repetition(self, one: Any) -> bool:
+        self._options["repetition_penalty"] = one.penalty
         skipped = torch.as_tensor(0 if one.prompt_ignore_length is None else one.prompt_ignore_length)
-        lengths = skipped.expand(len(self._rules.prompts) * self._beams)[:: self._beams].tolist()
-        self._rules.prompts = [
-            prompt[length:] for prompt, length in zip(self._rules.prompts, lengths, strict=True)
-        ]
-        self._skips_prompt = any(lengths)
-        return all(self._rules.prompts)  # the last token is also the first step's input
+        beams = self._request.beams
+        lengths = skipped.expand(len(self._request.prompts) * beams)[::beams].tolist()
+        self._sees_padding.add(not any(lengths))
+        return not any(lengths) or lengths == self._request.paddings
 
-    def _ngrams(self, one: Any) -> bool:
-        self._rules.ngram_size = one.ngram_size
+    def ngrams(self, one: Any) -> bool:
+        self._options["no_repeat_ngram_size"] = one.ngram_size
+        self._sees_padding.add(True)
         return True
 
-    def _bad_words(self, one: Any) -> bool:
-        self._rules.banned_tokens.update(words[0] for words in one.sequence_bias if len(words) == 1)
-        self._rules.banned_sequences = [words for words in one.sequence_bias if len(words) > 1]
+    def bad_words(self, one: Any) -> bool:
+        self._banned_tokens.update(int(words[0]) for words in one.sequence_bias if len(words) == 1)
+        sequences = self._options["banned_sequences"] = [words for words in one.sequence_bias if len(words) > 1]
+        if not sequences:
+            return True
+        self._sees_padding.add(True)
         # Versions of Transformers disagree on a sequence that begins with a prompt's very first token.
-        firsts = {prompt[0] for prompt in self._rules.prompts}
-        is_known = all(token in self._vocabulary for token in self._rules.banned_tokens)
-        return is_known and not any(
-            words[0] in firsts and len(words) > self._start for words in self._rules.banned_sequences
-        )
+        firsts = {prompt[0] for prompt in self._request.prompts}
+        return not any(words[0] in firsts and len(words) > self._start for words in sequences)
 
-    def _least(self, one: Any, total: int) -> bool:
-        self._rules.min_length = max(self._rules.min_length, total - self._start + 1)
-        return set(one.eos_token_id.flatten().tolist()) == set(self._rules.end_tokens)
+    def least(self, one: Any) -> bool:
+        total = getattr(one, "min_length", None)
+        total = one.prompt_length_to_skip + one.min_new_tokens if total is None else total
+        self._min_length = max(self._min_length, int(total) - self._start + 1)
+        return set(one.eos_token_id.flatten().tolist()) == set(self._search.end_tokens)
 
-    def _first_token(self, one: Any) -> bool:
-        self._rules.first_token = one.bos_token_id if self._start == 1 else None
+    def first_token(self, one: Any) -> bool:
+        self._prefix = [one.bos_token_id] if self._start == 1 else []
         return isinstance(one.bos_token_id, int)
 
-    def _last_token(self, one: Any) -> bool:
+    def last_token(self, one: Any) -> bool:
         tokens = one.eos_token_id.flatten().tolist()
-        self._rules.last_token = tokens[0]
-        if self._max_length == self._start + 1:
-            self._rules.first_token = None
-        return len(tokens) == 1 and one.max_length == self._max_length
+        self._last_token = tokens[0]
+        if self._request.steps == 1:
+            self._prefix = []
+        return len(tokens) == 1 and bool(one.max_length == self._max_length)
 
-    def _suppressed(self, one: Any) -> bool:
+    def suppressed(self, one: Any) -> bool:
         tokens = {token for token in one.suppress_tokens.tolist() if token in self._vocabulary}
-        self._rules.banned_tokens |= tokens
-        return not tokens & {self._rules.first_token, self._rules.last_token}
+        self._banned_tokens |= tokens
+        return not tokens & {*self._prefix, self._last_token}
 
-    def _suppressed_first(self, one: Any) -> bool:
-        step = one.begin_index - self._start
+    def suppressed_first(self, one: Any) -> bool:
+        """A ban at one step is a ban after the tokens before that step, if those can never come again."""
         tokens = [token for token in one.begin_suppress_tokens.tolist() if token in self._vocabulary]
-        self._rules.first_bans = step, tokens
-        bans_last = one.begin_index + 1 == self._max_length and self._rules.last_token in tokens
-        return not bans_last and not (step == 0 and self._rules.first_token in tokens)
-
-    def _warp(self, one: Any, name: str) -> bool:
-        setattr(self._rules, name, getattr(one, name))
-        is_plain = (
-            getattr(one, "min_tokens_to_keep", 1) == 1
-            and getattr(one, "filter_value", -torch.inf) == -torch.inf
-        )
-        return self._rules.samples and is_plain
-
-    def _normalise(self, _one: Any) -> bool:
-        self._rules.renormalises = self._beams > 1  # it changes no single row's choice
+        if one.begin_index != self._start + len(self._prefix):
+            return False
+        if one.begin_index + 1 == self._max_length and self._last_token in tokens:
+            return False
+        never_inside = {*self._banned_tokens, *self._search.end_tokens}
+        bans = self._options["own_banned_sequences"] = []
+        for prompt, padding in zip(self._request.prompts, self._request.paddings, strict=True):
+            before = prompt[padding:] + self._prefix
+            places = [place for place, token in enumerate(before) if token in never_inside]
+            if not places:
+                return False
+            bans.append([[*before[places[-1] :], token] for token in tokens])
         return True
+
+    def normalise(self, _one: Any) -> bool:
+        self._options["renormalize"] = self._search.beams > 1  # it changes no single row's choice
+        return True
+
+
+# The rules apply in the order of their stages. Within a stage, the order makes no difference.
+_READERS: dict[type, tuple[int, Callable[[_Rules, Any], bool]]] = {
+    transformers.RepetitionPenaltyLogitsProcessor: (0, _Rules.repetition),
+    transformers.NoRepeatNGramLogitsProcessor: (0, _Rules.ngrams),
+    transformers.NoBadWordsLogitsProcessor: (0, _Rules.bad_words),
+    transformers.MinLengthLogitsProcessor: (0, _Rules.least),
+    transformers.MinNewTokensLengthLogitsProcessor: (0, _Rules.least),
+    transformers.ForcedBOSTokenLogitsProcessor: (1, _Rules.first_token),
+    transformers.ForcedEOSTokenLogitsProcessor: (2, _Rules.last_token),
+    transformers.SuppressTokensLogitsProcessor: (3, _Rules.suppressed),
+    transformers.SuppressTokensAtBeginLogitsProcessor: (3, _Rules.suppressed_first),
+    transformers.LogitNormalization: (4, _Rules.normalise),
+}

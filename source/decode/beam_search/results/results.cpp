@@ -33,9 +33,11 @@ Hypothesis Trace(const Setup& setup, const Trail& trail, const NBestEntry& endin
     Hypothesis hypothesis{.words = std::vector<std::int64_t>(ending.length),
                           .wordScores = std::vector<float>(ending.length),
                           .logProb = ending.last.logProb,
-                          .score = ending.score};
+                          .score = ending.score,
+                          .beams = std::vector<int>(ending.length)};
     trail.Follow(ending.last, ending.length, 0, [&](int place, const Backpointer& link) {
         hypothesis.words[place] = setup.FullWord(link.word);
+        hypothesis.beams[place] = link.parent;
         hypothesis.wordScores[place] = link.logProb - (place > 0 ? trail.At(place, link.parent).logProb : 0);
     });
     hypothesis.hasEndWord =
