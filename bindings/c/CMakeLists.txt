@@ -1,6 +1,6 @@
 # The C functions are part of both libraries: see cmake/SharedLibraries.cmake.
 kbest_add_layer(c_functions BELOW source
-  SOURCES arguments.cpp beam_search.cpp library.cpp operators.cpp status.cpp)
+  SOURCES arguments.cpp beam_search.cpp generator.cpp jobs.cpp library.cpp model.cpp operators.cpp status.cpp)
 
 # The translator's functions need kbest::translate, so only the C library has them.
 if(KBEST_BUILD_TRANSLATE)

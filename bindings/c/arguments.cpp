@@ -19,12 +19,7 @@ static_assert(KBEST_MAX_ORDER == kMaxOrder && KBEST_SCRATCH_ALIGNMENT == kMemAli
 // A size above this is taken for a struct that was never initialised.
 constexpr std::size_t kLargestStruct = 4096;
 
-XTensor Wrap(const kbest_tensor& tensor) {
-    constexpr auto kLastType = std::ssize(kAllDataTypes) - 1;
-    if (tensor.dtype < 0 || tensor.dtype > kLastType) {
-        throw InvalidArgument(MakeMessage("dtype is ", tensor.dtype, " but must be in [0, ", kLastType, "]"));
-    }
-    const auto type = static_cast<TENSOR_DATA_TYPE>(tensor.dtype);
+XTensor Wrap(const kbest_tensor& tensor, TENSOR_DATA_TYPE type) {
     const Shape shape(tensor.order, tensor.shape);
     if (tensor.strides == nullptr) return WrapTensor(tensor.data, shape, type, tensor.device);
     return WrapStrided(tensor.data, shape, std::span(tensor.strides, shape.Sizes().size()), type,
@@ -35,8 +30,9 @@ XTensor Wrap(const kbest_tensor& tensor) {
 
 XTensor* Arguments::Tensor(const kbest_tensor* given, const char* name) {
     const kbest_tensor tensor = Read(&NotNull(given, name), {}, name);
+    const TENSOR_DATA_TYPE type = Type(tensor.dtype, name, ": dtype");
     try {
-        return &tensors_.emplace_front(Wrap(tensor));
+        return &tensors_.emplace_front(Wrap(tensor, type));
     } catch (const InvalidArgument& error) {
         Fail(name, ": ", error.what());
     }

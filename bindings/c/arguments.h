@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <forward_list>
 #include <memory_resource>
+#include <optional>
 
 #include "status.h"
 
@@ -41,6 +42,15 @@ public:
         return *given;
     }
 
+    // The parts of `name` are joined only for a message.
+    template <class... Parts>
+    TENSOR_DATA_TYPE Type(kbest_dtype given, const Parts&... name) const {
+        constexpr auto kLastType = std::ssize(kAllDataTypes) - 1;
+        if (given < 0 || given > kLastType)
+            Fail(name..., " is ", given, " but must be in [0, ", kLastType, "]");
+        return static_cast<TENSOR_DATA_TYPE>(given);
+    }
+
     template <class... Parts>
     [[noreturn]] void Fail(const Parts&... parts) const {
         throw InvalidArgument(MakeMessage(function_, ": ", parts...));
@@ -55,6 +65,12 @@ private:
     std::pmr::monotonic_buffer_resource memory_{room_.data(), room_.size(), std::pmr::new_delete_resource()};
     std::pmr::forward_list<XTensor> tensors_{&memory_};
 };
+
+template <class T = std::uint64_t, template <class> class Optional = std::optional>
+Optional<T> UnlessUnset(std::uint64_t number) {
+    if (number == KBEST_UNSET) return {};
+    return static_cast<T>(number);
+}
 
 // The body of a C function: runs work(arguments), and turns an exception into a status.
 template <class Work>

@@ -54,12 +54,6 @@ BeamStepOptions Convert(Arguments& arguments, const kbest_beam_step_options* giv
             .allowedWords = arguments.OptionalTensor(options.allowed_words, "allowed_words")};
 }
 
-template <class T>
-OptionalNumber<T> UnlessUnset(std::uint64_t number) {
-    if (number == KBEST_UNSET) return {};
-    return static_cast<T>(number);
-}
-
 SampleOptions Convert(Arguments& arguments, const kbest_sample_options* given, const Context& context = {}) {
     const auto options = arguments.Read(given, KBEST_SAMPLE_OPTIONS_INIT, "options");
     return {
@@ -67,8 +61,8 @@ SampleOptions Convert(Arguments& arguments, const kbest_sample_options* given, c
         .topK = options.top_k,
         .topP = options.top_p,
         .minP = options.min_p,
-        .seed = UnlessUnset<std::uint64_t>(options.seed),
-        .offset = UnlessUnset<std::int64_t>(options.offset),
+        .seed = UnlessUnset<std::uint64_t, OptionalNumber>(options.seed),
+        .offset = UnlessUnset<std::int64_t, OptionalNumber>(options.offset),
         .temperatures = arguments.OptionalTensor(options.temperatures, "temperatures"),
         .topKs = arguments.OptionalTensor(options.top_ks, "top_ks"),
         .topPs = arguments.OptionalTensor(options.top_ps, "top_ps"),

@@ -3,14 +3,12 @@
 #include <cmath>
 #include <memory>
 
-#include "support/c_calls.h"
+#include "support/c_results.h"
 #include "translate/tiny_folder.h"
 
 namespace kbest::test::c_translator {
 
 const std::vector<Phrase> kSentences = {{4, 9, 2}, {30, 7, 7, 15, 21, 8, 2}};
-
-kbest_words WordsOf(const Phrase& words) { return {words.data(), words.size()}; }
 
 class CTranslatorTest : public testing::Test {
 protected:
@@ -26,28 +24,9 @@ protected:
         kbest_translator_close(translator);
     }
 
-    // Compares `results` with those of C++, and destroys them.
-    void ExpectResults(const std::vector<Generated>& expected) {
-        ASSERT_EQ(results->count, expected.size());
-        for (std::size_t i = 0; i < expected.size(); ++i) {
-            const kbest_translation& found = results->items[i];
-            EXPECT_EQ(found.fault, expected[i].fault);
-            EXPECT_EQ(found.is_cancelled != 0, expected[i].isCancelled);
-            ASSERT_EQ(found.hypotheses.count, expected[i].hypotheses.size());
-            for (std::size_t j = 0; j < found.hypotheses.count; ++j) {
-                const kbest_hypothesis& one = found.hypotheses.items[j];
-                const Hypothesis& wanted = expected[i].hypotheses[j];
-                EXPECT_EQ(Phrase(one.words.items, one.words.items + one.words.count), wanted.words);
-                EXPECT_EQ(std::vector(one.word_scores, one.word_scores + one.words.count), wanted.wordScores);
-                EXPECT_EQ(one.score, wanted.score);
-            }
-        }
-        kbest_translations_destroy(std::exchange(results, nullptr));
-    }
-
     void ExpectTranslatesAs(const TranslateOptions& expected) {
         ASSERT_TRUE(IsOk(kbest_translator_translate(translator, sources, 2, &options, &results)));
-        ExpectResults(folder.Open().TranslateTokens(kSentences, expected));
+        ExpectResults(results, folder.Open().TranslateTokens(kSentences, expected));
     }
 
     TinyFolder folder{"t5"};
@@ -123,7 +102,7 @@ TEST_F(CTranslatorTest, TakesEachSentencesRules) {
 TEST_F(CTranslatorTest, ScoresAsCppDoes) {
     const kbest_words targets[] = {sources[1], sources[0]};
     ASSERT_TRUE(IsOk(kbest_translator_score(translator, sources, targets, 2, nullptr, &results)));
-    ExpectResults(folder.Open().ScoreTokens(kSentences, {kSentences[1], kSentences[0]}));
+    ExpectResults(results, folder.Open().ScoreTokens(kSentences, {kSentences[1], kSentences[0]}));
 }
 
 TEST_F(CTranslatorTest, AJobStreamsAndOutlivesItsTranslator) {
@@ -143,7 +122,7 @@ TEST_F(CTranslatorTest, AJobStreamsAndOutlivesItsTranslator) {
     kbest_job_destroy(std::exchange(job, nullptr));
     const auto expected = folder.Open().TranslateTokens({kSentences[0]}, {.maxLength = 40, .minLength = 40});
     EXPECT_EQ(streamed, expected[0].hypotheses.at(0).words);
-    ExpectResults(expected);
+    ExpectResults(results, expected);
 }
 
 TEST_F(CTranslatorTest, AJobCanBeCancelled) {
@@ -155,7 +134,7 @@ TEST_F(CTranslatorTest, AJobCanBeCancelled) {
     ExpectFailure(kbest_job_wait(job, NAN, &hasEnded), KBEST_INVALID_ARGUMENT, "seconds is nan");
     ASSERT_TRUE(IsOk(kbest_job_cancel(job)));
     ASSERT_TRUE(IsOk(kbest_job_results(job, &results)));
-    ExpectResults({{.hypotheses = {}, .isCancelled = true}});
+    ExpectResults(results, {{.hypotheses = {}, .isCancelled = true}});
 }
 
 TEST_F(CTranslatorTest, ANanCostsItsSentence) {

@@ -7,12 +7,12 @@
  *     kbest_translations_destroy(results);
  *     kbest_translator_close(translator);
  *
- * Many threads may use a translator or a job at once, until one closes or destroys it. A function that makes
- * something leaves NULL in its place on failure. */
+ * c_generator.h has the results and the jobs. Many threads may use a translator at once, until one closes it.
+ * A function that makes something leaves NULL in its place on failure. */
 #ifndef KBEST_C_TRANSLATOR_H
 #define KBEST_C_TRANSLATOR_H
 
-#include <kbest/c_beam_search.h>
+#include <kbest/c_generator.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -20,7 +20,6 @@ extern "C" {
 #pragma GCC visibility push(default)
 
 typedef struct kbest_translator kbest_translator;
-typedef struct kbest_job kbest_job;
 
 typedef struct kbest_translator_options {
     size_t struct_size;
@@ -91,21 +90,6 @@ typedef struct kbest_translate_options {
             0, 0.0F, 0, KBEST_UNSET, {NULL, 0}, NULL, NULL, NULL, NULL, NULL, NULL                          \
     }
 
-/* These two never grow. */
-typedef struct kbest_translation {
-    kbest_hypotheses hypotheses; /* none after a fault or a cancellation, or if none keeps every rule */
-    int32_t fault;               /* KBEST_FAULT_SCORE if the model gave this sentence a NaN or an infinity */
-    int32_t is_cancelled;
-} kbest_translation;
-
-typedef struct kbest_translations {
-    const kbest_translation* items; /* one for each sentence, in their order */
-    size_t count;
-} kbest_translations;
-
-/* Results are the caller's, and may outlive the translator and the job. NULL is allowed. */
-void kbest_translations_destroy(const kbest_translations* results);
-
 /* `sources` and `targets` have `count` sentences each. A wrong one fails the call before any work. */
 kbest_status kbest_translator_translate(const kbest_translator* translator, const kbest_words* sources,
                                         size_t count, const kbest_translate_options* options,
@@ -119,23 +103,6 @@ kbest_status kbest_translator_score(const kbest_translator* translator, const kb
 /* Adds one sentence to the running batch. It waits only while the queue is full. */
 kbest_status kbest_translator_submit(const kbest_translator* translator, const kbest_words* source,
                                      const kbest_translate_options* options, kbest_job** job);
-/* Cancels the job if it has not ended. NULL is allowed. */
-void kbest_job_destroy(kbest_job* job);
-
-/* Ends it at once, unless it has ended. That wakes the threads that wait for it. */
-kbest_status kbest_job_cancel(const kbest_job* job);
-
-/* In these two, a negative number of seconds waits for as long as it takes. */
-kbest_status kbest_job_wait(const kbest_job* job, double seconds, int32_t* has_ended);
-/* Waits until more than `known` words are sure to begin the best hypothesis, and writes the next ones to
- * `words`, which has room for `capacity`. *count is 0 once the job has ended with no more, or if time ran
- * out.
- */
-kbest_status kbest_job_settled_words(const kbest_job* job, size_t known, double seconds, int64_t* words,
-                                     size_t capacity, size_t* count);
-
-/* Waits for the end, and gives results with one item. */
-kbest_status kbest_job_results(const kbest_job* job, const kbest_translations** results);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus
