@@ -10,6 +10,9 @@ if(CMAKE_VERSION VERSION_LESS 3.21)
   function(kbest_replace_niutrans_search)
     _kbest_refuse_old_cmake()
   endfunction()
+  function(kbest_replace_niutrans_translator)
+    _kbest_refuse_old_cmake()
+  endfunction()
   return()
 endif()
 cmake_policy(VERSION 3.21...3.25)
@@ -96,18 +99,30 @@ function(kbest_replace_niutensor_selection target)
   set_property(TARGET ${target} APPEND PROPERTY INTERFACE_LINK_LIBRARIES kbest_niutensor_link)
 endfunction()
 
-# kbest_replace_niutrans_search(<target>)
-# <target> compiles NiuTrans.NMT's nmt/translate and its NiuTensor, whose TopK and Sort are replaced too.
-function(kbest_replace_niutrans_search target)
-  get_property(is_done TARGET ${target} PROPERTY KBEST_NIUTRANS_DIR SET)
+# Puts <adapter>.cpp in the place of nmt/translate/<name>.cpp, unless that has been done.
+function(_kbest_replace_in_niutrans target name adapter)
+  get_property(is_done TARGET ${target} PROPERTY KBEST_DIR_OF_${name} SET)
   if(is_done)
     return()
   endif()
-  _kbest_require_folder(${target} NiuTrans.NMT translate/Searcher.cpp KBEST_NIUTRANS_DIR)
+  _kbest_require_folder(${target} NiuTrans.NMT translate/${name}.cpp KBEST_DIR_OF_${name})
   kbest_replace_niutensor_selection(${target})
-  get_property(nmt TARGET ${target} PROPERTY KBEST_NIUTRANS_DIR)
-  _kbest_drop_sources(${target} "${nmt}/translate" "^<here>Searcher\\.cpp$")
-  _kbest_add_adapter(${target} niutrans_nmt_adapter KBEST_NIUTRANS_DIR KBEST_NIUTENSOR_DIR)
+  get_property(nmt TARGET ${target} PROPERTY KBEST_DIR_OF_${name})
+  _kbest_drop_sources(${target} "${nmt}/translate" "^<here>${name}\\.cpp$")
+  _kbest_add_adapter(${target} ${adapter} KBEST_DIR_OF_${name} KBEST_NIUTENSOR_DIR)
+endfunction()
+
+# kbest_replace_niutrans_search(<target>)
+# <target> compiles NiuTrans.NMT's nmt/translate and its NiuTensor, whose TopK and Sort are replaced too.
+function(kbest_replace_niutrans_search target)
+  _kbest_replace_in_niutrans(${target} Searcher niutrans_nmt_adapter)
+endfunction()
+
+# kbest_replace_niutrans_translator(<target>)
+# The same, and also the Translator, so that kbest gets many of the toolkit's batches at once.
+function(kbest_replace_niutrans_translator target)
+  kbest_replace_niutrans_search(${target})
+  _kbest_replace_in_niutrans(${target} Translator niutrans_nmt_translator)
 endfunction()
 
 # Calls the function `replace` on each target of the project that compiles `file`.

@@ -1,8 +1,9 @@
-// What the two adapters share: NiuTensor's tensors and errors, as kbest's C library has them. It is C++11.
+// What the adapters share: NiuTensor's tensors and errors, as kbest's C library has them. It is C++11.
 #pragma once
 
 #include <kbest/c_api.h>
 
+#include <string>
 #include <utility>
 
 #include "XTensor.h"
@@ -11,6 +12,7 @@ namespace kbest_adapter {
 
 // Failures are reported as NiuTensor reports its own.
 inline void Check(kbest_status status) { CheckNTErrors(status == KBEST_OK, kbest_last_error()); }
+[[noreturn]] inline void Fail(const std::string& reason) { ShowNTErrors(("kbest: " + reason).c_str()); }
 
 inline kbest_dtype TypeOf(const nts::XTensor& tensor) {
     switch (tensor.dataType) {
@@ -25,7 +27,7 @@ inline kbest_dtype TypeOf(const nts::XTensor& tensor) {
         case nts::X_DOUBLE:
             return KBEST_FLOAT64;
     }
-    ShowNTErrors("kbest: the tensor's data type is unknown");
+    Fail("the tensor's data type is unknown");
 }
 
 // A tensor, or none, as kbest takes it.
@@ -56,7 +58,7 @@ public:
         view_.strides = strides_;
     }
 
-    void SwapFirstTwoAxes() {
+    void Transpose() {
         std::swap(shape_[0], shape_[1]);
         std::swap(strides_[0], strides_[1]);
         view_.strides = strides_;

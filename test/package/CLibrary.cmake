@@ -31,7 +31,24 @@ foreach(compiler "${built_CMAKE_C_COMPILER};-std=c99" "${built_CMAKE_CXX_COMPILE
   endforeach()
 endforeach()
 
-# No C sample translates, so this program stands in for one.
+# No C sample runs a model, so these two programs stand in for one.
+file(WRITE "${folder}/model.c" [[#include <kbest/c_generator.h>
+kbest_attention_spec heads = KBEST_ATTENTION_SPEC_INIT;
+kbest_stack_spec stack = KBEST_STACK_SPEC_INIT;
+kbest_model_spec spec = KBEST_MODEL_SPEC_INIT;
+kbest_model_options options = KBEST_MODEL_OPTIONS_INIT;
+kbest_generator_options limits = KBEST_GENERATOR_OPTIONS_INIT;
+kbest_search_settings settings = KBEST_SEARCH_SETTINGS_INIT;
+kbest_request request = KBEST_REQUEST_INIT;
+int main(void) {
+    kbest_model* model;
+    return kbest_model_create(&spec, NULL, 0, &options, &model);
+}
+]])
+expect(0 "^$" "${built_CMAKE_C_COMPILER}" -std=c99 -pedantic-errors -Wall -Wextra -Werror "${folder}/model.c" ${flags}
+  "-Wl,-rpath,${libdir}" -o "${folder}/model")
+expect(1 "^$" "${folder}/model") # KBEST_INVALID_ARGUMENT
+
 if(built_KBEST_BUILD_TRANSLATE)
   file(WRITE "${folder}/open.c" [[#include <kbest/c_translator.h>
 int main(void) {
@@ -49,6 +66,8 @@ endif()
 capture(adapter "${pkg_config}" --variable=niutensor_adapter kbest)
 string(REPLACE "\\ " " " adapter "${adapter}")
 expect(0 "namespace nts" ${CMAKE_COMMAND} -E cat "${adapter}")
-capture(adapter "${pkg_config}" --variable=niutrans_nmt_adapter kbest)
-string(REPLACE "\\ " " " adapter "${adapter}")
-expect(0 "namespace nmt" ${CMAKE_COMMAND} -E cat "${adapter}")
+foreach(name niutrans_nmt_adapter niutrans_nmt_translator)
+  capture(adapter "${pkg_config}" --variable=${name} kbest)
+  string(REPLACE "\\ " " " adapter "${adapter}")
+  expect(0 "namespace nmt" ${CMAKE_COMMAND} -E cat "${adapter}")
+endforeach()

@@ -25,7 +25,7 @@ set(inject_search "-DCMAKE_PROJECT_INCLUDE=${libdir}/cmake/kbest/kbestInjectNiuT
 expect(0 "translator uses kbest's search"
   ${configure} -S "${source}/test/niutensor/translator" -B "${work}/translator" "${inject_search}")
 expect(0 ".*" ${CMAKE_COMMAND} --build "${work}/translator" --config "${CONFIG}")
-expect(0 "^the likeliest word $" "${work}/translator/translator")
+expect(0 " 1/1 the likeliest word $" "${work}/translator/translator")
 expect(1 "no target of this project compiles NiuTrans.NMT's"
   ${configure} -S "${source}/test/niutensor/toolkit" -B "${work}/no-search" "${inject_search}")
 

@@ -3,9 +3,11 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
 
 #include "../toolkit/tensor/XUtility.h"
-#include "nmt/translate/Searcher.h"
+#include "nmt/Reference.h"
+#include "nmt/translate/Translator.h"
 
 void nts::XMemCopy(void* target, int /*targetDevID*/, const void* source, int /*sourceDevID*/,
                    std::size_t bytes) {
@@ -19,22 +21,20 @@ void nts::InitTensor(XTensor* tensor, int order, const int* shape, TENSOR_DATA_T
     tensor->data = tensor->memory.get();
 }
 
-int main() {
-    nmt::NMTModel model(20, -1);
-    model.config->translation.beamSize = 4;
-    model.config->translation.maxLen = 1;
-    const std::vector<int> source = {5, 6, 7};
-    nts::XTensor input = {};
-    nts::XTensor padding = {};
-    nts::XTensor score = {};
-    nmt::MakeBatch({source}, -1, input, padding);
-    nmt::IntList words;
-    nmt::IntList* outputs[] = {&words};
-    nmt::BeamSearch search;
-    search.Init(*model.config);
-    search.Search(&model, input, padding, outputs, score);
+int main(int /*count*/, char** arguments) {
+    nmt::NMTConfig config;
+    config.translation.inputFN = std::string(arguments[0]) + ".in";
+    config.translation.outputFN = std::string(arguments[0]) + ".out";
+    config.translation.maxLen = 1;
+    std::ofstream(config.translation.inputFN) << "5 6 7\n";
+    nmt::NMTModel model(config);
+    nmt::Translator translator;
+    translator.Init(config, model);
+    translator.Translate();
 
-    const std::vector<double> logits = nmt::LogitsOf(model, source, {model.config->model.sos});
-    const int best = static_cast<int>(std::max_element(logits.begin(), logits.end()) - logits.begin());
-    std::puts(words.items == std::vector<int>{best} ? "the likeliest word" : "another word");
+    const std::vector<double> scores = nmt::LogProbsOf(model, {5, 6, 7, config.model.eos}, {});
+    const auto best = std::max_element(scores.begin(), scores.end()) - scores.begin();
+    int word = -1;
+    std::ifstream(config.translation.outputFN) >> word;
+    std::puts(word == best ? "the likeliest word" : "another word");
 }

@@ -10,7 +10,7 @@
     {                                            \
         if (!(condition)) ShowNTErrors(message); \
     }
-#define LOG(...) std::fprintf(stderr, __VA_ARGS__)
+#define LOG(...) (std::fprintf(stderr, __VA_ARGS__), std::fputc('\n', stderr))
 
 namespace nts {
 
@@ -25,15 +25,9 @@ struct XTensor {
     int dimSize[8];
     bool isSparse;
     std::shared_ptr<void> memory;  // from InitTensor
-
-    void Reshape(int rows, int columns) {
-        order = 2;
-        dimSize[0] = rows;
-        dimSize[1] = columns;
-    }
 };
 
-// Gives the tensor new memory, of float or int. A program that calls it defines it.
+// Gives the tensor new memory, of float, float16 or int. A program that calls it defines it.
 void InitTensor(XTensor* tensor, int order, const int* shape, TENSOR_DATA_TYPE type, int devID);
 
 }  // namespace nts

@@ -1,175 +1,141 @@
 #include "Model.h"
 
-#include <algorithm>
 #include <cmath>
+#include <cstdint>
 
 #include "../../toolkit/tensor/XUtility.h"
 
 namespace nmt {
 namespace {
 
-template <class T>
-std::vector<T> Read(const XTensor& tensor) {
-    std::vector<T> items(tensor.unitNum);
-    nts::XMemCopy(items.data(), -1, tensor.data, tensor.devID, items.size() * sizeof(T));
-    return items;
-}
+// Every weight is a multiple of this under 8, so that float16 holds it exactly.
+const float kGrain = 1.0F / 256;
 
-template <class T>
-XTensor Make(const std::vector<T>& items, const std::vector<int>& shape, int devID) {
-    XTensor tensor = {};
-    InitTensor(&tensor, static_cast<int>(shape.size()), shape.data(),
-               std::is_same<T, int>::value ? nts::X_INT : nts::X_FLOAT, devID);
-    nts::XMemCopy(tensor.data, devID, items.data(), -1, items.size() * sizeof(T));
-    return tensor;
-}
-
-// A fixed number in (-1, 1) that looks random.
-float Noise(int a, int b, int c) {
-    return static_cast<float>(std::sin(a * 12.9898 + b * 78.233 + c * a * 3.77 + c));
-}
-
-float Encoded(int word, int item, bool isPreNorm) {
-    return word == kPoison ? NAN : Noise(word + 1, item, isPreNorm ? 50 : 60);
-}
-
-// `part` counts the keys and values of all layers.
-float Cached(int word, int position, int item, int part) {
-    return Noise(word + 1, item + kWidth * part, position);
-}
-
-float Hidden(double sum, bool isPreNorm) {
-    return static_cast<float>(isPreNorm ? std::sin(sum) : std::cos(sum));
-}
-
-float Weight(int word, int item) { return Noise(word + 1, item, 70); }
-
-XTensor Encode(XTensor& input, bool isPreNorm) {
-    std::vector<float> items;
-    for (const int word : Read<int>(input))
-        for (int item = 0; item < kWidth; ++item) items.push_back(Encoded(word, item, isPreNorm));
-    return Make(items, {input.dimSize[0], input.dimSize[1], kWidth}, input.devID);
-}
-
-// Appends a position to a cache, and adds all its positions to each row's sums.
-void Extend(XTensor& cache, const XTensor& input, int step, int part, int heads, std::vector<double>& sums) {
-    const std::vector<int> words = Read<int>(input);
-    const int rows = input.dimSize[0];
-    const int width = kWidth / heads;
-    CheckNTErrors(step == 0 || cache.unitNum == rows * step * kWidth, "a cache does not fit the rows");
-    const std::vector<float> old = step == 0 ? std::vector<float>() : Read<float>(cache);
-    std::vector<float> items;
-    for (int line = 0; line < heads * rows; ++line) {
-        const int row = line % rows;
-        const int first = line / rows * width;
-        items.insert(items.end(), old.begin() + line * step * width, old.begin() + (line + 1) * step * width);
-        for (int i = 0; i < width; ++i) items.push_back(Cached(words[row], step, first + i, part));
-        for (int i = 0; i < (step + 1) * width; ++i)
-            sums[row * kWidth + first + i % width] += items[line * (step + 1) * width + i];
-    }
-    cache = heads == 1 ? Make(items, {rows, step + 1, width}, input.devID)
-                       : Make(items, {heads, rows, step + 1, width}, input.devID);
-}
-
-XTensor Decode(AttDecoder& decoder, XTensor& words, XTensor& encoding, XTensor& mask, int step,
-               bool isPreNorm) {
-    const int rows = words.dimSize[0];
-    decoder.rowsSeen.push_back(rows);
-    const std::vector<float> isWord = Read<float>(mask);
-    std::vector<double> sums(rows * kWidth);
-    for (int layer = 0; layer < decoder.nlayer; ++layer) {
-        Extend(decoder.selfAttCache[layer].key, words, step, 2 * layer, decoder.heads, sums);
-        Extend(decoder.selfAttCache[layer].value, words, step, 2 * layer + 1, decoder.heads, sums);
-        Cache& source = decoder.enDeAttCache[layer];
-        if (step == 0) source.key = source.value = encoding;
-        CheckNTErrors(source.key.dimSize[0] == rows && mask.dimSize[0] == rows,
-                      "the source does not fit the rows");
-        const std::vector<float> keys = Read<float>(source.key);
-        for (int i = 0; i < source.key.unitNum; ++i)
-            sums[i / (mask.dimSize[1] * kWidth) * kWidth + i % kWidth] += keys[i] * isWord[i / kWidth];
-    }
-    std::vector<float> hidden(sums.size());
-    for (size_t i = 0; i < sums.size(); ++i) hidden[i] = Hidden(sums[i], isPreNorm);
-    return Make(hidden, {rows, 1, kWidth}, words.devID);
+std::uint16_t ToFloat16(float value) {
+    if (value == 0) return 0;
+    int exponent = 0;
+    const int digits = static_cast<int>(std::frexp(std::abs(value), &exponent) * 0x800);
+    return static_cast<std::uint16_t>((value < 0 ? 0x8000 : 0) | (exponent + 14) << 10 | (digits - 0x400));
 }
 
 }  // namespace
 
-XTensor AutoGather(XTensor& source, XTensor& index) {
-    const int axis = source.order == 4 ? 1 : 0;
-    const int heads = axis == 1 ? source.dimSize[0] : 1;
-    const int rows = source.dimSize[axis];
-    const int width = source.unitNum / heads / rows;
-    const std::vector<float> all = Read<float>(source);
-    std::vector<float> picked;
-    for (int head = 0; head < heads; ++head) {
-        for (const int row : Read<int>(index)) {
-            const auto first = all.begin() + (head * rows + row) * width;
-            picked.insert(picked.end(), first, first + width);
+template <class Make>
+auto NMTModel::NewArray(int count, const Make& make) -> decltype(make())* {
+    const auto array = std::make_shared<std::vector<decltype(make())>>();
+    for (int i = 0; i < count; ++i) array->push_back(make());
+    parts_.push_back(array);
+    return count > 0 ? array->data() : nullptr;
+}
+
+XTensor NMTModel::Store(const std::vector<float>& items, const std::vector<int>& shape) const {
+    std::vector<float> floats;
+    std::vector<std::uint16_t> halves;
+    for (const float item : items) {
+        floats.push_back(std::round(item / kGrain) * kGrain);
+        halves.push_back(ToFloat16(floats.back()));
+    }
+    const bool isHalf = config->common.useFP16;
+    XTensor tensor = {};
+    InitTensor(&tensor, static_cast<int>(shape.size()), shape.data(), isHalf ? X_FLOAT16 : X_FLOAT, devID);
+    XMemCopy(tensor.data, devID, isHalf ? static_cast<void*>(halves.data()) : floats.data(), -1,
+             items.size() * (isHalf ? sizeof(std::uint16_t) : sizeof(float)));
+    return tensor;
+}
+
+XTensor NMTModel::Draw(const std::vector<int>& shape, float spread, float mean) {
+    std::vector<float> items(shape.size() == 1 ? shape[0] : shape[0] * shape[1]);
+    for (float& item : items) item = mean + spread * (static_cast<float>(random_() % 2001) / 1000 - 1);
+    return Store(items, shape);
+}
+
+LayerNorm* NMTModel::NewNorms(int count, int width, bool isL1) {
+    return NewArray(count, [&] { return LayerNorm{Draw({width}, 0.4F, 1), Draw({width}, 0.2F), isL1}; });
+}
+
+Attention* NMTModel::NewAttentions(const Stack& stack, int heads, float spread) {
+    const int width = stack.embDim;
+    const int reach = config->model.maxRelativeLength;
+    const auto weight = [&] { return Draw({width, width}, spread); };
+    const auto bias = [&] { return Draw({width}, 0.1F); };
+    return NewArray(stack.nlayer, [&] {
+        return Attention{weight(), bias(),    weight(),
+                         bias(),   weight(),  bias(),
+                         weight(), bias(),    reach > 0 ? Draw({2 * reach + 1, width / heads}, 2) : XTensor(),
+                         heads,    reach > 0, reach};
+    });
+}
+
+// On both sides, the table of positions is sized for the longest target.
+Embedder NMTModel::MakeEmbedder(int vocabulary, int width) {
+    const int rows = config->model.maxTgtLen + 2;
+    const int half = width / 2;
+    std::vector<float> table;
+    for (int row = 0; row < rows; ++row) {
+        for (int column = 0; column < width; ++column) {
+            const double angle = row / std::pow(10000, column % half / (half - 1.0));
+            table.push_back(static_cast<float>(column < half ? std::sin(angle) : std::cos(angle)));
         }
     }
-    std::vector<int> shape(source.dimSize, source.dimSize + source.order);
-    shape[axis] = index.unitNum;
-    return Make(picked, shape, source.devID);
+    return {NewArray(1,
+                     [&] {
+                         return Draw({vocabulary, width}, 1);
+                     }),
+            Store(table, {rows, width}), config->model.pad};
 }
 
-void Cache::KeepAlive(XTensor& index) {
-    key = AutoGather(key, index);
-    value = AutoGather(value, index);
+void NMTModel::FillStack(Stack& stack, int heads, int hidden, bool isL1) {
+    const int width = stack.embDim;
+    stack.selfAtts = NewAttentions(stack, heads, 0.3F);
+    stack.ffns = NewArray(hidden > 0 ? stack.nlayer : 0, [&] {
+        return FFN{Draw({width, hidden}, 0.5F), Draw({hidden}, 0.2F), Draw({hidden, width}, 0.2F),
+                   Draw({width}, 0.2F), hidden};
+    });
+    stack.history = NewArray(stack.useHistory ? 1 : 0, [&] {
+        int length = 0;
+        return LayerHistory{NewArray(stack.nlayer + 1, [&] { return Draw({++length}, 0.3F, 0.6F); }),
+                            NewNorms(stack.nlayer, width, isL1), stack.nlayer};
+    });
 }
 
-XTensor AttEncoder::RunFastPreNorm(XTensor& input, XTensor* /*mask*/) { return Encode(input, true); }
-XTensor AttEncoder::RunFastPostNorm(XTensor& input, XTensor* /*mask*/) { return Encode(input, false); }
-
-XTensor AttDecoder::RunFastPreNorm(XTensor& words, XTensor& encoding, XTensor* mask, int step) {
-    return Decode(*this, words, encoding, *mask, step, true);
+AttEncoder NMTModel::MakeEncoder() {
+    const ModelConfig& form = config->model;
+    AttEncoder made = {};
+    static_cast<Stack&>(made) = {form.encLayerNum, form.encEmbDim, nullptr,           nullptr,
+                                 nullptr,          form.encPreLN,  form.encFinalNorm, form.useEncHistory};
+    FillStack(made, form.encSelfAttHeadNum, form.encFFNHiddenDim, form.encoderL1Norm);
+    made.embedder = MakeEmbedder(form.srcVocabSize, made.embDim);
+    for (LayerNorm** norms : {&made.attLayerNorms, &made.fnnLayerNorms})
+        *norms = NewNorms(made.nlayer, made.embDim, form.encoderL1Norm);
+    made.encoderLayerNorm = NewNorms(made.finalNorm ? 1 : 0, made.embDim, form.encoderL1Norm);
+    return made;
 }
 
-XTensor AttDecoder::RunFastPostNorm(XTensor& words, XTensor& encoding, XTensor* mask, int step) {
-    return Decode(*this, words, encoding, *mask, step, false);
+AttDecoder NMTModel::MakeDecoder() {
+    const ModelConfig& form = config->model;
+    AttDecoder made = {};
+    static_cast<Stack&>(made) = {form.decLayerNum, form.decEmbDim, nullptr,           nullptr,
+                                 nullptr,          form.decPreLN,  form.decFinalNorm, form.useDecHistory};
+    FillStack(made, form.decSelfAttHeadNum, form.decFFNHiddenDim, form.decoderL1Norm);
+    made.embedder = form.shareEncDecEmb
+                        ? &encoder->embedder
+                        : NewArray(1, [&] { return MakeEmbedder(form.tgtVocabSize, made.embDim); });
+    // With weights as small as the others, a random model would say the same for every source.
+    made.enDeAtts = NewAttentions(made, form.encDecAttHeadNum, 0.8F);
+    for (LayerNorm** norms : {&made.selfAttLayerNorms, &made.enDeAttLayerNorms, &made.ffnLayerNorms})
+        *norms = NewNorms(made.nlayer, made.embDim, form.decoderL1Norm);
+    made.decoderLayerNorm = NewNorms(made.finalNorm ? 1 : 0, made.embDim, form.decoderL1Norm);
+    return made;
 }
 
-NMTModel::NMTModel(int vocabulary, int devID) {
-    std::vector<float> items(vocabulary * kWidth);
-    for (int i = 0; i < vocabulary * kWidth; ++i) items[i] = Weight(i / kWidth, i % kWidth);
-    weight_ = Make(items, {vocabulary, kWidth}, devID);
-}
-
-void NMTModel::MakeMTMaskEnc(XTensor& padding, XTensor& mask) { mask = padding; }
-XTensor NMTModel::MakeMTMaskDecInference(XTensor& padding) { return padding; }
-
-void MakeBatch(const std::vector<std::vector<int>>& sentences, int devID, XTensor& input, XTensor& padding) {
-    size_t length = 0;
-    for (const auto& sentence : sentences) length = std::max(length, sentence.size());
-    std::vector<int> words;
-    std::vector<float> isWord;
-    for (const auto& sentence : sentences) {
-        for (size_t i = 0; i < length; ++i) {
-            words.push_back(i < sentence.size() ? sentence[i] : 1);
-            isWord.push_back(i < sentence.size() ? 1.0F : 0.0F);
-        }
-    }
-    const std::vector<int> shape = {static_cast<int>(sentences.size()), static_cast<int>(length)};
-    input = Make(words, shape, devID);
-    padding = Make(isWord, shape, devID);
-}
-
-std::vector<double> LogitsOf(const NMTModel& model, const std::vector<int>& source,
-                             const std::vector<int>& words) {
-    std::vector<double> logits(model.outputLayer->w->dimSize[0]);
-    const int layers = model.decoder->nlayer;
-    for (int item = 0; item < kWidth; ++item) {
-        double sum = 0;
-        for (const int word : source)
-            sum += layers * double{Encoded(word, item, model.config->model.encPreLN)};
-        for (int part = 0; part < 2 * layers; ++part)
-            for (int at = 0; at < static_cast<int>(words.size()); ++at)
-                sum += Cached(words[at], at, item, part);
-        const double hidden = Hidden(sum, model.config->model.decPreLN);
-        for (int word = 0; word < static_cast<int>(logits.size()); ++word)
-            logits[word] += hidden * Weight(word, item);
-    }
-    return logits;
+NMTModel::NMTModel(NMTConfig& myConfig) : config(&myConfig), devID(myConfig.common.devID) {
+    const ModelConfig& form = config->model;
+    encoder = NewArray(1, [&] { return MakeEncoder(); });
+    decoder = NewArray(1, [&] { return MakeDecoder(); });
+    XTensor* const weight = form.shareDecInputOutputEmb ? decoder->embedder->w : NewArray(1, [&] {
+        return Draw({form.tgtVocabSize, form.decEmbDim}, 0.7F);
+    });
+    outputLayer = NewArray(1, [&] { return OutputLayer{weight}; });
 }
 
 }  // namespace nmt

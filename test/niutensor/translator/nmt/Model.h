@@ -1,60 +1,75 @@
-// A stand-in for what the search adapter sees of NiuTrans.NMT's model. It computes on the host, and keeps its
-// tensors on any device. A row's output depends on all of its caches, so one that is misplaced shows.
+// A stand-in for what the adapter sees of NiuTrans.NMT's model: its weights, which here are random.
+//
+// It has no layers to run and no caches. The toolkit's own differ between its versions, and some abort on the
+// CPU, so an adapter that called one must not compile. What a form leaves out is null or has no data.
 #pragma once
 
+#include <random>
 #include <vector>
 
+#include "../../toolkit/tensor/XList.h"
 #include "../../toolkit/tensor/XTensor.h"
+#include "Config.h"
 
 namespace nmt {
 
-using nts::XTensor;
+using namespace nts;
 
-const int kWidth = 8;
-
-struct IntList {
-    void Add(int item) { items.push_back(item); }
-    std::vector<int> items;
+struct LayerNorm {
+    XTensor weight, bias;
+    bool isL1Normed;
 };
 
-struct NMTConfig {
-    struct {
-        int sos = 2;
-        int eos = 2;
-        bool encPreLN = true;
-        bool decPreLN = true;
-    } model;
-    struct {
-        int beamSize = 1;
-        int maxLen = 200;
-        float lenAlpha = 0.6F;
-        float maxLenAlpha = 1.25F;
-    } translation;
+// A weight is [inputs, outputs].
+struct Attention {
+    XTensor weightQ, biasQ, weightK, biasK, weightV, biasV, weightO, biasO;
+    XTensor RPEmbK;
+    int nhead;
+    bool useRPR;
+    int maxRP;
 };
 
-// Picks along the rows' axis: the first, or the second of four.
-XTensor AutoGather(XTensor& source, XTensor& index);
-
-struct Cache {
-    void KeepAlive(XTensor& index);
-    XTensor key = {};
-    XTensor value = {};
+struct FFN {
+    XTensor w1, b1, w2, b2;
+    int hSize;
 };
 
-struct AttEncoder {
-    XTensor RunFastPreNorm(XTensor& input, XTensor* mask);
-    XTensor RunFastPostNorm(XTensor& input, XTensor* mask);
+struct LayerHistory {
+    XTensor* weights;
+    LayerNorm* layerNorms;
+    int nlayer;
 };
 
-struct AttDecoder {
-    XTensor RunFastPreNorm(XTensor& words, XTensor& encoding, XTensor* mask, int step);
-    XTensor RunFastPostNorm(XTensor& words, XTensor& encoding, XTensor* mask, int step);
+struct Embedder {
+    XTensor* w;
+    XTensor posEmbeddingBase;
+    int padIdx;
+};
 
-    int nlayer = 2;
-    Cache selfAttCache[2];
-    Cache enDeAttCache[2];
-    int heads = 1;              // with more, a cache is [heads, rows, positions, width]
-    std::vector<int> rowsSeen;  // at each step
+// The toolkit has these members in each of the next two classes.
+struct Stack {
+    int nlayer;
+    int embDim;
+    Attention* selfAtts;
+    FFN* ffns;
+    LayerHistory* history;
+    bool preLN, finalNorm, useHistory;
+};
+
+struct AttEncoder : Stack {
+    Embedder embedder;
+    LayerNorm* attLayerNorms;
+    LayerNorm* fnnLayerNorms;
+    LayerNorm* encoderLayerNorm;
+};
+
+struct AttDecoder : Stack {
+    Embedder* embedder;
+    Attention* enDeAtts;
+    LayerNorm* selfAttLayerNorms;
+    LayerNorm* enDeAttLayerNorms;
+    LayerNorm* ffnLayerNorms;
+    LayerNorm* decoderLayerNorm;
 };
 
 struct OutputLayer {
@@ -63,36 +78,31 @@ struct OutputLayer {
 
 class NMTModel {
 public:
-    NMTModel(int vocabulary, int devID);
-    NMTModel(const NMTModel&) = delete;
-    NMTModel& operator=(const NMTModel&) = delete;
+    // Models of the same form get the same weights, on any device, and with -fp16 too.
+    explicit NMTModel(NMTConfig& myConfig);
 
-    void MakeMTMaskEnc(XTensor& padding, XTensor& mask);
-    XTensor MakeMTMaskDecInference(XTensor& padding);
-
-    NMTConfig* config = &config_;
-    AttEncoder* encoder = &encoder_;
-    AttDecoder* decoder = &decoder_;
-    OutputLayer* outputLayer = &output_;
+    NMTConfig* config;
+    int devID;
+    AttEncoder* encoder;
+    AttDecoder* decoder;
+    OutputLayer* outputLayer;
 
 private:
-    NMTConfig config_;
-    AttEncoder encoder_;
-    AttDecoder decoder_;
-    XTensor weight_ = {};
-    OutputLayer output_ = {&weight_};
+    // Returns `count` results of `make`, which last as long as the model.
+    template <class Make>
+    auto NewArray(int count, const Make& make) -> decltype(make())*;
+
+    XTensor Store(const std::vector<float>& items, const std::vector<int>& shape) const;
+    XTensor Draw(const std::vector<int>& shape, float spread, float mean = 0);
+    LayerNorm* NewNorms(int count, int width, bool isL1);
+    Attention* NewAttentions(const Stack& stack, int heads, float spread);
+    Embedder MakeEmbedder(int vocabulary, int width);
+    void FillStack(Stack& stack, int heads, int hidden, bool isL1);
+    AttEncoder MakeEncoder();
+    AttDecoder MakeDecoder();
+
+    std::mt19937 random_;
+    std::vector<std::shared_ptr<void>> parts_;
 };
-
-// The rest is the stand-in's own.
-
-// A source word that makes its sentence's outputs NaN.
-const int kPoison = -7;
-
-// The sentences, padded, as the toolkit's loader gives them.
-void MakeBatch(const std::vector<std::vector<int>>& sentences, int devID, XTensor& input, XTensor& padding);
-
-// The next word's logits, computed with no cache. `words` begins with the start word.
-std::vector<double> LogitsOf(const NMTModel& model, const std::vector<int>& source,
-                             const std::vector<int>& words);
 
 }  // namespace nmt

@@ -1,4 +1,4 @@
-// The functions that the toolkit calls, and the members that the adapter uses, in the toolkit's order.
+// The functions that the toolkit's users call, and the member that the adapter uses.
 #pragma once
 
 #include "../Model.h"
@@ -13,12 +13,7 @@ public:
     void Search(NMTModel* model, XTensor& input, XTensor& padding, IntList** output, XTensor& score);
 
 private:
-    float alpha;
-    int maxLen;
-    int beamSize;
     int* endSymbols;
-    int startSymbol;
-    float scalarMaxLength;
 };
 
 class GreedySearch {
@@ -29,10 +24,7 @@ public:
     void Search(NMTModel* model, XTensor& input, XTensor& padding, IntList** outputs);
 
 private:
-    int maxLen;
     int* endSymbols;
-    int startSymbol;
-    float scalarMaxLength;
 };
 
 }  // namespace nmt

@@ -1,0 +1,1 @@
+#error "the stock Translator must not be compiled"
