@@ -102,7 +102,7 @@ typedef struct kbest_model_options {
     size_t struct_size;
     int32_t device;           /* KBEST_CPU */
     kbest_dtype compute_type; /* KBEST_FLOAT32 */
-    int32_t borrows_weights;  /* if set, their data must outlast the model, its generators and their jobs */
+    int32_t borrows_weights;  /* if set, it keeps their data, and so do its generators and their jobs */
     int32_t threads;
 } kbest_model_options;
 

@@ -84,9 +84,16 @@ Embedder NMTModel::MakeEmbedder(int vocabulary, int width) {
             Store(table, {rows, width}), config->model.pad};
 }
 
-void NMTModel::FillStack(Stack& stack, int heads, int hidden, bool isL1) {
-    const int width = stack.embDim;
-    stack.selfAtts = NewAttentions(stack, heads, 0.3F);
+void NMTModel::FillStack(Stack& stack, bool isEncoder) {
+    const ModelConfig& form = config->model;
+    const int hidden = isEncoder ? form.encFFNHiddenDim : form.decFFNHiddenDim;
+    const bool isL1 = isEncoder ? form.encoderL1Norm : form.decoderL1Norm;
+    const int width = stack.embDim = isEncoder ? form.encEmbDim : form.decEmbDim;
+    stack.nlayer = isEncoder ? form.encLayerNum : form.decLayerNum;
+    stack.preLN = isEncoder ? form.encPreLN : form.decPreLN;
+    stack.finalNorm = isEncoder ? form.encFinalNorm : form.decFinalNorm;
+    stack.useHistory = isEncoder ? form.useEncHistory : form.useDecHistory;
+    stack.selfAtts = NewAttentions(stack, isEncoder ? form.encSelfAttHeadNum : form.decSelfAttHeadNum, 0.3F);
     stack.ffns = NewArray(hidden > 0 ? stack.nlayer : 0, [&] {
         return FFN{Draw({width, hidden}, 0.5F), Draw({hidden}, 0.2F), Draw({hidden, width}, 0.2F),
                    Draw({width}, 0.2F), hidden};
@@ -101,9 +108,7 @@ void NMTModel::FillStack(Stack& stack, int heads, int hidden, bool isL1) {
 AttEncoder NMTModel::MakeEncoder() {
     const ModelConfig& form = config->model;
     AttEncoder made = {};
-    static_cast<Stack&>(made) = {form.encLayerNum, form.encEmbDim, nullptr,           nullptr,
-                                 nullptr,          form.encPreLN,  form.encFinalNorm, form.useEncHistory};
-    FillStack(made, form.encSelfAttHeadNum, form.encFFNHiddenDim, form.encoderL1Norm);
+    FillStack(made, true);
     made.embedder = MakeEmbedder(form.srcVocabSize, made.embDim);
     for (LayerNorm** norms : {&made.attLayerNorms, &made.fnnLayerNorms})
         *norms = NewNorms(made.nlayer, made.embDim, form.encoderL1Norm);
@@ -114,9 +119,7 @@ AttEncoder NMTModel::MakeEncoder() {
 AttDecoder NMTModel::MakeDecoder() {
     const ModelConfig& form = config->model;
     AttDecoder made = {};
-    static_cast<Stack&>(made) = {form.decLayerNum, form.decEmbDim, nullptr,           nullptr,
-                                 nullptr,          form.decPreLN,  form.decFinalNorm, form.useDecHistory};
-    FillStack(made, form.decSelfAttHeadNum, form.decFFNHiddenDim, form.decoderL1Norm);
+    FillStack(made, false);
     made.embedder = form.shareEncDecEmb
                         ? &encoder->embedder
                         : NewArray(1, [&] { return MakeEmbedder(form.tgtVocabSize, made.embDim); });

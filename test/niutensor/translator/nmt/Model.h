@@ -97,7 +97,7 @@ private:
     LayerNorm* NewNorms(int count, int width, bool isL1);
     Attention* NewAttentions(const Stack& stack, int heads, float spread);
     Embedder MakeEmbedder(int vocabulary, int width);
-    void FillStack(Stack& stack, int heads, int hidden, bool isL1);
+    void FillStack(Stack& stack, bool isEncoder);
     AttEncoder MakeEncoder();
     AttDecoder MakeDecoder();
 
