@@ -4,6 +4,7 @@
 #include <kbest/tensor_view.h>
 
 #include <map>
+#include <optional>
 #include <string>
 
 #include "arguments.h"
@@ -60,7 +61,9 @@ StackSpec Convert(const Arguments& arguments, const kbest_stack_spec* given, con
             .isPreNorm = spec.is_pre_norm != 0,
             .hasEmbeddingNorm = spec.has_embedding_norm != 0,
             .hasFinalNorm = spec.has_final_norm != 0,
-            .hasDenseConnections = spec.has_dense_connections != 0};
+            .hasDenseConnections = spec.has_dense_connections != 0,
+            .addsRelativeKeys = spec.adds_relative_keys != 0,
+            .norm = spec.has_own_norm != 0 ? std::optional(static_cast<NormKind>(spec.norm)) : std::nullopt};
 }
 
 ModelSpec Convert(const Arguments& arguments, const kbest_model_spec* given) {

@@ -181,19 +181,17 @@ private:
 };
 
 inline void CheckForm(const nmt::ModelConfig& form) {
-    const std::string remedy = ". For this model, use kbestInjectNiuTensor.cmake";
     if (form.decoderOnly) Fail("-decoderonly is set, but a model must have an encoder to translate");
     if (form.encEmbDim != form.decEmbDim) {
         Fail("the encoder's width is " + std::to_string(form.encEmbDim) + " but must be the decoder's, " +
              std::to_string(form.decEmbDim));
     }
-    if (form.encoderL1Norm != form.decoderL1Norm)
-        Fail("one of the encoder and the decoder has the L1 norm, but both or neither must" + remedy);
-    if (form.maxRelativeLength > 0)
-        Fail("-maxrp is " + std::to_string(form.maxRelativeLength) + " but must be at most 0" + remedy);
     // There the toolkit adds a norm's output to that norm's own input, which post-norm does not keep.
-    if (form.decFFNHiddenDim <= 0 && !form.decPreLN)
-        Fail("the decoder has post-norm, so it must have a feed-forward block" + remedy);
+    if (form.decFFNHiddenDim <= 0 && !form.decPreLN) {
+        Fail(
+            "the decoder has post-norm, so it must have a feed-forward block. For this model, use "
+            "kbestInjectNiuTensor.cmake");
+    }
 }
 
 // The toolkit's flags cannot ask for int8, so a variable does.
@@ -211,7 +209,7 @@ inline kbest_dtype ComputeType(const nmt::NMTModel& model) {
 
 // What the toolkit's AttEncoder and AttDecoder have in common.
 template <class Stack>
-kbest_stack_spec SpecOf(const Stack& stack, const nmt::Embedder& embedder) {
+kbest_stack_spec SpecOf(const Stack& stack, const nmt::Embedder& embedder, bool hasL1Norm) {
     kbest_stack_spec spec = KBEST_STACK_SPEC_INIT;
     spec.layers = stack.nlayer;
     spec.vocabulary = embedder.w->dimSize[0];
@@ -220,6 +218,10 @@ kbest_stack_spec SpecOf(const Stack& stack, const nmt::Embedder& embedder) {
     spec.positions = KBEST_POSITIONS_LEARNED;
     spec.position_offset = embedder.padIdx + 1;
     spec.max_positions = embedder.posEmbeddingBase.dimSize[0] - spec.position_offset;
+    spec.adds_relative_keys = stack.selfAtts[0].useRPR;
+    spec.relative_reach = stack.selfAtts[0].useRPR ? stack.selfAtts[0].maxRP : 0;
+    spec.has_own_norm = 1;
+    spec.norm = hasL1Norm ? KBEST_NORM_LAYER_L1 : KBEST_NORM_LAYER;
     spec.feed_forward_width = stack.ffns != nullptr ? stack.ffns[0].hSize : stack.embDim;
     spec.activation = stack.ffns != nullptr ? KBEST_ACTIVATION_RELU : KBEST_ACTIVATION_NONE;
     spec.is_pre_norm = stack.preLN;
@@ -238,19 +240,19 @@ using ModelPointer = std::unique_ptr<kbest_model, void (*)(kbest_model*)>;
 
 // kbest copies and packs the weights, since its fast products cannot read them as [inputs, outputs].
 inline ModelPointer LoadModel(const nmt::NMTModel& model) {
-    CheckForm(model.config->model);
+    const nmt::ModelConfig& form = model.config->model;
+    CheckForm(form);
     const kbest_attention_spec encoderHeads = SpecOf(model.encoder->selfAtts[0]);
     const kbest_attention_spec decoderHeads = SpecOf(model.decoder->selfAtts[0]);
     const kbest_attention_spec sourceHeads = SpecOf(model.decoder->enDeAtts[0]);
-    kbest_stack_spec encoder = SpecOf(*model.encoder, model.encoder->embedder);
-    kbest_stack_spec decoder = SpecOf(*model.decoder, *model.decoder->embedder);
+    kbest_stack_spec encoder = SpecOf(*model.encoder, model.encoder->embedder, form.encoderL1Norm);
+    kbest_stack_spec decoder = SpecOf(*model.decoder, *model.decoder->embedder, form.decoderL1Norm);
     encoder.self_attention = &encoderHeads;
     decoder.self_attention = &decoderHeads;
     decoder.source_attention = &sourceHeads;
 
     kbest_model_spec spec = KBEST_MODEL_SPEC_INIT;
     spec.width = model.decoder->embDim;
-    spec.norm = model.config->model.decoderL1Norm ? KBEST_NORM_LAYER_L1 : KBEST_NORM_LAYER;
     spec.norm_epsilon = 0;
     spec.encoder = &encoder;
     spec.decoder = &decoder;

@@ -105,7 +105,11 @@ private:
                                                      own.isPreNorm,
                                                      own.hasEmbeddingNorm,
                                                      own.hasFinalNorm,
-                                                     own.hasDenseConnections});
+                                                     own.hasDenseConnections,
+                                                     own.addsRelativeKeys,
+                                                     own.norm.has_value(),
+                                                     static_cast<int>(own.norm.value_or(NormKind::Layer)),
+                                                     0});
     }
 };
 KBEST_TEST_ON_ALL_DEVICES(CGeneratorTest);

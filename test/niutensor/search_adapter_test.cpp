@@ -133,6 +133,10 @@ std::map<std::string, nmt::ModelConfig> Forms() {
         {"other heads, a norm placed each way, and other ids",
          {.encSelfAttHeadNum = 2, .decSelfAttHeadNum = 1, .pad = 0, .sos = 7, .eos = 4, .encPreLN = false}},
         {"L1", {.decPreLN = false, .encoderL1Norm = true, .decoderL1Norm = true}},
+        {"L1 in the encoder alone", {.encoderL1Norm = true}},
+        {"relative positions", {.decSelfAttHeadNum = 2, .maxRelativeLength = 3}},
+        {"relative positions with post-norm, and L1 in the decoder alone",
+         {.maxRelativeLength = 2, .encPreLN = false, .decPreLN = false, .decoderL1Norm = true}},
         {"DLCL", {.useEncHistory = true, .useDecHistory = true}},
         {"DLCL with post-norm",
          {.encPreLN = false, .decPreLN = false, .useEncHistory = true, .useDecHistory = true}},
@@ -342,8 +346,6 @@ TEST_P(SearchAdapterTest, RefusesWhatItCannotRun) {
     };
     expectRefusal({.decoderOnly = true}, "-decoderonly is set");
     expectRefusal({.encEmbDim = 8}, "the encoder's width is 8 but must be the decoder's, 16");
-    expectRefusal({.encoderL1Norm = true}, "both or neither");
-    expectRefusal({.maxRelativeLength = 3}, "-maxrp is 3");
     expectRefusal({.decFFNHiddenDim = -1, .decPreLN = false}, "must have a feed-forward block");
     expectRefusal({.maxTgtLen = 5}, "the source has 6 tokens but the model has positions for 5");
     config.translation.outputFN = folder.Path("absent/output");

@@ -79,6 +79,9 @@ inline std::vector<ModelForm> ModelForms(bool isAligned) {
     });
     niuTrans.spec.norm = NormKind::LayerL1;
     niuTrans.spec.normEpsilon = 0;
+    niuTrans.spec.encoder.positions = Positions::FairseqSinusoids;
+    niuTrans.spec.encoder.addsRelativeKeys = true;
+    niuTrans.spec.encoder.norm = NormKind::Layer;
     niuTrans.spec.decoder.isPreNorm = false;
     niuTrans.spec.decoder.feedForwardWidth = 0;
     niuTrans.spec.decoder.sourceAttention.heads = 1;

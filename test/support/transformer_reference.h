@@ -114,10 +114,12 @@ private:
         const std::int64_t n = model_.tensors.at(name + ".weight").unitNum;
         const float* const gain = Row(name + ".weight");
         const float* const shift = Has(name + ".bias") ? Row(name + ".bias") : nullptr;
-        const bool isL1 = spec_.norm == NormKind::LayerL1;
+        const NormKind kind =
+            (name.starts_with("encoder") ? spec_.encoder : spec_.decoder).norm.value_or(spec_.norm);
+        const bool isL1 = kind == NormKind::LayerL1;
         for (Vector& row : x) {
             for (auto run = row.begin(); run != row.end(); run += n) {
-                const double mean = spec_.norm == NormKind::Rms ? 0 : std::accumulate(run, run + n, 0.0) / n;
+                const double mean = kind == NormKind::Rms ? 0 : std::accumulate(run, run + n, 0.0) / n;
                 double spread = spec_.normEpsilon;
                 for (std::int64_t i = 0; i < n; ++i)
                     spread += std::pow(std::abs(run[i] - mean), isL1 ? 1 : 2) / n;
@@ -224,7 +226,7 @@ private:
             if ((isCausal && s > t) || (window > 0 && std::abs(s - t) >= window)) return -INFINITY;
             if (stack.positions == Positions::RelativeBuckets)
                 return Row(bias, Bucket(stack, s - t, isCausal))[h];
-            if (stack.positions != Positions::RelativeKeys) return 0;
+            if (stack.positions != Positions::RelativeKeys && !stack.addsRelativeKeys) return 0;
             const std::int64_t reach = stack.relativeReach;
             const float* const key = Row(block + "relative_keys", std::clamp(s - t, -reach, reach) + reach);
             return heads.scale *

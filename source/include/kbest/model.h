@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -71,6 +72,10 @@ struct StackSpec {
     // DLCL: a layer's input, and the stack's output, is a weighted sum of the embeddings and the normalised
     // outputs of all earlier layers.
     bool hasDenseConnections = false;
+
+    // Does what RelativeKeys does, beside any positions but RelativeBuckets. NiuTrans.NMT has sinusoids too.
+    bool addsRelativeKeys = false;
+    std::optional<NormKind> norm = {};  // in place of the model's
 };
 
 struct ModelSpec {

@@ -77,7 +77,9 @@ void CheckPositions(const Members& check, const StackSpec& stack, std::int64_t w
         check.Fail("positions needs an even headWidth, but it is ", stack.selfAttention.headWidth);
     if (stack.positions == RelativeBuckets)
         check.InRange("relativeBuckets", stack.relativeBuckets, 4, kMaxWidth);
-    if (stack.positions == RelativeBuckets || stack.positions == RelativeKeys)
+    if (stack.positions == RelativeBuckets && stack.addsRelativeKeys)
+        check.Fail("addsRelativeKeys is set, but positions must then not be RelativeBuckets");
+    if (stack.positions == RelativeBuckets || stack.positions == RelativeKeys || stack.addsRelativeKeys)
         check.InRange("relativeReach", stack.relativeReach, 1, kMaxPositions);
 }
 
@@ -100,6 +102,7 @@ void CheckStack(const Members& check, StackSpec& stack, std::int64_t width, bool
         check.InRange("windows", window, 0, std::numeric_limits<int>::max());
     check.InRange("feedForwardWidth", stack.feedForwardWidth, 0, kMaxWidth);
     check.UpTo("activation", stack.activation, Activation::Silu);
+    if (stack.norm) check.UpTo("norm", *stack.norm, NormKind::Rms);
 }
 
 }  // namespace

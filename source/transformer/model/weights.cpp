@@ -22,8 +22,8 @@ public:
 
     void Read(StackWeights& stack) {
         ReadPositions(stack);
-        if (spec_.hasEmbeddingNorm) loader_.Norm(stack.embeddingNorm, name_ + "embedding_norm", width_);
-        if (spec_.hasFinalNorm) loader_.Norm(stack.finalNorm, name_ + "final_norm", width_);
+        if (spec_.hasEmbeddingNorm) ReadNorm(stack.embeddingNorm, name_ + "embedding_norm", width_);
+        if (spec_.hasFinalNorm) ReadNorm(stack.finalNorm, name_ + "final_norm", width_);
         stack.layers.resize(spec_.layers);
         for (std::int64_t i = 0; i < spec_.layers; ++i) {
             LayerWeights& layer = stack.layers[i];
@@ -34,8 +34,7 @@ public:
             if (spec_.sourceAttention.heads > 0)
                 ReadAttention(layer.source, name + "source_attention.", spec_.sourceAttention, false);
             if (spec_.feedForwardWidth > 0) ReadFeedForward(layer.feedForward, name + "feed_forward.");
-            if (spec_.hasDenseConnections)
-                loader_.Norm(layer.connectionNorm, name + "connection_norm", width_);
+            if (spec_.hasDenseConnections) ReadNorm(layer.connectionNorm, name + "connection_norm", width_);
         }
         stack.connections.resize(spec_.hasDenseConnections ? spec_.layers + 1 : 0);
         for (std::int64_t i = 0; i < std::ssize(stack.connections); ++i)
@@ -43,6 +42,11 @@ public:
     }
 
 private:
+    void ReadNorm(norm::Norm& norm, const std::string& name, std::int64_t width) {
+        loader_.Norm(norm, name, width);
+        norm.kind = spec_.norm.value_or(norm.kind);
+    }
+
     void ReadPositions(StackWeights& stack) {
         using enum Positions;
         if (spec_.positions == Learned) {
@@ -62,7 +66,7 @@ private:
     void ReadRelative(attention::Relative& relative, const std::string& name,
                       const attention::Relative* before) {
         const AttentionSpec& heads = spec_.selfAttention;
-        if (spec_.positions == Positions::RelativeKeys) {
+        if (spec_.positions == Positions::RelativeKeys || spec_.addsRelativeKeys) {
             relative.reach = static_cast<int>(spec_.relativeReach);
             loader_.Table(relative.keys, name + "relative_keys",
                           {2 * spec_.relativeReach + 1, heads.headWidth});
@@ -83,7 +87,7 @@ private:
         const Loader::Part query{&block.query, name + "query", QueryWidth(heads)};
         const Loader::Part key{&block.key, name + "key", KeyWidth(heads)};
         const Loader::Part value{&block.value, name + "value", KeyWidth(heads)};
-        loader_.Norm(block.norm, name + "norm", width_);
+        ReadNorm(block.norm, name + "norm", width_);
         if (isSelf) {
             loader_.Linears({query, key, value}, width_, activationType_);
         } else {
@@ -92,14 +96,14 @@ private:
         }
         loader_.Linears({{&block.output, name + "output", width_}}, QueryWidth(heads), X_FLOAT);
         if (!heads.hasHeadNorms) return;
-        loader_.Norm(block.queryNorm, name + "query_norm", heads.headWidth);
-        loader_.Norm(block.keyNorm, name + "key_norm", heads.headWidth);
+        ReadNorm(block.queryNorm, name + "query_norm", heads.headWidth);
+        ReadNorm(block.keyNorm, name + "key_norm", heads.headWidth);
     }
 
     void ReadFeedForward(FeedForwardWeights& block, const std::string& name) {
         std::vector<Loader::Part> parts{{&block.expand, name + "expand", spec_.feedForwardWidth}};
         if (spec_.isGated) parts.push_back({&block.gate, name + "gate", spec_.feedForwardWidth});
-        loader_.Norm(block.norm, name + "norm", width_);
+        ReadNorm(block.norm, name + "norm", width_);
         loader_.Linears(parts, width_, activationType_);
         loader_.Linears({{&block.contract, name + "contract", width_}}, spec_.feedForwardWidth, X_FLOAT);
     }

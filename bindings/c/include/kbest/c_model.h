@@ -70,12 +70,17 @@ typedef struct kbest_stack_spec {
     int32_t has_embedding_norm;
     int32_t has_final_norm;
     int32_t has_dense_connections;
+
+    int32_t adds_relative_keys;
+    int32_t has_own_norm; /* if set, the next one takes the place of the model's */
+    int32_t norm;
+    int32_t reserved;
 } kbest_stack_spec;
 
 #define KBEST_STACK_SPEC_INIT                                                                            \
     {                                                                                                    \
         sizeof(kbest_stack_spec), 0, 0, 1.0F, KBEST_POSITIONS_NONE, 0, 0, -1, 0, 0, NULL, NULL, NULL, 0, \
-            KBEST_ACTIVATION_RELU, 0, 1, 0, 0, 0                                                         \
+            KBEST_ACTIVATION_RELU, 0, 1, 0, 0, 0, 0, 0, 0, 0                                             \
     }
 
 typedef struct kbest_model_spec {
