@@ -25,7 +25,6 @@ static_assert(KBEST_POSITIONS_LEARNED == static_cast<int>(Positions::Learned) &&
               KBEST_POSITIONS_MARIAN_SINUSOIDS == static_cast<int>(Positions::MarianSinusoids) &&
               KBEST_POSITIONS_FAIRSEQ_SINUSOIDS == static_cast<int>(Positions::FairseqSinusoids) &&
               KBEST_POSITIONS_RELATIVE_BUCKETS == static_cast<int>(Positions::RelativeBuckets) &&
-              KBEST_POSITIONS_RELATIVE_KEYS == static_cast<int>(Positions::RelativeKeys) &&
               KBEST_POSITIONS_ROTARY == static_cast<int>(Positions::Rotary));
 
 // Each Convert turns a C struct into its C++ value. Null gives the defaults.
@@ -62,7 +61,7 @@ StackSpec Convert(const Arguments& arguments, const kbest_stack_spec* given, con
             .hasEmbeddingNorm = spec.has_embedding_norm != 0,
             .hasFinalNorm = spec.has_final_norm != 0,
             .hasDenseConnections = spec.has_dense_connections != 0,
-            .addsRelativeKeys = spec.adds_relative_keys != 0,
+            .hasRelativeKeys = spec.has_relative_keys != 0,
             .norm = spec.has_own_norm != 0 ? std::optional(static_cast<NormKind>(spec.norm)) : std::nullopt};
 }
 

@@ -218,7 +218,7 @@ kbest_stack_spec SpecOf(const Stack& stack, const nmt::Embedder& embedder, bool 
     spec.positions = KBEST_POSITIONS_LEARNED;
     spec.position_offset = embedder.padIdx + 1;
     spec.max_positions = embedder.posEmbeddingBase.dimSize[0] - spec.position_offset;
-    spec.adds_relative_keys = stack.selfAtts[0].useRPR;
+    spec.has_relative_keys = stack.selfAtts[0].useRPR;
     spec.relative_reach = stack.selfAtts[0].useRPR ? stack.selfAtts[0].maxRP : 0;
     spec.has_own_norm = 1;
     spec.norm = hasL1Norm ? KBEST_NORM_LAYER_L1 : KBEST_NORM_LAYER;

@@ -106,7 +106,7 @@ private:
                                                      own.hasEmbeddingNorm,
                                                      own.hasFinalNorm,
                                                      own.hasDenseConnections,
-                                                     own.addsRelativeKeys,
+                                                     own.hasRelativeKeys,
                                                      own.norm.has_value(),
                                                      static_cast<int>(own.norm.value_or(NormKind::Layer)),
                                                      0});

@@ -205,16 +205,16 @@ TEST(ModelErrorTest, NamesTheMemberAndItsLimit) {
                   "keyHeads is 2 but must divide the 3 heads");
     expectRefused([](auto& spec, auto&) { spec.decoder.selfAttention.headWidth = 257; },
                   "is 257 but must be in [1, 256]");
-    expectRefused([](auto& spec, auto&) { spec.encoder.addsRelativeKeys = true; },
+    expectRefused([](auto& spec, auto&) { spec.encoder.hasRelativeKeys = true; },
                   "encoder.relativeReach is 0");
     expectRefused([](auto& spec, auto&) { spec.decoder.norm = NormKind{3}; }, "decoder.norm is 3");
     expectRefused(
         [](auto& spec, auto&) {
             spec.decoder.positions = Positions::RelativeBuckets;
             spec.decoder.relativeBuckets = 8;
-            spec.decoder.addsRelativeKeys = true;
+            spec.decoder.hasRelativeKeys = true;
         },
-        "decoder.addsRelativeKeys is set");
+        "decoder.hasRelativeKeys is set");
     expectRefused([](auto& spec, auto&) { spec.decoder.maxPositions = 0; }, "decoder.maxPositions is 0");
     expectRefused([](auto& spec, auto&) { spec.decoder.windows = {1}; },
                   "windows has 1 entries but must have none or 2");

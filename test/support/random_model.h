@@ -73,14 +73,14 @@ inline std::vector<ModelForm> ModelForms(bool isAligned) {
     t5.spec.norm = NormKind::Rms;
     t5.spec.outputScale = 0.5;
     ModelForm niuTrans = form("NiuTrans", {}, [](StackSpec& stack) {
-        stack.positions = Positions::RelativeKeys;
+        stack.positions = Positions::None;
+        stack.hasRelativeKeys = true;
         stack.relativeReach = 3;
         stack.hasDenseConnections = stack.hasFinalNorm = true;
     });
     niuTrans.spec.norm = NormKind::LayerL1;
     niuTrans.spec.normEpsilon = 0;
     niuTrans.spec.encoder.positions = Positions::FairseqSinusoids;
-    niuTrans.spec.encoder.addsRelativeKeys = true;
     niuTrans.spec.encoder.norm = NormKind::Layer;
     niuTrans.spec.decoder.isPreNorm = false;
     niuTrans.spec.decoder.feedForwardWidth = 0;

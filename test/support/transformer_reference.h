@@ -226,7 +226,7 @@ private:
             if ((isCausal && s > t) || (window > 0 && std::abs(s - t) >= window)) return -INFINITY;
             if (stack.positions == Positions::RelativeBuckets)
                 return Row(bias, Bucket(stack, s - t, isCausal))[h];
-            if (stack.positions != Positions::RelativeKeys && !stack.addsRelativeKeys) return 0;
+            if (!stack.hasRelativeKeys) return 0;
             const std::int64_t reach = stack.relativeReach;
             const float* const key = Row(block + "relative_keys", std::clamp(s - t, -reach, reach) + reach);
             return heads.scale *

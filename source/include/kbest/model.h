@@ -31,7 +31,6 @@ enum class Positions {
     MarianSinusoids,   // sines and then cosines of position / 10000^(2i / width), as in Marian and Pegasus
     FairseqSinusoids,  // the same of position / 10000^(i / (width / 2 - 1)), as in M2M100 and NiuTrans.NMT
     RelativeBuckets,   // T5's bias on the scores of self-attention, by buckets of distances
-    RelativeKeys,      // a vector for each distance is added to the keys of self-attention
     Rotary,            // items i and i + headWidth / 2 of each query and key turn by the tables' angle i
 };
 
@@ -73,8 +72,8 @@ struct StackSpec {
     // outputs of all earlier layers.
     bool hasDenseConnections = false;
 
-    // Does what RelativeKeys does, beside any positions but RelativeBuckets. NiuTrans.NMT has sinusoids too.
-    bool addsRelativeKeys = false;
+    // A vector for each distance is added to the keys of self-attention, beside any positions but T5's.
+    bool hasRelativeKeys = false;
     std::optional<NormKind> norm = {};  // in place of the model's
 };
 

@@ -77,9 +77,9 @@ void CheckPositions(const Members& check, const StackSpec& stack, std::int64_t w
         check.Fail("positions needs an even headWidth, but it is ", stack.selfAttention.headWidth);
     if (stack.positions == RelativeBuckets)
         check.InRange("relativeBuckets", stack.relativeBuckets, 4, kMaxWidth);
-    if (stack.positions == RelativeBuckets && stack.addsRelativeKeys)
-        check.Fail("addsRelativeKeys is set, but positions must then not be RelativeBuckets");
-    if (stack.positions == RelativeBuckets || stack.positions == RelativeKeys || stack.addsRelativeKeys)
+    if (stack.positions == RelativeBuckets && stack.hasRelativeKeys)
+        check.Fail("hasRelativeKeys is set, but positions must then not be RelativeBuckets");
+    if (stack.positions == RelativeBuckets || stack.hasRelativeKeys)
         check.InRange("relativeReach", stack.relativeReach, 1, kMaxPositions);
 }
 

@@ -66,7 +66,7 @@ private:
     void ReadRelative(attention::Relative& relative, const std::string& name,
                       const attention::Relative* before) {
         const AttentionSpec& heads = spec_.selfAttention;
-        if (spec_.positions == Positions::RelativeKeys || spec_.addsRelativeKeys) {
+        if (spec_.hasRelativeKeys) {
             relative.reach = static_cast<int>(spec_.relativeReach);
             loader_.Table(relative.keys, name + "relative_keys",
                           {2 * spec_.relativeReach + 1, heads.headWidth});

@@ -28,8 +28,7 @@ enum {
     KBEST_POSITIONS_MARIAN_SINUSOIDS = 2,
     KBEST_POSITIONS_FAIRSEQ_SINUSOIDS = 3,
     KBEST_POSITIONS_RELATIVE_BUCKETS = 4,
-    KBEST_POSITIONS_RELATIVE_KEYS = 5,
-    KBEST_POSITIONS_ROTARY = 6
+    KBEST_POSITIONS_ROTARY = 5
 };
 
 typedef struct kbest_attention_spec {
@@ -71,7 +70,7 @@ typedef struct kbest_stack_spec {
     int32_t has_final_norm;
     int32_t has_dense_connections;
 
-    int32_t adds_relative_keys;
+    int32_t has_relative_keys;
     int32_t has_own_norm; /* if set, the next one takes the place of the model's */
     int32_t norm;
     int32_t reserved;
