@@ -28,7 +28,9 @@ def compare(caplog, model, inputs, **settings):
     if not isinstance(theirs, torch.Tensor):
         assert type(ours) is type(theirs)
         for name in theirs.keys() - {"cache", "cache_params", "past_key_values"}:
-            torch.testing.assert_close(ours[name], theirs[name], atol=2e-4, rtol=1e-4, msg=f"{name}, {settings}")
+            torch.testing.assert_close(
+                ours[name], theirs[name], atol=2e-4, rtol=1e-4, msg=f"{name}, {settings}"
+            )
     else:
         assert ours.tolist() == theirs.tolist(), settings
         assert (ours.dtype, ours.device, ours.is_inference()) == (theirs.dtype, theirs.device, False)

@@ -48,11 +48,12 @@ def make_model(family, device="cpu", seed=0, **sizes):
     # With its own start, a random model only repeats its input or one favourite token.
     head = model.get_output_embeddings()
     head.weight = torch.nn.Parameter(torch.empty_like(head.weight))
+    table_deviation = 0.2 if family == "gemma" else 1  # which scales its embeddings up
     with torch.no_grad():
         for name, weight in model.named_parameters():
             if weight.dim() == 2:
                 is_table = any(part in name for part in ("embed", "shared", "wte", "wpe", "relative"))
-                weight.normal_(0, 1 if is_table else 0.4 if "encoder_attn" in name else 0.15)
+                weight.normal_(0, table_deviation if is_table else 0.15 if "_attn.v_proj" in name else 0.3)
             if "conv" in name:
                 weight.normal_(0, 0.3)
             # Their start values of 0 and 1 would hide a vector that is left out or mixed up.

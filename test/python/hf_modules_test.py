@@ -45,7 +45,7 @@ def test_no_change_to_a_copied_buffer_gives_a_stale_answer(compare, device):
     model = make_model("gemma", device)
     changes = [
         lambda: None,
-        lambda: model.model.rotary_emb.inv_freq.data.mul_(3),
+        lambda: model.model.rotary_emb.inv_freq.data.fill_(2.5),
         lambda: model.model.embed_tokens.embed_scale.data.fill_(0.1),
         lambda: setattr(model.config, "pad_token_id", 5) or model.model.norm.weight.data.normal_(),
     ]
@@ -104,14 +104,20 @@ def mlp(model):
         (lambda model: replace_forward(mlp(model)), "forward of model.layers.0.mlp was replaced"),
         (lambda model: setattr(mlp(model), "act_fn", Wobble().eval()), "act_fn is a Wobble"),
         (lambda model: setattr(mlp(model), "act_fn", torch.nn.Tanh().eval()), "act_fn is a Tanh"),
-        (lambda model: setattr(mlp(model).up_proj, "weight", OwnTensor(mlp(model).up_proj.weight)), "OwnTensor"),
+        (
+            lambda model: setattr(mlp(model).up_proj, "weight", OwnTensor(mlp(model).up_proj.weight)),
+            "OwnTensor",
+        ),
         (lambda model: setattr(model.model.layers[1].self_attn, "scaling", 4.0), "the scaling of"),
         (lambda model: setattr(model.model.embed_tokens, "max_norm", 1.0), "the max_norm of"),
         (lambda model: setattr(model.config, "rms_norm_eps", 5.0), "variance_epsilon"),
         (lambda model: setattr(model.config, "is_causal", False), "is_causal"),
         (lambda model: setattr(model.config, "attention_chunk_size", 4), "attention_chunk_size"),
         (lambda model: setattr(model.config, "output_hidden_states", True), "output_hidden_states"),
-        (lambda model: setattr(model, "lm_head", torch.nn.Sequential(model.lm_head).eval()), "lm_head.weight"),
+        (
+            lambda model: setattr(model, "lm_head", torch.nn.Sequential(model.lm_head).eval()),
+            "lm_head.weight",
+        ),
         (lambda model: torch.nn.utils.parametrizations.weight_norm(model.lm_head).eval(), "lm_head.weight"),
         (lambda model: model.model.layers.pop(1), "lacks layers.1"),
         (lambda model: model.double(), "float64"),
@@ -136,7 +142,11 @@ def test_a_changed_model_runs_its_own_forward(compare, device, change, named):
         ("gemma", {"use_bidirectional_attention": True}, "use_bidirectional_attention"),
         ("gpt2", {"scale_attn_by_inverse_layer_idx": True}, "scale_attn_by_inverse_layer_idx"),
         ("phi3", {"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
-        ("llama", {"rope_parameters": {"rope_type": "dynamic", "rope_theta": 9.0, "factor": 2.0}}, "rope_type"),
+        (
+            "llama",
+            {"rope_parameters": {"rope_type": "dynamic", "rope_theta": 9.0, "factor": 2.0}},
+            "rope_type",
+        ),
         ("marian", {"something_new": 1}, "something_new"),
     ],
 )
@@ -166,7 +176,9 @@ def test_the_forward_is_called_as_generate_calls_it(device, family):
         return value.tolist() if isinstance(value, torch.Tensor) else type(value)
 
     model.register_forward_pre_hook(
-        lambda _, arguments, keywords: calls.append((arguments, {k: describe(v) for k, v in keywords.items()})),
+        lambda _, arguments, keywords: calls.append(
+            (arguments, {k: describe(v) for k, v in keywords.items()})
+        ),
         with_kwargs=True,
     )
     for extra in ({"custom_generate": hf.generate}, {}):

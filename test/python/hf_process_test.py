@@ -191,7 +191,10 @@ def test_translating_beside_torch_compile_changes_no_bit(device):
     def outputs():
         hf.release(model)
         # `generate` repeats the encoder's output in place.
-        fresh = [one | {"encoder_outputs": type(one["encoder_outputs"])(**one["encoder_outputs"])} for one in batches]
+        fresh = [
+            one | {"encoder_outputs": type(one["encoder_outputs"])(**one["encoder_outputs"])}
+            for one in batches
+        ]
         return [translate(model, inputs, num_beams=4) for inputs in fresh]
 
     def chain(x):
@@ -233,10 +236,16 @@ dist.destroy_process_group()
 
 @pytest.mark.torch
 def test_a_model_under_fsdp_on_two_ranks(tmp_path):
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
+    environment = os.environ | {
+        "GLOO_SOCKET_IFNAME": "lo",
+        "CUDA_VISIBLE_DEVICES": "",
+        "OMP_NUM_THREADS": "1",
+    }
     ranks = [
         subprocess.Popen(
-            [sys.executable, "-c", SHARDED, str(rank), tmp_path / "meeting"], cwd=Path(__file__).parent, env=environment
+            [sys.executable, "-c", SHARDED, str(rank), tmp_path / "meeting"],
+            cwd=Path(__file__).parent,
+            env=environment,
         )
         for rank in range(2)
     ]

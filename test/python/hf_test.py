@@ -31,7 +31,10 @@ def test_each_family(compare, device, family):
         ({"num_beams": 4}, FAST),
         ({"max_new_tokens": 40}, FAST),
         ({"num_beams": 3, "min_new_tokens": 35, "max_new_tokens": 40, **longer}, FAST),
-        ({"num_beams": 2, "min_new_tokens": 35, "max_new_tokens": 40, "sequence_bias": [[[5], 0.5]]}, ON_DECODER),
+        (
+            {"num_beams": 2, "min_new_tokens": 35, "max_new_tokens": 40, "sequence_bias": [[[5], 0.5]]},
+            ON_DECODER,
+        ),
     ):
         output, path = compare(model, inputs, **settings)
         assert path.startswith(expected)
@@ -240,7 +243,9 @@ def test_a_sample_that_ends_early_leaves_the_next_one_alone(device):
 
     def two_calls(**extra):
         torch.manual_seed(3)
-        return [model.generate(**settings, eos_token_id=ends, **extra).tolist() for ends in (list(range(30)), END)]
+        return [
+            model.generate(**settings, eos_token_id=ends, **extra).tolist() for ends in (list(range(30)), END)
+        ]
 
     ours = two_calls(custom_generate=hf.generate)
     assert ours == two_calls() and len(ours[0][0]) < 20
@@ -308,7 +313,12 @@ def test_required_phrases(device):
 def test_required_phrases_are_the_same_on_every_path(device, caplog, family, beams):
     caplog.set_level("INFO", "kbest.hf")
     model = make_model(family, device)
-    settings = {"num_beams": beams, "max_new_tokens": 12, "no_repeat_ngram_size": 2, "forced_eos_token_id": END}
+    settings = {
+        "num_beams": beams,
+        "max_new_tokens": 12,
+        "no_repeat_ngram_size": 2,
+        "forced_eos_token_id": END,
+    }
     settings |= {"required_phrases": [[[[7, 8]], [[30]]], [], [[[11, 12]]]], "custom_generate": hf.generate}
     outputs = [model.generate(**make_inputs(model, 3), **settings)]
     outputs.append(model.generate(**make_inputs(model, 3), **settings, sequence_bias=[[[5], 0.0]]))
@@ -368,7 +378,12 @@ def test_a_float16_t5_keeps_some_weights_in_float32(device, tmp_path, caplog):
     make_model("t5").save_pretrained(tmp_path)
     model = transformers.T5ForConditionalGeneration.from_pretrained(tmp_path, dtype=torch.float16).to(device)
     assert {weight.dtype for weight in model.parameters()} == {torch.float16, torch.float32}
-    settings = {**make_inputs(model, 20), "num_beams": 4, "max_new_tokens": 4, "return_dict_in_generate": True}
+    settings = {
+        **make_inputs(model, 20),
+        "num_beams": 4,
+        "max_new_tokens": 4,
+        "return_dict_in_generate": True,
+    }
     ours = model.generate(**settings, custom_generate=hf.generate).sequences_scores
     right = model.float().generate(**settings, output_scores=True).sequences_scores
     assert FAST in caplog.messages and (ours - right).abs().median() < 0.01

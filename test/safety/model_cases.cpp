@@ -28,6 +28,21 @@ XTensor Random(const Shape& shape, TENSOR_DATA_TYPE type) {
     return CopyToDevice(tensor, 0);
 }
 
+// The caller's own encoder and search.
+void Decode(ModelForm form) {
+    form.spec.encoder = {};
+    const auto source = std::make_shared<XTensor>(Random({5, form.spec.width}, X_FLOAT16));
+    Decoder decoder(RandomModel(form).Load({.devID = 0, .computeType = X_FLOAT16, .borrowsWeights = true}),
+                    {{.prompt = {1, 7}, .encodedSource = source}}, 3);
+    XTensor logits = MakeTensor({3, form.spec.decoder.vocabulary}, X_FLOAT, 0);
+    XTensor choices = MakeTensor({3}, X_INT64, 0);
+    choices.SetDataFixed(2);
+    decoder.Predict(logits);
+    decoder.Append(choices, &choices);
+    decoder.Predict(logits);
+    CopyToDevice(logits, -1);
+}
+
 // No size fills its last tile, and the inputs go round the pipeline's ring. Reading the output lets initcheck
 // see that all of it was written.
 void Multiply(TENSOR_DATA_TYPE type, std::int64_t rows, std::int64_t outputs, std::int64_t inputs) {
@@ -55,6 +70,7 @@ std::vector<ModelCase> ModelCases() {
         {"a penalty", [=] { Generate(forms[0], X_FLOAT16, {.beams = 1, .repetitionPenalty = 2}, 3); }});
     cases.push_back(
         {"draws", [=] { Generate(forms[0], X_FLOAT16, {.beams = 1, .sampling = SamplingSettings{}}, 3); }});
+    cases.push_back({"Decoder", [=] { Decode(forms[0]); }});
     for (const std::int64_t outputs : {7, 8})
         cases.push_back({"Dense by cuBLAS", [=] { Multiply(X_FLOAT16, 5, outputs, 13); }});
     return cases;

@@ -88,7 +88,9 @@ class BorrowedDecoder:
         )
         return [tensor.untyped_storage() for tensor in tensors if tensor is not None] if is_current else None
 
-    def search(self, inputs: dict[str, Any], rules: dict[str, Any], with_beams: bool) -> list[list[Trace] | None]:
+    def search(
+        self, inputs: dict[str, Any], rules: dict[str, Any], with_beams: bool
+    ) -> list[list[Trace] | None]:
         if self._like.is_cuda:
             # kbest's loop has a stream of its own, and this one may still be writing weights or sources.
             torch.cuda.current_stream(self._like.device).synchronize()
@@ -144,7 +146,12 @@ def _plain(name: str, tensor: torch.Tensor | None, device: torch.device) -> torc
     if type(tensor) not in _PLAIN_TENSORS:
         raise NoFastPathError(f"{name} is a {type(tensor).__name__}")
     is_dense = tensor.layout == torch.strided and not tensor.is_neg()
-    if not is_dense or not tensor.is_floating_point() or tensor.dtype.itemsize == 1 or tensor.device != device:
+    if (
+        not is_dense
+        or not tensor.is_floating_point()
+        or tensor.dtype.itemsize == 1
+        or tensor.device != device
+    ):
         raise NoFastPathError(f"{name} is not a dense tensor of floats on {device}")
     return tensor.detach()
 

@@ -117,7 +117,9 @@ class _Call:
                 raise
             found, cache = self._search_in_loop(search, str(error))
         has_encoder = self._model.config.is_encoder_decoder
-        return make_output(_best(found, search), self._input_ids, search.end_tokens, self._config, has_encoder, cache)
+        return make_output(
+            _best(found, search), self._input_ids, search.end_tokens, self._config, has_encoder, cache
+        )
 
     def run_transformers_loop(self, reason: str) -> Any:
         model = self._stand_in()

@@ -36,7 +36,9 @@ def make_output(
 
     fields = {"sequences": sequences, _private.CACHE: cache}
     if beams == 1:
-        plain = generation.GenerateEncoderDecoderOutput if has_encoder else generation.GenerateDecoderOnlyOutput
+        plain = (
+            generation.GenerateEncoderDecoderOutput if has_encoder else generation.GenerateDecoderOnlyOutput
+        )
         return plain(**fields)
     rows = [
         [sentence * beams + beam for beam in own_beams]

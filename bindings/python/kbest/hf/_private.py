@@ -52,7 +52,8 @@ def run_greedy_loop(model: Any, config: GenerationConfig, *arguments: object, **
 
 def has_own_loops(model: PreTrainedModel) -> bool:
     return any(
-        getattr(type(model), name) is not getattr(GenerationMixin, name) for name in ("_sample", "_beam_search")
+        getattr(type(model), name) is not getattr(GenerationMixin, name)
+        for name in ("_sample", "_beam_search")
     )
 
 
@@ -69,7 +70,9 @@ def reorder_cache(model: Any, inputs: dict[str, Any], parent_rows: torch.Tensor)
     elif hasattr(inputs[name], "reorder_cache"):
         inputs[name].reorder_cache(parent_rows)
     else:
-        raise ValueError(f"kbest.hf: beams need a cache that can be reordered, not a {type(inputs[name]).__name__}")
+        raise ValueError(
+            f"kbest.hf: beams need a cache that can be reordered, not a {type(inputs[name]).__name__}"
+        )
 
 
 def has_callers_cache(inputs: dict[str, Any]) -> bool:

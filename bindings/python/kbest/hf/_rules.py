@@ -130,7 +130,9 @@ class _Rules:
 
     def bad_words(self, one: Any) -> bool:
         self._banned_tokens.update(int(words[0]) for words in one.sequence_bias if len(words) == 1)
-        sequences = self._options["banned_sequences"] = [words for words in one.sequence_bias if len(words) > 1]
+        sequences = self._options["banned_sequences"] = [
+            words for words in one.sequence_bias if len(words) > 1
+        ]
         if not sequences:
             return True
         self._sees_padding.add(True)
