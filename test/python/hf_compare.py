@@ -2,7 +2,6 @@
 
 import torch
 import transformers
-
 from kbest import hf
 
 # How the log names each path.

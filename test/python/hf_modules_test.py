@@ -1,4 +1,4 @@
-"""kbest.hf follows every change to a model, and runs the model's own forward for one that it does not know."""
+"""kbest.hf follows each change to a model, and runs the model's own forward for one that it does not know."""
 
 import functools
 import gc
@@ -10,6 +10,7 @@ import pytest
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 hf = importlib.import_module("kbest.hf")
+import hf_compare  # noqa: E402
 from hf_compare import FAST, ON_FORWARD  # noqa: E402
 from hf_models import WORDS, make_inputs, make_model  # noqa: E402
 
@@ -39,6 +40,20 @@ def test_no_change_gives_a_stale_answer(compare, device):
     assert len(outputs) >= len(changes) - 1
     for sentences, length in ((1, 3), (40, 100), (5, 7), (3, 600)):
         compare(model, make_inputs(model, sentences, length), num_beams=3)
+
+
+@pytest.mark.torch
+def test_weights_that_a_file_left_unaligned_take_the_fast_path(caplog):
+    caplog.set_level("INFO", "kbest.hf")
+    model, outputs = make_model("gpt2"), []
+    for weight in model.parameters():
+        memory = bytearray(1) + weight.detach().numpy().tobytes()
+        weight.data = torch.frombuffer(memory, dtype=torch.float32, offset=1).view(weight.shape)
+    for _ in range(2):
+        output, path = hf_compare.compare(caplog, model, make_inputs(model), num_beams=3)
+        assert path == FAST and output.tolist() not in outputs
+        outputs.append(output.tolist())
+        model.lm_head.weight.data.neg_()
 
 
 def test_no_change_to_a_copied_buffer_gives_a_stale_answer(compare, device):

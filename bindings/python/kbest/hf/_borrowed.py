@@ -39,7 +39,7 @@ def _layout(tensor: Any) -> object:
 
 
 class BorrowedDecoder:
-    """Any number of threads may use it at once. Raises NoFastPathError for a model that it cannot stand for."""
+    """Many threads may use it at once. Raises NoFastPathError for a model that it cannot stand for."""
 
     def __init__(self, model: PreTrainedModel, positions: int) -> None:
         _check_type(model)
@@ -55,6 +55,7 @@ class BorrowedDecoder:
         self._framework = framework_of(self._like)
         self._threads = torch.get_num_threads()
         self._rotary: dict[str, torch.Tensor] = {}
+        self._aligned: dict[object, tuple[tuple[dict[str, Any], str], torch.Tensor]] = {}
         self._copies = [
             ((table, key), table[key].clone()) for table, key in self._places.values() if key in _COPIED
         ]
@@ -64,12 +65,19 @@ class BorrowedDecoder:
                 self._rotary = self._rotary or _rotary_tables(model, positions)
                 return self._rotary[name]
             table, key = self._places.get(name, ({}, ""))
-            return _plain(name, table.get(key), model.device)
+            tensor = _plain(name, table.get(key), model.device)
+            if tensor is None or tensor.data_ptr() % tensor.dtype.itemsize == 0:
+                return tensor
+            # PyTorch maps a model's file as it is, and older files do not align their tensors.
+            if _layout(tensor) not in self._aligned:
+                self._aligned[_layout(tensor)] = (table, key), tensor.clone()
+            return self._aligned[_layout(tensor)][1]
 
         with refusals():
-            self._decoder: Any = _native.BorrowedDecoder(
+            decoder: Any = _native.BorrowedDecoder(
                 self._framework, self._like, self._config_of(model), find, self._threads
             )
+        self._decoder = decoder
         _modules.check_structure(model)
         self._snapshot = _modules.Snapshot(model)
         self._layouts = [_layout(tensor) for tensor in self._tensors()]
@@ -86,7 +94,12 @@ class BorrowedDecoder:
             and (self._like.is_cuda or self._threads == torch.get_num_threads())
             and (not self._rotary or self.positions >= min(positions, _MOST_ROTARY_POSITIONS))
         )
-        return [tensor.untyped_storage() for tensor in tensors if tensor is not None] if is_current else None
+        if not is_current:
+            return None
+        for (table, key), copy in self._aligned.values():
+            with torch.inference_mode():
+                copy.copy_(table[key])
+        return [tensor.untyped_storage() for tensor in tensors if tensor is not None]
 
     def search(
         self, inputs: dict[str, Any], rules: dict[str, Any], with_beams: bool
@@ -188,6 +201,6 @@ def borrow(model: PreTrainedModel, positions: int) -> Iterator[BorrowedDecoder]:
 
 
 def release(model: PreTrainedModel) -> None:
-    """Frees the thread and the memory that are kept for a model. Its end frees them too, into kbest's pool."""
+    """Frees the thread and the memory that are kept for a model. So does its end, but into kbest's pool."""
     if _decoders.pop(model, None) is not None and model.device.type in ("cpu", "cuda"):
         kbest.empty_cache(torch.empty(0, device=model.device))

@@ -162,7 +162,7 @@ class _Call:
         return found, cache if model is self._model else None
 
     def _check_search_may_fail(self, search: Search) -> None:
-        """Transformers' loop starts again after a search with too few outputs, which must have left no trace."""
+        """After a search with too few outputs, Transformers' loop must find its inputs as they were."""
         if search.beams == 1:
             raise NoFastPathError("one beam needs no search")
         if "synced_gpus" in self._withheld or _private.has_callers_cache(self._inputs):

@@ -96,7 +96,7 @@ def _is_own(function: object) -> bool:
     return getattr(function, "__globals__", {}).get("__name__", "").partition(".")[0] in _OWN_PACKAGES
 
 
-def _global_hooks() -> list[dict[int, Any]]:
+def _global_hooks() -> list[dict[Any, Any]]:
     return [getattr(torch.nn.modules.module, f"_global{kind}") for kind in _HOOKS]
 
 
@@ -135,7 +135,7 @@ class Snapshot:
         modules = [module for _, module in decoder_modules(model)]
         self._children = modules[1:]
         self._kinds = list({type(module) for module in modules})
-        self._tables: list[dict[Any, Any]] = [*map(vars, self._children), *_global_hooks()]
+        self._tables = [module.__dict__ for module in self._children] + _global_hooks()
         self._tables += [getattr(module, name) for module in modules for name in ("_modules", *_HOOKS)]
         self._values = self._read(model)
         self._config = copy.deepcopy(vars(model.config))

@@ -1,6 +1,6 @@
 """Transformers' settings, stopping criteria and logits processors, as options of kbest's search."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,7 +60,7 @@ def read_search(
         if type(one) is transformers.EosTokenCriteria and not end_tokens:
             end_tokens = one.eos_token_id.flatten().tolist()
         elif type(one) is not transformers.MaxLengthCriteria or one.max_length != config.max_length:
-            raise NoFastPathError(f"kbest has no rule for this {type(one).__name__}")
+            raise _lacks_rule(one)
     beams, steps = int(config.num_beams), int(config.max_length) - input_ids.shape[1]
     if beams == 1:
         # `generate` then stops at the first end token.
@@ -73,20 +73,27 @@ def check_processors(processors: Iterable[Any]) -> None:
     """That each is one of Transformers' own that looks at a row's tokens alone, and keeps no state."""
     for one in processors:
         if type(one) not in _READERS:
-            raise NoFastPathError(f"kbest has no rule for this {type(one).__name__}")
+            raise _lacks_rule(one)
 
 
 def read_rules(
-    request: Request, search: Search, vocabulary_size: int, processors: Iterable[Any]
+    request: Request, search: Search, vocabulary_size: int, processors: Sequence[Any]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The inputs and rules of the decoder's own search, which give what the processors would."""
     rules, readers, reached = _Rules(request, search, vocabulary_size), dict(_READERS), 0
     for one in processors:
-        stage, read = readers.pop(type(one), (-1, _Rules.normalise))
-        if stage < reached or not read(rules, one):
-            raise NoFastPathError(f"kbest has no rule for this {type(one).__name__}")
+        stage, _ = readers.pop(type(one), (-1, None))
+        if stage < reached:
+            raise _lacks_rule(one)
         reached = stage
+    for one in sorted(processors, key=lambda one: list(_READERS).index(type(one))):
+        if not _READERS[type(one)][1](rules, one):
+            raise _lacks_rule(one)
     return rules.finish()
+
+
+def _lacks_rule(one: object) -> NoFastPathError:
+    return NoFastPathError(f"kbest has no rule for this {type(one).__name__}")
 
 
 class _Rules:
@@ -185,6 +192,7 @@ class _Rules:
 
 
 # The rules apply in the order of their stages. Within a stage, the order makes no difference.
+# They are read in the order of this table, since a reader may need what an earlier one has found.
 _READERS: dict[type, tuple[int, Callable[[_Rules, Any], bool]]] = {
     transformers.RepetitionPenaltyLogitsProcessor: (0, _Rules.repetition),
     transformers.NoRepeatNGramLogitsProcessor: (0, _Rules.ngrams),

@@ -79,7 +79,7 @@ class UnderSearch(_StandIn):
     def __call__(self, **inputs: object) -> Any:
         return self._model(**inputs)
 
-    def _update_model_kwargs_for_generation(self, *arguments: object, **keywords: object) -> dict[str, Any]:
+    def _update_model_kwargs_for_generation(self, *arguments: object, **keywords: object) -> Any:
         self._inputs = self._model._update_model_kwargs_for_generation(*arguments, **keywords)
         return self._inputs
 
