@@ -123,7 +123,9 @@ BorrowedHandle::BorrowedHandle(int devID, const char* op) : cublas_(TheCublas(op
         // Partial sums in 16 bits could overflow where the whole sum does not.
         cublas_.Check(cublas_.cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION), op,
                       "setting the math mode");
-        found = IdleHandles().emplace(devID, Handle{handle, {}});
+        cublasLtHandle_t ltHandle = nullptr;
+        cublas_.Check(cublas_.cublasLtCreate(&ltHandle), op, "creating a handle");
+        found = IdleHandles().emplace(devID, Handle{handle, ltHandle, {}});
     }
     entry_ = IdleHandles().extract(found);
 }

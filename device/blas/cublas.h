@@ -34,6 +34,7 @@ struct Cublas {
     KBEST_FUNCTION(cublasGemmEx_64);
     KBEST_FUNCTION(cublasGemmStridedBatchedEx_64);
     // cuBLAS loads cuBLASLt, so these are found through it.
+    KBEST_FUNCTION(cublasLtCreate);
     KBEST_FUNCTION(cublasLtMatmulDescCreate);
     KBEST_FUNCTION(cublasLtMatmulDescSetAttribute);
     KBEST_FUNCTION(cublasLtMatmulDescDestroy);
@@ -88,6 +89,9 @@ struct LtPlanKey {
 // A cuBLAS handle, and the plans of the products that it has run.
 struct Handle {
     cublasHandle_t handle = nullptr;
+    // cuBLASLt would take the one above too. But in a program that exports a static cuBLASLt, as NiuTrans.NMT
+    // does, that copy makes it, and it means nothing to the shared library that we call.
+    cublasLtHandle_t ltHandle = nullptr;
     std::map<LtPlanKey, std::shared_ptr<const LtPlan>> plans;
 };
 

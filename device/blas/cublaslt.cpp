@@ -31,16 +31,11 @@ std::uint32_t AlignmentOf(const void* data) {
     return static_cast<std::uint32_t>(address & -address);
 }
 
-// cuBLASLt takes cuBLAS's handles too.
-cublasLtHandle_t LtHandleOf(const BorrowedHandle& borrowed) {
-    return reinterpret_cast<cublasLtHandle_t>(borrowed->handle);
-}
-
 class Planner {
 public:
     Planner(const BorrowedHandle& borrowed, const LtPlanKey& key, std::size_t workspaceBytes, const char* op)
         : cublas_(borrowed.Functions()),
-          handle_(LtHandleOf(borrowed)),
+          handle_(borrowed->ltHandle),
           key_(key),
           shape_(key.shape),
           workspaceBytes_(workspaceBytes),
@@ -175,7 +170,7 @@ struct Call {
         cublas.Check(cublas.cublasLtMatmulDescSetAttribute(
                          plan.matmul.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER, &bias, sizeof(bias)),
                      op, "setting the bias");
-        cublas.Check(cublas.cublasLtMatmul(LtHandleOf(borrowed), plan.matmul.get(), &gemm.alpha, gemm.a.data,
+        cublas.Check(cublas.cublasLtMatmul(borrowed->ltHandle, plan.matmul.get(), &gemm.alpha, gemm.a.data,
                                            plan.a.get(), gemm.b.data, plan.b.get(), &gemm.beta, gemm.c.data,
                                            plan.c.get(), gemm.c.data, plan.c.get(), &plan.algorithm.value(),
                                            workspace, detail::CublasWorkspaceBytes(devID), stream),
