@@ -33,7 +33,7 @@ def tiny_nllb():
 @mock.patch.dict(models.CONFIGS, marian=tiny, nllb=tiny_nllb)
 @mock.patch.multiple(scenarios, NEW_TOKENS=4, STREAM_BATCHES=4)
 class TranslationsTest(unittest.TestCase):
-    def lines(self, name, contenders=("translator", "hf", "generate", "layers")):
+    def lines(self, name, contenders=("translator", "hf", "generate")):
         plan = Plan(contenders, ("float32", "int8"), sentences=(1, 3), rounds=1)
         return "\n".join(scenarios.run(name, CPU, plan)).splitlines()
 

@@ -11,7 +11,6 @@ TITLES = {
     "ctranslate2": "CTranslate2",
     "hf": "kbest.hf",
     "generate": "generate",
-    "layers": "layers alone",
 }
 COMPUTE_TYPES = {"gpu": ("float16", "bfloat16", "float32"), "cpu": ("float32", "bfloat16", "int8")}
 

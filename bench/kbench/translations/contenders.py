@@ -11,14 +11,14 @@ from typing import Any
 from unittest import mock
 
 import torch
-from transformers import DynamicCache, EncoderDecoderCache, PretrainedConfig, PreTrainedModel, StaticCache
+from transformers import PretrainedConfig, PreTrainedModel
 
 from .models import Inputs
 
 BEAMS = 4
 
-# Returns the new tokens of each sentence's best hypothesis, or None if it does not search.
-Translate = Callable[[Inputs, int], list[list[Any]] | None]
+# Returns the new tokens of each sentence's best hypothesis.
+Translate = Callable[[Inputs, int], list[list[Any]]]
 
 
 def in_transformers(model: PreTrainedModel, **settings: object) -> Translate:
@@ -47,43 +47,6 @@ def in_translator(folder: Path, device: str, compute_type: str, threads: int) ->
             sources(inputs["input_ids"]), beams=BEAMS, min_length=length, max_length=length
         )
         return [hypotheses[0].tokens for hypotheses in found]
-
-    return translate
-
-
-def layers_alone(model: PreTrainedModel) -> Translate:
-    """A Marian model's encoder, and a graph of its unchanged decoder for each step: no head or search."""
-
-    @functools.cache
-    def capture(
-        sentences: int, source_length: int, length: int
-    ) -> tuple[torch.cuda.CUDAGraph, tuple[Any, ...]]:
-        def zeros(*sizes: int) -> torch.Tensor:
-            return torch.zeros(sentences * BEAMS, *sizes, dtype=model.dtype, device=model.device)
-
-        own = StaticCache(model.config, max_cache_len=length)
-        # Ready-made masks skip the mask code, which waits for the GPU.
-        inputs = (
-            zeros(1).long(),
-            zeros(1, 1, length),
-            zeros(source_length, model.config.d_model),
-            zeros(1, 1, source_length),
-        )
-        arguments = (*inputs, EncoderDecoderCache(own, DynamicCache()))
-        model.get_decoder()(*arguments, use_cache=True)
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
-            model.get_decoder()(*arguments, use_cache=True)
-        return graph, arguments
-
-    def translate(inputs: Inputs, length: int) -> None:
-        with torch.inference_mode():
-            graph, arguments = capture(*inputs["input_ids"].shape, length)
-            arguments[-1].self_attention_cache.reset()
-            encoded = model.get_encoder()(**inputs).last_hidden_state
-            for _ in range(length):
-                graph.replay()
-            encoded[0, 0, 0].item()  # which waits for the GPU
 
     return translate
 

@@ -13,15 +13,7 @@ import torch
 import transformers
 
 from . import TITLES, Plan
-from .contenders import (
-    BEAMS,
-    Translate,
-    in_ctranslate2,
-    in_kbest_hf,
-    in_transformers,
-    in_translator,
-    layers_alone,
-)
+from .contenders import BEAMS, Translate, in_ctranslate2, in_kbest_hf, in_transformers, in_translator
 from .models import Inputs, random_inputs, random_model
 
 SENTENCES = Path(__file__).parents[3] / "sample/python/sentences.txt"
@@ -80,8 +72,6 @@ def _check_tokens(model: transformers.PreTrainedModel, folder: Path, names: list
 def _check_lengths(name: str, translate: Translate, inputs: Inputs, end: int) -> None:
     """A contender that stopped early would have done less work. `generate` would pad what it cut short."""
     found = translate(inputs, NEW_TOKENS)
-    if found is None:
-        return
     lengths = [tokens.index(end) + 1 if end in tokens else len(tokens) for tokens in found]
     if lengths != [NEW_TOKENS] * len(inputs["input_ids"]):
         raise WrongError(f"{TITLES[name]} gives {lengths} tokens, and not {NEW_TOKENS} for each sentence")
@@ -97,15 +87,13 @@ def _make(
         return in_ctranslate2(folder, model.config, model.device.type, compute_type, threads)
     if getattr(torch, compute_type) != model.dtype:
         return None
-    return {"hf": in_kbest_hf, "generate": in_transformers, "layers": layers_alone}[name](model)
+    return {"hf": in_kbest_hf, "generate": in_transformers}[name](model)
 
 
 def _batches(scenario: str, device: torch.device, plan: Plan) -> Iterator[str]:
     model = random_model(scenario, device)
     sizes, length = BATCHES[scenario]
     unfit = set() if model.config.is_encoder_decoder else {"translator", "ctranslate2"}
-    if (scenario, device.type) != ("marian", "cuda"):
-        unfit.add("layers")
     if "ctranslate2" in set(plan.contenders) - unfit and importlib.util.find_spec("ctranslate2") is None:
         unfit.add("ctranslate2")
         yield "CTranslate2 is not installed.\n"
