@@ -3,6 +3,7 @@
 import functools
 import gc
 import importlib
+import sys
 import weakref
 
 import pytest
@@ -107,6 +108,17 @@ def replace_forward(module):
     module.forward = functools.partial(lambda forward, hidden: -forward(hidden), module.forward)
 
 
+def override(model, name):
+    original = getattr(type(model), name)
+
+    def negate_logits(*arguments, **keywords):
+        output = original(*arguments, **keywords)
+        output.logits = -output.logits
+        return output
+
+    model.__class__ = type("Subclass", (type(model),), {name: negate_logits})
+
+
 def mlp(model):
     return model.model.layers[0].mlp
 
@@ -138,6 +150,9 @@ def mlp(model):
         (lambda model: model.double(), "float64"),
         (lambda model: model.train(), "training mode"),
         (shift_each_steps_tokens, "prepare_inputs_for_generation"),
+        (lambda model: vars(model.model.norm).update(weight=-model.model.norm.weight), "the weight of"),
+        (functools.partial(override, name="__call__"), "__call__ was replaced"),
+        (functools.partial(override, name="_prefill"), "_prefill was replaced"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -181,6 +196,39 @@ def test_a_change_to_all_modules_of_a_class_is_seen(compare, device, monkeypatch
     forward = type(mlp(model)).forward
     monkeypatch.setattr(type(mlp(model)), "forward", functools.wraps(forward)(lambda *both: -forward(*both)))
     assert compare(model, make_inputs(model), num_beams=2)[1].startswith(ON_FORWARD)
+
+
+def attentions(_model):
+    return transformers.AttentionInterface._global_mapping
+
+
+@pytest.mark.parametrize(
+    ("family", "owner", "name"),
+    [
+        ("llama", type, "prepare_inputs_for_generation"),
+        ("llama", lambda model: sys.modules[type(model).__module__], "apply_rotary_pos_emb"),
+        ("llama", lambda _: torch.nn.functional, "scaled_dot_product_attention"),
+        ("llama", attentions, "sdpa"),
+        ("t5", lambda model: type(model.decoder.block[0].layer[0].SelfAttention), "compute_bias"),
+    ],
+)
+def test_a_replaced_helper_is_called(compare, device, monkeypatch, family, owner, name):
+    model = make_model(family, device)
+    assert compare(model, make_inputs(model), num_beams=2)[1] == FAST
+    place = owner(model)
+    original = place[name] if owner is attentions else getattr(place, name)
+    wrapper = functools.wraps(original)(lambda *arguments, **keywords: original(*arguments, **keywords))
+    (monkeypatch.setitem if owner is attentions else monkeypatch.setattr)(place, name, wrapper)
+    path = compare(model, make_inputs(model), num_beams=2)[1]
+    assert path.startswith(ON_FORWARD) and name in path
+
+
+def test_harmless_changes_keep_the_fast_path(compare, device):
+    model = make_model("llama", device)
+    model.resize_token_embeddings(WORDS + 5, mean_resizing=False)
+    model.config._notes = torch.arange(3).numpy()
+    for _ in range(2):
+        assert compare(model, make_inputs(model), num_beams=2)[1] == FAST
 
 
 @pytest.mark.parametrize("family", ["marian", "llama"])
@@ -274,3 +322,26 @@ def test_nothing_that_is_kept_holds_the_model_or_its_weights(compare, device):
     del model
     gc.collect()
     assert (decoder(), weight()) == (None, None)
+
+
+def test_nothing_that_refers_to_the_model_is_kept(compare, device):
+    class Probe:
+        def __init__(self, model, layer):
+            self.model = model
+            layer.register_forward_hook(self.look)
+
+        def look(self, *_):
+            pass
+
+    model = make_model("marian", device)
+    Probe(model, model.get_encoder().layers[0])
+    model.get_decoder().layers[0].owner = (model,)
+    assert compare(model, make_inputs(model), num_beams=2)[1] == FAST
+    replaced = weakref.ref(model.lm_head.weight)
+    model.lm_head = torch.nn.Identity()
+    Probe(model, model.get_decoder().layers[1])
+    alive = weakref.ref(model)
+    assert replaced() is None
+    del model
+    gc.collect()
+    assert alive() is None

@@ -55,17 +55,18 @@ def test_a_new_threads_first_call_takes_the_fast_path(compare, device):
     assert compare(model, make_inputs(model), num_beams=2)[1] == FAST
 
 
-def test_an_interrupted_call_lets_go_of_the_model(compare, device):
+@pytest.mark.parametrize("error", [KeyboardInterrupt, TimeoutError])
+def test_an_interrupted_call_lets_go_of_the_model(compare, device, error):
     model = make_model("t5", device)
 
     def interrupt(*_):
-        raise KeyboardInterrupt
+        raise error
 
     before = signal.signal(signal.SIGALRM, interrupt)
     translate(model, make_inputs(model))
     try:
         signal.setitimer(signal.ITIMER_REAL, 0.3)
-        with pytest.raises(KeyboardInterrupt):
+        with pytest.raises(error):
             translate(model, make_inputs(model, 200), max_new_tokens=100_000, eos_token_id=[])
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
@@ -230,6 +231,9 @@ for settings in ({"num_beams": 3}, {}, {"num_beams": 2, "required_phrases": [[[[
     ours = model.generate(**inputs, **settings, custom_generate=kbest.hf.generate)
     extra = {"custom_generate": kbest.hf.generate} if "required_phrases" in settings else {}
     assert ours.tolist() == whole.generate(**inputs, **settings, **extra).tolist()
+inputs["max_new_tokens"] = 3 + 6 * rank
+ours = whole.generate(**inputs, synced_gpus=True, custom_generate=kbest.hf.generate)
+assert ours.tolist() == whole.generate(**inputs).tolist()
 dist.destroy_process_group()
 """
 

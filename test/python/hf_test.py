@@ -226,6 +226,16 @@ def test_whatever_generate_accepts_works(compare, device):
     inputs, numpy = make_inputs(model), importlib.import_module("numpy")
     assert compare(model, inputs, num_beams=2, max_new_tokens=numpy.int64(5))[1] == FAST
     compare(model, inputs, num_beams=2, length_penalty=13)
+    assert compare(model, inputs, max_new_tokens=4.5, eos_token_id=[])[1] == FAST
+    ends = list(range(2, WORDS - 5))
+    compare(model, inputs, max_new_tokens=None, max_length=float("inf"), eos_token_id=ends)
+    causal = make_model("llama", device)
+    settings = {"num_beams": 3, "eos_token_id": ends[:7], "length_penalty": 2.0}
+    early, late = (
+        compare(causal, make_inputs(causal, 6), **settings, early_stopping=one)[0] for one in (True, 1)
+    )
+    assert early.tolist() != late.tolist()
+    compare(causal, make_inputs(causal), logits_to_keep=torch.tensor([0], device=device))
 
     # Every sentence ends soon, as all but one token end it. `generate` itself would take gigabytes here.
     settings = {"num_beams": 4, "eos_token_id": list(range(1, WORDS)), "early_stopping": True}

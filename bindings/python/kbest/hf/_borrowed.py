@@ -4,7 +4,7 @@ import contextlib
 import json
 import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from transformers import PreTrainedModel
@@ -14,7 +14,7 @@ from kbest import _native
 from kbest._frameworks import framework_of
 from kbest.hf import _modules
 from kbest.hf._outputs import Trace
-from kbest.hf._request import NoFastPathError, Request
+from kbest.hf._request import NoFastPathError, Request, is_raised_by
 
 _LEAST_ROTARY_POSITIONS = 4096
 _MOST_ROTARY_POSITIONS = 1 << 17
@@ -29,6 +29,8 @@ def refusals() -> Iterator[None]:
     try:
         yield
     except (ValueError, OSError, MemoryError) as error:
+        if not is_raised_by(error, ("kbest",)):
+            raise
         raise NoFastPathError(str(error).partition(": ")[2].removeprefix("in ") or repr(error)) from None
 
 
@@ -38,39 +40,50 @@ def _layout(tensor: Any) -> object:
     return tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
 
 
+class _Place(NamedTuple):
+    """Where a module keeps a tensor. It keeps neither alive."""
+
+    module: weakref.ref[torch.nn.Module]
+    table: str  # of parameters or of buffers
+    key: str
+
+    def get(self) -> Any:
+        return getattr(self.module(), self.table, {}).get(self.key)
+
+
 class BorrowedDecoder:
     """Many threads may use it at once. Raises NoFastPathError for a model that it cannot stand for."""
 
     def __init__(self, model: PreTrainedModel, positions: int) -> None:
         _check_type(model)
         _modules.check_code(model)
-        # For each tensor, the table of parameters or of buffers that holds it, and its name there.
         self._places = {
-            f"{name}.{key}" if name else key: (table, key)
+            f"{name}.{key}" if name else key: _Place(weakref.ref(module), table, key)
             for name, module in _modules.decoder_modules(model)
-            for table in (module._parameters, module._buffers)
-            for key in table
+            for table in ("_parameters", "_buffers")
+            for key in getattr(module, table)
         }
         self._like = torch.empty(0, device=model.device)
         self._framework = framework_of(self._like)
         self._threads = torch.get_num_threads()
         self._rotary: dict[str, torch.Tensor] = {}
-        self._aligned: dict[object, tuple[tuple[dict[str, Any], str], torch.Tensor]] = {}
+        self._aligned: dict[object, tuple[_Place, torch.Tensor]] = {}
         self._copies = [
-            ((table, key), table[key].clone()) for table, key in self._places.values() if key in _COPIED
+            (place, place.get().clone()) for place in self._places.values() if place.key in _COPIED
         ]
 
         def find(name: str) -> torch.Tensor | None:
             if name in ("rotary_cos", "rotary_sin"):
                 self._rotary = self._rotary or _rotary_tables(model, positions)
                 return self._rotary[name]
-            table, key = self._places.get(name, ({}, ""))
-            tensor = _plain(name, table.get(key), model.device)
+            if (place := self._places.get(name)) is None:
+                return None
+            tensor = _plain(name, place.get(), model.device)
             if tensor is None or tensor.data_ptr() % tensor.dtype.itemsize == 0:
                 return tensor
             # PyTorch maps a model's file as it is, and older files do not align their tensors.
             if _layout(tensor) not in self._aligned:
-                self._aligned[_layout(tensor)] = (table, key), tensor.clone()
+                self._aligned[_layout(tensor)] = place, tensor.clone()
             return self._aligned[_layout(tensor)][1]
 
         with refusals():
@@ -90,15 +103,15 @@ class BorrowedDecoder:
         is_current = (
             self._snapshot.is_current(model)
             and [_layout(tensor) for tensor in tensors] == self._layouts
-            and all(torch.equal(table[key], copy) for (table, key), copy in self._copies)
+            and all(torch.equal(place.get(), copy) for place, copy in self._copies)
             and (self._like.is_cuda or self._threads == torch.get_num_threads())
             and (not self._rotary or self.positions >= min(positions, _MOST_ROTARY_POSITIONS))
         )
         if not is_current:
             return None
-        for (table, key), copy in self._aligned.values():
+        for place, copy in self._aligned.values():
             with torch.inference_mode():
-                copy.copy_(table[key])
+                copy.copy_(place.get())
         return [tensor.untyped_storage() for tensor in tensors if tensor is not None]
 
     def search(
@@ -120,14 +133,14 @@ class BorrowedDecoder:
             steps.close()
 
     def _tensors(self) -> list[Any]:
-        return [table.get(key) for table, key in self._places.values()]
+        return [place.get() for place in self._places.values()]
 
     def _config_of(self, model: PreTrainedModel) -> str:
         fields = model.config.to_dict()
         fields.pop("auto_map", None)  # which code the model runs, its modules show
-        for (_, key), scale in self._copies:
-            if key == "embed_scale":
-                fields[key] = scale.to(model.dtype).item()
+        for place, scale in self._copies:
+            if place.key == "embed_scale":
+                fields[place.key] = scale.to(model.dtype).item()
         return json.dumps(fields, default=str, skipkeys=True)
 
 

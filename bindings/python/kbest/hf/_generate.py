@@ -97,6 +97,9 @@ class _Call:
         if self._why_own_forward:
             return
         try:
+            # A process that has finished must then go on stepping, past any limit.
+            if "synced_gpus" in self._withheld:
+                raise NoFastPathError("synced_gpus is set")
             if self._criteria.max_length != self._config.max_length:
                 raise NoFastPathError("a MaxLengthCriteria takes the place of max_length")
             request = read_request(self._model, self._input_ids, self._config, self._inputs)
@@ -142,8 +145,6 @@ class _Call:
     def _search_on_decoder(self, search: Search) -> list[list[Trace] | None]:
         if self._borrowed is None:
             raise NoFastPathError(self._why_own_forward)
-        if "synced_gpus" in self._withheld:
-            raise NoFastPathError("synced_gpus is set")
         decoder, request = self._borrowed
         inputs, rules = read_rules(request, search, decoder.vocabulary_size, self._processors)
         return decoder.search(inputs, rules, with_beams=bool(self._config.return_dict_in_generate))

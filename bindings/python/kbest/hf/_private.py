@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from transformers import GenerationConfig, GenerationMixin, PretrainedConfig, PreTrainedModel
+from transformers import GenerationConfig, GenerationMixin, PretrainedConfig, PreTrainedModel, modeling_utils
 from transformers.generation import utils
 
 # The name of a model's argument and output for its keys and values.
@@ -87,6 +87,11 @@ def pad_token(config: GenerationConfig) -> int | None:
 
 def attention_of(config: PretrainedConfig) -> str:
     return str(config._attn_implementation)
+
+
+def attention_function(config: PretrainedConfig) -> object:
+    """None for eager attention, which each family has for itself."""
+    return modeling_utils.ALL_ATTENTION_FUNCTIONS.get(attention_of(config))
 
 
 def with_plain_attention(config: PretrainedConfig) -> PretrainedConfig:

@@ -1,5 +1,8 @@
 """One call's inputs, in the form that kbest's decoder takes."""
 
+import math
+import traceback
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +28,12 @@ _OWN_CACHE_SETTINGS = ("cache_implementation", "prefill_chunk_size")
 
 class NoFastPathError(Exception):
     """Its text says why a call must take a slower path."""
+
+
+def is_raised_by(error: BaseException, packages: Container[str]) -> bool:
+    """Any other error is the caller's, such as the timeout that a signal's handler raises."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    return frame.f_globals.get("__name__", "").partition(".")[0] in packages
 
 
 @dataclass(frozen=True)
@@ -62,12 +71,19 @@ def check_device(device: torch.device) -> None:
         raise NoFastPathError(f"kbest cannot use {device}")
 
 
+def most_steps(input_ids: torch.Tensor, config: GenerationConfig) -> int:
+    """`generate` goes on until it has reached max_length, which need not be whole."""
+    if math.isinf(config.max_length):
+        raise NoFastPathError("max_length is infinite")
+    return int(math.ceil(config.max_length) - input_ids.shape[1])
+
+
 def read_request(
     model: PreTrainedModel, input_ids: torch.Tensor, config: GenerationConfig, inputs: dict[str, Any]
 ) -> Request:
     """`generate` has repeated each input for each beam."""
     _check_settings(model, input_ids, config, inputs)
-    beams, steps = int(config.num_beams), int(config.max_length) - input_ids.shape[1]
+    beams, steps = int(config.num_beams), most_steps(input_ids, config)
 
     def once(tensor: torch.Tensor | None) -> torch.Tensor | None:
         if tensor is not None and (len(tensor) != len(input_ids) or tensor.device != input_ids.device):
@@ -122,6 +138,8 @@ def _check_settings(
     for name, value in inputs.items():
         if name not in _KNOWN_INPUTS and value is not None and not (value is False and name in OUTPUT_FLAGS):
             raise NoFastPathError(f"the model is given {name}")
+    if isinstance(inputs.get("logits_to_keep"), torch.Tensor):
+        raise NoFastPathError("logits_to_keep names positions")
     for name in _OWN_CACHE_SETTINGS:
         if getattr(config, name, None) is not None:
             raise NoFastPathError(f"{name} is set")

@@ -9,9 +9,8 @@ import transformers
 from transformers import GenerationConfig
 
 from kbest.hf._glossary import Terms
-from kbest.hf._request import OUTPUT_FLAGS, NoFastPathError, Request, check_device
+from kbest.hf._request import OUTPUT_FLAGS, NoFastPathError, Request, check_device, most_steps
 
-_STOP_RULES = {"never": "exact", False: "current_length", True: "list_full"}
 _OUTPUTS_OF_EVERY_STEP = ("output_scores", "output_logits", *OUTPUT_FLAGS)
 
 
@@ -61,11 +60,13 @@ def read_search(
             end_tokens = one.eos_token_id.flatten().tolist()
         elif type(one) is not transformers.MaxLengthCriteria or one.max_length != config.max_length:
             raise _lacks_rule(one)
-    beams, steps = int(config.num_beams), int(config.max_length) - input_ids.shape[1]
+    beams, steps = int(config.num_beams), most_steps(input_ids, config)
     if beams == 1:
         # `generate` then stops at the first end token.
         return Search(1, 1, steps, end_tokens, "list_full", 0, terms)
-    stop_rule, wanted = _STOP_RULES[config.early_stopping], int(config.num_return_sequences)
+    # `generate` takes 1 and NumPy's True for False.
+    early, wanted = config.early_stopping, int(config.num_return_sequences)
+    stop_rule = "list_full" if early is True else "exact" if early == "never" else "current_length"
     return Search(beams, wanted, steps, end_tokens, stop_rule, float(config.length_penalty), terms)
 
 
@@ -155,7 +156,7 @@ class _Rules:
 
     def first_token(self, one: Any) -> bool:
         self._prefix = [one.bos_token_id] if self._start == 1 else []
-        return isinstance(one.bos_token_id, int)
+        return type(one.bos_token_id) is int
 
     def last_token(self, one: Any) -> bool:
         tokens = one.eos_token_id.flatten().tolist()
