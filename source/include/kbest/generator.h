@@ -55,6 +55,11 @@ struct Request {
     // The decoder skips this many of the prompt's first words, but the rules on repeats and sequences see
     // them.
     std::int64_t promptPadding = 0;
+
+    // Called when its Job has ended, and when a Job that is being streamed has more settled words, so that
+    // one thread can wait for many. The loop's own thread may be the caller: this must only wake another
+    // thread, and must not throw.
+    std::function<void()> notify = {};
 };
 
 struct Generated {

@@ -51,7 +51,7 @@ void Task::Conclude(Generated result, std::exception_ptr failure) noexcept {
         failure_ = std::move(failure);
         hasEnded_ = true;
     }
-    changed_.notify_all();
+    Announce();
 }
 
 void Task::AddSettled(const Phrase& words) {
@@ -60,7 +60,12 @@ void Task::AddSettled(const Phrase& words) {
         const std::lock_guard lock(mutex_);
         settled_.insert(settled_.end(), words.begin(), words.end());
     }
+    Announce();
+}
+
+void Task::Announce() noexcept {
     changed_.notify_all();
+    if (request.notify) request.notify();
 }
 
 void Task::CheckIsOwnProcess() const {

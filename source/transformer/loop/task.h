@@ -50,6 +50,7 @@ private:
     void Await(std::unique_lock<std::mutex>& lock, std::optional<std::chrono::nanoseconds> patience,
                const Condition& condition);
     void Conclude(Generated result, std::exception_ptr failure) noexcept;
+    void Announce() noexcept;
     void CheckIsOwnProcess() const;
 
     const std::shared_ptr<void> lease_;
