@@ -7,7 +7,7 @@ set_target_properties(kbest kbest_c PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS kbest EXPORT kbestTargets FILE_SET HEADERS INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS kbest_c EXPORT kbestCTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 if(KBEST_BUILD_TRANSLATE)
-  set_target_properties(kbest_translate PROPERTIES INSTALL_RPATH "$ORIGIN")
+  set_target_properties(kbest_translate PROPERTIES INSTALL_RPATH "$ORIGIN" INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS kbest_translate EXPORT kbestTargets FILE_SET HEADERS)
 endif()
 
@@ -40,5 +40,5 @@ configure_package_config_file(cmake/kbestConfig.cmake.in kbestConfig.cmake INSTA
 # A project that asks for an earlier minor version builds against this one too.
 write_basic_package_version_file(kbestConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES "${PROJECT_BINARY_DIR}/kbestConfig.cmake" "${PROJECT_BINARY_DIR}/kbestConfigVersion.cmake"
-  cmake/kbestNiuTensor.cmake cmake/kbestInjectNiuTensor.cmake cmake/kbestInjectNiuTransNMT.cmake
+  cmake/FindSentencePiece.cmake cmake/kbestNiuTensor.cmake cmake/kbestInjectNiuTensor.cmake cmake/kbestInjectNiuTransNMT.cmake
   DESTINATION ${kbest_package_dir})

@@ -8,6 +8,7 @@ option(KBEST_BUILD_BENCH "Build the benchmarks" OFF)
 option(KBEST_BUILD_PYTHON "Build the Python package" OFF)
 option(KBEST_INSTALL "Install the library, its headers and its CMake package" ON)
 option(KBEST_UNITY_KERNELS "Compile kernel files in batches, which is quicker once and slower after each edit" ON)
+option(KBEST_UNITY_TRANSLATE "The same for the files of kbest::translate" ON)
 option(KBEST_TEST_FETCH "Add the FetchContent test, which builds the library a second time" OFF)
 option(KBEST_WERROR "Treat compiler warnings as errors" OFF)
 

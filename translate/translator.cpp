@@ -4,8 +4,11 @@
 
 #include <utility>
 
+#include "document/stand_ins.h"
+#include "engine.h"
 #include "family/weights.h"
 #include "settings/requests.h"
+#include "tokenizer/folder_tokenizer.h"
 
 namespace kbest {
 namespace {
@@ -73,29 +76,29 @@ Model LoadModel(const std::filesystem::path& folder, const MatchedWeights& weigh
     }
 }
 
-// Returns work(). The user has called a Translator, so that is what the Generator's refusals must name.
-template <class Work>
-auto InOwnName(const Work& work) {
+void OpenText(const std::filesystem::path& folder, const JsonObject& config, const TranslatorOptions& options,
+              Engine& engine) {
     try {
-        return work();
-    } catch (const InvalidArgument& error) {
-        constexpr std::string_view kName = "Generator: ";
-        const std::string_view message = error.what();
-        if (!message.starts_with(kName)) throw;
-        throw InvalidArgument(MakeMessage("Translator: ", message.substr(kName.size())));
+        const JsonObject settings = ReadTokenizerConfig(folder);
+        Tokenizer tokenizer =
+            options.tokenizer ? *options.tokenizer : OpenTokenizer(folder, config, settings);
+        Languages languages(tokenizer, config, settings, engine.settings.firstWord);
+        std::vector<std::string> names = SpellableNames(tokenizer);
+        engine.text = {std::move(tokenizer), std::move(languages), std::move(names)};
+    } catch (const Error&) {
+        engine.textError = std::current_exception();
     }
 }
 
 }  // namespace
 
-struct Translator::Impl {
-    FolderSettings settings;
-    Generator generator;
-};
-
 Translator::Translator(const std::filesystem::path& folder, const TranslatorOptions& options) {
     const std::optional<TENSOR_DATA_TYPE> type = ParseComputeType(options.computeType);
     const int devID = ChooseDevice(options.device, type);
+    if (const std::optional<Tokenizer>& own = options.tokenizer;
+        own && !(own->source.encode && own->target.encode && own->decode))
+        throw InvalidArgument(
+            "Translator: tokenizer lacks a function, but must encode both sides and decode");
 
     // All that can be wrong with the folder shows before any weight is loaded.
     JsonObject config = ReadConfig(folder);
@@ -108,36 +111,39 @@ Translator::Translator(const std::filesystem::path& folder, const TranslatorOpti
                                   {.devID = devID,
                                    .computeType = type.value_or(AutomaticType(family, devID)),
                                    .threads = options.threads});
-    impl_ = std::make_shared<const Impl>(
-        Impl{std::move(settings), InOwnName([&] { return Generator(model, options.limits); })});
+    Engine engine{std::move(settings), InOwnName([&] { return Generator(model, options.limits); })};
+    OpenText(folder, config, options, engine);
+    engine_ = std::make_shared<const Engine>(std::move(engine));
 }
 
 std::vector<Generated> Translator::TranslateTokens(const std::vector<Phrase>& sources,
                                                    const TranslateOptions& options) const {
-    const SearchSettings settings = MakeSettings(impl_->settings, options);
+    const SearchSettings settings = MakeSettings(engine_->settings, options);
     return InOwnName([&] {
-        return impl_->generator.Generate(MakeRequests(impl_->settings, GetModel().Spec(), sources, options),
-                                         settings, options.interrupt);
+        return engine_->generator.Generate(
+            MakeRequests(engine_->settings, GetModel().Spec(), sources, options), settings,
+            options.interrupt);
     });
 }
 
 Job Translator::SubmitTokens(const Phrase& source, const TranslateOptions& options) const {
-    const SearchSettings settings = MakeSettings(impl_->settings, options);
-    std::vector<Request> requests = MakeRequests(impl_->settings, GetModel().Spec(), {source}, options);
+    const SearchSettings settings = MakeSettings(engine_->settings, options);
+    std::vector<Request> requests = MakeRequests(engine_->settings, GetModel().Spec(), {source}, options);
     return InOwnName(
-        [&] { return impl_->generator.Submit(std::move(requests[0]), settings, options.interrupt); });
+        [&] { return engine_->generator.Submit(std::move(requests[0]), settings, options.interrupt); });
 }
 
 std::vector<Generated> Translator::ScoreTokens(const std::vector<Phrase>& sources,
                                                const std::vector<Phrase>& targets,
                                                const TranslateOptions& options) const {
     return InOwnName([&] {
-        return impl_->generator.Generate(MakeScoringRequests(sources, targets),
-                                         MakeScoringSettings(impl_->settings, options), options.interrupt);
+        return engine_->generator.Generate(MakeScoringRequests(sources, targets),
+                                           MakeScoringSettings(engine_->settings, options),
+                                           options.interrupt);
     });
 }
 
-const Model& Translator::GetModel() const { return impl_->generator.GetModel(); }
+const Model& Translator::GetModel() const { return engine_->generator.GetModel(); }
 
 std::string Translator::Device() const { return DeviceLabel(GetModel().Options().devID); }
 

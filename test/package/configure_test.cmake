@@ -3,7 +3,8 @@ include("${CMAKE_CURRENT_LIST_DIR}/Support.cmake")
 
 list(APPEND configure -S "${source}" -B "${work}/build" ${dependency_dirs}
   -DKBEST_BUILD_TESTS=OFF -DKBEST_BUILD_SAMPLES=OFF -DKBEST_BUILD_TRANSLATE=OFF
-  -DCMAKE_DISABLE_FIND_PACKAGE_nlohmann_json=ON)
+  -DCMAKE_DISABLE_FIND_PACKAGE_nlohmann_json=ON -DCMAKE_DISABLE_FIND_PACKAGE_ICU=ON
+  -DCMAKE_DISABLE_FIND_PACKAGE_SentencePiece=ON)
 
 # An nvcc that states its release and compiles nothing.
 function(write_nvcc release)
@@ -32,8 +33,8 @@ add_subdirectory([[${source}]] kbest)\n")
 expect(0 "CPU only" ${CMAKE_COMMAND} -G "${built_CMAKE_GENERATOR}" -C "${work}/settings.cmake" ${dependency_dirs}
   -S "${work}/parent" -B "${work}/parent/build" -DKBEST_CUDA=OFF -DCMAKE_DISABLE_FIND_PACKAGE_nlohmann_json=ON)
 
-expect(1 "needs nlohmann_json 3.10 or newer.* apt-get install nlohmann-json3-dev " ${configure}
-  -DKBEST_BUILD_TRANSLATE=ON)
+expect(1 "needs nlohmann_json 3.10 or newer.* apt-get install nlohmann-json3-dev libicu-dev libsentencepiece-dev "
+  ${configure} -DKBEST_BUILD_TRANSLATE=ON)
 expect(1 "needs hwy 1.0.3 or newer.* apt-get install libhwy-dev libspdlog-dev" ${configure}
   -DCMAKE_DISABLE_FIND_PACKAGE_hwy=ON -DCMAKE_DISABLE_FIND_PACKAGE_spdlog=ON)
 expect(0 "^libhwy-dev libspdlog-dev$" ${CMAKE_COMMAND} -E cat "${work}/build/missing-packages.txt")

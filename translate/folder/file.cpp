@@ -36,6 +36,13 @@ File::File(const std::filesystem::path& path)
 
 File::~File() { close(descriptor_); }
 
+std::string File::ReadAll(std::int64_t limit) const {
+    if (size_ > limit) FailToRead(name_, "it has ", size_, " bytes but the limit is ", limit);
+    std::string bytes(static_cast<std::size_t>(size_), '\0');
+    Read(0, size_, bytes.data());
+    return bytes;
+}
+
 void File::Read(std::int64_t offset, std::int64_t bytes, void* destination) const {
     for (std::int64_t done = 0; done < bytes;) {
         const ssize_t got = pread(descriptor_, static_cast<char*>(destination) + done,

@@ -30,6 +30,9 @@ public:
     const std::string& Name() const { return name_; }
     std::int64_t Size() const { return size_; }
 
+    // Refuses a file of more than `limit` bytes.
+    std::string ReadAll(std::int64_t limit) const;
+
     // These two take a range within Size().
     void Read(std::int64_t offset, std::int64_t bytes, void* destination) const;
     // Takes no memory until the bytes are read, and gives it back when the last pointer goes.

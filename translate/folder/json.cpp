@@ -37,7 +37,7 @@ std::string_view NonFiniteWord(std::string_view text) {
 }
 
 // Checks the limits, and puts those words in quotes, so that they matter only in a field that is read.
-std::string Prepare(std::string_view text, const std::string& file) {
+std::string Prepare(std::string_view text, const std::string& file, std::int64_t mostValues) {
     std::string prepared;
     prepared.reserve(text.size());
     std::int64_t depth = 0;
@@ -48,8 +48,8 @@ std::string Prepare(std::string_view text, const std::string& file) {
         if (opens && ++depth > kMaxJsonDepth)
             FailToRead(file, "its JSON is nested more than ", kMaxJsonDepth, " deep");
         if (first == ']' || first == '}') --depth;
-        if ((opens || first == ',') && ++values > kMaxJsonValues)
-            FailToRead(file, "its JSON has more than ", kMaxJsonValues, " values");
+        if ((opens || first == ',') && ++values > mostValues)
+            FailToRead(file, "its JSON has more than ", mostValues, " values");
         // The parser would take a zero byte for the end of the text.
         if (first == '\0') FailToRead(file, "it has a zero byte, so it is not JSON in UTF-8");
 
@@ -76,6 +76,10 @@ std::optional<std::int64_t> WholeNumber(const Json& value, Range range) {
     return whole;
 }
 
+bool IsFloat(const Json& value) {
+    return value.is_number() && std::abs(value.get<double>()) <= std::numeric_limits<float>::max();
+}
+
 std::string RangeText(Range range) {
     return MakeMessage("a whole number in [", range.least, ", ", range.most, "]");
 }
@@ -84,9 +88,9 @@ std::string RangeText(Range range) {
 
 std::string Quote(std::string_view text) { return '"' + Printable(text) + '"'; }
 
-JsonObject::JsonObject(std::string_view text, std::string file) : file_(std::move(file)) {
+JsonObject::JsonObject(std::string_view text, std::string file, JsonLimits limits) : file_(std::move(file)) {
     try {
-        fields_ = std::make_shared<Json>(Json::parse(Prepare(text, file_)));
+        fields_ = std::make_shared<Json>(Json::parse(Prepare(text, file_, limits.values)));
     } catch (const Json::exception& error) {
         // The library's message starts with its own code, in brackets.
         const std::string_view cause = error.what();
@@ -95,13 +99,9 @@ JsonObject::JsonObject(std::string_view text, std::string file) : file_(std::mov
     if (!fields_->is_object()) FailToRead(file_, "its JSON is ", Show(*fields_), " but must be an object");
 }
 
-JsonObject JsonObject::Read(const std::filesystem::path& path) {
+JsonObject JsonObject::Read(const std::filesystem::path& path, JsonLimits limits) {
     const File file(path);
-    if (file.Size() > kMaxJsonBytes)
-        FailToRead(file.Name(), "it has ", file.Size(), " bytes but the limit is ", kMaxJsonBytes);
-    std::string text(static_cast<std::size_t>(file.Size()), '\0');
-    file.Read(0, file.Size(), text.data());
-    return {text, file.Name()};
+    return {file.ReadAll(limits.bytes), file.Name(), limits};
 }
 
 std::vector<std::string> JsonObject::Names() const {
@@ -156,8 +156,7 @@ std::optional<std::int64_t> JsonObject::Integer(const std::string& name, Range r
 std::optional<float> JsonObject::Number(const std::string& name) const {
     const Json* value = Find(name);
     if (value == nullptr) return std::nullopt;
-    if (!value->is_number() || std::abs(value->get<double>()) > std::numeric_limits<float>::max())
-        Fail(name, "a finite number");
+    if (!IsFloat(*value)) Fail(name, "a finite number");
     return value->get<float>();
 }
 
@@ -203,13 +202,50 @@ std::vector<std::vector<std::int64_t>> JsonObject::IntegerLists(const std::strin
     return lists;
 }
 
-JsonObject JsonObject::Object(const std::string& name) const {
-    if (!Has(name) || !Find(name)->is_object()) Fail(name, "an object");
+std::vector<std::pair<std::string, float>> JsonObject::ScoredTexts(const std::string& name) const {
+    const Json* value = Find(name);
+    if (value == nullptr || !value->is_array()) Fail(name, "a list");
+    std::vector<std::pair<std::string, float>> pairs;
+    for (const Json& pair : *value) {
+        if (!pair.is_array() || pair.size() != 2 || !pair[0].is_string() || !IsFloat(pair[1]))
+            FailToRead(file_, Quote(name), " holds ", Show(pair),
+                       " but must hold pairs of a string and a number");
+        pairs.emplace_back(pair[0].get<std::string>(), pair[1].get<float>());
+    }
+    return pairs;
+}
+
+JsonObject JsonObject::Inner(Json& object, const std::string& name) const {
     JsonObject inner;
-    inner.fields_ = {fields_, &fields_->at(name)};
+    inner.fields_ = {fields_, &object};
     inner.file_ = file_;
     inner.place_ = name;
     return inner;
+}
+
+JsonObject JsonObject::Object(const std::string& name) const {
+    if (!Has(name) || !Find(name)->is_object()) Fail(name, "an object");
+    return Inner(fields_->at(name), name);
+}
+
+std::vector<JsonObject> JsonObject::Objects(const std::string& name) const {
+    if (!Has(name)) return {};
+    Json& list = fields_->at(name);
+    if (!list.is_array() || !std::all_of(list.begin(), list.end(), std::mem_fn(&Json::is_object)))
+        Fail(name, "a list of objects");
+    std::vector<JsonObject> objects;
+    for (Json& object : list) objects.push_back(Inner(object, name));
+    return objects;
+}
+
+std::vector<std::pair<std::string, std::int64_t>> JsonObject::IntegerFields(Range range) const {
+    std::vector<std::pair<std::string, std::int64_t>> fields;
+    for (const auto& [name, value] : fields_->get_ref<const Json::object_t&>()) {
+        const std::optional<std::int64_t> whole = WholeNumber(value, range);
+        if (!whole) Fail(name, RangeText(range));
+        fields.emplace_back(name, *whole);
+    }
+    return fields;
 }
 
 std::string JsonObject::Describe(const std::string& name) const {

@@ -9,6 +9,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "folder/file.h"
@@ -19,6 +20,11 @@ namespace kbest::translate {
 inline constexpr std::int64_t kMaxJsonBytes = std::int64_t{16} << 20;
 inline constexpr std::int64_t kMaxJsonValues = std::int64_t{1} << 19;
 inline constexpr int kMaxJsonDepth = 64;
+
+struct JsonLimits {
+    std::int64_t bytes = kMaxJsonBytes;
+    std::int64_t values = kMaxJsonValues;
+};
 
 // Text from a file as a message may show it: in quotes, in printable ASCII, and cut if it is long.
 std::string Quote(std::string_view text);
@@ -32,8 +38,8 @@ struct Range {
 // A field that is null counts as absent. One of the wrong type throws an IOError that names it and the file.
 class JsonObject {
 public:
-    JsonObject(std::string_view text, std::string file);
-    static JsonObject Read(const std::filesystem::path& path);
+    JsonObject(std::string_view text, std::string file, JsonLimits limits = {});
+    static JsonObject Read(const std::filesystem::path& path, JsonLimits limits = {});
 
     const std::string& FileName() const { return file_; }
     std::vector<std::string> Names() const;
@@ -55,8 +61,12 @@ public:
     std::vector<std::int64_t> Integers(const std::string& name, Range range) const;
     // A list of lists, none of which is empty.
     std::vector<std::vector<std::int64_t>> IntegerLists(const std::string& name, Range range) const;
-    // This field must be there.
+    // A list of pairs of a string and a finite number. This field and the next must be there.
+    std::vector<std::pair<std::string, float>> ScoredTexts(const std::string& name) const;
     JsonObject Object(const std::string& name) const;
+    std::vector<JsonObject> Objects(const std::string& name) const;  // none for an absent field
+    // All the fields of an object that has only whole numbers.
+    std::vector<std::pair<std::string, std::int64_t>> IntegerFields(Range range) const;
 
     // `"d_model" is 512`, for a message.
     std::string Describe(const std::string& name) const;
@@ -71,6 +81,7 @@ public:
 
 private:
     JsonObject() = default;
+    JsonObject Inner(nlohmann::json& object, const std::string& name) const;
     const nlohmann::json* Find(const std::string& name) const;
     std::int64_t ItemOf(const std::string& name, const nlohmann::json& item, Range range) const;
 

@@ -1,6 +1,7 @@
 #include "settings/requests.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 namespace kbest::translate {
@@ -15,21 +16,14 @@ template <class... Parts>
     throw InvalidArgument(MakeMessage("Translator: ", parts...));
 }
 
-void CheckCount(const char* name, std::size_t entries, std::size_t sentences) {
-    if (entries == sentences) return;
-    FailCall(name, " has ", entries, " entries but must have one for each of the ", sentences, " sentences",
-             entries < sentences ? MakeMessage(": sentence ", entries, " has none") : "");
-}
-
-void CheckLists(const TranslateOptions& options, std::size_t sentences) {
-    for (const auto& [name, entries] : {std::pair{"prefixes", options.prefixes.size()},
-                                        {"maxLengths", options.maxLengths.size()},
-                                        {"minLengths", options.minLengths.size()},
-                                        {"requiredPhrases", options.requiredPhrases.size()},
-                                        {"bannedWords", options.bannedWords.size()},
-                                        {"bannedSequences", options.bannedSequences.size()}}) {
-        if (entries != 0) CheckCount(name, entries, sentences);
-    }
+// The options that have an entry for each sentence, and their sizes.
+std::array<std::pair<const char*, std::size_t>, 6> SentenceLists(const TranslateOptions& options) {
+    return {{{"prefixes", options.prefixes.size()},
+             {"maxLengths", options.maxLengths.size()},
+             {"minLengths", options.minLengths.size()},
+             {"requiredPhrases", options.requiredPhrases.size()},
+             {"bannedWords", options.bannedWords.size()},
+             {"bannedSequences", options.bannedSequences.size()}}};
 }
 
 template <class T>
@@ -112,6 +106,12 @@ Request MakeRequest(const FolderSettings& folder, std::int64_t vocabulary, const
 
 }  // namespace
 
+void CheckCount(const char* name, std::size_t entries, std::size_t wanted, const char* each) {
+    if (entries == wanted) return;
+    FailCall(name, " has ", entries, " entries but must have one for each of the ", wanted, ' ', each, 's',
+             entries < wanted ? MakeMessage(": ", each, ' ', entries, " has none") : "");
+}
+
 SearchSettings MakeSettings(const FolderSettings& folder, const TranslateOptions& options) {
     SearchSettings settings = folder.search;
     if (options.sample.value_or(folder.samples)) {
@@ -141,12 +141,21 @@ SearchSettings MakeSettings(const FolderSettings& folder, const TranslateOptions
 
 std::vector<Request> MakeRequests(const FolderSettings& folder, const ModelSpec& spec,
                                   const std::vector<Phrase>& sources, const TranslateOptions& options) {
-    CheckLists(options, sources.size());
+    for (const auto& [name, entries] : SentenceLists(options)) {
+        if (entries != 0) CheckCount(name, entries, sources.size());
+    }
     std::vector<Request> requests;
     requests.reserve(sources.size());
     for (std::size_t i = 0; i < sources.size(); ++i)
         requests.push_back(MakeRequest(folder, spec.decoder.vocabulary, sources[i], options, i));
     return requests;
+}
+
+void RefuseSentenceLists(const TranslateOptions& options) {
+    for (const auto& [name, entries] : SentenceLists(options)) {
+        if (entries != 0)
+            FailCall(name, " has ", entries, " entries but must be empty, as only calls on tokens take it");
+    }
 }
 
 SearchSettings MakeScoringSettings(const FolderSettings& folder, const TranslateOptions& options) {

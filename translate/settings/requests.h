@@ -1,7 +1,7 @@
 // Puts a call's options over the folder's settings.
 #pragma once
 
-#include <kbest/translator.h>
+#include <kbest/translate_options.h>
 
 #include <vector>
 
@@ -9,11 +9,17 @@
 
 namespace kbest::translate {
 
+// Throws unless the list `name` has as many entries as the call has of `each`.
+void CheckCount(const char* name, std::size_t entries, std::size_t wanted, const char* each = "sentence");
+
 SearchSettings MakeSettings(const FolderSettings& folder, const TranslateOptions& options);
 
 // The Generator checks the tokens and the lengths.
 std::vector<Request> MakeRequests(const FolderSettings& folder, const ModelSpec& spec,
                                   const std::vector<Phrase>& sources, const TranslateOptions& options);
+
+// A text has any number of sentences, so a call on text takes no list with an entry for each.
+void RefuseSentenceLists(const TranslateOptions& options);
 
 SearchSettings MakeScoringSettings(const FolderSettings& folder, const TranslateOptions& options);
 

@@ -1,19 +1,27 @@
 // Translator: a Hugging Face model folder, opened as it is, behind a Generator.
 //
 //     const Translator translator("t5-small", {.device = "cpu", .computeType = "int8"});
-//     const auto results = translator.TranslateTokens(sources, {.beams = 4, .maxLength = 200});
-//     const auto& best = results[0].hypotheses[0].words;
+//     const auto results = translator.Translate({"Good morning."}, {.targetLanguage = "de"});
+//     const std::string& best = results[0].text;
 #pragma once
 
 #include <kbest/export.h>
 #include <kbest/generator.h>
+#include <kbest/text.h>
+#include <kbest/tokenizer.h>
+#include <kbest/translate_options.h>
 
-#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
+
+// Declared outside the exported namespace, so that a shared library hides its members.
+namespace kbest::translate {
+struct Engine;
+}
 
 namespace KBEST_EXPORT kbest {
 
@@ -25,38 +33,7 @@ struct TranslatorOptions {
     std::string computeType = "auto";
     int threads = 0;  // as in ModelOptions
     GeneratorOptions limits = {};
-};
-
-// What is not set comes from the folder's generation settings. Lengths are counted as BeamSearch counts them:
-// with the prefix and the end token, and without the decoder's start token.
-struct TranslateOptions {
-    std::optional<std::int64_t> beams = {};  // 4 if the folder names none, and 1 with sampling
-    std::optional<std::int64_t> nBest = {};
-    std::optional<std::int64_t> maxLength = {};  // if the folder names none, 256 or twice the source's
-    std::optional<std::int64_t> minLength = {};
-    std::optional<float> lengthExponent = {};  // Transformers' length_penalty
-    std::optional<StopRule> stopRule = {};     // its early_stopping
-    std::optional<float> repetitionPenalty = {};
-    std::optional<std::int64_t> noRepeatNgramSize = {};
-    std::vector<std::int64_t> shortlist = {};
-
-    std::optional<bool> sample = {};  // the next five are an error without it
-    std::optional<float> temperature = {};
-    std::optional<std::int64_t> topK = {};
-    std::optional<float> topP = {};
-    std::optional<float> minP = {};
-    std::optional<float> epsilon = {};
-    std::optional<std::uint64_t> seed = {};  // sentence i draws as it would alone with seed + i
-
-    // Each list is empty, or has one entry for each sentence.
-    std::vector<Phrase> prefixes = {};  // one that is not empty takes the place of the folder's first token
-    std::vector<std::int64_t> maxLengths = {};
-    std::vector<std::int64_t> minLengths = {};
-    std::vector<std::vector<Term>> requiredPhrases = {};
-    std::vector<std::vector<std::int64_t>> bannedWords = {};  // these two add to the folder's
-    std::vector<std::vector<Phrase>> bannedSequences = {};
-
-    Generator::Interrupt interrupt = {};
+    std::optional<Tokenizer> tokenizer = {};  // in place of the folder's
 };
 
 // Copies share the model and its loop. All members may be called from many threads at once.
@@ -65,6 +42,18 @@ public:
     // Throws IOError for a file that is missing or damaged, and InvalidArgument for a wrong option or for a
     // model or setting that kbest lacks.
     explicit Translator(const std::filesystem::path& folder, const TranslatorOptions& options = {});
+
+    // A text is UTF-8, and may have any number of lines. Line n of its result translates its line n. A wrong
+    // option or a missing tokeniser throws, but what is wrong with a line only gives the result a warning.
+    [[nodiscard]] std::vector<TextResult> Translate(const std::vector<std::string>& texts,
+                                                    const TextOptions& options = {}) const;
+    // The same for one text. It waits only while the queue is full.
+    [[nodiscard]] TextJob Submit(std::string_view text, const TextOptions& options = {}) const;
+    // Each result has one hypothesis: the target, with the model's scores. A pair is scored whole, as one
+    // sentence. Of the options, only the languages, the task, the length exponent and the interrupt count.
+    [[nodiscard]] std::vector<TextResult> Score(const std::vector<std::string>& sources,
+                                                const std::vector<std::string>& targets,
+                                                const TextOptions& options = {}) const;
 
     // Each source has all its tokens, as the model's tokeniser gives them. A wrong one throws InvalidArgument
     // before any work.
@@ -79,13 +68,16 @@ public:
                                                      const TranslateOptions& options = {}) const;
 
     [[nodiscard]] const Model& GetModel() const;
+    // Throws what kept the folder's tokeniser from opening.
+    [[nodiscard]] const Tokenizer& GetTokenizer() const;
+    // A text's tokens as the model takes them, with its task, its tags and its end token.
+    [[nodiscard]] Phrase Tokenize(std::string_view text, const TextOptions& options = {}) const;
     // What "auto" came to: "cpu" or "cuda:0", and "float32".
     [[nodiscard]] std::string Device() const;
     [[nodiscard]] std::string ComputeType() const;
 
 private:
-    struct Impl;
-    std::shared_ptr<const Impl> impl_;
+    std::shared_ptr<const translate::Engine> engine_;
 };
 
 }  // namespace kbest

@@ -1,0 +1,39 @@
+// The parts of a line that are not language, and must come out as they went in.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "unicode/characters.h"
+
+namespace kbest::translate {
+
+struct Markup {
+    enum class Kind {
+        OpeningTag,
+        ClosingTag,
+        EmptyTag,     // such as <img/>, a comment or a terminal's code for a colour
+        Placeholder,  // or a URL, an address, an entity or code: something that takes the place of a word
+    };
+
+    Span span;
+    Kind kind;
+    std::string name = {};  // of a tag, in lower case
+};
+
+struct MarkedLine {
+    explicit MarkedLine(std::string_view line);
+
+    // The markup that overlaps a span.
+    std::span<const Markup> MarkupIn(Span span) const;
+
+    std::string_view text;
+    std::vector<Markup> markup;  // in order
+    // The text with the same length, as a reader sees it. A tag is spaces, or tabs if it ends a block, and a
+    // placeholder is a word in capitals.
+    std::string plain;
+};
+
+}  // namespace kbest::translate
