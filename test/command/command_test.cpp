@@ -40,7 +40,7 @@ Outcome Kbest(const Arguments& arguments) {
     std::istringstream in;
     std::ostringstream out;
     std::ostringstream err;
-    const int status = command::Run(static_cast<int>(argv.size()), argv.data(), in, out, err);
+    const int status = command::Run(static_cast<int>(argv.size()), argv.data(), {in, out, err});
     return {status, out.str(), err.str()};
 }
 
@@ -178,7 +178,7 @@ TEST_F(Command, ReadsNumbersAsDecimal) {
 }
 
 TEST_F(Command, RejectsAWrongCommandLine) {
-    ExpectError(kExitUsage, "topk or devices", {});
+    ExpectError(kExitUsage, "topk, translate or devices", {});
     ExpectError(kExitUsage, "bottomk", {"bottomk"});
     ExpectError(kExitUsage, "extra", {"devices", "extra"});
     ExpectError(kExitUsage, "FILE is required", {"topk", "-k", "2"});
@@ -274,7 +274,7 @@ TEST_F(Command, FailsWhenItsOutputIsLost) {
     std::ostream closed(nullptr);
     std::ostringstream err;
     std::istringstream in;
-    EXPECT_EQ(command::Run(5, argv, in, closed, err), kExitFailure);
+    EXPECT_EQ(command::Run(5, argv, {in, closed, err}), kExitFailure);
     EXPECT_EQ(err.str(), "kbest: cannot write to standard output\n");
 }
 

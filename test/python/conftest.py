@@ -8,6 +8,7 @@ import kbest
 import numpy as np
 import pytest
 from backends import make_backend
+from shouting_model import write_shouting_folder
 
 # By default JAX takes most of a GPU's memory, and the other frameworks share the card here.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -64,3 +65,14 @@ def compare(caplog):
     """See hf_compare.py, which needs Transformers."""
     caplog.set_level("INFO", "kbest.hf")
     return functools.partial(importlib.import_module("hf_compare").compare, caplog)
+
+
+@pytest.fixture(scope="session")
+def shouting_folder(tmp_path_factory):
+    return write_shouting_folder(tmp_path_factory.mktemp("shouting"))
+
+
+@pytest.fixture(scope="session")
+def shouter(shouting_folder):
+    """See shouting_model.py."""
+    return kbest.Translator(shouting_folder, device="cpu", threads=1)

@@ -158,7 +158,7 @@ def test_the_package_carries_its_types():
     assert {"py.typed", "_native.pyi"} <= files
     stub = ast.parse((Path(kbest.__file__).parent / "_native.pyi").read_text())
     declared = {node.name for node in stub.body if isinstance(node, ast.FunctionDef | ast.ClassDef)}
-    assert declared == set(kbest._native.fields) | {
+    assert declared == {*kbest._native.fields, "Glossary"} | {
         name for name, value in vars(kbest._native).items() if callable(value) and name[0] != "_"
     }
 

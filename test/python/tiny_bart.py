@@ -12,7 +12,7 @@ LONG = 30_000
 ENDLESS = {"beams": 16, "min_length": LONG, "max_length": LONG}
 
 
-def make_weights(positions=40):
+def make_weights(positions=40, words=WORDS, width=WIDTH):
     draw, weights = np.random.default_rng(3), {}
 
     def add(name, *shape, deviation):
@@ -24,36 +24,37 @@ def make_weights(positions=40):
 
     def add_norm(name):
         # Gains of both signs keep tied embeddings from favouring the last token.
-        weights[f"{name}.weight"] = np.float32(draw.choice([-1, 1], WIDTH) * draw.uniform(0.7, 1.3, WIDTH))
-        add(f"{name}.bias", WIDTH, deviation=0.1)
+        weights[f"{name}.weight"] = np.float32(draw.choice([-1, 1], width) * draw.uniform(0.7, 1.3, width))
+        add(f"{name}.bias", width, deviation=0.1)
 
-    add("model.shared.weight", WORDS, WIDTH, deviation=0.5)
-    add("final_logits_bias", 1, WORDS, deviation=0.3)
+    add("model.shared.weight", words, width, deviation=0.5)
+    add("final_logits_bias", 1, words, deviation=0.3)
     weights["final_logits_bias"][0, END] += 1
     for side, attentions in (("encoder", ["self_attn"]), ("decoder", ["self_attn", "encoder_attn"])):
         layer = f"model.{side}.layers.0"
         add_norm(f"model.{side}.layernorm_embedding")
         for attention in attentions:
             for part in ("q", "k", "v", "out"):
-                add_product(f"{layer}.{attention}.{part}_proj", WIDTH, WIDTH)
+                add_product(f"{layer}.{attention}.{part}_proj", width, width)
             add_norm(f"{layer}.{attention}_layer_norm")
-        add_product(f"{layer}.fc1", INNER, WIDTH)
-        add_product(f"{layer}.fc2", WIDTH, INNER)
+        add_product(f"{layer}.fc1", INNER, width)
+        add_product(f"{layer}.fc2", width, INNER)
         add_norm(f"{layer}.final_layer_norm")
     for side in ("encoder", "decoder"):
-        add(f"model.{side}.embed_positions.weight", 2 + positions, WIDTH, deviation=0.5)
+        add(f"model.{side}.embed_positions.weight", 2 + positions, width, deviation=0.5)
     return weights
 
 
 def write_folder(folder, weights, **generation):
     tokens = {"decoder_start_token_id": START, "pad_token_id": PAD, "eos_token_id": END}
+    words, width = weights["model.shared.weight"].shape
     sizes = {"layers": 1, "attention_heads": HEADS, "ffn_dim": INNER}
     config = {
         "model_type": "bart",
         "architectures": ["BartForConditionalGeneration"],
         "activation_function": "relu",
-        "vocab_size": WORDS,
-        "d_model": WIDTH,
+        "vocab_size": words,
+        "d_model": width,
         "max_position_embeddings": len(weights["model.encoder.embed_positions.weight"]) - 2,
         **{f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()},
     }

@@ -5,6 +5,11 @@ import signal
 import sys
 
 from kbest import _native
+from kbest._hub import find_model
+
+
+def _find_folder(model: bytes) -> bytes:
+    return os.fsencode(find_model(os.fsdecode(model)))
 
 
 def main() -> int | str:
@@ -13,7 +18,7 @@ def main() -> int | str:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    status: int | None = _native.run_command([os.fsencode(word) for word in sys.argv])
+    status: int | None = _native.run_command([os.fsencode(word) for word in sys.argv], _find_folder)
     if status is None:
         return "kbest: the command needs CLI11 (libcli11-dev). Install it, and build the package again"
     return status

@@ -2,6 +2,8 @@
 
 from enum import IntEnum
 
+from kbest import _native
+
 
 class FaultKind(IntEnum):
     """What is wrong with a row. An entry of a `status` array is one of these."""
@@ -39,3 +41,9 @@ def name_some(noun: str, numbers: list[int], most: int = 20) -> str:
     """For a message: "sentence 1, sentence 4", and past `most` of them "and 7 more"."""
     named = ", ".join(f"{noun} {number}" for number in numbers[:most])
     return named + f" and {len(numbers) - most} more" * (len(numbers) > most)
+
+
+def require_translate(name: str) -> None:
+    """For a class that a build may leave out."""
+    if not hasattr(_native, "Translator"):
+        raise RuntimeError(f"{name}: this kbest was built with KBEST_BUILD_TRANSLATE=OFF")

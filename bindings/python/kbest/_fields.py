@@ -13,13 +13,19 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _STUB_START = '''"""The extension module, which checks its own arguments. The build writes this file."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, Protocol, TypedDict
 
 from kbest._arrays import SupportsDLPack
 
 version: str
+max_glossary_bytes: int
 with_cuda: bool
 fields: dict[str, list[tuple[str, str, object, str]]]
+
+class Glossary(Protocol):
+    """A kbest.Glossary, whose own module imports this one."""
+
+    def to_dict(self) -> dict[str, list[str]]: ...
 '''
 
 

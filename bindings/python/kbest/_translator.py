@@ -1,14 +1,21 @@
 """Translation with a Hugging Face model folder, on kbest's own layers."""
 
+import functools
 import os
 import warnings
 from collections.abc import Iterable, Iterator
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from kbest import _native
 from kbest._beam_search import Hypothesis
-from kbest._errors import BadDataError, FaultKind, name_some
+from kbest._errors import BadDataError, FaultKind, name_some, require_translate
 from kbest._fields import with_options
+from kbest._hub import find_model
+from kbest._tokenizer import Adapter
+from kbest._translation import Translation, make_translation
+
+if TYPE_CHECKING:
+    from kbest._futures import TranslationFuture
 
 
 def _hypotheses(results: list[list[Any]], faulty: list[int]) -> list[list[Hypothesis]]:
@@ -74,26 +81,38 @@ class Job:
 class Translator:
     """A Hugging Face model folder, opened as it is, on the CPU or a GPU. It needs no framework.
 
-        translator = Translator(folder, device="cpu", compute_type="int8", threads=1)
-        found = translator.translate_tokens(sources, beams=4, max_length=200)
-        best = found[0][0].tokens
+        translator = Translator("google-t5/t5-small", device="cpu", compute_type="int8")
+        results = translator.translate(["Good morning."], source_language="en", target_language="de")
+        best = results[0].text
 
     Any number of threads may call it at once, and their sentences join one running batch. An option that is
-    left out or None comes from the folder's generation settings.
+    left out or None comes from the folder's generation settings. It pickles as its arguments, so each process
+    that unpickles it loads the model for itself.
     """
 
     @with_options("TranslatorOptions")
     def __init__(
-        self, folder: str | os.PathLike[str], **options: "Unpack[_native.TranslatorOptions]"
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        tokenizer: Any = None,
+        **options: "Unpack[_native.TranslatorOptions]",
     ) -> None:
-        """Loads config.json, generation_config.json and the safetensors files of `folder`.
+        """Loads a model's folder, or with huggingface_hub the model of a name such as "google-t5/t5-small".
 
-        Raises OSError for a file that is missing or damaged, and ValueError for a wrong option or for a model
-        or setting that kbest lacks.
+        `tokenizer` is one of Transformers', in place of the folder's. Raises OSError for a file that is
+        missing or damaged, and ValueError for a wrong option or for a model or setting that kbest lacks.
         """
-        if not hasattr(_native, "Translator"):
-            raise RuntimeError("Translator: this kbest was built with KBEST_BUILD_TRANSLATE=OFF")
-        self._translator: Any = _native.Translator(folder, options)
+        require_translate("Translator")
+        self._adapter = None if tokenizer is None else Adapter(tokenizer)
+        found = find_model(folder) if isinstance(folder, str) else folder
+        self._translator: Any = _native.Translator(found, self._adapter, options)
+        # Another process may have another working folder, and another machine has its own copy from the hub.
+        self._model = os.path.abspath(folder) if found is folder else folder
+        self._options = {"tokenizer": tokenizer, **options}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return functools.partial(type(self), **self._options), (self._model,)
 
     @property
     def device(self) -> str:
@@ -104,6 +123,45 @@ class Translator:
     def compute_type(self) -> str:
         """What "auto" came to, such as "float32"."""
         return str(self._translator.compute_type())
+
+    @with_options("TranslateTextOptions")
+    def translate(
+        self, texts: Iterable[str], **options: "Unpack[_native.TranslateTextOptions]"
+    ) -> list[Translation]:
+        """Each text's translation. A text may have any number of lines, and keeps them.
+
+        A wrong option raises, but what is wrong with a line only gives its result a warning.
+        """
+        return [make_translation(*one) for one in self._translator.translate_text(texts, options)]
+
+    @with_options("SubmitTextOptions")
+    def submit(self, text: str, **options: "Unpack[_native.SubmitTextOptions]") -> "TranslationFuture":
+        """Starts one text, and returns a future to wait for, await, iterate over or cancel.
+
+        It waits only while the queue is full.
+        """
+        from kbest._futures import make_future
+
+        return make_future(self._translator.submit_text(text, options), self)
+
+    @with_options("ScoreTextOptions")
+    def score(
+        self, sources: Iterable[str], targets: Iterable[str], **options: "Unpack[_native.ScoreTextOptions]"
+    ) -> list[Translation]:
+        """As translate, but a source's one hypothesis is its target, as the model scores it.
+
+        A pair is scored whole, as one sentence.
+        """
+        return [make_translation(*one) for one in self._translator.score_text(sources, targets, options)]
+
+    @with_options("TokenizeOptions")
+    def tokenize(self, text: str, **options: "Unpack[_native.TokenizeOptions]") -> list[int]:
+        """The text as a source for translate_tokens: with its task, its tags and its end token."""
+        return list(self._translator.tokenize(text, options))
+
+    def detokenize(self, tokens: Iterable[int]) -> str:
+        """The text of a target's tokens. The unknown token becomes U+FFFD, and other special ones nothing."""
+        return str(self._translator.detokenize(tokens))
 
     @with_options("TranslateOptions")
     def translate_tokens(

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "bindings.h"
+#include "text.h"
 #include "translator_options.h"
 
 namespace kbest::python {
@@ -46,13 +47,31 @@ nb::tuple ToLists(const std::vector<Generated>& results) {
     return nb::make_tuple(found, faulty);
 }
 
+nb::list ToTranslations(const std::vector<TextResult>& results) {
+    nb::list list;
+    for (const TextResult& result : results) list.append(ToPython(result));
+    return list;
+}
+
+// Returns work(options), for a call on text.
+template <class Work>
+auto OnText(TextOptions options, const Work& work) {
+    return Interruptibly([&](const Generator::Interrupt& interrupt) {
+        options.search.interrupt = interrupt;
+        return work(options);
+    });
+}
+
 class BoundTranslator {
 public:
-    BoundTranslator(handle folderValue, const nb::dict& given) {
+    // `adapter` is None, or a tokeniser's. Python's Translator holds it for as long as this or a job lives.
+    BoundTranslator(handle folderValue, handle adapter, const nb::dict& given) {
         Call call(kTranslator);
         const std::string folder = call.Path(folderValue, "folder");
-        const TranslatorOptions options = ReadTranslatorOptions(call, given);
-        const WithoutGil release(/*delaysForks=*/true);
+        TranslatorOptions options = ReadTranslatorOptions(call, given);
+        if (!adapter.is_none()) options.tokenizer = ReadTokenizer(adapter);
+        // A fork holds the GIL while it waits, and such a tokeniser needs it.
+        const WithoutGil release(/*delaysForks=*/adapter.is_none());
         translator_.emplace(folder, options);
     }
 
@@ -93,6 +112,41 @@ public:
             options.interrupt = interrupt;
             return translator_->SubmitTokens(source, options);
         });
+    }
+
+    nb::list TranslateText(handle textsValue, const nb::dict& given) const {
+        Call call(kTranslator);
+        const auto texts = ReadTexts(call, textsValue, "texts");
+        return ToTranslations(OnText(ReadTranslateTextOptions(call, given), [&](const TextOptions& options) {
+            return translator_->Translate(texts, options);
+        }));
+    }
+
+    nb::list ScoreText(handle sourcesValue, handle targetsValue, const nb::dict& given) const {
+        Call call(kTranslator);
+        const auto sources = ReadTexts(call, sourcesValue, "sources");
+        const auto targets = ReadTexts(call, targetsValue, "targets");
+        return ToTranslations(OnText(ReadScoreTextOptions(call, given), [&](const TextOptions& options) {
+            return translator_->Score(sources, targets, options);
+        }));
+    }
+
+    TextJob SubmitText(handle textValue, const nb::dict& given) const {
+        Call call(kTranslator);
+        const std::string text = ReadText(call, textValue, "text");
+        return OnText(ReadSubmitTextOptions(call, given),
+                      [&](const TextOptions& options) { return translator_->Submit(text, options); });
+    }
+
+    Phrase Tokenize(handle textValue, const nb::dict& given) const {
+        Call call(kTranslator);
+        const std::string text = ReadText(call, textValue, "text");
+        return OnText(ReadTokenizeOptions(call, given),
+                      [&](const TextOptions& options) { return translator_->Tokenize(text, options); });
+    }
+
+    nb::str Detokenize(handle tokens) const {
+        return ToStr(translator_->GetTokenizer().decode(ReadTokens(Call(kTranslator), tokens, "tokens")));
     }
 
     nb::str Device() const { return nb::str(translator_->Device().c_str()); }
@@ -145,16 +199,22 @@ Phrase SettledTokens(const Job& job, std::size_t known) {
 void BindTranslator(nb::module_& module) {
     DescribeTranslator(module);
 #if KBEST_WITH_TRANSLATE
+    BindText(module);
     nb::class_<Job>(module, "Job")
         .def("wait", Wait, nb::arg().none())
         .def("outcome", Outcome)
         .def("settled_tokens", SettledTokens)
         .def("cancel", &Job::Cancel);
     nb::class_<BoundTranslator>(module, "Translator")
-        .def(nb::init<handle, const nb::dict&>(), nb::arg().none(), nb::arg())
+        .def(nb::init<handle, handle, const nb::dict&>(), nb::arg().none(), nb::arg().none(), nb::arg())
         .def("translate", &BoundTranslator::Translate, nb::arg().none(), nb::arg())
         .def("score", &BoundTranslator::Score, nb::arg().none(), nb::arg().none(), nb::arg())
         .def("submit", &BoundTranslator::Submit, nb::arg().none(), nb::arg())
+        .def("translate_text", &BoundTranslator::TranslateText, nb::arg().none(), nb::arg())
+        .def("score_text", &BoundTranslator::ScoreText, nb::arg().none(), nb::arg().none(), nb::arg())
+        .def("submit_text", &BoundTranslator::SubmitText, nb::arg().none(), nb::arg())
+        .def("tokenize", &BoundTranslator::Tokenize, nb::arg().none(), nb::arg())
+        .def("detokenize", &BoundTranslator::Detokenize, nb::arg().none())
         .def("device", &BoundTranslator::Device)
         .def("compute_type", &BoundTranslator::ComputeType);
 #endif

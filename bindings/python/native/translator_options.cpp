@@ -3,6 +3,8 @@
 #include <utility>
 #include <vector>
 
+#include "text.h"
+
 namespace kbest::python {
 namespace {
 
@@ -22,6 +24,22 @@ struct SubmitOptions : TranslateOptions {
 };
 
 struct ScoreOptions : TranslateOptions {};
+
+// Python has the search's options among the text's. Each call has a type of its own, for its table.
+template <int kCall>
+struct FlatTextOptions : TextOptions, TranslateOptions {
+    std::optional<std::string> prefix;
+
+    TextOptions Nested() && {
+        search = static_cast<TranslateOptions&&>(*this);
+        if (prefix) targetPrefixes.push_back(*prefix);
+        return static_cast<TextOptions&&>(*this);
+    }
+};
+using TranslateTextOptions = FlatTextOptions<0>;
+using SubmitTextOptions = FlatTextOptions<1>;
+using ScoreTextOptions = FlatTextOptions<2>;
+using TokenizeOptions = FlatTextOptions<3>;
 
 // A list with a T for each sentence, whose messages name the sentence.
 template <class T>
@@ -129,6 +147,53 @@ void DescribeSubmit(nb::module_& module) {
     fields.Add("banned_sequences", KBEST_MEMBER(sequenceBans), "Beside the folder's.");
 }
 
+// A str, or None for an empty one.
+Kind<std::string> TextKind() {
+    return {"str | None", [](Call& call, nb::handle value, const char* name) {
+                return value.is_none() ? std::string() : ReadText(call, value, name);
+            }};
+}
+
+template <class Options>
+Fields<Options> DescribeLanguages(nb::module_& module, const char* table) {
+    Fields<Options> fields(module, table, kTranslator, kTranslator);
+    fields.Add("source_language", KBEST_MEMBER(sourceLanguage),
+               "A code such as 'en', for any family of models.", TextKind());
+    fields.Add("target_language", KBEST_MEMBER(targetLanguage), "Likewise: 'de', 'pt-BR' or 'zh-Hant'.",
+               TextKind());
+    fields.Add("task_prefix", KBEST_MEMBER(taskPrefix),
+               "Text before each sentence, in place of the task that the languages choose for T5.",
+               OptionalKind(Kind<std::string>{"str", ReadText}));
+    return fields;
+}
+
+template <class Options>
+Fields<Options> DescribeText(nb::module_& module, const char* table) {
+    Fields<Options> fields = DescribeLanguages<Options>(module, table);
+    fields.Add("glossary", KBEST_MEMBER(glossary), "Terms that the translations must use.",
+               {"Glossary | None", ReadGlossary});
+    fields.Add("split_sentences", KBEST_MEMBER(splitsSentences),
+               "False for text that has one sentence on each line.");
+    AddSettings(fields);
+    return fields;
+}
+
+void DescribeTextCalls(nb::module_& module) {
+    const auto readPrefixes = [](Call& call, nb::handle value, const char* name) {
+        return value.is_none() ? std::vector<std::string>() : ReadTexts(call, value, name);
+    };
+    DescribeText<TranslateTextOptions>(module, "TranslateTextOptions")
+        .Add("prefixes", Member{&TextOptions::targetPrefixes, "targetPrefixes"},
+             "For each text, the words that its translation begins with.",
+             {"Iterable[str] | None", readPrefixes});
+    DescribeText<SubmitTextOptions>(module, "SubmitTextOptions")
+        .Add("prefix", Member{&SubmitTextOptions::prefix, "prefix"},
+             "The words that the translation begins with.", OptionalKind(Kind<std::string>{"str", ReadText}));
+    Fields<ScoreTextOptions> scoring = DescribeLanguages<ScoreTextOptions>(module, "ScoreTextOptions");
+    AddLengthExponent(scoring);
+    DescribeLanguages<TokenizeOptions>(module, "TokenizeOptions");
+}
+
 }  // namespace
 
 void DescribeTranslator(nb::module_& module) {
@@ -137,6 +202,7 @@ void DescribeTranslator(nb::module_& module) {
     DescribeSubmit(module);
     Fields<ScoreOptions> scoring(module, "ScoreOptions", kTranslator, kTranslator);
     AddLengthExponent(scoring);
+    DescribeTextCalls(module);
     RenameLike("Generator", kTranslator);
 }
 
@@ -164,6 +230,22 @@ TranslateOptions ReadSubmitOptions(Call& call, const nb::dict& given) {
 
 TranslateOptions ReadScoreOptions(Call& call, const nb::dict& given) {
     return static_cast<TranslateOptions&&>(Fields<ScoreOptions>::Read(call, given));
+}
+
+TextOptions ReadTranslateTextOptions(Call& call, const nb::dict& given) {
+    return Fields<TranslateTextOptions>::Read(call, given).Nested();
+}
+
+TextOptions ReadSubmitTextOptions(Call& call, const nb::dict& given) {
+    return Fields<SubmitTextOptions>::Read(call, given).Nested();
+}
+
+TextOptions ReadScoreTextOptions(Call& call, const nb::dict& given) {
+    return Fields<ScoreTextOptions>::Read(call, given).Nested();
+}
+
+TextOptions ReadTokenizeOptions(Call& call, const nb::dict& given) {
+    return Fields<TokenizeOptions>::Read(call, given).Nested();
 }
 
 }  // namespace kbest::python

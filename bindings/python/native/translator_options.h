@@ -20,4 +20,10 @@ TranslateOptions ReadTranslateOptions(Call& call, const nb::dict& given, std::in
 TranslateOptions ReadSubmitOptions(Call& call, const nb::dict& given);
 TranslateOptions ReadScoreOptions(Call& call, const nb::dict& given);
 
+// Those of the calls on text.
+TextOptions ReadTranslateTextOptions(Call& call, const nb::dict& given);
+TextOptions ReadSubmitTextOptions(Call& call, const nb::dict& given);
+TextOptions ReadScoreTextOptions(Call& call, const nb::dict& given);
+TextOptions ReadTokenizeOptions(Call& call, const nb::dict& given);
+
 }  // namespace kbest::python

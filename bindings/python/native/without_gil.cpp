@@ -21,15 +21,24 @@ void AwaitRunningCalls() {
 
 // Before 3.14, Python ends a daemon thread that asks for the GIL during the interpreter's exit, by unwinding
 // its stack. That would abort the process in a destructor, so the thread sleeps until the exit instead.
-void TakeGil(PyThreadState* state) {
+template <class Take>
+void TakeGilBy(const Take& take) {
     try {
-        PyEval_RestoreThread(state);
+        take();
     } catch (...) {
         while (true) pause();
     }
 }
 
+void TakeGil(PyThreadState* state) {
+    TakeGilBy([state] { PyEval_RestoreThread(state); });
+}
+
 }  // namespace
+
+WithGil::WithGil() {
+    TakeGilBy([this] { state_ = PyGILState_Ensure(); });
+}
 
 WithoutGil::WithoutGil(bool delaysForks) : delaysForks_(delaysForks) {
     if (delaysForks_) ++runningCalls;

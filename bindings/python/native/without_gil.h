@@ -29,6 +29,19 @@ private:
     PyThreadState* state_ = nullptr;
 };
 
+// Holds the GIL for its lifetime, on a thread of Python's that may have released it.
+class WithGil {
+public:
+    WithGil();
+    ~WithGil() { PyGILState_Release(state_); }
+
+    WithGil(const WithGil&) = delete;
+    WithGil& operator=(const WithGil&) = delete;
+
+private:
+    PyGILState_STATE state_ = {};
+};
+
 // Returns work(interrupt), for a wait on a Generator. A fork does not wait for it, since a Generator looks
 // after forks itself.
 template <class Work>
