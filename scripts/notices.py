@@ -23,7 +23,11 @@ DEBIAN_PACKAGES = {
 # Those of the parts that a build may leave out, by the flag that says that it has the part.
 OPTIONAL_PACKAGES = {
     "cli11": {"cli11": "libcli11-dev"},
-    "translate": {"nlohmann_json": "nlohmann-json3-dev"},
+    "translate": {
+        "libicu": "libicu-dev",
+        "libsentencepiece": "libsentencepiece-dev",
+        "nlohmann_json": "nlohmann-json3-dev",
+    },
 }
 # For the code that is compiled into the extension module: its notice, and bytes that show that it is there.
 COMPILED_IN = {
@@ -123,7 +127,8 @@ def check(contents: Path) -> list[str]:
     libraries, (module,) = contents / "kbest.libs", contents.glob("kbest/_native.*.so")
     code = module.read_bytes()
     needed = {name for name, mark in COMPILED_IN.items() if mark in code}
-    needed |= {re.split("[-_.]", library.name)[0] for library in libraries.glob("*.so*")}
+    # ICU's three libraries share one notice.
+    needed |= {re.split("[-_.]|(?<=^libicu)", library.name)[0] for library in libraries.glob("*.so*")}
     folder = libraries / "notices"
     for notice in filter(Path.is_file, folder.glob("*")):
         needed |= {f"{COMMON}/{licence}" for licence in cited_licences(read(notice))}

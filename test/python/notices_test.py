@@ -14,6 +14,8 @@ SYSTEM = {
     "share/doc/libfmt-dev/copyright": "fmt's",
     "share/doc/libgomp1/copyright": "See /usr/share/common-licenses/GPL-3.",
     "share/doc/libhwy-dev/copyright": "Highway's",
+    "share/doc/libicu-dev/copyright": "ICU's",
+    "share/doc/libsentencepiece-dev/copyright": "SentencePiece's",
     "share/doc/libspdlog-dev/copyright": "spdlog's",
     "share/doc/nlohmann-json3-dev/copyright": "JSON's",
     "share/common-licenses/GPL-3": "the GPL",
@@ -37,6 +39,8 @@ NOTICES = {
     "libfmt": "fmt's",
     "libgomp": "See /usr/share/common-licenses/GPL-3.",
     "libhwy": "Highway's",
+    "libicu": "ICU's",
+    "libsentencepiece": "SentencePiece's",
     "libspdlog": "spdlog's",
     "nanobind": "nanobind's",
     "nlohmann_json": "JSON's",
@@ -48,6 +52,7 @@ WHEEL = {
         "nanobind N3CLI3AppE N3cub6KernelE cudaErrorInvalidValue NVTX_INJECTION64_PATH [json.exception."
     ),
     **{f"kbest.libs/lib{name}.so.1": "" for name in ("fmt-1a", "gomp", "hwy_contrib-2b", "spdlog-3c")},
+    **{f"kbest.libs/lib{name}-5e.so.72": "" for name in ("icudata", "icui18n", "icuuc", "sentencepiece")},
     **{f"kbest.libs/notices/{name}": text for name, text in NOTICES.items()},
 }
 
@@ -101,6 +106,8 @@ def test_a_build_needs_no_notices_for_the_parts_that_it_lacks(tmp_path):
         "cccl",
         "common-licenses/Apache-2.0",
         "cuda",
+        "libicu",
+        "libsentencepiece",
         "nlohmann_json",
         "nvtx",
     }
