@@ -61,6 +61,28 @@ def test_a_term_that_the_model_dislikes_does_not_make_it_run_on(tokenizer):
         assert ("Gebäude" in text or "Wagen" in text) and len(text) < len(free) + 20
 
 
+@pytest.mark.parametrize("is_hooked", [False, True])
+def test_a_glossary_steps_in_only_where_it_must(tokenizer, is_hooked):
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(T5)
+    if is_hooked:
+        model.decoder.register_forward_hook(lambda *_: None)
+    terms = {"factory": "usine", "device": "Gerät", "English": "Englisch", "car": "Wagen", "house": "Gebäude"}
+    settings = {"num_beams": 4, "max_new_tokens": 30, "custom_generate": hf.generate}
+
+    def translate(texts, **more):
+        inputs = tokenizer(
+            [f"translate English to {one}" for one in texts], padding=True, return_tensors="pt"
+        )
+        return tokenizer.batch_decode(model.generate(**inputs, **settings, **more), skip_special_tokens=True)
+
+    glossary = hf.Glossary(tokenizer, terms)
+    texts = ["French: The factory is closed.", "German: Open Device information.", "German: My car is red."]
+    assert translate(texts, glossary=glossary) == [*translate(texts)[:2], "Mein Wagen ist rot."]
+    prefix = torch.tensor([[0, *tokenizer("Das Gebäude", add_special_tokens=False).input_ids]])
+    found = translate(["German: The house is small."], glossary=glossary, decoder_input_ids=prefix)
+    assert found == ["Das Gebäude ist klein."]
+
+
 def test_whisper(on_decoder):
     processor = transformers.AutoProcessor.from_pretrained("openai/whisper-tiny")
     model = transformers.AutoModelForSpeechSeq2Seq.from_pretrained("openai/whisper-tiny")

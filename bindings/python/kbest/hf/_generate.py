@@ -16,6 +16,7 @@ from kbest._errors import name_some
 from kbest.hf import _private
 from kbest.hf._borrowed import BorrowedDecoder, borrow
 from kbest.hf._glossary import Glossary, Terms, UnmetTermsError
+from kbest.hf._glossary_search import GlossarySearch
 from kbest.hf._outputs import NO_TRACE, Trace, make_output
 from kbest.hf._request import NoFastPathError, Request, read_request
 from kbest.hf._rules import Search, check_processors, read_rules, read_search
@@ -52,13 +53,16 @@ def generate(
     config = generation_config
     call = _Call(model, input_ids, logits_processor, stopping_criteria, config, inputs_tensor, inputs)
     terms = _terms_of(len(input_ids) // config.num_beams, config, inputs_tensor, glossary, required_phrases)
+    wanted = GlossarySearch(
+        glossary, inputs_tensor, input_ids, model.config.is_encoder_decoder, config.num_beams
+    )
     with call.stack:
         call.borrow_decoder()
         try:
-            return call.run_kbests_search(terms if any(terms) else [])
+            return call.run_kbests_search(terms if any(terms) or wanted else [], wanted)
         except NoFastPathError as error:
             reason = str(error)
-        if any(terms):
+        if any(terms) or wanted:
             raise ValueError(f"kbest.hf: a glossary or required_phrases needs kbest's search, but {reason}")
         return call.run_transformers_loop(reason)
 
@@ -107,21 +111,25 @@ class _Call:
         except NoFastPathError as error:
             self._why_own_forward = str(error)
 
-    def run_kbests_search(self, terms: list[Terms]) -> Any:
+    def run_kbests_search(self, terms: list[Terms], wanted: GlossarySearch) -> Any:
         if self._why_only_own_loop or "streamer" in self._withheld:
             raise NoFastPathError(self._why_only_own_loop or "a streamer is set")
         search = read_search(self._input_ids, self._config, self._criteria, terms)
-        try:
-            found, cache = self._search_on_decoder(search), None
-            log.info("kbest's search on kbest's decoder")
-        except NoFastPathError as error:
-            # The decoder's own search has refused, and only terms need kbest's search all the same.
-            if self._borrowed is not None and not terms:
-                raise
-            found, cache = self._search_in_loop(search, str(error))
+        cache = None
+        if not wanted:
+            found, cache = self._search(search)
+        elif self._can_repeat():
+            found = wanted.run(search, lambda one: self._search(one, is_last=False)[0])
+        else:
+            found, cache = self._search(wanted.with_all_terms(search))
         has_encoder = self._model.config.is_encoder_decoder
         return make_output(
-            _best(found, search), self._input_ids, search.end_tokens, self._config, has_encoder, cache
+            _best(found, wanted.with_all_terms(search)),
+            self._input_ids,
+            search.end_tokens,
+            self._config,
+            has_encoder,
+            cache,
         )
 
     def run_transformers_loop(self, reason: str) -> Any:
@@ -142,6 +150,24 @@ class _Call:
         is_whole = model is self._model or isinstance(output, torch.Tensor)
         return output if is_whole else dataclasses.replace(output, **{_private.CACHE: None})
 
+    def _search(self, search: Search, is_last: bool = True) -> tuple[list[list[Trace] | None], object]:
+        try:
+            found = self._search_on_decoder(search)
+        except NoFastPathError as error:
+            # The decoder's own search has refused, and only terms need kbest's search all the same.
+            if self._borrowed is not None and not search.terms:
+                raise
+            return self._search_in_loop(search, str(error), is_last)
+        log.info("kbest's search on kbest's decoder")
+        return found, None
+
+    def _can_repeat(self) -> bool:
+        try:
+            self._check_can_repeat()
+        except NoFastPathError:
+            return False
+        return True
+
     def _search_on_decoder(self, search: Search) -> list[list[Trace] | None]:
         if self._borrowed is None:
             raise NoFastPathError(self._why_own_forward)
@@ -149,12 +175,16 @@ class _Call:
         inputs, rules = read_rules(request, search, decoder.vocabulary_size, self._processors)
         return decoder.search(inputs, rules, with_beams=bool(self._config.return_dict_in_generate))
 
-    def _search_in_loop(self, search: Search, reason: str) -> tuple[list[list[Trace] | None], object]:
+    def _search_in_loop(
+        self, search: Search, reason: str, is_last: bool
+    ) -> tuple[list[list[Trace] | None], object]:
         inputs = dict(self._inputs)
         if not search.terms:
-            self._check_search_may_fail(search)
-            if (name := _private.cache_name(inputs)) is not None:
-                inputs[name] = copy.deepcopy(inputs[name])  # which is still empty
+            if search.beams == 1:
+                raise NoFastPathError("one beam needs no search")
+            self._check_can_repeat()  # since after too few outputs Transformers' loop takes over
+        if not (search.terms and is_last) and (name := _private.cache_name(inputs)) is not None:
+            inputs[name] = copy.deepcopy(inputs[name])  # which is still empty
         if "synced_gpus" in self._withheld:
             inputs["synced_gpus"] = True
         model = self._stand_in()
@@ -162,10 +192,8 @@ class _Call:
         found, cache = UnderSearch(model, search, self._processors).run(self._input_ids, self._config, inputs)
         return found, cache if model is self._model else None
 
-    def _check_search_may_fail(self, search: Search) -> None:
-        """After a search with too few outputs, Transformers' loop must find its inputs as they were."""
-        if search.beams == 1:
-            raise NoFastPathError("one beam needs no search")
+    def _check_can_repeat(self) -> None:
+        """That a second search would find its inputs as they were."""
         if "synced_gpus" in self._withheld or _private.has_callers_cache(self._inputs):
             raise NoFastPathError("synced_gpus is set, or the cache is the caller's")
         check_processors(self._processors)
@@ -228,6 +256,4 @@ def _terms_of(
         raise ValueError(
             "kbest.hf: a glossary needs input_ids to look its terms up in. Pass required_phrases instead"
         )
-    return [
-        own + glossary.required_phrases(source) for own, source in zip(terms, sources.tolist(), strict=True)
-    ]
+    return terms

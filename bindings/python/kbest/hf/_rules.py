@@ -25,6 +25,8 @@ class Search:
     stop_rule: str
     length_exponent: float
     terms: list[Terms]  # for each sentence, or empty
+    # The default length penalty makes t5-small run on into nonsense before every other term that it dislikes.
+    risks_running_on: bool = False
 
     def as_options(self) -> dict[str, Any]:
         """Those that BeamSearch and the decoder's own search name alike."""
@@ -33,8 +35,7 @@ class Search:
             "end_tokens": self.end_tokens,
             "stop_rule": self.stop_rule,
             "length_exponent": self.length_exponent,
-            # The default makes t5-small run on into nonsense before every other term that it dislikes.
-            "length_penalty_with_phrases": self.length_exponent != 1,
+            "length_penalty_with_phrases": self.length_exponent != 1 or self.risks_running_on,
             "required_phrases": self.terms,
         }
 
