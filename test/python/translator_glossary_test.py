@@ -109,6 +109,13 @@ def test_a_first_term_that_looks_like_a_header_is_kept(read, row):
     }
 
 
+@pytest.mark.parametrize("languages", [{}, {"target_language": "de"}])
+def test_two_short_words_are_a_header_only_for_a_likely_language(read, languages):
+    assert read("it\tes\tihn\ncar\tWagen\n", **languages) == {"it": ["es", "ihn"], "car": ["Wagen"]}
+    assert read("en\tde\tnotes\ncar\tWagen\tformal\n", **languages) == {"car": ["Wagen"]}
+    assert read("it\tes\ncasa\thogar\n", target_language="es") == {"casa": ["hogar"]}
+
+
 def test_whatever_the_csv_module_writes_opens_whole(read, tmp_path):
     """Earlier releases read glossaries with that module."""
     draw = random.Random(0)

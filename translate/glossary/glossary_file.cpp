@@ -64,13 +64,14 @@ std::optional<std::vector<std::string>> ReadHeader(const Row& row, const Glossar
         }
     }
     if (codes.size() < 2) return std::nullopt;
-    // Many a short word is also a code: "it⇥es" is a term from English to German.
-    const auto isOther = [&](const std::string& given) {
-        return !given.empty() && !codes.contains(Language::Parse(given).code);
-    };
-    const bool isShort =
-        std::ranges::all_of(labels, [](std::string_view label) { return label.size() <= 2; });
-    if (isShort && isOther(wanted.source) && isOther(wanted.target)) return std::nullopt;
+    // Many a short word is also a code: "it⇥es" is a term from English to German. So two such cells are a
+    // header only if one names a language that is wanted, or with none wanted, English.
+    bool isSure =
+        codes.size() > 2 || (wanted.source.empty() && wanted.target.empty() && codes.contains("en"));
+    for (std::size_t i = 0; i < labels.size(); ++i) isSure |= !meanings[i].empty() && labels[i].size() > 2;
+    for (const std::string& given : {wanted.source, wanted.target})
+        isSure |= codes.contains(Language::Parse(given).code);
+    if (!isSure) return std::nullopt;
     return meanings;
 }
 
