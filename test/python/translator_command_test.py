@@ -48,6 +48,7 @@ def test_json_lines(arguments):
     assert (status, first["file"], first["line"], first["text"]) == (0, "standard input", 1, 'SAY "HI"')
     assert 0 >= first["score"] == first["hypotheses"][0]["score"] > first["hypotheses"][1]["score"]
     assert (blank["text"], first["warnings"], last["warnings"][0]["kind"]) == ("", [], "unknown")
+    assert json.loads(run(*arguments, "--jsonl", input=b"bad \xe9\n")[1])["score"] is None
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 import threading
 
 import kbest
@@ -113,3 +114,14 @@ if os.fork() == 0:
 assert os.wait()[1] == 0 and not running.done()
 assert not {{"numpy", "torch", "transformers"}} & sys.modules.keys()
 """)
+
+
+def test_a_callback_that_raises_stops_no_other_future(long_folder):
+    def interrupt(_):
+        raise asyncio.CancelledError
+
+    translator = kbest.Translator(long_folder, device="cpu", max_batch_rows=1)
+    first = translator.submit("a", beams=1, min_length=200, max_length=200)
+    with contextlib.suppress(asyncio.CancelledError):  # if it has ended already
+        first.add_done_callback(interrupt)
+    assert translator.submit("b", beams=1, max_length=3).result(60).hypotheses

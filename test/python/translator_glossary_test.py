@@ -78,6 +78,9 @@ def test_when_a_translation_holds_a_term(wanted, translation, is_met):
         "English\tGerman\nhouse\tGebäude\nlift\tAufzug\tFahrstuhl\n",
         "Englisch\tDeutsch\tNotiz\nhouse\tGebäude\tformal\nlift\tAufzug\nlift\tFahrstuhl\tor this\n",
         "ID\tTarget\tSource\tNotes\n1\tGebäude\thouse\tformal\n2\tAufzug\tlift\n3\tFahrstuhl\tlift\n",
+        "English\tTranslation\tNotes\nhouse\tGebäude\tformal\nlift\tAufzug\nlift\tFahrstuhl\n",
+        "Source\tGerman\tNotes\nhouse\tGebäude\tformal\nlift\tAufzug\nlift\tFahrstuhl\n",
+        "English term\tGerman 1\tGerman 2\tNotes\nhouse\tGebäude\t\tformal\nlift\tAufzug\tFahrstuhl\n",
         "en-US\tde-DE\t\tnotes\nhouse\tGebäude\t\tformal\nlift\tAufzug\tFahrstuhl\n",
     ],
 )
@@ -107,6 +110,21 @@ def test_a_first_term_that_looks_like_a_header_is_kept(read, row):
         term: [translation],
         "car": ["Wagen"],
     }
+
+
+def test_varieties_of_one_language_are_not_mixed(read):
+    content = "en\tzh-Hans\tzh-Hant\tpt-BR\tpt-PT\nbus\t车\t車\tônibus\tautocarro\n"
+    for code, translation in (("zh", "车"), ("zh-TW", "車"), ("zh-Hant", "車"), ("pt-PT", "autocarro")):
+        assert read(content, target_language=code) == {"bus": [translation]}
+    for refused in (content, "English\tPortuguese (Brazil)\tPortuguese (Portugal)\nbus\ta\tb\n"):
+        with pytest.raises(ValueError, match="several columns for pt"):
+            read(refused, target_language="pt")
+
+
+def test_terms_are_found_beside_markup_and_not_inside_it():
+    glossary = kbest.Glossary({"car": "Wagen"})
+    assert not glossary.find("See https://a.com/car, {car} and <car>.")
+    assert all(map(glossary.find, ["a &quot;car&quot;", "my&nbsp;car", "<b>car</b>"]))
 
 
 @pytest.mark.parametrize("languages", [{}, {"target_language": "de"}])

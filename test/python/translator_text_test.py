@@ -60,6 +60,8 @@ def test_a_stray_carriage_return_ends_no_line(shouter):
         (["Mr. Smith met Dr. J. R. Jones at 3.30 p.m. in the U.S. Senate.", "He left."], "en"),
         (['"Why?" he asked.', "Nobody knew."], "en"),
         (["it is broken.", "please send another"], "en"),
+        (["The car is red.", "see you."], "en"),
+        (["I got a TV.", "it isn't.", "buy 2.", "or pens etc. and go"], "en"),
         (["Yahoo!Mail is at example.com today."], "en"),
         (["Am 3. Mai kam z.B. Prof. Meier.", "Er blieb."], "de"),
     ],
@@ -76,8 +78,8 @@ def test_a_long_sentence_is_split_and_never_cut(tmp_path, positions):
     text = ", ".join(f"and then clause {number}" for number in range(40)) + "."
     [result] = translator.translate([text])
     assert (result.text, result.warnings) == (text.upper(), [])
-    [result] = translator.translate(["abcdefghij" * 60])
-    assert (result.text.replace(" ", ""), result.warnings) == ("ABCDEFGHIJ" * 60, [])
+    [result] = translator.translate(["abcdéfghij" * 60])
+    assert (result.text.replace(" ", ""), result.warnings) == ("ABCDÉFGHIJ" * 60, [])
 
 
 @pytest.mark.parametrize(
@@ -94,6 +96,17 @@ def test_a_long_sentence_is_split_at_its_pauses(shouter, parts):
         '<a href="https://example.com/?a=1&b=2" class=x>',
         "<img src='a.png'/>",
         "<!-- a note -->",
+        "<!-- drop <b>this</b> note -->",
+        '<button (click)="save()">',
+        "<Link to={url} style={{color: 'red'}}>",
+        "<%= name %>",
+        "{% if user %}",
+        "{first name}",
+        "{count, plural, one {# item} other {# items}}",
+        "$product",
+        "abcdefghij" * 60,
+        "20ºc",
+        "." * 46 + "7",
         "</s>",
         "<unk>",
         "{name}",
@@ -132,6 +145,11 @@ def test_what_the_model_cannot_spell_comes_out_whole(shouter, kept):
         ("the X1 and x2 of {a}", "THE X1 AND X2 OF {a}"),
         ("12 m² and ½ of it", "12 M² AND ½ OF IT"),
         ("cafe\u0301", "CAFÉ"),
+        ("don&#39;t &quot;caf&eacute;&quot; caf&#233;&#39;s", "DON'T &quot;CAFÉ&quot; CAFÉ'S"),
+        ("see <a title='it&#39;s'>it</a>&nbsp;now", "SEE <a title='it&#39;s'>IT</a>&nbsp;NOW"),
+        ("i don`t know, it isn`t", "I DON`T KNOW, IT ISN`T"),
+        ("i <3 you and > it", "I <3 YOU AND > IT"),
+        ("<the car is red>", "<THE CAR IS RED>"),
         (" ".join(f"a {{n{i}}}" for i in range(40)), " ".join(f"A {{n{i}}}" for i in range(40))),
     ],
 )
@@ -223,6 +241,29 @@ def test_a_prefix_begins_the_translation(shouter):
     assert [one.text for one in results] == ["red CAR", "BIG CAR", "get {it} NOW", "Uno. DWO."]
 
 
+def test_a_prefix_follows_its_texts_lines_and_markup(shouter):
+    texts = ["one\nbig car", "123\nbig car", "\U0001f600 big car", "<b>big</b> car", "<b>big</b>"]
+    prefixes = ["\nred", "123\nred", "\U0001f600 red", "<b>red</b>", "<b>red</b>"]
+    expected = ["ONE\nred CAR", "123\nred CAR", "\U0001f600 red CAR", "<b>red</b> CAR", "<b>red</b>"]
+    assert [one.text for one in shouter.translate(texts, prefixes=prefixes)] == expected
+
+
+def test_an_entity_for_a_space_may_follow_a_sentences_end(shouter):
+    assert sentences_of(shouter, "Thanks!&nbsp;See you.") == ["THANKS!", "SEE YOU."]
+
+
+def test_no_cut_falls_inside_a_term(shouter):
+    glossary = kbest.Glossary({"Yahoo! Mail": "YAHOO! MAIL", "ground floor": "GROUND FLOOR"})
+    assert sentences_of(shouter, "Use Yahoo! Mail. Now.", glossary=glossary) == ["USE YAHOO! MAIL.", "NOW."]
+    text = "word " * 9 + "ground floor" + " word" * 9
+    assert not any("GROUND FLOOR" in one for one in sentences_of(shouter, text))
+    assert any("GROUND FLOOR" in one for one in sentences_of(shouter, text, glossary=glossary))
+
+
+def test_a_translation_keeps_what_a_tokeniser_would_flatten(shouter):
+    assert shouter.translate(["my car"], glossary=kbest.Glossary({"car": "Wagen™"}))[0].text == "MY Wagen™"
+
+
 def test_a_score_is_the_searchs(shouter):
     [found] = shouter.translate(["a car"])
     right, wrong, unknown = shouter.score(["a car"] * 3, ["A CAR", "A CAT", "A CAŁ"])
@@ -262,6 +303,7 @@ def test_a_translator_pickles_as_its_arguments(shouting_folder, monkeypatch):
         (lambda t: t.translate([], prefixes=["a"]), ValueError, "prefixes has 1 entries"),
         (lambda t: t.submit("a", prefix="Łódź"), ValueError, 'cannot spell the prefix "Łódź"'),
         (lambda t: t.submit("a", prefix="One. Two."), ValueError, "prefix has 2 sentences but"),
+        (lambda t: t.submit("a", prefix="b\nc"), ValueError, "prefix has 2 lines but"),
         (lambda t: t.score(["a"], []), ValueError, "targets has 0 entries"),
         (lambda t: t.score(["a", "a" * 300], ["a", "a"]), ValueError, "sentence 1.*256"),
         (lambda t: t.translate(["a"], task_prefix="a" * 300), ValueError, "take 302 tokens but"),
@@ -291,6 +333,8 @@ def test_languages_choose_a_task(shouting_folder, tmp_path):
     for code in ("de", "deu", "de-AT", "deu_Latn", "DE"):
         assert translator.translate(["a"], target_language=code)[0].text == "DE: A"
     assert translator.translate(["a"], task_prefix="own: ")[0].text == "OWN: A"
+    with pytest.raises(ValueError, match="language is en but the glossary's is fr"):
+        translator.translate(["a"], target_language="de", glossary=kbest.Glossary({}, source_language="fr"))
     for languages in ({}, {"target_language": "es"}, {"source_language": "fr", "target_language": "de"}):
         with pytest.raises(ValueError, match="the model translates en to de, en to fr"):
             translator.translate(["a"], **languages)

@@ -13,17 +13,13 @@ namespace {
 // The mailbox's first number says that the document has ended, and the others name its sentences.
 constexpr std::size_t kEnded = 0;
 
-// The prefix's sentence n begins the translation of the text's sentence n. They are listed from the last.
+// The sentences of one line's prefix, listed from the last.
 std::vector<std::string> SplitPrefix(const Plan& plan, std::string_view prefix) {
-    if (const std::optional<std::string> problem = ProblemOf(prefix))
-        throw InvalidArgument("Translator: the target's prefix " + *problem);
+    const MarkedLine line(prefix);
+    std::vector<Span> spans = SentencesOf(line, plan.GetDirection().target, plan.SplitsSentences());
+    if (!spans.empty()) spans.back().end = prefix.size();  // so that it keeps a closing tag
     std::vector<std::string> sentences;
-    for (const std::string_view line : Split(prefix, "\n")) {
-        for (const Span sentence :
-             SentencesOf(MarkedLine(line), plan.GetDirection().target, plan.SplitsSentences())) {
-            sentences.emplace_back(sentence.Of(line));
-        }
-    }
+    for (const Span span : spans) sentences.emplace_back(span.Of(prefix));
     std::ranges::reverse(sentences);
     return sentences;
 }
@@ -38,32 +34,47 @@ bool NeedsNoSpaceAfter(char32_t last) {
 Document::Document(std::shared_ptr<const Plan> plan, std::string_view text, std::string_view prefix,
                    std::uint64_t number)
     : plan_(std::move(plan)), process_(getpid()) {
-    std::vector<std::string> prefixes = SplitPrefix(*plan_, prefix);
-    const std::size_t prefixSentences = prefixes.size();
-    std::int64_t lineNumber = 0;
-    for (const std::string_view line : Split(text, "\n")) {
-        if (lineNumber++ > 0) tail_ += '\n';
-        AddLine(line, lineNumber, number, prefixes);
+    if (const std::optional<std::string> problem = ProblemOf(prefix))
+        throw InvalidArgument("Translator: the target's prefix " + *problem);
+    const std::vector<std::string_view> lines = Split(text, "\n");
+    const std::vector<std::string_view> prefixes = Split(prefix, "\n");
+    if (prefixes.size() > lines.size()) {
+        throw InvalidArgument(MakeMessage("Translator: the target's prefix has ", prefixes.size(),
+                                          " lines but its text has only ", lines.size()));
     }
-    if (!prefixes.empty()) {
-        throw InvalidArgument(MakeMessage("Translator: the target's prefix has ", prefixSentences,
-                                          " sentences but its text has only ", parts_.size(),
-                                          " to translate"));
+    for (std::size_t i = 0; i < lines.size(); ++i) {
+        if (i > 0) tail_ += '\n';
+        AddLine(lines[i], static_cast<std::int64_t>(i) + 1, number, i < prefixes.size() ? prefixes[i] : "");
     }
     mailbox_->Reserve(1 + parts_.size());
     running_ = parts_.size();
 }
 
-void Document::AddLine(std::string_view line, std::int64_t lineNumber, std::uint64_t number,
-                       std::vector<std::string>& prefixes) {
-    if (const std::optional<std::string> problem = ProblemOf(line)) {
+void Document::AddLine(std::string_view given, std::int64_t lineNumber, std::uint64_t number,
+                       std::string_view linePrefix) {
+    if (const std::optional<std::string> problem = ProblemOf(given)) {
         tail_ += kLossMark;
         result_.warnings.push_back({TextWarning::Kind::Untranslated, lineNumber, "the line " + *problem});
         return;
     }
+    const std::string line = WithWordsDecoded(given);
+    std::vector<LinePart> parts = PartsOf(*plan_, line);
+    // The prefix may repeat what is copied before the first sentence.
+    const auto isTranslated = [](const LinePart& part) { return part.draft.has_value(); };
+    const auto first = std::ranges::find_if(parts, isTranslated);
+    const std::string_view lead = Span{0, first == parts.end() ? line.size() : first->span.begin}.Of(line);
+    if (linePrefix.starts_with(lead)) linePrefix.remove_prefix(lead.size());
+    std::vector<std::string> prefixes = SplitPrefix(*plan_, linePrefix);
+    const auto sentences = std::ranges::count_if(parts, isTranslated);
+    if (std::ssize(prefixes) > sentences) {
+        throw InvalidArgument(MakeMessage("Translator: the target's prefix has ", prefixes.size(),
+                                          " sentences but line ", lineNumber, " of its text has only ",
+                                          sentences, " to translate"));
+    }
+
     std::size_t done = 0;
     bool hasCopied = false;
-    for (LinePart& part : PartsOf(*plan_, line)) {
+    for (LinePart& part : parts) {
         tail_.append(Span{done, part.span.begin}.Of(line)).append(part.text);
         done = part.span.end;
         hasCopied |= part.hasUnspeltWords;

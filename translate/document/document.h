@@ -43,9 +43,9 @@ private:
         Sentence sentence;
     };
 
-    // `prefixes` has the target's first words for the sentences to come, the next one last.
-    void AddLine(std::string_view line, std::int64_t lineNumber, std::uint64_t number,
-                 std::vector<std::string>& prefixes);
+    // The prefix's sentence n begins the translation of the line's sentence n.
+    void AddLine(std::string_view given, std::int64_t lineNumber, std::uint64_t number,
+                 std::string_view linePrefix);
     std::string_view GapBefore(std::size_t part, std::string_view textSoFar) const;
     TextHypothesis Join(std::size_t rank) const;
     void End();

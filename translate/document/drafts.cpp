@@ -20,18 +20,37 @@ constexpr std::size_t kMostBytes = 2048;
 // A tokeniser would flatten m² to m2 and ™ to TM.
 bool IsFlattened(char32_t character) {
     const int form = u_getIntPropertyValue(static_cast<UChar32>(character), UCHAR_DECOMPOSITION_TYPE);
-    return !IsLetter(character) && (form == U_DT_SUPER || form == U_DT_SUB || form == U_DT_FRACTION ||
-                                    form == U_DT_CIRCLE || form == U_DT_SQUARE);
+    return form == U_DT_SUPER || form == U_DT_SUB || form == U_DT_FRACTION || form == U_DT_CIRCLE ||
+           form == U_DT_SQUARE;
 }
 
 bool Overlap(Span one, Span other) { return one.begin < other.end && other.begin < one.end; }
 
+// The line as it is to be split: each term reads as one word there, so that no cut falls inside it.
+MarkedLine WithWholeTerms(MarkedLine line, const std::vector<Glossary::Match>& matches) {
+    for (const Glossary::Match& match : matches) {
+        std::string_view term = Span{match.begin, match.end}.Of(line.plain);
+        term = term.substr(0, term.find_last_not_of(".!?") + 1);  // which may also end the sentence
+        if (term.find('\t') != std::string_view::npos || UnitsOf(term, Unit::Word).size() < 2) continue;
+        const char first = IsLowercase(CharacterAt(term, 0)) ? 'x' : 'X';
+        std::fill_n(&line.plain[match.begin], term.size(), 'x');
+        line.plain[match.begin] = first;
+    }
+    return line;
+}
+
 class Drafter {
 public:
-    Drafter(const Plan& plan, std::string_view line) : plan_(plan), line_(line), plain_(line_.plain) {}
+    Drafter(const Plan& plan, std::string_view line)
+        : plan_(plan),
+          line_(line),
+          plain_(line_.plain),
+          matches_(plan.GetGlossary().Find(line)),
+          toSplit_(WithWholeTerms(line_, matches_)) {}
 
     std::vector<LinePart> Run() && {
-        for (const Span sentence : SentencesOf(line_, plan_.GetDirection().source, plan_.SplitsSentences()))
+        for (const Span sentence :
+             SentencesOf(toSplit_, plan_.GetDirection().source, plan_.SplitsSentences()))
             Add(sentence);
         return std::move(parts_);
     }
@@ -41,9 +60,9 @@ private:
         if (!AnyCharacter(sentence.Of(plain_), IsLetter)) return;
         if (sentence.Size() <= kMostBytes && TryToAdd(sentence)) return;
         // A model takes a clause after a semicolon for a further sentence, and may drop it.
-        if (const std::vector<Span> clauses = ClausesOf(line_, sentence); clauses.size() > 1) {
+        if (const std::vector<Span> clauses = ClausesOf(toSplit_, sentence); clauses.size() > 1) {
             for (const Span clause : clauses) Add(clause);
-        } else if (const auto halves = Halve(line_, sentence)) {
+        } else if (const auto halves = Halve(toSplit_, sentence)) {
             Add(halves->first);
             Add(halves->second);
         } else if (line_.MarkupIn(sentence).empty()) {
@@ -122,16 +141,17 @@ private:
     std::vector<const GlossaryEntry*> FindTerms(Span sentence, std::vector<Span>& unspelt,
                                                 std::vector<Hidden>& hidden) const {
         std::vector<const GlossaryEntry*> terms;
-        for (const Glossary::Match& match : plan_.GetGlossary().Find(sentence.Of(plain_))) {
-            const Span span{sentence.begin + match.begin, sentence.begin + match.end};
+        const auto first = std::ranges::lower_bound(matches_, sentence.begin, {}, &Glossary::Match::begin);
+        for (const Glossary::Match& match : std::span(first, matches_.end())) {
+            if (match.end > sentence.end) break;
+            const Span span{match.begin, match.end};
             const std::span<const Markup> markup = line_.MarkupIn(span);
-            if (std::ranges::count(markup, Markup::Kind::Placeholder, &Markup::kind) > 0) continue;
             const std::vector<std::string>& translations = match.entry->translations;
             const auto isInTerm = [&](Span word) { return Overlap(word, span); };
-            const bool isSpelt = std::ranges::none_of(unspelt, isInTerm) &&
-                                 std::ranges::any_of(translations, [&](const std::string& one) {
-                                     return plan_.SpellsTarget(one);
-                                 });
+            const bool isSpelt =
+                std::ranges::none_of(unspelt, isInTerm) && !AnyCharacter(translations[0], IsFlattened) &&
+                std::ranges::any_of(translations,
+                                    [&](const std::string& one) { return plan_.SpellsTarget(one); });
             if (isSpelt || !markup.empty()) {
                 if (std::ranges::count(terms, match.entry) == 0) terms.push_back(match.entry);
                 continue;
@@ -184,6 +204,8 @@ private:
     const Plan& plan_;
     const MarkedLine line_;
     const std::string_view plain_;
+    const std::vector<Glossary::Match> matches_;
+    const MarkedLine toSplit_;
     std::vector<LinePart> parts_;
 };
 

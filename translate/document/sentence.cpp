@@ -17,6 +17,11 @@ std::size_t ChangedTokens(Phrase one, Phrase other) {
     return changed.size();
 }
 
+// Whether `other` only adds to `one`. A term is then likely to stand beside the word that it should replace.
+bool OnlyAdds(const Phrase& one, const Phrase& other) {
+    return one.size() + ChangedTokens(one, other) == other.size();
+}
+
 // For a message. Unlike a damaged file's text, this is known to be UTF-8.
 std::string Excerpt(std::string_view text) {
     std::size_t end = 0;
@@ -37,7 +42,9 @@ Sentence::Sentence(const Plan& plan, Draft draft, const std::string& prefix, std
                    std::function<void()> notify)
     : plan_(plan), draft_(std::move(draft)), number_(number), notify_(std::move(notify)) {
     if (prefix.empty()) return;
-    prefixText_ = Trimmed(draft_.wording.Disguise(prefix));
+    // A tag that has no stand-in lies outside the sentence, and is copied from the source.
+    const std::string disguised = draft_.wording.Disguise(prefix);
+    prefixText_ = Trimmed(MarkedLine(disguised).plain, {0, disguised.size()}).Of(disguised);
     if (!plan_.SpellsTarget(prefixText_))
         throw InvalidArgument(
             MakeMessage("Translator: the model's vocabulary cannot spell the prefix ", Excerpt(prefix)));
@@ -166,8 +173,10 @@ bool Sentence::StartNextRound() {
 const Sentence::Candidate& Sentence::Best() const {
     const Candidate& free = found_[0][0];
     if (free.lacks == 0) return free;
+    const bool lacksTerms = !TermsMissingFrom(free.text).empty();
     const auto harm = [&](const std::vector<Candidate>& some) {
         return std::tuple(some[0].lacks, some[0].isCut, some[0].text.find(kLossMark) != std::string::npos,
+                          lacksTerms && OnlyAdds(free.hypothesis.words, some[0].hypothesis.words),
                           ChangedTokens(free.hypothesis.words, some[0].hypothesis.words));
     };
     return std::ranges::min_element(found_, {}, harm)->front();

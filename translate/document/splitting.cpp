@@ -61,17 +61,21 @@ bool IsEnd(std::string_view before, char32_t next, const std::string& language) 
     return !IsAbbreviation(LastWord(sentence), language);
 }
 
-// ICU never ends a sentence at a full stop before a small letter, but chat is often written so. A long word
-// is seldom an abbreviation.
+// ICU never ends a sentence at a full stop before a small letter, but chat is often written so.
 void SplitBeforeSmallLetters(std::string_view text, Span sentence, const std::string& language,
                              std::vector<Span>& into) {
-    static const Pattern stop(R"((?<!\S)\p{L}\p{Ll}{4,30}+\.\ (?=\p{Ll}))");
+    static const Pattern stop(
+        R"((?<![^\s"])(?:[\p{L}\p{N}'\u2019-]{2,30}+|\p{N})?["\u201D)]*+\.\s++(?=\p{Ll}))");
+    // These are abbreviations before a small letter, but often end a sentence before a capital.
+    static const Pattern goesOn(
+        R"((?i)(?:etc|al|inc|ltd|co|corp|bros|jr|sr|dept|ave|ft|sq|lbs?|oz|min|max|sec|hrs?|mins|incl|excl|esp|resp|ca|)"
+        R"(usw|bzw|ggf|evtl|inkl|zzgl|sog|vgl|mio|mrd)\.)");
     const std::string_view own = sentence.Of(text);
     const std::size_t start = sentence.begin;
-    for (const Span word :
-         own.find(". ") == std::string_view::npos ? std::vector<Span>() : stop.FindAll(own)) {
-        if (IsAbbreviation(Trimmed(word.Of(own)), language)) continue;
-        into.push_back({sentence.begin, start + word.end - 1});
+    for (const Span word : own.find('.') >= own.size() - 1 ? std::vector<Span>() : stop.FindAll(own)) {
+        const Span last = Trimmed(own, word);
+        if (IsAbbreviation(last.Of(own), language) || goesOn.Matches(last.Of(own))) continue;
+        into.push_back({sentence.begin, start + last.end});
         sentence.begin = start + word.end;
     }
     into.push_back(sentence);

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "document/markup.h"
+#include "unicode/markup.h"
 
 namespace kbest::translate {
 

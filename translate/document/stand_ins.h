@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "document/markup.h"
+#include "unicode/markup.h"
 
 namespace kbest::translate {
 

@@ -10,6 +10,7 @@
 #include "folder/json.h"
 #include "glossary/atoms.h"
 #include "unicode/language.h"
+#include "unicode/markup.h"
 #include "unicode/scanning.h"
 
 namespace kbest {
@@ -154,7 +155,8 @@ const GlossaryLanguages& Glossary::Languages() const { return GetImpl().language
 
 std::vector<Glossary::Match> Glossary::Find(std::string_view text) const {
     if (Entries().empty()) return {};
-    const std::vector<Atom> atoms = AtomsOf(text);
+    const MarkedLine line(text);
+    const std::vector<Atom> atoms = AtomsOf(line.plain);
     std::vector<Match> matches;
     for (std::size_t first = 0, next = 1; first < atoms.size(); first = next++) {
         if (atoms[first].continuesWord) continue;
@@ -165,8 +167,10 @@ std::vector<Glossary::Match> Glossary::Find(std::string_view text) const {
             if (edge == impl_->edges.end()) break;
             node = edge->second;
             const Span span{atoms[first].span.begin, atoms[last].span.end};
-            const GlossaryEntry* entry = impl_->EntryFor(node, span.Of(text));
-            if (entry == nullptr || !EndsWord(std::span(atoms).subspan(last + 1))) continue;
+            const GlossaryEntry* entry = impl_->EntryFor(node, span.Of(line.plain));
+            if (entry == nullptr || !EndsWord(std::span(atoms).subspan(last + 1)) ||
+                std::ranges::count(line.MarkupIn(span), Markup::Kind::Placeholder, &Markup::kind) > 0)
+                continue;
             longest = {span.begin, span.end, entry};
             next = last + 1;
         }

@@ -8,6 +8,7 @@
 #include <optional>
 #include <set>
 #include <system_error>
+#include <tuple>
 #include <utility>
 
 #include "folder/json.h"
@@ -30,6 +31,8 @@ struct Columns {
     GlossaryLanguages languages = {};
 };
 
+bool IsRole(const std::string& meaning) { return meaning == kSource || meaning == kTarget; }
+
 std::string RoleOf(std::string_view label) {
     static const Pattern source("(?i)(?:source|src)(?:[ _-]?(?:term|text))?|term");
     static const Pattern target(
@@ -42,21 +45,25 @@ std::string RoleOf(std::string_view label) {
 std::optional<std::vector<std::string>> ReadHeader(const Row& row, const GlossaryLanguages& wanted) {
     constexpr std::size_t kMostColumns = 256;
     if (row.cells.size() > kMostColumns) return std::nullopt;
+    static const Pattern suffix(R"((?i)\s(?:term|text|translation)s?\z|\s\d\d?\z)");
     std::vector<std::string_view> labels;
     std::vector<std::string> meanings;
     for (const std::string_view cell : row.cells) {
-        labels.push_back(Trimmed(cell.substr(0, cell.find('('))));  // as in "English (US)"
-        meanings.push_back(RoleOf(labels.back()));
+        const std::string_view label = Trimmed(cell.substr(0, cell.find('(')));  // as in "English (US)"
+        const std::vector<Span> suffixes = suffix.FindAll(label);
+        labels.push_back(suffixes.empty() ? label : label.substr(0, suffixes[0].begin));
+        meanings.push_back(RoleOf(label));
     }
     if (std::ranges::count(meanings, kSource) > 0 && std::ranges::count(meanings, kTarget) > 0)
         return meanings;
 
-    std::ranges::transform(labels, meanings.begin(),
-                           [](std::string_view label) { return LanguageLabelled(label); });
+    for (std::size_t i = 0; i < labels.size(); ++i) {
+        if (meanings[i].empty()) meanings[i] = LanguageLabelled(labels[i]);
+    }
     std::set<std::string> codes(meanings.begin(), meanings.end());
     codes.erase("");
     // The header may be in one of its own languages, as in "Englisch⇥Deutsch".
-    if (codes.size() == 1) {
+    if (codes.size() == 1 && !IsRole(*codes.begin())) {
         const std::string writtenIn = *codes.begin();
         for (std::size_t i = 0; i < labels.size(); ++i) {
             if (meanings[i].empty()) meanings[i] = LanguageLabelled(labels[i], writtenIn);
@@ -75,21 +82,22 @@ std::optional<std::vector<std::string>> ReadHeader(const Row& row, const Glossar
     return meanings;
 }
 
-// The two of a header's languages that count.
+// The two of a header's meanings that count: for each side its role, or else a language.
 GlossaryLanguages ChooseLanguages(const TableReader& table, const Row& header,
                                   const std::vector<std::string>& meanings, const GlossaryLanguages& wanted) {
     std::vector<std::string> others;
     std::string list;
     for (const std::string& code : meanings) {
-        if (code.empty() || std::ranges::count(others, code) > 0) continue;
+        if (code.empty() || IsRole(code) || std::ranges::count(others, code) > 0) continue;
         others.push_back(code);
         list += (list.empty() ? "" : ", ") + code;
     }
     GlossaryLanguages chosen;
-    for (const auto& [given, code] :
-         {std::pair{&wanted.source, &chosen.source}, {&wanted.target, &chosen.target}}) {
-        *code = Language::Parse(*given).code;
-        if (!given->empty() && std::erase(others, *code) == 0)
+    for (const auto& [role, given, code] :
+         {std::tuple{kSource, &wanted.source, &chosen.source}, {kTarget, &wanted.target, &chosen.target}}) {
+        const bool hasRole = std::ranges::count(meanings, role) > 0;
+        *code = hasRole ? role : Language::Parse(*given).code;
+        if (!hasRole && !given->empty() && std::erase(others, *code) == 0)
             table.Fail(header.line, MakeMessage("has columns for ", list, ", but none for ", *given));
     }
     if (chosen.source.empty()) {
@@ -103,15 +111,39 @@ GlossaryLanguages ChooseLanguages(const TableReader& table, const Row& header,
     return chosen;
 }
 
-Columns ChooseColumns(const TableReader& table, const Row& header, const std::vector<std::string>& meanings,
+// Of several varieties of one language, such as zh-Hans and zh-Hant, only the wanted one keeps its meaning.
+void ChooseVariety(const TableReader& table, const Row& header, const std::string& code,
+                   const std::string& given, std::vector<std::string>& meanings) {
+    std::set<std::string> labels;
+    for (std::size_t i = 0; i < meanings.size(); ++i) {
+        const std::string& cell = header.cells[i];
+        if (meanings[i] == code) labels.insert(cell.substr(0, cell.find_last_not_of(" 0123456789") + 1));
+    }
+    if (IsRole(code) || labels.size() < 2) return;
+    const Language wanted = Language::Parse(given);
+    for (std::size_t i = 0; i < meanings.size(); ++i) {
+        const Language own = Language::Parse(Trimmed(header.cells[i]));
+        const bool isWanted = own.code == wanted.code && own.script == wanted.script &&
+                              (own.region == wanted.region || own.namesScript || wanted.namesScript);
+        if (meanings[i] == code && (given.empty() || !isWanted)) meanings[i].clear();
+    }
+    if (std::ranges::count(meanings, code) > 0) return;
+    table.Fail(header.line,
+               MakeMessage("has several columns for ", code, ", such as ", Quote(*labels.begin()), " and ",
+                           Quote(*labels.rbegin()),
+                           ". Label them with codes such as pt-BR or zh-Hant, and ask for one of those"));
+}
+
+Columns ChooseColumns(const TableReader& table, const Row& header, std::vector<std::string> meanings,
                       const GlossaryLanguages& wanted) {
-    const bool hasRoles = std::ranges::count(meanings, kSource) > 0;
-    const GlossaryLanguages chosen =
-        hasRoles ? GlossaryLanguages{kSource, kTarget} : ChooseLanguages(table, header, meanings, wanted);
+    const GlossaryLanguages chosen = ChooseLanguages(table, header, meanings, wanted);
+    ChooseVariety(table, header, chosen.source, wanted.source, meanings);
+    ChooseVariety(table, header, chosen.target, wanted.target, meanings);
     Columns columns{
         .term = static_cast<std::size_t>(std::ranges::find(meanings, chosen.source) - meanings.begin()),
         .hasTranslations = {},
-        .languages = hasRoles ? wanted : chosen};
+        .languages = {IsRole(chosen.source) ? wanted.source : chosen.source,
+                      IsRole(chosen.target) ? wanted.target : chosen.target}};
     // A column with no label goes on with the one before it.
     for (std::size_t i = 0; i < meanings.size(); ++i) {
         const bool goesOn = i > 0 && header.cells[i].empty() && columns.hasTranslations.back();

@@ -100,15 +100,15 @@ const Languages::Tagged& Languages::Require(const std::string& code, const char*
                                       " but must be one of the model's: ", Joined(names)));
 }
 
-std::string Languages::ChooseTask(const Direction& direction, const std::string& source,
-                                  const std::string& target) const {
+const Languages::Task& Languages::ChooseTask(const Direction& direction, const std::string& source,
+                                             const std::string& target) const {
     std::vector<std::string> pairs;
     const bool hasOneSource =
         std::ranges::count(tasks_, tasks_[0].source, &Task::source) == std::ssize(tasks_);
     for (const Task& task : tasks_) {
         if (task.target == direction.target &&
             (task.source == direction.source || (source.empty() && hasOneSource)))
-            return task.prefix;
+            return task;
         pairs.push_back(task.source + " to " + task.target);
     }
     throw InvalidArgument(MakeMessage(
@@ -128,7 +128,11 @@ Direction Languages::Choose(const std::string& source, const std::string& target
     if (!IsText(direction.taskPrefix))
         throw InvalidArgument("Translator: the task's prefix is not UTF-8 text");
     if (!tag_) {
-        if (!taskPrefix && !tasks_.empty()) direction.taskPrefix = ChooseTask(direction, source, target);
+        if (!taskPrefix && !tasks_.empty()) {
+            const Task& task = ChooseTask(direction, source, target);
+            direction.taskPrefix = task.prefix;
+            direction.source = task.source;
+        }
         return direction;
     }
     const Phrase& targetTag = Require(target.empty() ? forcedTarget_ : target, "target").tokens;

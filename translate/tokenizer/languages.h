@@ -50,7 +50,7 @@ private:
 
     const Tagged* Find(const std::string& code) const;
     const Tagged& Require(const std::string& code, const char* side) const;
-    std::string ChooseTask(const Direction& direction, const std::string& source,
+    const Task& ChooseTask(const Direction& direction, const std::string& source,
                            const std::string& target) const;
 
     Phrase before_, after_;

@@ -1,10 +1,11 @@
 """Futures for submitted texts. This is imported on first use, as it would double the time to import kbest."""
 
+import contextlib
 import itertools
 import os
 import threading
 from collections.abc import AsyncIterator, Generator, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from kbest import _native
@@ -44,13 +45,16 @@ class TranslationFuture(Future[Translation]):
     async def __aiter__(self) -> AsyncIterator[str]:
         import asyncio
 
-        pieces = iter(self)
+        # The wait lasts as long as the translation, so it must not hold a thread of the loop's own pool.
+        pieces, waiter = iter(self), ThreadPoolExecutor(1, "kbest-stream")
         try:
-            while piece := await asyncio.to_thread(next, pieces, ""):
+            while piece := await asyncio.wrap_future(waiter.submit(next, pieces, "")):
                 yield piece
         except asyncio.CancelledError:
             self.cancel()
             raise
+        finally:
+            waiter.shutdown(wait=False)
 
 
 def _conclude(future: TranslationFuture, ended_job: Any) -> None:
@@ -101,7 +105,9 @@ class _Watcher:
     def _run(self) -> None:
         while True:
             for key in self._jobs.take_ended():
-                _conclude(*self._futures.pop(key))
+                # A future logs its callbacks' Exceptions. Any other would end this thread, which all need.
+                with contextlib.suppress(BaseException):
+                    _conclude(*self._futures.pop(key))
             with self._lock:
                 if not self._futures:
                     self._is_watching = False

@@ -14,7 +14,7 @@ from kbest._tokenizer import UNKNOWN, Adapter
 Terms = list[list[list[int]]]
 
 # T5's task is no part of the sentence that follows it.
-_TASK = re.compile(r"\Atranslate \w+ to \w+: ")
+_TASK = re.compile(r"\A\s*translate \w+ to \w+:\s*", re.IGNORECASE)
 
 
 class UnmetTermsError(ValueError):

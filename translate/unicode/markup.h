@@ -14,14 +14,19 @@ struct Markup {
     enum class Kind {
         OpeningTag,
         ClosingTag,
-        EmptyTag,     // such as <img/>, a comment or a terminal's code for a colour
-        Placeholder,  // or a URL, an address, an entity or code: something that takes the place of a word
+        EmptyTag,  // such as <img/>, a comment, a terminal's code for a colour or a row of dots
+        Entity,
+        Placeholder,  // or a URL, an address or code: something that takes the place of a word
     };
 
     Span span;
     Kind kind;
     std::string name = {};  // of a tag, in lower case
 };
+
+// With the characters in place of the entities for letters, and for apostrophes inside words. A model must
+// see "don&#39;t" as one word.
+std::string WithWordsDecoded(std::string_view line);
 
 struct MarkedLine {
     explicit MarkedLine(std::string_view line);
@@ -31,8 +36,8 @@ struct MarkedLine {
 
     std::string_view text;
     std::vector<Markup> markup;  // in order
-    // The text with the same length, as a reader sees it. A tag is spaces, or tabs if it ends a block, and a
-    // placeholder is a word in capitals.
+    // The text with the same length, as a reader sees it. A tag is spaces, or tabs if it ends a block. An
+    // entity is spaces or quotation marks, and a placeholder is a word in capitals.
     std::string plain;
 };
 
