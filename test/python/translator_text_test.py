@@ -209,6 +209,15 @@ def test_a_long_line_of_what_starts_markup_is_kept(shouter, unit):
     assert shouter.translate([line])[0].text == "A" + line[1:]
 
 
+@pytest.mark.parametrize(
+    ("start", "unit"),
+    [("", "1"), ("", "."), ("$", "_"), ("11.", " "), ("<B", " "), ("<B C=", " "), ("-", " ")],
+)
+def test_a_run_as_long_as_the_limit_is_kept(shouter, start, unit):
+    line = "a\t" + start + unit * (MAX_LINE_BYTES - 20) + "1"
+    assert shouter.translate([line])[0].text == "A" + line[1:]
+
+
 def test_a_line_at_the_limit_is_translated(shouter):
     line = "start" + " " * (MAX_LINE_BYTES - 9) + "\tend"
     assert shouter.translate([line])[0].text == line.upper()

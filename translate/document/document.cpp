@@ -19,8 +19,8 @@ std::vector<std::string> SplitPrefix(const Plan& plan, std::string_view prefix) 
     std::vector<Span> spans = SentencesOf(line, plan.GetDirection().target, plan.SplitsSentences());
     if (!spans.empty()) spans.back().end = prefix.size();  // so that it keeps a closing tag
     std::vector<std::string> sentences;
-    for (const Span span : spans) sentences.emplace_back(span.Of(prefix));
-    std::ranges::reverse(sentences);
+    sentences.reserve(spans.size());
+    for (auto span = spans.rbegin(); span != spans.rend(); ++span) sentences.emplace_back(span->Of(prefix));
     return sentences;
 }
 

@@ -27,7 +27,7 @@ std::vector<Span> BlocksOf(std::string_view text) {
 // A model would drop or change the marks of a list, a heading or a quotation.
 Span WithoutBullet(std::string_view text, Span block) {
     static const Pattern bullet(
-        R"((?:(?:[-*+>\u2022\u2023\u25E6\u2013]|\#{1,6}|[0-9]{1,2}[.)](?=\s++\P{Ll})|\[[ xX]\])\s++){1,9})");
+        R"((?:(?:[-*+>\u2022\u2023\u25E6\u2013]|\#{1,6}|[0-9]{1,2}[.)](?=(?>[\s]+)\P{Ll})|\[[ xX]\])(?>[\s]+)){1,9})");
     block = Trimmed(text, block);
     if (!IsLetter(CharacterAt(text, block.begin))) block.begin += bullet.LengthAtStart(block.Of(text));
     return block;
@@ -65,7 +65,7 @@ bool IsEnd(std::string_view before, char32_t next, const std::string& language) 
 void SplitBeforeSmallLetters(std::string_view text, Span sentence, const std::string& language,
                              std::vector<Span>& into) {
     static const Pattern stop(
-        R"((?<![^\s"])(?:[\p{L}\p{N}'\u2019-]{2,30}+|\p{N})?["\u201D)]*+\.\s++(?=\p{Ll}))");
+        R"((?<![^\s"])(?:[\p{L}\p{N}'\u2019-]{2,30}+|\p{N})?["\u201D)]{0,3}+\.(?>[\s]+)(?=\p{Ll}))");
     // These are abbreviations before a small letter, but often end a sentence before a capital.
     static const Pattern goesOn(
         R"((?i)(?:etc|al|inc|ltd|co|corp|bros|jr|sr|dept|ave|ft|sq|lbs?|oz|min|max|sec|hrs?|mins|incl|excl|esp|resp|ca|)"

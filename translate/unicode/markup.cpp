@@ -11,26 +11,27 @@ namespace kbest::translate {
 namespace {
 
 // No repeat gives back what it took, and those that can fail are bounded, so a line takes linear time.
-constexpr std::string_view kMarkup = R"((?x)
-    <!-- (?: [^-<]++ | -(?!->) | <(?!!--) ){0,999}+ -->
-  | < (?: [!?][A-Za-z] | % ) [^<>]*+>
+constexpr std::string_view kMarkup = R"re((?x)
+    <!-- (?: (?>[^-<]+) | -(?!->) | <(?!!--) ){0,999}+ -->
+  | < (?: [!?][A-Za-z] | % ) (?>[^<>]*)>
   | </? [0-9]{1,9}+ /?>
-  | </? [A-Za-z][\w:.-]*+
-    (?: \s++ [^\s=<>"'/]++
-        (?: \s*+=\s*+ (?: "[^"<]*+" | '[^'<]*+' | \{ (?: [^{}<]++ | \{[^{}<]*+\} ){0,20}+ \} | [^\s<>]++ ) )?
-    ){0,99}+ \s*+/?>
+  | </? [A-Za-z](?>[\w:.-]*)
+    (?: (?>[\s]+) (?>[^\s=<>"'/]+)
+        (?: (?>[\s]*)=(?>[\s]*)
+            (?: "(?>[^"<]*)" | '(?>[^'<]*)' | \{ (?: (?>[^{}<]+) | \{(?>[^{}<]*)\} ){0,20}+ \} | (?>[^\s<>]+) ) )?
+    ){0,99}+ (?>[\s]*)/?>
   | \e \[ [0-9;]{0,30}+ m
   | & (?: [A-Za-z][A-Za-z0-9]{1,31}+ | \#[0-9]{1,7}+ | \#[xX][0-9A-Fa-f]{1,6}+ ) ;
   | [$%\#]? \{ (?: [^{}]{1,200}+ | \{ [^{}]{0,200}+ \} ){0,20}+ \}
-  | (?<![\w$]) \$ [A-Za-z_]\w*+
+  | (?<![\w$]) \$ [A-Za-z_](?>[A-Za-z0-9_]*)
   | \# [A-Z][A-Z0-9_]{1,99}+ \# | % [A-Z][A-Z0-9_]{1,99}+ %
   | (?<![0-9]) % (?: [0-9]{1,2}+\$ | \(\w{1,99}+\) )? [-+0]? [0-9]{0,3}+ (?:\.[0-9]{1,2}+)? l{0,2}+ [sdifux@] (?![A-Za-z])
   | (?<!\w) `[^`]{1,999}+`
-  | (?<![A-Za-z0-9]) (?: (?:https?|ftps?|file):// | www\. ) [^\s<>"\u2018-\u201F\u3000-\u303F\uFF00-\uFF65]++
+  | (?<![A-Za-z0-9]) (?: (?:https?|ftps?|file):// | www\. ) (?>[^\s<>"\u2018-\u201F\u3000-\u303F\uFF00-\uFF65]+)
   | (?<![A-Za-z0-9._%+-]) [A-Za-z0-9._%+-]{1,64}+ @ [A-Za-z0-9-]{1,63}+ (?: \.[A-Za-z0-9-]{1,63}+ ){1,9}+
-  | \.{6,}+ | -{6,}+ | _{6,}+ | ={6,}+ | \*{6,}+
-  | (?<![A-Za-z0-9+/=_]) [A-Za-z0-9+/=_]{64,}+
-)";
+  | \.{6,9999}+ | -{6,9999}+ | _{6,9999}+ | ={6,9999}+ | \*{6,9999}+
+  | (?<![A-Za-z0-9+/=_]) (?= [A-Za-z0-9+/=_]{64} ) (?>[A-Za-z0-9+/=_]+)
+)re";
 
 // Most lines have none, and this finds that out far sooner than the pattern does.
 bool MayHaveMarkup(std::string_view line) {
@@ -44,7 +45,7 @@ bool MayHaveMarkup(std::string_view line) {
 
 // As in "<the rest is missing>". A tag seldom has so many attributes with no value.
 bool IsProse(std::string_view text) {
-    static const Pattern words(R"(<\p{L}[^\s=]*+(?:\s++[^\s=]++){3,}+)");
+    static const Pattern words(R"(<\p{L}(?>[^\s=]*)(?:(?>[\s]+)(?>[^\s=]+)){3,}+)");
     return words.Matches(text);
 }
 

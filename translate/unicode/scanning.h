@@ -13,6 +13,9 @@ enum class Unit { Grapheme, Word, Sentence };
 // They cover the text. What lies between two words is a unit too.
 std::vector<Span> UnitsOf(std::string_view text, Unit unit);
 
+// A run with no bound must be written (?>[set]*). With *+, ICU keeps a state for each character, and fails on
+// a long line.
+//
 // For static constants. One is never freed, since another thread may be using it when the process exits.
 class Pattern {
 public:
