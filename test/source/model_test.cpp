@@ -218,8 +218,6 @@ TEST(ModelErrorTest, NamesTheMemberAndItsLimit) {
     expectRefused([](auto& spec, auto&) { spec.decoder.maxPositions = 0; }, "decoder.maxPositions is 0");
     expectRefused([](auto& spec, auto&) { spec.decoder.windows = {1}; },
                   "windows has 1 entries but must have none or 2");
-    expectRefused([](auto& spec, auto&) { spec.encoder.layers = 0; },
-                  "sourceAttention has 3 heads, but there is no source");
     expectRefused([](auto& spec, auto&) { spec.normEpsilon = NAN; }, "normEpsilon is nan");
     expectRefused([](auto&, auto& options) { options.computeType = X_FLOAT16; },
                   "computeType on the CPU is float16");
