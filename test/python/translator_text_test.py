@@ -269,6 +269,12 @@ def test_no_cut_falls_inside_a_term(shouter):
     assert any("GROUND FLOOR" in one for one in sentences_of(shouter, text, glossary=glossary))
 
 
+def test_a_term_may_hold_markup(shouter):
+    glossary = kbest.Glossary({"dear {name}": "Hallo {name}", "R&amp;D": "F&amp;E", "www.a.com": "www.a.de"})
+    [result] = shouter.translate(["Dear {name}, see <b>R&amp;D</b> at www.a.com now"], glossary=glossary)
+    assert (result.text, result.warnings) == ("Hallo {name}, SEE <b>F&amp;E</b> AT www.a.de NOW", [])
+
+
 def test_a_translation_keeps_what_a_tokeniser_would_flatten(shouter):
     assert shouter.translate(["my car"], glossary=kbest.Glossary({"car": "Wagen™"}))[0].text == "MY Wagen™"
 

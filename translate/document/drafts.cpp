@@ -83,8 +83,12 @@ private:
         std::vector<Hidden> hidden;
         const std::vector<const GlossaryEntry*> terms = FindTerms(sentence, unspelt, hidden);
         for (const Span word : unspelt) hidden.push_back({word, std::string(word.Of(line_.text))});
-        for (const Markup& markup : line_.MarkupIn(sentence))
-            hidden.push_back({markup.span, std::string(markup.span.Of(line_.text)), &markup});
+        const std::vector<Hidden> hiddenWords = hidden;
+        for (const Markup& markup : line_.MarkupIn(sentence)) {
+            const auto holdsIt = [&](const Hidden& word) { return Overlap(word.span, markup.span); };
+            if (std::ranges::none_of(hiddenWords, holdsIt))
+                hidden.push_back({markup.span, std::string(markup.span.Of(line_.text)), &markup});
+        }
         std::ranges::sort(hidden, {}, [](const Hidden& part) { return part.span.begin; });
 
         if (std::optional<std::string> text = WithNothingToTranslate(sentence, hidden)) {
@@ -152,7 +156,8 @@ private:
                 std::ranges::none_of(unspelt, isInTerm) && !AnyCharacter(translations[0], IsFlattened) &&
                 std::ranges::any_of(translations,
                                     [&](const std::string& one) { return plan_.SpellsTarget(one); });
-            if (isSpelt || !markup.empty()) {
+            // A term that holds markup itself is replaced whole. Other markup inside a term must stay.
+            if (markup.empty() ? isSpelt : MarkedLine(match.entry->term).markup.empty()) {
                 if (std::ranges::count(terms, match.entry) == 0) terms.push_back(match.entry);
                 continue;
             }

@@ -2,6 +2,7 @@
 #include <kbest/glossary.h>
 
 #include <algorithm>
+#include <iterator>
 #include <span>
 #include <unordered_map>
 #include <unordered_set>
@@ -79,6 +80,9 @@ bool EndsWord(std::span<const Atom> rest) {
 }  // namespace
 
 struct Glossary::Impl {
+    // The terms that hold whole pieces of markup, or else those that a reader sees between them.
+    std::vector<Match> Find(const MarkedLine& line, bool readsMarkup) const;
+
     // An edge's key is its node's number and its atom.
     static std::string EdgeOf(int node, const Atom& atom) {
         return std::string(reinterpret_cast<const char*>(&node), sizeof node) + atom.folded;
@@ -153,28 +157,48 @@ const std::vector<GlossaryEntry>& Glossary::Entries() const { return GetImpl().e
 
 const GlossaryLanguages& Glossary::Languages() const { return GetImpl().languages; }
 
-std::vector<Glossary::Match> Glossary::Find(std::string_view text) const {
-    if (Entries().empty()) return {};
-    const MarkedLine line(text);
-    const std::vector<Atom> atoms = AtomsOf(line.plain);
+std::vector<Glossary::Match> Glossary::Impl::Find(const MarkedLine& line, bool readsMarkup) const {
+    const std::string_view text = readsMarkup ? line.text : line.plain;
+    const auto fitsMarkup = [&](Span span) {
+        const std::span<const Markup> markup = line.MarkupIn(span);
+        if (!readsMarkup) return std::ranges::count(markup, Markup::Kind::Placeholder, &Markup::kind) == 0;
+        return !markup.empty() && span.begin <= markup.front().span.begin &&
+               markup.back().span.end <= span.end;
+    };
+    const std::vector<Atom> atoms = AtomsOf(text);
     std::vector<Match> matches;
     for (std::size_t first = 0, next = 1; first < atoms.size(); first = next++) {
         if (atoms[first].continuesWord) continue;
         Match longest = {};
         int node = 0;
         for (std::size_t last = first; last < atoms.size(); ++last) {
-            const auto edge = impl_->edges.find(Impl::EdgeOf(node, atoms[last]));
-            if (edge == impl_->edges.end()) break;
+            const auto edge = edges.find(EdgeOf(node, atoms[last]));
+            if (edge == edges.end()) break;
             node = edge->second;
             const Span span{atoms[first].span.begin, atoms[last].span.end};
-            const GlossaryEntry* entry = impl_->EntryFor(node, span.Of(line.plain));
-            if (entry == nullptr || !EndsWord(std::span(atoms).subspan(last + 1)) ||
-                std::ranges::count(line.MarkupIn(span), Markup::Kind::Placeholder, &Markup::kind) > 0)
+            const GlossaryEntry* entry = EntryFor(node, span.Of(text));
+            if (entry == nullptr || !EndsWord(std::span(atoms).subspan(last + 1)) || !fitsMarkup(span))
                 continue;
             longest = {span.begin, span.end, entry};
             next = last + 1;
         }
         if (longest.entry != nullptr) matches.push_back(longest);
+    }
+    return matches;
+}
+
+std::vector<Glossary::Match> Glossary::Find(std::string_view text) const {
+    if (Entries().empty()) return {};
+    const MarkedLine line(text);
+    std::vector<Match> all = impl_->Find(line, /*readsMarkup=*/false);
+    if (line.markup.empty()) return all;
+
+    // A term may itself hold markup, as "Dear {name}" does.
+    std::ranges::copy(impl_->Find(line, /*readsMarkup=*/true), std::back_inserter(all));
+    std::ranges::sort(all, {}, [&](const Match& one) { return std::pair(one.begin, text.size() - one.end); });
+    std::vector<Match> matches;
+    for (const Match& one : all) {
+        if (matches.empty() || matches.back().end <= one.begin) matches.push_back(one);
     }
     return matches;
 }

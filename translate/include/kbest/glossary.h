@@ -60,8 +60,8 @@ public:
                           const GlossaryLanguages& languages = {});
 
     // Each place where the text has a term as whole words, in any letter case unless the term is in capitals.
-    // Of terms that overlap, the first and then the longest counts. Tags, placeholders and URLs are not
-    // searched.
+    // Of terms that overlap, the first and then the longest counts. None is found inside a tag, a placeholder
+    // or a URL.
     [[nodiscard]] std::vector<Match> Find(std::string_view text) const;
 
     [[nodiscard]] const std::vector<GlossaryEntry>& Entries() const;
