@@ -161,6 +161,9 @@ def assert_same_ids(translator, tokenizer, tag="", **options):
 @pytest.mark.parametrize("is_saved_again", [False, True], ids=["spm", "saved"])
 @pytest.mark.parametrize("name", KINDS)
 def test_the_ids_are_transformers(make, name, is_saved_again):
+    is_old = tuple(map(int, transformers.__version__.split(".")[:2])) < (5, 27)
+    if is_old and (name in ("t5-no-table", "mbart50") or (name, is_saved_again) == ("mbart", False)):
+        pytest.skip("Transformers 5.17 fails with no table, ignores mBART's, and keeps mBART-50's last space")
     folder, tokenizer = make(name, is_saved_again)
     translator = kbest.Translator(folder, device="cpu")
     assert_same_ids(translator, tokenizer, ">>deu<<" * (name == "marian-tags"), **FRENCH_TO_GERMAN)
