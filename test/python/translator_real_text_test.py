@@ -143,6 +143,8 @@ def test_ray_data_keeps_the_order(shouting_folder, tmp_path):
     # Ray stays on the loopback interface. Without that file it asks the clouds' metadata services where it
     # runs, even with its usage statistics off.
     local = {"RAY_ADDRESS": "local", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    # At their usual low priority, Ray's workers take minutes to start on a busy machine.
+    local["RAY_worker_niceness"] = "0"
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
     command = [sys.executable, SAMPLES / "translate_corpus.py", "--model", shouting_folder, "--actors=2"]
     done = subprocess.run(
