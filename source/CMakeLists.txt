@@ -3,6 +3,8 @@ file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE
 # Planners need no CUDA, so plans for any card can be made and tested in every build. These call kernels.
 set(launchers decode/beam_step/cuda/run.cpp matmul/dense/cuda/run.cpp)
 list(REMOVE_ITEM sources ${launchers})
+set(hopper_source matmul/dense/cuda/sm90a/warpgroups.cu)
+list(REMOVE_ITEM cuda_sources ${hopper_source})
 
 # nvcc spends seconds on the headers of even a tiny file. The files are dealt out in turn, so that those of one
 # folder, whose unnamed namespaces may hold the same names, land in different batches.
@@ -23,6 +25,17 @@ endif()
 kbest_add_layer(source BELOW tensor
   SOURCES ${sources} CUDA_SOURCES ${cuda_sources} ${launchers}
   LINK hwy::hwy hwy::hwy_contrib OpenMP::OpenMP_CXX)
+
+# Its instructions exist only in code for sm_90a, which runs on no other card, whatever the build's architectures.
+if(KBEST_CUDA)
+  add_library(kbest_hopper OBJECT ${hopper_source})
+  kbest_configure_layer(kbest_hopper)
+  target_include_directories(kbest_hopper PRIVATE include .)
+  target_link_libraries(kbest_hopper PRIVATE kbest_tensor)
+  set_target_properties(kbest_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
+  target_compile_options(kbest_hopper PRIVATE "--generate-code=arch=compute_90a,code=[compute_90a,sm_90a]")
+  target_sources(kbest PRIVATE $<TARGET_OBJECTS:kbest_hopper>)
+endif()
 
 # Without this, where the linker happens to put a short loop changes its time by up to 20% on Zen 3.
 target_compile_options(kbest_source PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-falign-functions=64 -falign-loops=32>)

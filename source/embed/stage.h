@@ -18,6 +18,7 @@ struct Problem {
     core::Table positionTable = {};  // may be absent; `outer` rows of any float type and strides
     core::Row positions = {};        // int32 or int64
     core::Table output = {};         // `outer` rows of dense items, of any float type
+    core::Table copy = {};           // may be absent; on a GPU only, a second such output
 };
 
 // On a GPU it is one kernel, which lets the next one start only when all earlier work is done.

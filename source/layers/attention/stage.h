@@ -81,6 +81,14 @@ struct Problem {
     bool isMemorySettled = false;
 };
 
+// The greatest Problem::longestSpan that a GPU treats like this one.
+inline int PlannedSpanFor(int longestSpan) {
+    for (const int planned : {32, 64, 128}) {
+        if (longestSpan <= planned) return planned;
+    }
+    return 1 << 30;
+}
+
 // A row reads no position outside its span. On the CPU, its result depends neither on the other rows nor on
 // the threads.
 void Attend(core::Stages& stages, const Problem& problem);

@@ -22,6 +22,7 @@ struct Problem {
     core::Table input;
     core::Table output;     // may be the input
     core::Table copy = {};  // may be absent; a second output, in float32
+    bool isConstant = false;  // as for dense::Weight, of the norm's vectors
 };
 
 void Normalise(core::Stages& stages, const Problem& problem);

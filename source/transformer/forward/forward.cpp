@@ -59,12 +59,16 @@ private:
     // On a GPU, no later kernel starts until all the work before the embedding has ended. That is what
     // lets attention take the spans and the caches for settled memory.
     void Embed() {
+        // With no norm before it, the first product would else need a kernel to round its input.
+        const bool isReadAsItIs = !spec_.isPreNorm && !spec_.hasEmbeddingNorm && !spec_.hasDenseConnections;
+        if (isReadAsItIs && model_.ActivationType() != X_FLOAT) rounded_ = NewRows(model_.spec.width);
         embed::LookUp(stages_, {.table = weights_.embedding,
                                 .tokens = IndexRow(rows_.tokens),
                                 .scale = spec_.embeddingScale,
                                 .positionTable = weights_.positions,
                                 .positions = IndexRow(rows_.positions),
-                                .output = stream_.rows});
+                                .output = stream_.rows,
+.copy = rounded_});
     }
 
     void AttendToSelf(const AttentionWeights& block, int layer) {
@@ -137,7 +141,7 @@ private:
     // post-norm, the norm that is due is the last block's, and what it gives is the residual.
     Table BeginBlock(const norm::Norm& blockNorm, dense::Problem problem) {
         if (spec_.isPreNorm) ApplyNorm();
-        problem.input = stream_.rows;
+        problem.input = rounded_.IsPresent() ? std::exchange(rounded_, {}) : stream_.rows;
         problem.norm = spec_.isPreNorm ? blockNorm : stream_.norm;
         if (stream_.norm) problem.normalised = normalised_;
         dense::Apply(stages_, problem);
@@ -207,6 +211,7 @@ private:
     const Rows& rows_;
     Hidden stream_;
     Table normalised_;
+    Table rounded_;  // the embedding in the weights' type, until a product has read it
     Table outputs_;  // for dense connections: in each row, the embedding and every layer's output
 };
 

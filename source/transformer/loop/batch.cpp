@@ -122,8 +122,8 @@ void Batch::RunStages(core::Stages& stages) {
 }
 
 const detail::Recording& Batch::RecordingOfStep() {
-    const int count = list_.Count();
-    if (const auto found = recordedSteps_.find(count); found != recordedSteps_.end())
+    const StepList::Size stepSize = list_.GetSize();
+    if (const auto found = recordedSteps_.find(stepSize); found != recordedSteps_.end())
         return found->second.recording;
 
     const auto work = [&](core::Stages& stages) { RunStages(stages); };
@@ -139,7 +139,7 @@ const detail::Recording& Batch::RecordingOfStep() {
     }
     context.scratch = scratch_->data;
     RecordedStep step{scratch_, detail::Recording(context.stream, [&] { site_.Run(work, context); })};
-    return recordedSteps_.emplace(count, std::move(step)).first->second.recording;
+    return recordedSteps_.emplace(stepSize, std::move(step)).first->second.recording;
 }
 
 void Batch::ReadStep(Sentence& sentence) {

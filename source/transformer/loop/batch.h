@@ -66,7 +66,7 @@ private:
     std::vector<std::shared_ptr<Sentence>> sentences_;  // by slot
     int running_ = 0;
     StepList list_;
-    std::map<int, RecordedStep> recordedSteps_;
+    std::map<StepList::Size, RecordedStep> recordedSteps_;
     std::shared_ptr<XTensor> scratch_;  // the largest of theirs
 };
 

@@ -15,12 +15,13 @@ StepList::StepList(const Site& site, std::int64_t slots, int beams)
       beams_(beams),
       deviceEntries_(MakeTensor({slots, sizeof(StepEntry)}, X_INT8, site.devID, site.context, site.op)) {}
 
-StepEntry StepList::EntryOf(Sentence& sentence, int steps) const {
+StepEntry StepList::EntryOf(Sentence& sentence, int steps) {
     const auto prompt = UnpaddedPrompt(*sentence.request);
     const int firstPosition = static_cast<int>(prompt.size()) - 1;
     const std::int64_t unplaced = site_.model.spec.decoder.unplacedToken;
     BeamCache& cache = *sentence.cache;
     cache.Reach(firstPosition + steps);
+    listedSpan_ = std::max({listedSpan_, firstPosition + steps + 1, sentence.source.count});
     return {
         .cache = cache.FirstBeam(),
         .source = sentence.source,
@@ -32,6 +33,8 @@ StepEntry StepList::EntryOf(Sentence& sentence, int steps) const {
 }
 
 void StepList::Set(Round& round, std::vector<StepEntry> entries) {
+    longestSpan_ = std::exchange(listedSpan_, 0);
+    if (site_.devID >= 0) longestSpan_ = attention::PlannedSpanFor(longestSpan_);
     if (entries == entries_) return;
     round.Upload(site_, entries, static_cast<StepEntry*>(deviceEntries_.data));
     entries_ = std::move(entries);
@@ -53,21 +56,14 @@ StepList::Output StepList::Run(core::Stages& stages, const search::Beams& search
                           .sourceSpans = stages.NewArray<attention::Span>(rowCount)};
     core::ForEachTeam(stages, Count(), beams_ * kUsualPositions, begin);
 
-    Rows rows{.count = rowCount,
+    const Rows rows{.count = rowCount,
               .tokens = begin.tokens,
               .positions = begin.positions,
               .cacheSpans = begin.cacheSpans,
               .sourceSpans = HasSource(spec) ? begin.sourceSpans : nullptr,
-              .beams = beams_};
-    if (site_.devID >= 0) {
-        rows.longestTarget = static_cast<int>(MostPositions(spec.decoder));
-        rows.longestSource = static_cast<int>(MostPositions(spec.encoder));
-    } else {
-        for (const StepEntry& entry : entries_) {
-            rows.longestTarget = std::max(rows.longestTarget, entry.cachePositions);
-            rows.longestSource = std::max(rows.longestSource, entry.source.count);
-        }
-    }
+              .beams = beams_,
+              .longestTarget = longestSpan_,
+              .longestSource = longestSpan_};
     return {RunDecoder(stages, site_.model, rows), begin.slots};
 }
 

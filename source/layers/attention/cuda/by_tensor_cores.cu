@@ -1,17 +1,19 @@
 // Attention on tensor cores: a warp for each head of up to 8 rows, or several that split the positions.
 //
 // The rows of a run, such as a sentence's beams or its source's tokens, share their loads: see key_list.cuh.
-// Keys and values go from memory straight into the operands of core/math/mma.cuh. The queries fill only the
-// upper half of an operand. So the softmax's weights, which 16 bits would round, can put what is left in the
-// lower half.
+// A chunk of keys and values goes to the warp's own shared memory, the first one while the kernel before still
+// runs. The queries fill only the upper half of an operand of core/math/mma.cuh. So the softmax's weights, which
+// 16 bits would round, can put what is left in the lower half.
 #include <kbest/block/shared_layout.h>
 #include <kbest/block/warp.cuh>
 #include <kbest/launch.cuh>
 
 #include <cfloat>
 
+#include "core/held.cuh"
 #include "core/math/exp.cuh"
 #include "core/math/integer.h"
+#include "core/math/lanes.cuh"
 #include "core/math/mma.cuh"
 #include "core/math/packs.cuh"
 #include "layers/attention/cuda/key_list.cuh"
@@ -21,28 +23,21 @@ namespace {
 
 using math::kRowLanes;
 
-constexpr int kPanelItems = 64;  // of a head
+constexpr int kNarrowHead = 64;
 constexpr int kTilePositions = 16;
+constexpr int kChunkBytes = 8192;  // half for keys, and half for values
 
-// A warp holds the keys and values of this many positions, which take 64 registers.
-KBEST_HOST_DEVICE constexpr int HeldPositions(int headWidth) {
-    return 2 * kTilePositions * kPanelItems / headWidth;
-}
+KBEST_HOST_DEVICE constexpr int ChunkEntries(int headWidth) { return kChunkBytes / 4 / headWidth; }
 
 struct WarpDivision {
     int warpRows;
-    int splitShift;             // the rows' head has 2^splitShift warps
-    SharedArray<float> shares;  // [warps, a lane's numbers, lanes], where it has more than one
+    int splitShift;                 // the rows' head has 2^splitShift warps
+    SharedArray<std::byte> chunks;  // one for each warp
 };
 
 template <class T, int kHeadWidth>
 class RunAttender {
 public:
-    static constexpr int kPanels = kHeadWidth / kPanelItems;
-    // A lane ends with 16 neighbouring items of each panel of its row.
-    static constexpr int kLaneOutputs = 16 * kPanels;
-    static constexpr int kLaneShare = kLaneOutputs + 2;
-
     __device__ RunAttender(const Problem& problem, const WarpDivision& division)
         : p_(problem), division_(division) {
         const int warp = UniformWarpId();
@@ -53,88 +48,105 @@ public:
         split_ = warp & ((1 << division.splitShift) - 1);
         head_ = static_cast<int>(task % problem.heads);
         keyItem_ = head_ / (problem.heads / problem.keyHeads) * kHeadWidth;
+        chunk_ = core::HeldAlike(core::SharedAddress(division.chunks.Data()) + warp * kChunkBytes);
+        step_ = core::HeldAlike(kEntries << division.splitShift);
+        scale_ = core::HeldAlike(problem.scale);
+        toValues_ = core::HeldAlike(static_cast<std::int64_t>(problem.memory.values - problem.memory.keys) / 16);
     }
 
     __device__ void Run() {
         if (!p_.isMemorySettled) AwaitEarlierKernels();
-        const auto rows =
-            static_cast<int>(min(p_.queries.outer - firstRow_, std::int64_t{division_.warpRows}));
+        const int rows = core::HeldAlike(static_cast<int>(min(p_.queries.outer - firstRow_, std::int64_t{division_.warpRows})));
         if (rows <= 0) return AwaitEarlierKernels();
         const Span span = LoadSpan(p_, LaneRow() < rows ? firstRow_ + LaneRow() : p_.queries.outer);
         position_ = span.position;
         for (int first = 0; first < rows;) {
             const KeyList list(p_, span, first, rows);
-            member_ = LaneRow() - first;
+            PlanRow(list, span, LaneRow() - first);
             AttendRun(list);
             first += list.Members();
         }
     }
 
 private:
-    static constexpr int kHeld = HeldPositions(kHeadWidth);
-    static constexpr int kTiles = kHeld / kTilePositions;
+    static constexpr int kEntries = ChunkEntries(kHeadWidth);
+    static constexpr int kTiles = kEntries / kTilePositions;
     static constexpr int kHeadVectors = kHeadWidth / math::kVectorItems<T>;
     static constexpr int kLaneVectors = kHeadVectors / kRowLanes;  // of a query or a key
-    static constexpr std::uintptr_t kNoKey = ~std::uintptr_t{0};
+    static constexpr int kLaneOutputs = 2 * kHeadVectors;          // a pair from each vector of its row
 
     [[nodiscard]] __device__ static int LaneRow() { return LaneId() / kRowLanes; }
     [[nodiscard]] __device__ static int RowLane() { return LaneId() % kRowLanes; }
-    // Among the held entries: that of the lane's key i, and that of its score and its value i.
-    [[nodiscard]] __device__ static int KeyPlace(int i) { return 8 * i + LaneRow(); }
+    // The chunk's entry that the lane's score i belongs to.
     [[nodiscard]] __device__ static int ScorePlace(int i) { return i / 2 * 8 + 2 * RowLane() + i % 2; }
 
-    [[nodiscard]] __device__ bool IsMember(const KeyList& list) const {
-        return member_ >= 0 && member_ < list.Members();
+    // The vectors of an entry change places, so that the entries that are loaded together lie in different banks.
+    [[nodiscard]] __device__ unsigned KeyAt(unsigned entry, unsigned vector) const {
+        return chunk_ + (entry * kHeadVectors + (vector ^ entry % 2 * 4)) * sizeof(uint4);
+    }
+    [[nodiscard]] __device__ unsigned ValueAt(unsigned entry, unsigned vector) const {
+        return chunk_ + kChunkBytes / 2 + (entry * kHeadVectors + (vector ^ entry % 8)) * sizeof(uint4);
+    }
+
+    // Finds where the lane's part of its row lies. `member` is that row's place in the run, which it may lie outside.
+    __device__ void PlanRow(const KeyList& list, const Span& span, int member) {
+        const bool isMember = member >= 0 && member < list.Members();
+        const auto partOf = [&](const core::Table& table, int item) {
+            return reinterpret_cast<uint4*>(table(firstRow_ + LaneRow()).template Address<T>(item)) + RowLane();
+        };
+        const auto pairs = reinterpret_cast<unsigned*>(p_.output(firstRow_ + LaneRow()).template Address<T>(head_ * kHeadWidth));
+        member_ = member;
+        query_ = core::Held(isMember ? partOf(p_.queries, head_ * kHeadWidth) : nullptr);
+        output_ = core::Held(isMember && split_ == 0 ? pairs + RowLane() : nullptr);
+
+        const bool hasNew = isMember && list.FirstNew() < list.Size();
+        const bool stores = head_ * kHeadWidth == keyItem_ * (p_.heads / p_.keyHeads);
+        const std::uintptr_t offset = p_.memory.Offset(span, span.count - 1, span.beam) + keyItem_ * sizeof(T) + RowLane() * sizeof(uint4);
+        newEntry_ = core::Held(hasNew ? list.FirstNew() + member : -1);
+        newKey_ = core::Held(partOf(p_.newKeys, keyItem_));
+        newValue_ = core::Held(partOf(p_.newValues, keyItem_));
+        storedKey_ = core::Held(stores ? reinterpret_cast<uint4*>(p_.memory.keys + offset) : nullptr);
     }
 
     __device__ void AttendRun(const KeyList& list) {
         greatest_ = -FLT_MAX;
         total_ = 0;
         memset(outputs_, 0, sizeof(outputs_));
-        int first = split_ * kHeld;
-        do {
-            const std::uintptr_t offset = Fetch(list, first);
-            AwaitEarlierKernels();
-            if (first < kHeld << division_.splitShift) LoadQuery(list);
-            if (first + kHeld > list.FirstNew() && p_.newKeys.IsPresent()) TakeNewKeys(list, first, offset);
-            if (first < list.Size()) Accumulate();
-            first += kHeld << division_.splitShift;
-        } while (first < list.Size());
-
-        total_ += __shfl_xor_sync(kFullWarp, total_, 1);
-        total_ += __shfl_xor_sync(kFullWarp, total_, 2);
+        int first = split_ * kEntries;
+        if (first < list.Size()) Fetch(list, first);
+        core::AwaitWhenReady();
+        LoadQuery();
+        while (first < list.Size()) {
+            TakeChunk(first);
+            Accumulate();
+            if ((first += step_) >= list.Size()) break;
+            __syncwarp();  // after which no lane reads the last chunk
+            Fetch(list, first);
+        }
+        total_ = math::SumOfLanes<kRowLanes>(total_);
         // A block that splits has only these rows, so all its warps agree.
-        if (division_.splitShift > 0 && list.Size() > kHeld) MergeSplits(list.Size());
-        if (split_ == 0 && IsMember(list)) WriteOutput();
+        if (step_ > kEntries && list.Size() > kEntries) MergeSplits(list.Size());
+        WriteOutput();
+        __syncwarp();  // before the next run's chunk
     }
 
-    // Each lane finds one entry, and returns its offset. The lanes hand each other the ones that they load.
-    __device__ std::uintptr_t Fetch(const KeyList& list, int first) {
-        const bool isListed = LaneId() < kHeld && first + LaneId() < list.Size();
-        const bool isStored = isListed && first + LaneId() < list.FirstNew();
+    // Each lane finds one entry, and hands it to the lanes that copy it. The chunk ends in zeros.
+    __device__ void Fetch(const KeyList& list, int first) {
+        const bool isListed = first + LaneId() < list.Size();
         const KeyList::Entry entry = list.At(isListed ? first + LaneId() : 0);
-        const std::uintptr_t own = list.OffsetOf(entry, isStored) + keyItem_ * sizeof(T);
-        const std::uintptr_t offset = isStored ? own : kNoKey;
-        const auto load = [](std::uintptr_t memory, std::uintptr_t from, int vector) {
-            return from != kNoKey ? core::LoadSettled(reinterpret_cast<const uint4*>(memory + from) + vector)
-                                  : uint4{};
-        };
+        const std::uintptr_t own = list.OffsetOf(entry, first + LaneId() < list.FirstNew()) + keyItem_ * sizeof(T);
+        const int vector = LaneId() % kHeadVectors;
+        const auto keys = p_.memory.keys + vector * sizeof(uint4);
+        const auto values = p_.memory.values + vector * sizeof(uint4);
 #pragma unroll
-        for (int i = 0; i < 2 * kTiles; ++i) {
-            const std::uintptr_t from = Shuffle(offset, KeyPlace(i));
-#pragma unroll
-            for (int v = 0; v < kLaneVectors; ++v)
-                keys_[i][v] = load(p_.memory.keys, from, v * kRowLanes + RowLane());
-        }
-#pragma unroll
-        for (int i = 0; i < 4 * kTiles; ++i) {
-            const std::uintptr_t from = Shuffle(offset, ScorePlace(i));
-#pragma unroll
-            for (int panel = 0; panel < kPanels; ++panel)
-                values_[i][panel] = load(p_.memory.values, from, 8 * panel + LaneRow());
+        for (int done = 0; done < kEntries; done += kWarpSize / kHeadVectors) {
+            const int place = done + LaneId() / kHeadVectors;
+            const std::uintptr_t offset = Shuffle(own, place);
+            const bool isStored = first + place < list.FirstNew();
+            core::CopySettled(KeyAt(place, vector), reinterpret_cast<const uint4*>(keys + offset), isStored);
+            core::CopySettled(ValueAt(place, vector), reinterpret_cast<const uint4*>(values + offset), isStored);
         }
         FindBiases(entry, isListed);
-        return own;
     }
 
     // What is added to each of the lane's scores, and whether it counts at all.
@@ -158,65 +170,33 @@ private:
             biases_[i] = core::SettledFloatAt(p_.relative.bias(rows[i]), head_);
     }
 
-    __device__ void LoadQuery(const KeyList& list) {
-        const auto* const query = reinterpret_cast<const uint4*>(
-            p_.queries(firstRow_ + LaneRow()).template Address<T>(head_ * kHeadWidth));
+    __device__ void LoadQuery() {
 #pragma unroll
-        for (int v = 0; v < kLaneVectors; ++v)
-            query_[v] = IsMember(list) ? __ldca(query + v * kRowLanes + RowLane()) : uint4{};
+        for (int v = 0; v < kLaneVectors; ++v) queries_[v] = query_ != nullptr ? __ldca(query_ + v * kRowLanes) : uint4{};
     }
 
-    // Loads those that are among the held entries, and stores them. No row of this step reads that position
-    // from the memory, so the stores need no order.
-    __device__ void TakeNewKeys(const KeyList& list, int first, std::uintptr_t offset) {
-        if (list.Size() == 0) return;
-        const NewEntry key = FindNewEntry(list, first, offset, KeyPlace(0), p_.newKeys);
-        const NewEntry values[] = {FindNewEntry(list, first, offset, ScorePlace(0), p_.newValues),
-                                   FindNewEntry(list, first, offset, ScorePlace(1), p_.newValues)};
-        uint4 newKey[kLaneVectors];
-        uint4 newValues[2][kPanels];
-#pragma unroll
-        for (int v = 0; v < kLaneVectors; ++v) newKey[v] = __ldca(key.source + v * kRowLanes + RowLane());
-#pragma unroll
-        for (int i = 0; i < 2 * kPanels; ++i)
-            newValues[i % 2][i / 2] = __ldca(values[i % 2].source + 8 * (i / 2) + LaneRow());
-
-        const bool stores = head_ * kHeadWidth == keyItem_ * (p_.heads / p_.keyHeads);
+    // Waits for the chunk, and adds the new keys that belong in it. It also stores them in the memory. No row of
+    // this step reads that position from there, so the stores need no order.
+    __device__ void TakeChunk(int first) const {
+        const unsigned place = newEntry_ - first;
+        const bool hasNew = place < kEntries;
+        uint4 keys[kLaneVectors];
+        uint4 values[kLaneVectors];
 #pragma unroll
         for (int v = 0; v < kLaneVectors; ++v) {
-            if (stores && key.octet >= 0)
-                reinterpret_cast<uint4*>(p_.memory.keys + key.offset)[v * kRowLanes + RowLane()] = newKey[v];
-#pragma unroll
-            for (int i = 0; i < 2 * kTiles; ++i) keys_[i][v] = key.octet == i ? newKey[v] : keys_[i][v];
+            if (hasNew) keys[v] = __ldca(newKey_ + v * kRowLanes), values[v] = __ldca(newValue_ + v * kRowLanes);
         }
+        core::AwaitCopies();
 #pragma unroll
-        for (int j = 0; j < 2 * kPanels; ++j) {
-            const NewEntry& value = values[j % 2];
-            const uint4& vector = newValues[j % 2][j / 2];
-            if (stores && value.octet >= 0)
-                reinterpret_cast<uint4*>(p_.memory.values + value.offset)[8 * (j / 2) + LaneRow()] = vector;
-#pragma unroll
-            for (int i = 0; i < 2 * kTiles; ++i)
-                values_[2 * i + j % 2][j / 2] = value.octet == i ? vector : values_[2 * i + j % 2][j / 2];
+        for (int v = 0; v < kLaneVectors; ++v) {
+            if (!hasNew) continue;
+            core::StoreShared(KeyAt(place, v * kRowLanes + RowLane()), keys[v]);
+            core::StoreShared(ValueAt(place, v * kRowLanes + RowLane()), values[v]);
+            if (storedKey_ == nullptr) continue;
+            core::StoreGlobal(storedKey_ + v * kRowLanes, keys[v]);
+            core::StoreGlobal(storedKey_ + toValues_ + v * kRowLanes, values[v]);
         }
-    }
-
-    struct NewEntry {
-        int octet;  // which eight of the held entries it is among, or -1 if there is none
-        const uint4* source;
-        std::uintptr_t offset;
-    };
-
-    // A run has at most 8 new keys, so at most one lies at `place` plus a multiple of 8.
-    __device__ NewEntry FindNewEntry(const KeyList& list, int first, std::uintptr_t offset, int place,
-                                     const core::Table& table) const {
-        const int member = (place + first - list.FirstNew()) & 7;
-        const int own = list.FirstNew() + member - first;
-        const bool isHeld = member < list.Members() && own >= 0 && own < kHeld;
-        const std::int64_t row = firstRow_ + (LaneRow() - member_) + (isHeld ? member : 0);
-        return {isHeld ? own / 8 : -1,
-                reinterpret_cast<const uint4*>(table(row).template Address<T>(keyItem_)),
-                Shuffle(offset, own & (kWarpSize - 1))};
+        __syncwarp();
     }
 
     __device__ void Accumulate() {
@@ -227,12 +207,13 @@ private:
             float dots[4] = {};
 #pragma unroll
             for (int v = 0; v < kLaneVectors; ++v) {
-                math::Mma<T>(dots, {query_[v].x, 0, query_[v].y, 0}, keys_[i][v].x, keys_[i][v].y);
-                math::Mma<T>(dots, {query_[v].z, 0, query_[v].w, 0}, keys_[i][v].z, keys_[i][v].w);
+                const auto key = core::LoadShared<uint4>(KeyAt(8 * i + LaneRow(), v * kRowLanes + RowLane()));
+                math::Mma<T>(dots, {queries_[v].x, 0, queries_[v].y, 0}, key.x, key.y);
+                math::Mma<T>(dots, {queries_[v].z, 0, queries_[v].w, 0}, key.z, key.w);
             }
 #pragma unroll
             for (int j = 2 * i; j < 2 * i + 2; ++j) {
-                scores[j] = (seen_ >> j & 1) != 0 ? fmaf(dots[j % 2], p_.scale, biases_[j]) : -INFINITY;
+                scores[j] = (seen_ >> j & 1) != 0 ? fmaf(dots[j % 2], scale_, biases_[j]) : -INFINITY;
                 greatest = fmaxf(greatest, scores[j]);
             }
         }
@@ -261,38 +242,36 @@ private:
         return {rounded, math::NarrowPair<T>(a - kept.x, b - kept.y)};
     }
 
-    // Product i takes item i of each lane's vectors. An operand's word needs that item of two positions.
     __device__ void AddValues(const uint4 (&weights)[kTiles], float factor) {
 #pragma unroll
-        for (int i = 0; i < 8 * kPanels; ++i) {
-            const auto pairFrom = [&](int value) {
-                const auto word = [&](int at) {
-                    return math::BitCast<math::Pack<unsigned, 4>>(values_[at][i / 8]).items[i % 8 / 2];
-                };
-                return __byte_perm(word(value), word(value + 1), i % 2 == 0 ? 0x5410 : 0x7632);
-            };
-            float& low = outputs_[i / 8 * 16 + i % 8];
-            float& high = outputs_[i / 8 * 16 + i % 8 + 8];
-            float sums[4] = {};
+        for (int vector = 0; vector < kHeadVectors; vector += 2) {
+            float sums[2][4] = {};
 #pragma unroll
-            for (int tile = 0; tile < kTiles; ++tile)
-                math::Mma<T>(sums, weights[tile], pairFrom(4 * tile), pairFrom(4 * tile + 2));
-            low = fmaf(low, factor, sums[0] + sums[2]);
-            high = fmaf(high, factor, sums[1] + sums[3]);
+            for (int tile = 0; tile < kTiles; ++tile) {
+                const uint4 values = math::LoadTransposed(ValueAt(tile * kTilePositions + LaneId() % 16, vector + LaneId() / 16));
+                math::Mma<T>(sums[0], weights[tile], values.x, values.y);
+                math::Mma<T>(sums[1], weights[tile], values.z, values.w);
+            }
+#pragma unroll
+            for (int i = 0; i < 4; ++i)
+                outputs_[2 * vector + i] = fmaf(outputs_[2 * vector + i], factor, sums[i / 2][i % 2] + sums[i / 2][i % 2 + 2]);
         }
     }
 
+    // A warp's share takes the place of its chunk.
     __device__ void MergeSplits(int entries) {
-        float* const own = division_.shares.Data() + split_ * kLaneShare * kWarpSize + LaneId();
+        constexpr int kChunkFloats = kChunkBytes / sizeof(float);
+        float* const own = division_.chunks.Data<float>() + split_ * kChunkFloats + LaneId();
+        __syncwarp();
 #pragma unroll
         for (int i = 0; i < kLaneOutputs; ++i) own[i * kWarpSize] = outputs_[i];
         own[kLaneOutputs * kWarpSize] = greatest_;
         own[(kLaneOutputs + 1) * kWarpSize] = total_;
         __syncthreads();
-        const int splits = split_ > 0 ? 0 : min(1 << division_.splitShift, math::CeilDiv(entries, kHeld));
+        const int splits = split_ > 0 ? 0 : math::CeilDiv(min(step_, entries), kEntries);
 #pragma unroll 1
         for (int split = 1; split < splits; ++split) {
-            const float* const other = own + split * kLaneShare * kWarpSize;
+            const float* const other = own + split * kChunkFloats;
             const float greatest = fmaxf(greatest_, other[kLaneOutputs * kWarpSize]);
             const float factor = math::FastExp(greatest_ - greatest);
             const float otherFactor = math::FastExp(other[kLaneOutputs * kWarpSize] - greatest);
@@ -302,19 +281,15 @@ private:
             for (int i = 0; i < kLaneOutputs; ++i)
                 outputs_[i] = outputs_[i] * factor + other[i * kWarpSize] * otherFactor;
         }
-        __syncthreads();  // before the next run writes its shares
+        __syncthreads();  // before the next run's chunks
     }
 
     __device__ void WriteOutput() const {
-        const float scale = total_ == 0 ? 0 : __frcp_rn(total_);
-        auto* const target = reinterpret_cast<uint4*>(
-            p_.output(firstRow_ + LaneRow()).template Address<T>(head_ * kHeadWidth));
+        const float scale = total_ == 0 ? 0 : __fdividef(1, total_);
 #pragma unroll
-        for (int v = 0; v < 2 * kPanels; ++v) {
-            const auto word = [&](int i) {
-                return math::NarrowPair<T>(outputs_[8 * v + i] * scale, outputs_[8 * v + i + 1] * scale);
-            };
-            target[v / 2 * 8 + 2 * RowLane() + v % 2] = {word(0), word(2), word(4), word(6)};
+        for (int v = 0; v < kHeadVectors; ++v) {
+            const unsigned pair = math::NarrowPair<T>(outputs_[2 * v] * scale, outputs_[2 * v + 1] * scale);
+            if (output_ != nullptr) core::StoreGlobal(output_ + v * kRowLanes, pair);
         }
     }
 
@@ -322,26 +297,35 @@ private:
     const WarpDivision& division_;
     std::int64_t firstRow_;
     int head_, split_;
-    int keyItem_;   // where the head begins in a position's keys
-    int position_;  // of the lane's row
+    int keyItem_;  // where the head begins in a position's keys
+    unsigned chunk_;
+    int step_;  // from the first entry of one of the warp's chunks to that of its next
+    float scale_;
+    std::int64_t toValues_;  // from a stored key to its value, in vectors
 
-    int member_;  // that row's place in the run, which it may lie outside
+    // Of the lane's row. A pointer is null where the lane has nothing to do.
+    int position_;
+    int member_;
+    int newEntry_;  // or -1
+    const uint4 *query_, *newKey_, *newValue_;
+    uint4* storedKey_;
+    unsigned* output_;
 
-    uint4 query_[kLaneVectors];
-    uint4 keys_[2 * kTiles][kLaneVectors];
-    uint4 values_[4 * kTiles][kPanels];
+    uint4 queries_[kLaneVectors];
     float biases_[4 * kTiles] = {};
     unsigned seen_;           // a bit for each score
     float greatest_, total_;  // the weights are relative to the greatest score so far
     float outputs_[kLaneOutputs];
 };
 
+// No block is so large. With no more registers than this bound allows, three blocks fit beside one of a product.
+constexpr int kThreadsFor96Registers = 320;
+
 template <class T, int kHeadWidth>
-__global__ void __launch_bounds__(kMostSplits* kWarpSize, kHeadWidth == kPanelItems ? 2 : 1)
+__global__ void __launch_bounds__(kHeadWidth == kNarrowHead ? kThreadsFor96Registers : kMostSplits * kWarpSize, kHeadWidth == kNarrowHead ? 2 : 1)
     TensorCoreAttentionKernel(const __grid_constant__ Problem problem,
                               const __grid_constant__ WarpDivision division) {
     AdmitNextKernel();
-    PrefetchArgument(problem);
     RunAttender<T, kHeadWidth>(problem, division).Run();
 }
 
@@ -349,16 +333,14 @@ template <class T, int kHeadWidth>
 void LaunchRuns(const Problem& problem, const DeviceLimits& gpu, CUstream_st* stream) {
     // Beams that share a warp first have to find where they part, which pays only when warps are scarce.
     const bool isAlone =
-        problem.newKeys.IsPresent() && problem.queries.outer * problem.heads <= SpareWarps(gpu);
+        problem.newKeys.IsPresent() && problem.queries.outer * problem.heads <= 2 * SpareWarps(gpu);
     const int warpRows =
         isAlone ? 1 : math::CeilDiv(problem.runRows, math::CeilDiv(problem.runRows, kMostWarpRows));
     const std::int64_t tasks = math::CeilDiv(problem.queries.outer, warpRows) * problem.heads;
-    const int splitShift = SplitShift(problem, gpu, tasks, HeldPositions(kHeadWidth));
+    const int splitShift = SplitShift(problem, gpu, tasks, ChunkEntries(kHeadWidth));
     const int warps = splitShift > 0 ? 1 << splitShift : kLeastAttentionWarps;
     SharedLayout layout;
-    const WarpDivision division{
-        warpRows, splitShift,
-        layout.Add<float>(splitShift > 0 ? warps * RunAttender<T, kHeadWidth>::kLaneShare * kWarpSize : 0)};
+    const WarpDivision division{warpRows, splitShift, layout.AddBytes(warps * kChunkBytes)};
     const LaunchShape shape{math::CeilDiv(tasks, warps >> splitShift), warps * kWarpSize, layout.Bytes()};
     Launch<TensorCoreAttentionKernel<T, kHeadWidth>>("Attention", shape, stream, problem, division);
 }
@@ -366,11 +348,11 @@ void LaunchRuns(const Problem& problem, const DeviceLimits& gpu, CUstream_st* st
 }  // namespace
 
 void AttendByTensorCores(const Problem& problem, const DeviceLimits& gpu, CUstream_st* stream) {
-    const bool isNarrow = problem.headWidth == kPanelItems;
+    const bool isNarrow = problem.headWidth == kNarrowHead;
     if (problem.queries.type == X_FLOAT16)
-        return (isNarrow ? LaunchRuns<Float16, kPanelItems>
-                         : LaunchRuns<Float16, 2 * kPanelItems>)(problem, gpu, stream);
-    (isNarrow ? LaunchRuns<BFloat16, kPanelItems> : LaunchRuns<BFloat16, 2 * kPanelItems>)(problem, gpu,
+        return (isNarrow ? LaunchRuns<Float16, kNarrowHead>
+                         : LaunchRuns<Float16, 2 * kNarrowHead>)(problem, gpu, stream);
+    (isNarrow ? LaunchRuns<BFloat16, kNarrowHead> : LaunchRuns<BFloat16, 2 * kNarrowHead>)(problem, gpu,
                                                                                            stream);
 }
 

@@ -16,4 +16,17 @@ __device__ inline float Activate(Activation activation, float x) {
     return __fdividef(x, 1 + math::FastExp(-exponent));
 }
 
+// It decides once for all the items.
+template <int kItems>
+__device__ void ActivateAll(Activation activation, float (&items)[kItems]) {
+    const auto apply = [&](Activation known) {
+#pragma unroll
+        for (float& x : items) x = Activate(known, x);
+    };
+    if (activation == Activation::None) return;
+    if (activation == Activation::Relu) return apply(Activation::Relu);
+    if (activation == Activation::Silu) return apply(Activation::Silu);
+    activation == Activation::Gelu ? apply(Activation::Gelu) : apply(Activation::GeluTanh);
+}
+
 }  // namespace kbest::dense

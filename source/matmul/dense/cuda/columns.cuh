@@ -1,10 +1,16 @@
 // What both kernels of Dense know of a problem, and how its parts' columns are dealt out to tiles.
 #pragma once
 
+#include <kbest/block/warp.cuh>
+
+#include "core/held.cuh"
 #include "core/math/integer.h"
-#include "matmul/dense/stage.h"
+#include "core/math/packs.cuh"
+#include "matmul/dense/cuda/kernels.h"
 
 namespace kbest::dense {
+
+using Quad = math::Pack<float, kQuadItems>;
 
 // One part of the output's columns, or the gate.
 struct ColumnRange {
@@ -42,10 +48,11 @@ struct Tiling {
     [[nodiscard]] std::int64_t Blocks() const { return std::int64_t{rowTiles} * columnTiles; }
 
     // Blocks that share their weights are neighbours, so that all but the first find them in L2.
-    [[nodiscard]] __device__ int RowTile() const { return static_cast<int>(blockIdx.x % rowTiles); }
-    [[nodiscard]] __device__ int ColumnTile() const { return static_cast<int>(blockIdx.x / rowTiles); }
-    [[nodiscard]] __device__ const ColumnRange& Part() const {
-        return parts[ColumnTile() >= parts[2].firstTile ? 2 : ColumnTile() >= parts[1].firstTile ? 1 : 0];
+    [[nodiscard]] __device__ int RowTile(unsigned tile) const { return static_cast<int>(tile % rowTiles); }
+    [[nodiscard]] __device__ int ColumnTile(unsigned tile) const { return static_cast<int>(tile / rowTiles); }
+    [[nodiscard]] __device__ const ColumnRange& Part(unsigned tile) const {
+        const int column = ColumnTile(tile);
+        return parts[column >= parts[2].firstTile ? 2 : column >= parts[1].firstTile ? 1 : 0];
     }
 
     core::Table input, residual, output;
@@ -62,6 +69,43 @@ private:
         return {matrix.data, matrix.strides.outer, linear.bias, static_cast<int>(matrix.outer), firstColumn,
                 firstTile};
     }
+};
+
+// One block's share.
+struct Tile {
+    const ColumnRange* part;
+    int firstRow, rows;
+    int firstColumn;  // in the part
+    int columns;      // of the output, some of which may lie past the part's end
+};
+
+// A whole warp calls it, with the sizes that the tiling was made for.
+__device__ inline Tile TileOf(const Tiling& tiling, unsigned number, int tileRows, int tileColumns) {
+    const ColumnRange& part = tiling.Part(number);
+    const int firstRow = tiling.RowTile(number) * tileRows;
+    const int columns = tiling.gate.weights != nullptr ? tileColumns / 2 : tileColumns;
+    return {&part, core::HeldAlike(firstRow), static_cast<int>(min(tiling.output.outer - firstRow, std::int64_t{tileRows})),
+            core::HeldAlike((tiling.ColumnTile(number) - part.firstTile) * columns), columns};
+}
+
+// A thread's place in a table of floats, which moves down a column. It is held in registers.
+struct RowWalker {
+    std::byte* place;  // null for a table that is absent
+    std::int64_t step;
+
+    // A whole warp calls it, with the same `rowStep`.
+    __device__ static RowWalker Of(const core::Table& table, std::int64_t row, std::int64_t column, int rowStep) {
+        const int bytes = table.type == X_FLOAT ? 4 : 2;
+        std::byte* const first = static_cast<std::byte*>(table.data) + (table(row).start + column) * bytes;
+        return {core::Held(table.IsPresent() ? first : nullptr), core::HeldAlike(rowStep * table.strides.outer * bytes)};
+    }
+
+    [[nodiscard]] __device__ bool IsPresent() const { return place != nullptr; }
+    template <class Item>
+    [[nodiscard]] __device__ Item* As() const {
+        return reinterpret_cast<Item*>(place);
+    }
+    __device__ void Advance() { place += step; }
 };
 
 }  // namespace kbest::dense

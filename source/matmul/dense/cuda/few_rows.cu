@@ -23,9 +23,8 @@ void LaunchFewRows(const Problem& problem, const FewRowsPlan& plan, CUstream_st*
         problem.norm.value_or(norm::Norm{}),
         problem.norm.has_value(),
         layout.Add<float>(plan.warps * Multiplier::kRows * Multiplier::kSumsPitch),
-        layout.Add<float2>(plan.warps * Multiplier::kRows),
-        layout.Add<float>(normItems),
-        layout.Add<float>(normItems)};
+        layout.Add<float2>(Multiplier::kRows * kMomentsPitch),
+        layout.Add<Quad>(2 * normItems / kQuadItems)};
     const LaunchShape shape{arguments.Blocks(), plan.warps * kWarpSize, layout.Bytes()};
     Launch<FewRowsKernel<T, Input, kColumnFragments, kRowFragments>>("Dense", shape, stream, arguments);
 }

@@ -10,7 +10,7 @@
 #include <kbest/launch.cuh>
 
 #include "core/math/integer.h"
-#include "core/numbers.h"
+#include "core/math/lanes.cuh"
 #include "core/settled.cuh"
 #include "matmul/dense/cuda/activate.cuh"
 #include "matmul/dense/cuda/columns.cuh"
@@ -21,6 +21,7 @@ namespace kbest::dense {
 
 inline constexpr int kLeastSplitWarps = 4;
 inline constexpr int kMostSplitWarps = 16;
+inline constexpr int kMomentsPitch = kMostSplitWarps + 2;  // so that the rows fall in different banks
 
 // How many vectors of each row a lane holds at once. With more rows, or inputs that it has to normalise and
 // round, four would pass 128 registers, and lengthen the instructions that a lane runs one by one.
@@ -34,8 +35,8 @@ struct FewRowsArguments : Tiling {
     bool hasNorm;
 
     SharedArray<float> sums;      // [warps, rows, pitch]
-    SharedArray<float2> moments;  // [warps, rows]
-    SharedArray<float> gains, shifts;
+    SharedArray<float2> moments;  // [rows, kMomentsPitch]
+    SharedArray<Quad> vectors;    // each quad of gains, and then its shifts
 };
 
 // T is the weights' type, and Input is T or float.
@@ -46,34 +47,28 @@ public:
     static constexpr int kRows = kRowFragments * kFragmentRows;
     static constexpr int kSumsPitch = kColumns + 4;  // so that a fragment's stores fall in different banks
 
-    __device__ explicit FewRowsMultiplier(const FewRowsArguments& arguments) : a_(arguments) {
-        const int columnTile = a_.ColumnTile();
-        firstRow_ = a_.RowTile() * kRows;
-        part_ = &a_.Part();
+    __device__ explicit FewRowsMultiplier(const FewRowsArguments& arguments)
+        : a_(arguments), tile_(TileOf(arguments, blockIdx.x, kRows, kColumns)) {
+        first_ = WarpId() * kWarpItems + LaneId() % kRowLanes * kItems;
         isGated_ = kColumnFragments > 1 && a_.gate.weights != nullptr;
-        firstColumn_ = (columnTile - part_->firstTile) * OutputColumns();
-        writesNormalised_ = columnTile == 0 && a_.normalised.IsPresent();
-        inputs_ = static_cast<int>(a_.input.length);
     }
 
     __device__ void Run() {
-        int first = WarpId() * kWarpItems + LaneId() % kRowLanes * kItems;
         if (!a_.isConstant) AwaitEarlierKernels();
-        LoadWeights(first);
+        LoadWeights(0);
         PrefetchLaterWeights();
         LoadVectors();
-        AwaitEarlierKernels();
-        LoadInputs(first);
+        PlanInputs();
+        PlanOutput();
+        core::AwaitWhenReady();
+        LoadInputs(0);
+        const Pivots pivots = LoadPivots();
         LoadResidual();
         if constexpr (std::is_same_v<Input, float>) {
-            if (a_.hasNorm) Normalise(first);
+            if (form_.hasNorm) Normalise(pivots);
         }
         Multiply();
-        for (int done = RoundItems(); done < inputs_; done += RoundItems()) {
-            LoadWeights(first + done);
-            LoadInputs(first + done);
-            Multiply();
-        }
+        if (form_.hasMoreRounds) MultiplyRest();
         ShareSums();
         WriteOutput();
     }
@@ -88,41 +83,52 @@ private:
     // The inputs that meet one vector of weights.
     using InputPack = std::conditional_t<std::is_same_v<Input, float>, math::Pack<float, kItems>, uint4>;
 
-    [[nodiscard]] __device__ static int Warps() { return static_cast<int>(blockDim.x / kWarpSize); }
-    [[nodiscard]] __device__ static int RoundItems() { return Warps() * kWarpItems; }
+    static constexpr int kWarpSumsBytes = kRows * kSumsPitch * sizeof(float);
+
+    using Pivots = math::Pack<float, kRowFragments>;
+
+    // What the block decides by after the wait, in one register.
+    struct Form {
+        unsigned warps : 8;
+        unsigned activation : 4;
+        unsigned outputType : 8;
+        unsigned residualType : 8;
+        unsigned hasNorm : 1;
+        unsigned isCentred : 1;
+        unsigned isGated : 1;
+        unsigned hasMoreRounds : 1;
+    };
+
+    [[nodiscard]] __device__ static int RoundItems() { return static_cast<int>(blockDim.x / kWarpSize) * kWarpItems; }
     [[nodiscard]] __device__ static int LaneRow() { return LaneId() / kRowLanes; }
-    [[nodiscard]] __device__ int OutputColumns() const { return isGated_ ? kColumns / 2 : kColumns; }
+    [[nodiscard]] __device__ int Inputs() const { return static_cast<int>(a_.input.length); }
 
     // Past the last row or column, a tile repeats it, and does not write what it finds.
-    [[nodiscard]] __device__ std::int64_t RowAt(int row) const {
-        return min(std::int64_t{firstRow_} + row, a_.output.outer - 1);
-    }
+    [[nodiscard]] __device__ std::int64_t RowAt(int row) const { return tile_.firstRow + min(row, tile_.rows - 1); }
     [[nodiscard]] __device__ int ColumnAt(int column) const {
-        return min(firstColumn_ + column, part_->columns - 1);
+        return min(tile_.firstColumn + column, tile_.part->columns - 1);
     }
     [[nodiscard]] __device__ const T* WeightsOf(int column) const {
-        const bool isOfGate = column >= OutputColumns();
-        const ColumnRange& range = isOfGate ? a_.gate : *part_;
+        const bool isOfGate = isGated_ && column >= kColumns / 2;
+        const ColumnRange& range = isOfGate ? a_.gate : *tile_.part;
         return static_cast<const T*>(range.weights) +
                ColumnAt(isOfGate ? column - kColumns / 2 : column) * range.pitch;
     }
 
-    // The thread writes this column, in the rows OutputRow(0), OutputRow(1), ...
-    [[nodiscard]] __device__ int OutputColumn() const { return threadIdx.x & (OutputColumns() - 1); }
-    [[nodiscard]] __device__ int OutputRow(int i) const {
-        const unsigned place = threadIdx.x + i * blockDim.x;
-        return isGated_ ? place / (kColumns / 2) : place / kColumns;
-    }
+    // The thread writes one column, in one row or several.
+    [[nodiscard]] __device__ int OutputColumn() const { return threadIdx.x & (tile_.columns - 1); }
+    [[nodiscard]] __device__ int RowsIn(unsigned threads) const { return isGated_ ? threads / (kColumns / 2) : threads / kColumns; }
 
-    __device__ void LoadWeights(int first) {
+    // The block has `done` of each row's items behind it.
+    __device__ void LoadWeights(int done) {
 #pragma unroll
         for (int i = 0; i < 2 * kColumnFragments; ++i) {
             const T* const row = WeightsOf(i * kFragmentColumns / 2 + LaneRow());
 #pragma unroll
             for (int held = 0; held < kHeld; ++held) {
-                const int item = first + held * kStride;
+                const int item = done + first_ + held * kStride;
                 weights_[i][held] =
-                    item < inputs_ ? core::LoadSettled(reinterpret_cast<const uint4*>(row + item)) : uint4{};
+                    item < Inputs() ? core::StreamSettled(reinterpret_cast<const uint4*>(row + item)) : uint4{};
             }
         }
     }
@@ -130,15 +136,15 @@ private:
     __device__ void PrefetchLaterWeights() const {
         constexpr int kLineItems = 128 / sizeof(T);
         const T* const row = WeightsOf(threadIdx.x % kColumns);
-        for (int item = RoundItems() + threadIdx.x / kColumns * kLineItems; item < inputs_;
+        for (int item = RoundItems() + threadIdx.x / kColumns * kLineItems; item < Inputs();
              item += blockDim.x / kColumns * kLineItems)
             PrefetchToL2(row + item);
     }
 
-    // The biases, and the norm's gains and shifts.
+    // The biases, and the norm's gains and shifts. Past the row's end, those two keep the inputs at zero.
     __device__ void LoadVectors() {
         const int column = ColumnAt(OutputColumn());
-        bias_ = part_->bias.data != nullptr ? core::SettledFloatAt(part_->bias, column) : 0;
+        bias_ = tile_.part->bias.data != nullptr ? core::SettledFloatAt(tile_.part->bias, column) : 0;
         gateBias_ = isGated_ && a_.gate.bias.data != nullptr ? core::SettledFloatAt(a_.gate.bias, column) : 0;
         if (!std::is_same_v<Input, float> || !a_.hasNorm) return;
         const norm::Norm& norm = a_.norm;
@@ -146,121 +152,150 @@ private:
         float shifts[kWarpItems / kWarpSize];
 #pragma unroll
         for (int i = 0; i < kWarpItems / kWarpSize; ++i) {
-            const int item = min(static_cast<int>(threadIdx.x + i * blockDim.x), inputs_ - 1);
+            const int item = min(static_cast<int>(threadIdx.x + i * blockDim.x), Inputs() - 1);
             gains[i] = norm.gain.data != nullptr ? core::SettledFloatAt(norm.gain, item) : 1;
             shifts[i] = norm.shift.data != nullptr ? core::SettledFloatAt(norm.shift, item) : 0;
         }
 #pragma unroll
         for (int i = 0; i < kWarpItems / kWarpSize; ++i) {
-            a_.gains.Data()[threadIdx.x + i * blockDim.x] = gains[i] + norm.gainOffset;
-            a_.shifts.Data()[threadIdx.x + i * blockDim.x] = shifts[i];
+            const int item = threadIdx.x + i * blockDim.x;
+            a_.vectors.Data()[item / 4 * 2].items[item % 4] = item < Inputs() ? gains[i] + norm.gainOffset : 0;
+            a_.vectors.Data()[item / 4 * 2 + 1].items[item % 4] = item < Inputs() ? shifts[i] : 0;
         }
     }
 
-    __device__ void LoadInputs(int first) {
+    __device__ void PlanInputs() {
+        form_ = core::HeldAlike(Form{blockDim.x / kWarpSize, static_cast<unsigned>(a_.activation), static_cast<unsigned>(a_.output.type), static_cast<unsigned>(a_.residual.type),
+                             a_.hasNorm, a_.norm.kind != NormKind::Rms, isGated_, RoundItems() < Inputs()});
+        itemsLeft_ = core::Held(Inputs() - first_);
+#pragma unroll
+        for (int i = 0; i < kRowFragments; ++i)
+            inputs_[i] = core::Held(a_.input(RowAt(i * kFragmentRows + LaneRow())).template Address<Input>(first_));
+        if constexpr (std::is_same_v<Input, float>) {
+            const bool copies = a_.ColumnTile(blockIdx.x) == 0 && a_.normalised.IsPresent();
+#pragma unroll
+            for (int i = 0; i < kRowFragments; ++i) {
+                const int row = i * kFragmentRows + LaneRow();
+                copies_[i] = core::Held(copies && row < tile_.rows ? a_.normalised(RowAt(row)).template Address<float>(first_) : nullptr);
+            }
+            first_ = core::Held(first_);
+            moments_ = core::Held(core::SharedAddress(a_.moments.Data() + LaneRow() * kMomentsPitch));
+            vectors_ = core::Held(core::SharedAddress(a_.vectors.Data() + first_ / 2));
+            share_ = core::HeldAlike(1.0F / static_cast<float>(Inputs()));
+            epsilon_ = core::HeldAlike(a_.norm.epsilon);
+            // The moments of warps that the block lacks are zero. No thread clears what another will write.
+            for (int i = threadIdx.x; a_.hasNorm && i < kRows * kMomentsPitch; i += blockDim.x) {
+                if (i % kMomentsPitch >= form_.warps) a_.moments.Data()[i] = {};
+            }
+        }
+    }
+
+    __device__ void PlanOutput() {
+        const int row = RowsIn(threadIdx.x);
+        const int rowStep = RowsIn(blockDim.x);
+        const int column = tile_.firstColumn + OutputColumn();
+        const bool writes = row < tile_.rows && column < tile_.part->columns;
+        outputs_ = core::Held(writes ? (kThreadOutputs > 1 ? math::CeilDiv(tile_.rows - row, rowStep) : 1) : 0);
+        target_ = RowWalker::Of(a_.output, tile_.firstRow + row, tile_.part->firstColumn + column, rowStep);
+        residual_ = RowWalker::Of(a_.residual, tile_.firstRow + row, tile_.part->firstColumn + column, rowStep);
+        ownSums_ = core::Held(core::SharedAddress(a_.sums.Data() + (WarpId() * kRows + LaneId() % kRowLanes * 2) * kSumsPitch + LaneRow()));
+        outputSums_ = core::Held(core::SharedAddress(a_.sums.Data() + row * kSumsPitch + OutputColumn()));
+        sumsStep_ = core::HeldAlike(rowStep * kSumsPitch * 4);
+        scale_ = core::HeldAlike(a_.scale);
+    }
+
+    __device__ void LoadInputs(int done) {
 #pragma unroll
         for (int i = 0; i < kRowFragments; ++i) {
-            const Input* const row = a_.input(RowAt(i * kFragmentRows + LaneRow())).template Address<Input>();
 #pragma unroll
             for (int held = 0; held < kHeld; ++held) {
-                const int item = first + held * kStride;
+                const int item = done + held * kStride;
                 uint4 vectors[kInputVectors] = {};
 #pragma unroll
                 for (int v = 0; v < kInputVectors; ++v) {
-                    if (item < inputs_) vectors[v] = __ldca(reinterpret_cast<const uint4*>(row + item) + v);
+                    if (item < itemsLeft_) vectors[v] = __ldca(reinterpret_cast<const uint4*>(inputs_[i] + item) + v);
                 }
                 rows_[i][held] = math::BitCast<InputPack>(vectors);
             }
         }
     }
 
+    // A conversion would have to wait for its load, so a residual of 16 bits stays as it is for now.
     __device__ void LoadResidual() {
-        if (!a_.residual.IsPresent()) return;
-        const int column = part_->firstColumn + ColumnAt(OutputColumn());
-        const auto load = [&](const auto& itemOf) {
+        if (!residual_.IsPresent()) return;
 #pragma unroll
-            for (int i = 0; i < kThreadOutputs; ++i) {
-                if (OutputRow(i) < kRows) residuals_[i] = itemOf(a_.residual(RowAt(OutputRow(i))));
-            }
-        };
-        // A conversion would have to wait for its load, which in float32 goes on beside the product.
-        if (a_.residual.type == X_FLOAT)
-            return load([&](const core::Row& row) { return row.At<float>(column); });
-        load([&](const core::Row& row) { return core::FloatAt(row, column); });
+        for (int i = 0; i < kThreadOutputs; ++i, residual_.Advance()) {
+            if (i < outputs_ && form_.residualType == X_FLOAT) residuals_[i] = core::LoadGlobal(residual_.As<unsigned>());
+            if (i < outputs_ && form_.residualType != X_FLOAT) residuals_[i] = core::LoadGlobal(residual_.As<std::uint16_t>());
+        }
     }
 
-    // Sums of the items and of their squares would cancel where the mean is large. So they are taken of each
-    // item's distance from the row's first.
-    __device__ void Normalise(int first) {
-        const bool isRms = a_.norm.kind == NormKind::Rms;
-        float pivots[kRowFragments];
+    [[nodiscard]] __device__ float Residual(int i) const {
+        const float narrow = form_.residualType == X_FLOAT16 ? math::WidenPair<Float16>(residuals_[i]).x : math::WidenPair<BFloat16>(residuals_[i]).x;
+        return form_.residualType == X_FLOAT ? __uint_as_float(residuals_[i]) : narrow;
+    }
+
+    // Sums of the items and of their squares would cancel where the mean is large. So each item first becomes its
+    // distance from a pivot, the row's first.
+    [[nodiscard]] __device__ Pivots LoadPivots() const {
+        Pivots pivots = {};
+        if constexpr (std::is_same_v<Input, float>) {
+#pragma unroll
+            for (int i = 0; i < kRowFragments; ++i) pivots.items[i] = form_.isCentred ? __ldca(inputs_[i] - first_) : 0;
+        }
+        return pivots;
+    }
+
+    __device__ void Normalise(const Pivots& pivots) {
+        constexpr int kFragmentBytes = kFragmentRows * kMomentsPitch * sizeof(float2);
 #pragma unroll
         for (int i = 0; i < kRowFragments; ++i) {
-            pivots[i] = isRms ? 0 : a_.input(RowAt(i * kFragmentRows + LaneRow())).template At<float>();
-            const float2 own = MomentsOf(rows_[i], first, pivots[i]);
-            if (LaneId() % kRowLanes == 0)
-                a_.moments.Data()[WarpId() * kRows + i * kFragmentRows + LaneRow()] = own;
+            const float2 own = MomentsOf(rows_[i], pivots.items[i]);
+            if (first_ % (kRowLanes * kItems) == 0)
+                core::StoreShared(moments_ + i * kFragmentBytes + first_ / kWarpItems * sizeof(float2), own);
         }
         __syncthreads();
 #pragma unroll
         for (int i = 0; i < kRowFragments; ++i) {
-            const int row = i * kFragmentRows + LaneRow();
             float2 all = {};
 #pragma unroll
-            for (int warp = 0; warp < kMostSplitWarps; warp += kRowLanes) {
-                const int own = warp + LaneId() % kRowLanes;
-                const float2 some = own < Warps() ? a_.moments.Data()[own * kRows + row] : float2{};
-                all = {all.x + some.x, all.y + some.y};
+            for (int warp = 0; warp < kMostSplitWarps; warp += 2) {
+                const auto two = core::LoadShared<float4>(moments_ + i * kFragmentBytes + warp * sizeof(float2));
+                all = {all.x + (two.x + two.z), all.y + (two.y + two.w)};
             }
-            all = AddAlongRow(all);
-            const float share = __frcp_rn(static_cast<float>(inputs_));
-            const float offset = isRms ? 0 : all.x * share;
-            const float variance = all.y * share - offset * offset;
-            Rescale(rows_[i], first, row, pivots[i] + offset,
-                    rsqrtf((variance < 0 ? 0 : variance) + a_.norm.epsilon));
+            const float mean = form_.isCentred ? all.x * share_ : 0;
+            const float variance = all.y * share_ - mean * mean;
+            const float scale = rsqrtf((variance < 0 ? 0 : variance) + epsilon_);
+            Rescale(rows_[i], copies_[i], scale, -mean * scale);
         }
     }
 
-    [[nodiscard]] __device__ static float2 AddAlongRow(float2 pair) {
-#pragma unroll
-        for (int distance = 1; distance < kRowLanes; distance *= 2) {
-            pair.x += __shfl_xor_sync(kFullWarp, pair.x, distance);
-            pair.y += __shfl_xor_sync(kFullWarp, pair.y, distance);
-        }
-        return pair;
-    }
-
-    [[nodiscard]] __device__ float2 MomentsOf(const InputPack (&packs)[kHeld], int first, float pivot) const {
+    [[nodiscard]] __device__ float2 MomentsOf(InputPack (&packs)[kHeld], float pivot) const {
         float2 moments = {};
 #pragma unroll
         for (int held = 0; held < kHeld; ++held) {
             float2 own = {};
+            const float ownPivot = held * kStride < itemsLeft_ ? pivot : 0;  // zeros past the end stay zeros
 #pragma unroll
-            for (const float item : packs[held].items)
-                own = {own.x + (item - pivot), fmaf(item - pivot, item - pivot, own.y)};
-            if (first + held * kStride < inputs_) moments = {moments.x + own.x, moments.y + own.y};
+            for (float& x : packs[held].items) x -= ownPivot, own = {own.x + x, fmaf(x, x, own.y)};
+            moments = {moments.x + own.x, moments.y + own.y};
         }
-        return AddAlongRow(moments);
+        return {math::SumOfLanes<kRowLanes>(moments.x), math::SumOfLanes<kRowLanes>(moments.y)};
     }
 
-    __device__ void Rescale(InputPack (&packs)[kHeld], int first, int row, float mean, float scale) const {
+    __device__ void Rescale(InputPack (&packs)[kHeld], float* copy, float scale, float offset) const {
 #pragma unroll
         for (int held = 0; held < kHeld; ++held) {
-            const int item = first + held * kStride;
-            if (item >= inputs_) continue;
+            const bool isInRow = held * kStride < itemsLeft_;
 #pragma unroll
             for (int v = 0; v < kItems; v += 4) {
-                const float4 gain = *reinterpret_cast<const float4*>(a_.gains.Data() + item + v);
-                const float4 shift = *reinterpret_cast<const float4*>(a_.shifts.Data() + item + v);
+                const int item = held * kStride + v;
+                const auto gain = core::LoadShared<Quad>(vectors_ + item / 2 * sizeof(Quad));
+                const auto shift = core::LoadShared<Quad>(vectors_ + (item / 2 + 1) * sizeof(Quad));
                 float* const x = packs[held].items + v;
-                x[0] = fmaf((x[0] - mean) * scale, gain.x, shift.x);
-                x[1] = fmaf((x[1] - mean) * scale, gain.y, shift.y);
-                x[2] = fmaf((x[2] - mean) * scale, gain.z, shift.z);
-                x[3] = fmaf((x[3] - mean) * scale, gain.w, shift.w);
-                if (writesNormalised_ && firstRow_ + row < a_.output.outer)
-                    *reinterpret_cast<float4*>(
-                        a_.normalised(firstRow_ + row).template Address<float>(item + v)) = {x[0], x[1], x[2],
-                                                                                             x[3]};
+#pragma unroll
+                for (int i = 0; i < 4; ++i) x[i] = fmaf(fmaf(x[i], scale, offset), gain.items[i], shift.items[i]);
+                if (isInRow && copy != nullptr) core::StoreGlobal(reinterpret_cast<Quad*>(copy + item), {x[0], x[1], x[2], x[3]});
             }
         }
     }
@@ -283,17 +318,23 @@ private:
         }
     }
 
+    __device__ void MultiplyRest() {
+        for (int done = RoundItems(); done < Inputs(); done += RoundItems()) {
+            LoadWeights(done);
+            LoadInputs(done);
+            Multiply();
+        }
+    }
+
     __device__ void ShareSums() const {
-        float* const own =
-            a_.sums.Data() + (WarpId() * kRows + LaneId() % kRowLanes * 2) * kSumsPitch + LaneRow();
 #pragma unroll
         for (int column = 0; column < kColumnFragments; ++column) {
 #pragma unroll
             for (int row = 0; row < kRowFragments; ++row) {
 #pragma unroll
                 for (int i = 0; i < 4; ++i) {
-                    own[(row * kFragmentRows + i % 2) * kSumsPitch + column * kFragmentColumns +
-                        i / 2 * kFragmentColumns / 2] = sums_[column][row].Get(i);
+                    const int place = (row * kFragmentRows + i % 2) * kSumsPitch + column * kFragmentColumns + i / 2 * kFragmentColumns / 2;
+                    core::StoreShared(ownSums_ + place * sizeof(float), sums_[column][row].Get(i));
                 }
             }
         }
@@ -301,52 +342,59 @@ private:
     }
 
     // The warps' shares add up in a fixed order, so a run repeats exactly.
-    [[nodiscard]] __device__ float SumAt(int row, int column) const {
-        const float* shares = a_.sums.Data() + row * kSumsPitch + column;
-        float sum = 0;
-#pragma unroll 1
-        for (int warp = 0; warp < Warps();
-             warp += kLeastSplitWarps, shares += kLeastSplitWarps * kRows * kSumsPitch) {
+    [[nodiscard]] __device__ float SumAt(unsigned address) const {
+        float sums[kLeastSplitWarps] = {};
 #pragma unroll
-            for (int i = 0; i < kLeastSplitWarps; ++i) sum += shares[i * kRows * kSumsPitch];
+        for (int warp = 0; warp < kMostSplitWarps; ++warp) {
+            const bool exists = warp < kLeastSplitWarps || warp / kLeastSplitWarps * kLeastSplitWarps < form_.warps;
+            if (exists) sums[warp % kLeastSplitWarps] += core::LoadShared<float>(address + warp * kWarpSumsBytes);
         }
-        return sum;
+        return (sums[0] + sums[1]) + (sums[2] + sums[3]);
     }
 
-    __device__ void WriteOutput() const {
-        const int column = OutputColumn();
-        if (firstColumn_ + column >= part_->columns) return;
+    __device__ void WriteOutput() {
+        const bool isGated = kColumnFragments > 1 && form_.isGated;
 #pragma unroll
-        for (int i = 0; i < kThreadOutputs; ++i) {
-            const int row = OutputRow(i);
-            if (row >= kRows || firstRow_ + row >= a_.output.outer) return;
-            const float sum = fmaf(SumAt(row, column), a_.scale, bias_);
-            const float gate = isGated_ ? fmaf(SumAt(row, column + kColumns / 2), a_.scale, gateBias_) : sum;
-            const float value = Activate(a_.activation, gate) * (isGated_ ? sum : 1) + residuals_[i];
-            core::SetFloat(a_.output(firstRow_ + row), part_->firstColumn + firstColumn_ + column, value);
+        for (int i = 0; i < kThreadOutputs; ++i, target_.Advance()) {
+            if (i >= outputs_) return;
+            const unsigned sums = outputSums_ + i * sumsStep_;
+            const float sum = fmaf(SumAt(sums), scale_, bias_);
+            const float gate = isGated ? fmaf(SumAt(sums + kColumns / 2 * sizeof(float)), scale_, gateBias_) : sum;
+            const float value = Activate(static_cast<Activation>(form_.activation), gate) * (isGated ? sum : 1) + Residual(i);
+            const std::uint16_t narrow = form_.outputType == X_FLOAT16 ? math::Narrow<Float16>(value).bits : math::Narrow<BFloat16>(value).bits;
+            if (form_.outputType == X_FLOAT) core::StoreGlobal(target_.As<float>(), value);
+            if (form_.outputType != X_FLOAT) core::StoreGlobal(target_.As<std::uint16_t>(), narrow);
         }
     }
 
     const FewRowsArguments& a_;
-    const ColumnRange* part_;
-    int firstRow_;
-    int firstColumn_;  // in the part
-    int inputs_;
+    Tile tile_;
     bool isGated_;
-    bool writesNormalised_;
+    Form form_;
+    float scale_;
+
+    int first_;      // the lane's first item in a row
+    int itemsLeft_;  // from there on
+    const Input* inputs_[kRowFragments];
+    float* copies_[kRowFragments];  // null unless the lane writes normalised rows
+    unsigned moments_, vectors_;
+    float share_, epsilon_;
+
+    int outputs_;  // that the thread writes
+    RowWalker target_, residual_;
+    unsigned ownSums_, outputSums_, sumsStep_;
 
     uint4 weights_[2 * kColumnFragments][kHeld];
     InputPack rows_[kRowFragments][kHeld];
     FragmentSums<T> sums_[kColumnFragments][kRowFragments];
     float bias_, gateBias_;
-    float residuals_[kThreadOutputs] = {};
+    unsigned residuals_[kThreadOutputs] = {};
 };
 
 template <class T, class Input, int kColumnFragments, int kRowFragments>
 __global__ void __launch_bounds__(kMostSplitWarps* kWarpSize)
     FewRowsKernel(const __grid_constant__ FewRowsArguments arguments) {
     AdmitNextKernel();
-    PrefetchArgument(arguments);
     FewRowsMultiplier<T, Input, kColumnFragments, kRowFragments>(arguments).Run();
 }
 

@@ -8,6 +8,8 @@
 
 namespace kbest::dense {
 
+inline constexpr int kQuadItems = 4;
+
 // For few rows: a block's warps split the inputs, and hold them in registers. It also applies a norm.
 struct FewRowsPlan {
     int columnFragments = 1;  // of 16 columns
@@ -20,13 +22,28 @@ struct FewRowsPlan {
 std::optional<FewRowsPlan> PlanFewRows(const Problem& problem, const DeviceLimits& gpu);
 void RunFewRows(const Problem& problem, const FewRowsPlan& plan, CUstream_st* stream);
 
-// For more rows of a 16-bit type: a block's warps split the tile, whose operands pass through shared memory.
-struct PipelinePlan {
-    int shape = 0;  // from the smallest tile to the largest
+// For 16-bit types on Hopper: a block's warpgroups split a tile's columns, and the operands pass through shared
+// memory.
+inline constexpr int kSlabItems = 64;  // the inputs that are copied and multiplied together
+inline constexpr int kSlabRowBytes = 2 * kSlabItems;
+inline constexpr int kPanelColumns = 64;  // a warpgroup's
+inline constexpr int kLeastTileRows = 16;
+inline constexpr int kMostTileRows = 128;
+
+struct WarpgroupPlan {
+    int rows = kLeastTileRows;  // of a tile: a power of two
+    int panels = 1;             // or 2
+    int splits = 1;             // the blocks that share a tile: a power of two, and at most a row's slabs
+    int stages = 2;             // the slabs in the ring: at least 2
+    bool prefetches = false;    // the weights that do not fit the ring, to L2
+
+    [[nodiscard]] int StageBytes() const { return (rows + panels * kPanelColumns) * kSlabRowBytes; }
 };
 
-// Nothing for a card before sm_80, or for an output or a residual that cannot be moved in packs of four.
-std::optional<PipelinePlan> PlanPipeline(const Problem& problem, const DeviceLimits& gpu);
-void RunPipeline(const Problem& problem, const PipelinePlan& plan, CUstream_st* stream);
+// Nothing on another card, or for an output or a residual that cannot be moved in quads. The problem's norm and
+// the type of its input are not looked at.
+std::optional<WarpgroupPlan> PlanWarpgroups(const Problem& problem, const DeviceLimits& gpu);
+// The problem has no norm, and an input of the weights' type.
+void RunWarpgroups(const Problem& problem, const WarpgroupPlan& plan, CUstream_st* stream);
 
 }  // namespace kbest::dense

@@ -36,7 +36,7 @@ bool IsInVectors(const Problem& problem) {
            isAligned(problem.input) && isAligned(problem.normalised);
 }
 
-// These two return whether their kernel has taken the problem.
+// Returns whether the kernel for few rows has taken the problem.
 bool TryFewRows(const Stages& stages, const Problem& problem, std::int64_t mostBlocks) {
     if (!IsInVectors(problem)) return false;
     const std::optional<FewRowsPlan> plan = PlanFewRows(problem, *stages.Gpu());
@@ -45,21 +45,13 @@ bool TryFewRows(const Stages& stages, const Problem& problem, std::int64_t mostB
     return true;
 }
 
-bool TryPipeline(const Stages& stages, const Problem& problem) {
-    // In a larger product, cuBLAS's kernels for the very card earn back the cost of calling it.
-    // That is later where it needs another kernel to finish.
-    const bool needsKernel = problem.gate.weight.IsPresent() || problem.activation != Activation::None;
-    // With very many rows it is sooner, as the host then has time for the call while the GPU runs earlier
-    // work.
-    const double mostProducts = needsKernel ? 0x1p30 : problem.output.outer > 768 ? 0x1p27 : 0x1p28;
-    constexpr std::int64_t kMostStreamedRows = 64;  // up to here the time is that of reading the weights
+// In a large product, cuBLAS's larger tiles earn back the cost of calling it. That is later where the host has
+// no earlier work to hide the call behind, and only for long rows if it needs another kernel to finish.
+bool IsLargeEnoughForCublas(const Problem& problem) {
     const std::int64_t rows = problem.output.outer;
-    const double products =
-        static_cast<double>(rows * problem.output.length) * static_cast<double>(problem.input.length);
-    if (!IsInVectors(problem) || (rows > kMostStreamedRows && products > mostProducts)) return false;
-    const std::optional<PipelinePlan> plan = PlanPipeline(problem, *stages.Gpu());
-    if (plan && stages.IsRunning()) RunPipeline(problem, *plan, stages.GpuStream());
-    return plan.has_value();
+    const double products = static_cast<double>(rows * problem.output.length) * static_cast<double>(problem.input.length);
+    const bool needsKernel = problem.gate.weight.IsPresent() || problem.activation != Activation::None;
+    return rows > kMostTileRows && products > (rows > 512 ? 0x1p32 : 0x1p33) && (!needsKernel || problem.input.length >= 2048);
 }
 
 // Leaves the problem with no norm, and an input of the weights' type.
@@ -67,7 +59,7 @@ void PrepareInput(Stages& stages, Problem& problem) {
     if (!problem.norm && problem.input.type == WeightType(problem)) return;
     const Table prepared = stages.NewTable(problem.input, problem.input.length, WeightType(problem));
     if (problem.norm) {
-        norm::Normalise(stages, {*problem.norm, problem.input, prepared, problem.normalised});
+        norm::Normalise(stages, {*problem.norm, problem.input, prepared, problem.normalised, problem.parts[0].weight.isConstant});
     } else {
         RunEpilogue(stages, {problem.input, prepared});
     }
@@ -194,8 +186,7 @@ private:
     XTensor input_;
 };
 
-// An odd number of columns, as many vocabularies have, would make cuBLAS up to five times as slow, and does
-// not suit the pipeline. So the last few take the kernel for few rows.
+// An odd number of columns, as many vocabularies have, would make cuBLAS up to five times as slow. So the last few take the kernel for few rows.
 void RunPart(Stages& stages, const Problem& problem, const Linear& part, std::int64_t offset) {
     const bool usesTensorCores = WeightType(problem) != X_FLOAT || problem.allowTF32;
     const std::int64_t odd = usesTensorCores ? part.weight.Outputs() % kCublasColumnMultiple : 0;
@@ -203,7 +194,7 @@ void RunPart(Stages& stages, const Problem& problem, const Linear& part, std::in
     const bool splits =
         odd > 0 && TryFewRows(stages, ColumnsOf(problem, part, offset, even, odd), kAnyBlocks);
     const Problem rest = ColumnsOf(problem, part, offset, 0, splits ? even : part.weight.Outputs());
-    if (rest.output.length == 0 || (splits && TryPipeline(stages, rest))) return;
+    if (rest.output.length == 0) return;
     stages.Briefly([&] { CublasProduct(stages, rest).Run(); });
 }
 
@@ -214,12 +205,16 @@ void RunCuda(Stages& stages, const Problem& problem) {
     // only while all blocks run at once, or while they hardly have rows.
     constexpr std::int64_t kFewRows = 16;
     const std::int64_t oneWave = stages.Gpu()->multiprocessors;
-    if (TryFewRows(stages, problem, oneWave)) return;
+    const bool hasFewRows = problem.output.outer <= kFewRows;
+    const std::optional<WarpgroupPlan> tiles = IsInVectors(problem) && !IsLargeEnoughForCublas(problem) ? PlanWarpgroups(problem, *stages.Gpu()) : std::nullopt;
+    if ((hasFewRows || !tiles) && TryFewRows(stages, problem, oneWave)) return;
     Problem prepared = problem;
     PrepareInput(stages, prepared);
-    if (TryFewRows(stages, prepared, prepared.output.outer <= kFewRows ? kAnyBlocks : oneWave) ||
-        TryPipeline(stages, prepared))
+    if (tiles) {
+        if (stages.IsRunning()) RunWarpgroups(prepared, *tiles, stages.GpuStream());
         return;
+    }
+    if (TryFewRows(stages, prepared, hasFewRows ? kAnyBlocks : oneWave)) return;
     std::int64_t offset = 0;
     for (const Linear& part : JoinedParts(prepared)) {
         RunPart(stages, prepared, part, offset);
