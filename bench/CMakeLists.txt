@@ -6,6 +6,10 @@ target_include_directories(bench_operators PRIVATE ${PROJECT_SOURCE_DIR}/source)
 target_link_libraries(bench_operators PRIVATE kbest::kbest hwy::hwy OpenMP::OpenMP_CXX)
 add_custom_target(kbest_bench DEPENDS bench_operators)
 
+if(KBEST_BUILD_TRANSLATE)
+  kbest_add_program(kbest_bench_translate native/translate.cpp kbest::translate)
+endif()
+
 if(KBEST_CUDA)
   kbest_add_contender(kbest native/kbest.cpp native/host_cost.cpp native/empty_kernel.cu)
   kbest_add_contender(floor native/floor.cu)

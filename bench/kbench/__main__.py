@@ -1,11 +1,11 @@
 """`run` checks and times operators, `report` shows earlier runs, and `translations` times whole models."""
 
 import argparse
-import importlib.metadata
 import io
 import math
 import os
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
@@ -16,6 +16,7 @@ from . import report
 from .case_file import BUNDLED_CASES, CPU_CASES, read_cases
 from .cases import Case
 from .csv_input import InputError
+from .native import NativeError, NotBuiltError, UnsupportedError
 from .operators import OPERATORS
 from .results import (
     CONTENDERS,
@@ -31,7 +32,16 @@ from .results import (
 )
 from .suites import CASES, DATA, HOST, SUITES, SWEEP, Choice, plan_jobs, shrink_for_cpu, sweep_cases
 from .supervisor import Limits, Measure, WorkerError, supervise
-from .translations import COMPUTE_TYPES, DEFAULT_SCENARIOS, SCENARIOS, TITLES, Plan
+from .translations import (
+    COMPUTE_TYPES,
+    DEFAULT_SCENARIOS,
+    SCENARIOS,
+    SENTENCES,
+    TITLES,
+    Plan,
+    WrongError,
+    vectors,
+)
 
 _LINES_PRINTED = 15
 
@@ -42,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")  # a family's name may not be in the locale
     try:
         return int(args.command(args))
-    except (InputError, WorkerError, OSError) as error:
+    except (InputError, WorkerError, OSError, NativeError, NotBuiltError, UnsupportedError) as error:
         print(f"kbench: {error}", file=sys.stderr)
         return 2
 
@@ -83,7 +93,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--scenarios",
         type=_names(SCENARIOS),
-        help=f"of {','.join(SCENARIOS)} (default: all but t5, or on the CPU marian,t5)",
+        help=f"of {','.join(SCENARIOS)} (default: those that suit the device)",
     )
     add("--contenders", type=_names(TITLES), default=list(TITLES), help=f"of {','.join(TITLES)}")
     add(
@@ -94,6 +104,15 @@ def _parser() -> argparse.ArgumentParser:
     add("--sentences", type=_positive, nargs="+", help="the sizes of the batches")
     add("--threads", type=_positive, nargs="+", help="on the CPU, a run for each (default: 1)")
     add("--rounds", type=_positive, default=5, help="a time is the least of so many (5)")
+    add("--vectors", choices=("avx2",), help="on the CPU, hold every contender to this instruction set")
+    add("--processor-time", action="store_true", help="on one thread of the CPU, in place of the wall clock")
+    add("--cache", type=Path, help="a folder that keeps the models and their conversions for later runs")
+    add("--corpus-size", type=_positive, default=10_000, help="the sentences of corpus (10000)")
+    add("--settings", type=_positive, default=30, help="how many settings random draws (30)")
+    add("--seed", type=int, default=0, help="of random's draw (0)")
+    add("--text", type=Path, default=SENTENCES, help="a file of English sentences for text, one on each line")
+    add("--lines", type=_positive, default=192, help="how many of them, evenly spaced (192)")
+    add("--build", type=Path, required=True, help="the build folder, which bench/run gives")
 
     for command in (run, redraw):
         command.add_argument("--fresh-only", action="store_true", help="ignore the cases' recorded times")
@@ -201,30 +220,46 @@ def _report(args: argparse.Namespace) -> int:
     return 0
 
 
-def _translate(args: argparse.Namespace) -> int:
+def _plan(args: argparse.Namespace, names: Collection[str]) -> Plan:
     on_gpu, known = args.device == "gpu", COMPUTE_TYPES[args.device]
     types = args.types or (known[:1] if on_gpu else known)
     if not set(types) <= set(known):
         raise InputError(f"--types with --device {args.device} takes only {', '.join(known)}")
-    if on_gpu and args.threads:
-        raise InputError("--threads needs --device cpu")
+    if on_gpu and (args.threads or args.vectors or args.processor_time or "text" in names):
+        raise InputError("--threads, --vectors, --processor-time and the scenario text need --device cpu")
+    if args.processor_time and set(args.threads or [1]) != {1}:
+        raise InputError("--processor-time needs one thread")
+    if args.vectors and "random" in names:
+        raise InputError("--vectors cannot hold the programs that random starts; choose other --scenarios")
+    return Plan._make(vars(args)[name] for name in Plan._fields)._replace(types=types, threads=1)
+
+
+def _translate(args: argparse.Namespace) -> int:
+    names = args.scenarios or DEFAULT_SCENARIOS[args.device]
+    plan = _plan(args, names)
+    if plan.vectors:
+        vectors.hold_peers(plan.vectors)  # before torch is loaded
+        vectors.hold_kbest(plan.vectors, plan.build)
 
     from .timing import Cpu, Gpu
     from .translations import scenarios
+    from .translations.folders import Folders
 
-    for threads in args.threads or [1]:
-        machine = Gpu() if on_gpu else Cpu(threads)
-        plan = Plan(args.contenders, types, args.sentences, threads, args.rounds)
-        print(f"{machine.description}, Transformers {importlib.metadata.version('transformers')}")
-        for name in args.scenarios or DEFAULT_SCENARIOS[args.device]:
-            print(f"\n## {name}{'' if on_gpu else f', threads: {threads}'}\n")
-            try:
-                for line in scenarios.run(name, machine.device, plan):
-                    print(line, flush=True)
-            except scenarios.WrongError as error:
-                print(f"kbench: {error}", file=sys.stderr)
-                return 1
-        print()
+    with tempfile.TemporaryDirectory() as temporary:
+        folders = Folders(args.cache or Path(temporary))
+        scenarios.prepare(names, plan, folders)
+        for threads in args.threads or [1]:
+            machine = Gpu() if args.device == "gpu" else Cpu(threads)
+            print(f"{machine.description}, {scenarios.versions()}")
+            for name in names:
+                print(f"\n## {name}{'' if args.device == 'gpu' else f', threads: {threads}'}\n")
+                try:
+                    for line in scenarios.run(name, machine, plan._replace(threads=threads), folders):
+                        print(line, flush=True)
+                except WrongError as error:
+                    print(f"kbench: {error}", file=sys.stderr)
+                    return 1
+            print()
     return 0
 
 

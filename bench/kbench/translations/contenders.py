@@ -4,18 +4,20 @@ import ctypes
 import functools
 import importlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
-from unittest import mock
+from typing import Any, TypeAlias
 
 import torch
-from transformers import PretrainedConfig, PreTrainedModel
+from transformers import PreTrainedModel
 
+from ..native import load_package
+from . import BEAMS
 from .models import Inputs
 
-BEAMS = 4
+# Neither package is imported until it is timed.
+Translator: TypeAlias = Any
+Peer: TypeAlias = Any
 
 # Returns the new tokens of each sentence's best hypothesis.
 Translate = Callable[[Inputs, int], list[list[Any]]]
@@ -36,9 +38,11 @@ def in_kbest_hf(model: PreTrainedModel) -> Translate:
     return in_transformers(model, custom_generate=importlib.import_module("kbest.hf").generate)
 
 
-def in_translator(folder: Path, device: str, compute_type: str, threads: int) -> Translate:
-    package = importlib.import_module("kbest")
-    translator = package.Translator(folder, device=device, compute_type=compute_type, threads=threads)
+def open_translator(folder: Path, device: str, compute_type: str, threads: int) -> Translator:
+    return load_package().Translator(folder, device=device, compute_type=compute_type, threads=threads)
+
+
+def in_translator(translator: Translator) -> Translate:
     # Only the untimed first call makes these lists.
     sources = functools.cache(torch.Tensor.tolist)
 
@@ -51,6 +55,13 @@ def in_translator(folder: Path, device: str, compute_type: str, threads: int) ->
     return translate
 
 
+def torch_cublas() -> str | None:
+    """The file of torch's cuBLAS, which may be the only one on the machine."""
+    torch.cuda.current_blas_handle()
+    mapped = Path("/proc/self/maps").read_text(encoding="utf-8").split()
+    return next((path for path in mapped if "/libcublas.so" in path), None)
+
+
 def _lend_cublas() -> None:
     """CTranslate2's wheel opens cuBLAS 12. Where there is none, torch's own serves it through a link.
 
@@ -60,48 +71,29 @@ def _lend_cublas() -> None:
     try:
         ctypes.CDLL(name)
     except OSError:
-        torch.cuda.current_blas_handle()
-        mapped = Path("/proc/self/maps").read_text(encoding="utf-8").split()
-        own = next((path for path in mapped if "/libcublas.so" in path), None)
-        if folder and own:
+        if folder and (own := torch_cublas()):
             Path(folder, name).unlink(missing_ok=True)
             Path(folder, name).symlink_to(own)
 
 
-def in_ctranslate2(
-    folder: Path, config: PretrainedConfig, device: str, compute_type: str, threads: int
-) -> Translate | None:
-    """For a Marian or M2M100 model, which it converts once. None if it lacks this type on this device."""
+def open_ctranslate2(folder: Path, device: str, compute_type: str, threads: int) -> Peer | None:
+    """None if it lacks this type on this device."""
     package = importlib.import_module("ctranslate2")
     if compute_type not in package.get_supported_compute_types(device):
         return None
     if device == "cuda":
         _lend_cublas()
+    return package.Translator(str(folder), device, compute_type=compute_type, intra_threads=threads)
 
-    special = {3: "<unk>", 4: "<s>", config.eos_token_id: "</s>", config.pad_token_id: "<pad>"}
-    words = [special.get(number, str(number)) for number in range(config.vocab_size)]
-    converted = folder / "ctranslate2"
-    if not converted.exists():
-        tokenizer = SimpleNamespace(
-            bos_token="<s>",
-            eos_token="</s>",
-            unk_token="<unk>",
-            special_tokens_map={},
-            convert_ids_to_tokens=words.__getitem__,
-            get_vocab=lambda: {word: number for number, word in enumerate(words)},
-        )
-        converter = package.converters.TransformersConverter(str(folder))
-        with mock.patch.object(converter, "load_tokenizer", return_value=tokenizer):
-            converter.convert(str(converted))
-    translator = package.Translator(str(converted), device, compute_type=compute_type, intra_threads=threads)
 
+def in_ctranslate2(peer: Peer, pieces: Sequence[str]) -> Translate:
     # It takes text, which only the untimed first call makes.
     @functools.cache
     def texts(tokens: torch.Tensor) -> list[list[str]]:
-        return [[words[token] for token in row] for row in tokens.tolist()]
+        return [[pieces[token] for token in row] for row in tokens.tolist()]
 
     def translate(inputs: Inputs, length: int) -> list[list[Any]]:
-        results = translator.translate_batch(
+        results = peer.translate_batch(
             texts(inputs["input_ids"]),
             beam_size=BEAMS,
             min_decoding_length=length,
