@@ -22,8 +22,10 @@ DotInstructions Find([[maybe_unused]] DotChoice choice) {
     const Leaf second = first.eax >= 1 ? ask(7, 1) : Leaf{};
     // Intel's cores multiply bfloat16 pairs more slowly than the floats that they widen to.
     const bool takesPairs = choice == DotChoice::kAll || ask(0, 0).ebx != signature_INTEL_ebx;
-    return {.avx2Vnni = (second.eax & bit_AVXVNNI) != 0,
-            .avx512Vnni = (first.ecx & bit_AVX512VNNI) != 0,
+    const bool hasWideVnni = (first.ecx & bit_AVX512VNNI) != 0;
+    // A processor with AVX-512 runs AVX2's kernels only when it is held to them, to stand for an older one.
+    return {.avx2Vnni = (second.eax & bit_AVXVNNI) != 0 && (choice == DotChoice::kAll || !hasWideVnni),
+            .avx512Vnni = hasWideVnni,
             .avx512BFloat16 = (second.eax & bit_AVX512BF16) != 0 && takesPairs};
 #else
     return {};
