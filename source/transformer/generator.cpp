@@ -10,6 +10,7 @@
 // model/ has the weights, and forward/ the layers.
 #include <kbest/fork.h>
 #include <kbest/generator.h>
+#include <kbest/interrupt_timer.h>
 
 #include <algorithm>
 #include <future>
@@ -123,7 +124,7 @@ std::vector<Generated> Generator::Generate(std::vector<Request> requests, const 
                         (!requests.empty() && requests.front().encodedSource != nullptr));
     const std::vector<Job> jobs =
         impl->Submit(std::move(requests), settings, true, interrupt, lender.Lease());
-    transformer::InterruptTimer timer(interrupt);
+    detail::InterruptTimer timer(interrupt);
     std::vector<Generated> results(jobs.size());
     // Jobs that end in one step end in order. Waiting for the last first spares the loop a wake-up for each.
     for (std::size_t i = jobs.size(); i-- > 0;) {

@@ -1,8 +1,8 @@
 // The ways to wait for a Document.
+#include <kbest/interrupt_timer.h>
 #include <kbest/text.h>
 
 #include <algorithm>
-#include <optional>
 #include <utility>
 
 #include "document/document.h"
@@ -13,22 +13,19 @@ namespace {
 using namespace translate;
 using Clock = std::chrono::steady_clock;
 
+constexpr std::chrono::nanoseconds kForever = std::chrono::nanoseconds::max();
+
 // Calls isDone() at first and after each post, until it holds or the patience runs out.
 template <class Condition>
-bool Await(Mailbox& mailbox, std::optional<std::chrono::nanoseconds> patience,
+bool Await(Mailbox& mailbox, std::chrono::nanoseconds patience,
            const Generator::Interrupt& interrupt, const Condition& isDone) {
-    constexpr std::chrono::nanoseconds kBetweenInterrupts = std::chrono::milliseconds(50);
     const Clock::time_point start = Clock::now();
-    for (Clock::time_point due = start + kBetweenInterrupts;;) {
+    for (detail::InterruptTimer timer(interrupt);;) {
         const std::uint64_t posts = mailbox.Posts();
         if (isDone()) return true;
-        const Clock::time_point now = Clock::now();
-        if (patience && now - start >= *patience) return false;
-        if (now >= due) {
-            if (interrupt) interrupt();
-            due = now + kBetweenInterrupts;
-        }
-        mailbox.Await(posts, std::min(due - now, patience ? *patience - (now - start) : kBetweenInterrupts));
+        const auto waited = Clock::now() - start;
+        if (waited >= patience) return false;
+        mailbox.Await(posts, std::min(timer.Poll(), patience - waited));
     }
 }
 
@@ -39,7 +36,7 @@ TextJob::TextJob(std::shared_ptr<Document> document) : document_(std::move(docum
 // Each wait looks at the document before its mailbox, whose lock a forked child might never get.
 const TextResult& TextJob::Get(const Generator::Interrupt& interrupt) const {
     if (!document_->Advance())
-        Await(document_->GetMailbox(), {}, interrupt, [&] { return document_->Advance(); });
+        Await(document_->GetMailbox(), kForever, interrupt, [&] { return document_->Advance(); });
     return document_->Result();
 }
 
@@ -55,7 +52,7 @@ std::string TextJob::SettledText(std::size_t known, const Generator::Interrupt& 
         text = document_->SettledText(known);
         return hasEnded || !text.empty();
     };
-    if (!hasNews()) Await(document_->GetMailbox(), {}, interrupt, hasNews);
+    if (!hasNews()) Await(document_->GetMailbox(), kForever, interrupt, hasNews);
     return text;
 }
 
@@ -92,7 +89,7 @@ void TextJobSet::Add(std::uint64_t key, const TextJob& job) {
 
 std::vector<std::uint64_t> TextJobSet::TakeEnded(const Generator::Interrupt& interrupt) {
     std::vector<std::uint64_t> keys;
-    Await(*impl_->mailbox, {}, interrupt, [&] {
+    Await(*impl_->mailbox, kForever, interrupt, [&] {
         const std::vector<std::size_t> posted = impl_->mailbox->Take();
         std::unique_lock lock(impl_->mutex);
         for (const std::size_t slot : posted) {

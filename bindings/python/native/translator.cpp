@@ -1,4 +1,6 @@
 // Translator and its jobs. Every wait runs without the GIL, and lets Python handle its signals.
+#include <kbest/interrupt_timer.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -17,8 +19,6 @@ namespace {
 
 using nb::handle;
 using Seconds = std::chrono::duration<double>;
-
-constexpr std::chrono::milliseconds kBetweenSignalChecks{50};
 
 Phrase ReadTokens(const Call& call, handle value, const char* name) {
     // Python would read bytes as a list of integers.
@@ -164,12 +164,12 @@ bool Wait(const Job& job, handle timeoutValue) {
     if (std::isnan(timeout.count())) call.FailValue("timeout", "is nan but must be a number of seconds");
     return Interruptibly([&](const Generator::Interrupt& interrupt) {
         const auto start = std::chrono::steady_clock::now();
-        while (true) {
+        for (detail::InterruptTimer timer(interrupt);;) {
+            const Seconds untilPoll = timer.Poll();
             const Seconds left = timeout - (std::chrono::steady_clock::now() - start);
-            const Seconds patience = std::clamp<Seconds>(left, Seconds::zero(), kBetweenSignalChecks);
+            const Seconds patience = std::clamp(left, Seconds::zero(), untilPoll);
             if (job.WaitFor(std::chrono::ceil<std::chrono::nanoseconds>(patience))) return true;
-            if (left <= kBetweenSignalChecks) return false;
-            interrupt();
+            if (left <= untilPoll) return false;
         }
     });
 }
@@ -183,12 +183,11 @@ nb::tuple Outcome(const Job& job) {
 // Waits for settled tokens beyond the known ones. It returns none only if no more will come.
 Phrase SettledTokens(const Job& job, std::size_t known) {
     return Interruptibly([&](const Generator::Interrupt& interrupt) {
-        while (true) {
+        for (detail::InterruptTimer timer(interrupt);;) {
             // Asked first, since the job may end with new tokens just after the patience has run out.
             const bool hasEnded = job.WaitFor({});
-            Phrase tokens = job.SettledWords(known, kBetweenSignalChecks);
+            Phrase tokens = job.SettledWords(known, timer.Poll());
             if (hasEnded || !tokens.empty()) return tokens;
-            interrupt();
         }
     });
 }

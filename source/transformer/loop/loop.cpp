@@ -1,6 +1,7 @@
 #include "transformer/loop/loop.h"
 
 #include <kbest/fork.h>
+#include <kbest/interrupt_timer.h>
 
 #include <atomic>
 #include <csignal>
@@ -48,14 +49,6 @@ void BlockSignals() {
 
 }  // namespace
 
-std::chrono::nanoseconds InterruptTimer::Poll() {
-    const auto now = std::chrono::steady_clock::now();
-    if (now < due_) return due_ - now;
-    if (interrupt_) interrupt_();
-    due_ = now + kInterval;
-    return kInterval;
-}
-
 Loop::Loop(std::shared_ptr<const Weights> model, const GeneratorOptions& limits)
     : model_(std::move(model)), limits_(limits) {
     if (model_->options.devID >= 0) GpuPass::WatchExit();
@@ -79,7 +72,7 @@ Loop::~Loop() {
 
 void Loop::Enqueue(std::span<const std::shared_ptr<Task>> tasks, const Generator::Interrupt& interrupt) {
     const auto limit = static_cast<std::size_t>(limits_.maxQueuedRequests);
-    for (InterruptTimer timer(interrupt); !tasks.empty(); hasWork_.notify_one()) {
+    for (detail::InterruptTimer timer(interrupt); !tasks.empty(); hasWork_.notify_one()) {
         const std::chrono::nanoseconds patience = timer.Poll();
         std::unique_lock lock(mutex_);
         if (!hasRoom_.wait_for(lock, patience, [&] { return queued_ < limit; })) isRoomOverdue_ = true;

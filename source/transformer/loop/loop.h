@@ -12,21 +12,6 @@
 
 namespace kbest::transformer {
 
-// Calls a caller's interrupt at even intervals, however many short waits it makes in between.
-class InterruptTimer {
-public:
-    explicit InterruptTimer(const Generator::Interrupt& interrupt) : interrupt_(interrupt) {}
-
-    // Calls the interrupt if it is due, and returns how long the caller may wait before the next Poll.
-    std::chrono::nanoseconds Poll();
-
-private:
-    static constexpr std::chrono::milliseconds kInterval{50};
-
-    const Generator::Interrupt& interrupt_;
-    std::chrono::steady_clock::time_point due_ = std::chrono::steady_clock::now() + kInterval;
-};
-
 class Loop {
 public:
     Loop(std::shared_ptr<const Weights> model, const GeneratorOptions& limits);
