@@ -118,7 +118,7 @@ class _Call:
         cache = None
         if not wanted:
             found, cache = self._search(search)
-        elif self._can_repeat():
+        elif not self._why_not_repeatable():
             found = wanted.run(search, lambda one: self._search(one, is_last=False)[0])
         else:
             found, cache = self._search(wanted.with_all_terms(search))
@@ -161,12 +161,15 @@ class _Call:
         log.info("kbest's search on kbest's decoder")
         return found, None
 
-    def _can_repeat(self) -> bool:
+    def _why_not_repeatable(self) -> str:
+        """Empty if a second search would find its inputs as they were."""
+        if "synced_gpus" in self._withheld or _private.has_callers_cache(self._inputs):
+            return "synced_gpus is set, or the cache is the caller's"
         try:
-            self._check_can_repeat()
-        except NoFastPathError:
-            return False
-        return True
+            check_processors(self._processors)
+        except NoFastPathError as error:
+            return str(error)
+        return ""
 
     def _search_on_decoder(self, search: Search) -> list[list[Trace] | None]:
         if self._borrowed is None:
@@ -182,7 +185,9 @@ class _Call:
         if not search.terms:
             if search.beams == 1:
                 raise NoFastPathError("one beam needs no search")
-            self._check_can_repeat()  # since after too few outputs Transformers' loop takes over
+            # After too few outputs, Transformers' loop takes over and searches again.
+            if obstacle := self._why_not_repeatable():
+                raise NoFastPathError(obstacle)
         if not (search.terms and is_last) and (name := _private.cache_name(inputs)) is not None:
             inputs[name] = copy.deepcopy(inputs[name])  # which is still empty
         if "synced_gpus" in self._withheld:
@@ -191,12 +196,6 @@ class _Call:
         self._log("kbest's search", reason)
         found, cache = UnderSearch(model, search, self._processors).run(self._input_ids, self._config, inputs)
         return found, cache if model is self._model else None
-
-    def _check_can_repeat(self) -> None:
-        """That a second search would find its inputs as they were."""
-        if "synced_gpus" in self._withheld or _private.has_callers_cache(self._inputs):
-            raise NoFastPathError("synced_gpus is set, or the cache is the caller's")
-        check_processors(self._processors)
 
     def _stand_in(self) -> Any:
         """What a loop of Transformers' is to call for its logits."""

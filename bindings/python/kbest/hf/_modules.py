@@ -17,7 +17,7 @@ from torch.nn import Module
 from transformers import PreTrainedModel
 
 from kbest.hf import _private
-from kbest.hf._request import NoFastPathError, is_raised_by
+from kbest.hf._request import NoFastPathError, is_raised_by, package_of
 
 _ATTENTIONS = ("sdpa", "eager", "flash_attention_2", "flash_attention_3")
 # The last wraps Transformers' attention. A kernel that it has put in shows as a replaced forward.
@@ -96,7 +96,7 @@ def _check_helpers(model: PreTrainedModel) -> None:
         for name, value in names.items():
             function = getattr(value, "func", None) if isinstance(value, functools.partial) else value
             code = getattr(function, "__func__", function)
-            is_foreign = inspect.isfunction(code) and _package_of(code) not in _HELPER_PACKAGES
+            is_foreign = inspect.isfunction(code) and package_of(code) not in _HELPER_PACKAGES
             if is_foreign and name not in ("__init__", "generate"):
                 raise NoFastPathError(f"the {name} of {owner} was replaced")
 
@@ -133,13 +133,8 @@ def check_structure(model: PreTrainedModel) -> None:
                 raise NoFastPathError(f"the {key} of {name or 'the model'} does not match the configuration")
 
 
-def _package_of(function: object) -> str:
-    """By where its code stands, since a wrapper takes over its `__module__`."""
-    return str(getattr(function, "__globals__", {}).get("__name__", "")).partition(".")[0]
-
-
 def _is_own(function: object) -> bool:
-    return _package_of(function) in _OWN_PACKAGES
+    return package_of(function) in _OWN_PACKAGES
 
 
 def _global_hooks() -> list[dict[Any, Any]]:

@@ -4,6 +4,7 @@ import math
 import traceback
 from collections.abc import Container
 from dataclasses import dataclass
+from types import FrameType
 from typing import Any
 
 import torch
@@ -30,10 +31,16 @@ class NoFastPathError(Exception):
     """Its text says why a call must take a slower path."""
 
 
+def package_of(code: object) -> str:
+    """Of a function or a frame. It goes by where the code stands, since a wrapper takes over `__module__`."""
+    names = code.f_globals if isinstance(code, FrameType) else getattr(code, "__globals__", {})
+    return str(names.get("__name__", "")).partition(".")[0]
+
+
 def is_raised_by(error: BaseException, packages: Container[str]) -> bool:
     """Any other error is the caller's, such as the timeout that a signal's handler raises."""
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    return frame.f_globals.get("__name__", "").partition(".")[0] in packages
+    return package_of(frame) in packages
 
 
 @dataclass(frozen=True)
