@@ -51,9 +51,9 @@ class Glossary:
         require_translate("Glossary")
         with open(path, "rb") as file:
             content = file.read(_native.max_glossary_bytes + 1)
-        parsed = _native.parse_glossary(content, path, source_language, target_language)
-        source_language, target_language = parsed.languages()
-        return cls(parsed.entries(), source_language=source_language, target_language=target_language)
+        glossary = cls.__new__(cls)
+        glossary._glossary = _native.parse_glossary(content, path, source_language, target_language)
+        return glossary
 
     def find(self, text: str, *, unmet_in: str | None = None) -> dict[str, list[str]]:
         """The terms that the text holds, in its order, each with its translations.
