@@ -57,8 +57,10 @@ void Document::AddLine(std::string_view given, std::int64_t lineNumber, std::uin
         result_.warnings.push_back({TextWarning::Kind::Untranslated, lineNumber, "the line " + *problem});
         return;
     }
-    const std::string line = WithWordsDecoded(given);
-    std::vector<LinePart> parts = PartsOf(*plan_, line);
+    MarkedLine marked(given);
+    const std::string line = WithWordsDecoded(marked);
+    if (line != given) marked = MarkedLine(line);
+    std::vector<LinePart> parts = PartsOf(*plan_, marked);
     // The prefix may repeat what is copied before the first sentence.
     const auto isTranslated = [](const LinePart& part) { return part.draft.has_value(); };
     const auto first = std::ranges::find_if(parts, isTranslated);

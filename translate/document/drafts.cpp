@@ -41,7 +41,7 @@ MarkedLine WithWholeTerms(MarkedLine line, const std::vector<Glossary::Match>& m
 
 class Drafter {
 public:
-    Drafter(const Plan& plan, std::string_view line)
+    Drafter(const Plan& plan, const MarkedLine& line)
         : plan_(plan),
           line_(line),
           plain_(line_.plain),
@@ -207,7 +207,7 @@ private:
     }
 
     const Plan& plan_;
-    const MarkedLine line_;
+    const MarkedLine& line_;
     const std::string_view plain_;
     const std::vector<Glossary::Match> matches_;
     const MarkedLine toSplit_;
@@ -222,8 +222,8 @@ std::optional<std::string> ProblemOf(std::string_view line) {
     return WhyNotText(line);
 }
 
-std::vector<LinePart> PartsOf(const Plan& plan, std::string_view line) {
-    if (!AnyCharacter(line, IsLetter)) return {};
+std::vector<LinePart> PartsOf(const Plan& plan, const MarkedLine& line) {
+    if (!AnyCharacter(line.text, IsLetter)) return {};
     return Drafter(plan, line).Run();
 }
 

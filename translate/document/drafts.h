@@ -29,6 +29,6 @@ struct LinePart {
 std::optional<std::string> ProblemOf(std::string_view line);
 
 // They are in order. The rest of the line is to be copied.
-std::vector<LinePart> PartsOf(const Plan& plan, std::string_view line);
+std::vector<LinePart> PartsOf(const Plan& plan, const MarkedLine& line);
 
 }  // namespace kbest::translate

@@ -61,6 +61,16 @@ bool IsEnd(std::string_view before, char32_t next, const std::string& language) 
     return !IsAbbreviation(LastWord(sentence), language);
 }
 
+// Most sentences have none, and this finds that out far sooner than a pattern does.
+bool HasStopBeforeSmallLetter(std::string_view sentence) {
+    for (std::size_t at = 0; (at = sentence.find('.', at)) != std::string_view::npos;) {
+        const std::size_t after = ++at;
+        while (at < sentence.size() && IsBlank(CharacterAt(sentence, at))) ReadForward(sentence, at);
+        if (at > after && IsLowercase(CharacterAt(sentence, at))) return true;
+    }
+    return false;
+}
+
 // ICU never ends a sentence at a full stop before a small letter, but chat is often written so.
 void SplitBeforeSmallLetters(std::string_view text, Span sentence, const std::string& language,
                              std::vector<Span>& into) {
@@ -72,7 +82,7 @@ void SplitBeforeSmallLetters(std::string_view text, Span sentence, const std::st
         R"(usw|bzw|ggf|evtl|inkl|zzgl|sog|vgl|mio|mrd)\.)");
     const std::string_view own = sentence.Of(text);
     const std::size_t start = sentence.begin;
-    for (const Span word : own.find('.') >= own.size() - 1 ? std::vector<Span>() : stop.FindAll(own)) {
+    for (const Span word : HasStopBeforeSmallLetter(own) ? stop.FindAll(own) : std::vector<Span>()) {
         const Span last = Trimmed(own, word);
         if (IsAbbreviation(last.Of(own), language) || goesOn.Matches(last.Of(own))) continue;
         into.push_back({sentence.begin, start + last.end});

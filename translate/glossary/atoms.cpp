@@ -11,6 +11,7 @@ namespace {
 enum class Kind { Space, Word, Syllable, Mark, Other };
 
 Kind KindOf(char32_t character) {
+    if (character >= 'a' && character <= 'z') return Kind::Word;  // which spares most text five look-ups
     const auto code = static_cast<UChar32>(character);
     if (IsSpace(character)) return Kind::Space;
     const int syllable = u_getIntPropertyValue(code, UCHAR_HANGUL_SYLLABLE_TYPE);
@@ -23,6 +24,8 @@ Kind KindOf(char32_t character) {
 }
 
 std::string Folded(std::string_view text) {
+    const auto isFolded = [](unsigned char byte) { return byte < 0x80 && (byte < 'A' || byte > 'Z'); };
+    if (std::ranges::all_of(text, isFolded)) return std::string(text);
     std::string folded = CaseFolded(text);
     using Pair = std::pair<std::string_view, std::string_view>;
     for (const auto& [form, plain] :

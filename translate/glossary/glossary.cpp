@@ -187,15 +187,17 @@ std::vector<Glossary::Match> Glossary::Impl::Find(const MarkedLine& line, bool r
     return matches;
 }
 
-std::vector<Glossary::Match> Glossary::Find(std::string_view text) const {
+std::vector<Glossary::Match> Glossary::Find(std::string_view text) const { return Find(MarkedLine(text)); }
+
+std::vector<Glossary::Match> Glossary::Find(const MarkedLine& line) const {
     if (Entries().empty()) return {};
-    const MarkedLine line(text);
     std::vector<Match> all = impl_->Find(line, /*readsMarkup=*/false);
     if (line.markup.empty()) return all;
 
     // A term may itself hold markup, as "Dear {name}" does.
     std::ranges::copy(impl_->Find(line, /*readsMarkup=*/true), std::back_inserter(all));
-    std::ranges::sort(all, {}, [&](const Match& one) { return std::pair(one.begin, text.size() - one.end); });
+    std::ranges::sort(all, {},
+                      [&](const Match& one) { return std::pair(one.begin, line.text.size() - one.end); });
     std::vector<Match> matches;
     for (const Match& one : all) {
         if (matches.empty() || matches.back().end <= one.begin) matches.push_back(one);

@@ -40,8 +40,12 @@ std::string Vocabulary::Decode(const Phrase& tokens) const {
         } else if (const std::optional<char> byte = ByteOf(piece->text)) {
             bytes += *byte;
         } else if (piece->type != Piece::Type::Control) {
-            for (const std::string_view part : Split(piece->text, kSpaceMark)) bytes.append(part) += ' ';
-            bytes.pop_back();
+            std::string_view rest = piece->text;
+            for (std::size_t mark = 0; (mark = rest.find(kSpaceMark)) != std::string_view::npos;) {
+                bytes.append(rest.substr(0, mark)) += ' ';
+                rest.remove_prefix(mark + kSpaceMark.size());
+            }
+            bytes += rest;
         }
     }
     return AsUtf8(std::string_view(bytes).substr(bytes.starts_with(' ') ? 1 : 0));

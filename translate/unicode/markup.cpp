@@ -33,14 +33,25 @@ constexpr std::string_view kMarkup = R"re((?x)
   | (?<![A-Za-z0-9+/=_]) (?= [A-Za-z0-9+/=_]{64} ) (?>[A-Za-z0-9+/=_]+)
 )re";
 
-// Most lines have none, and this finds that out far sooner than the pattern does.
-bool MayHaveMarkup(std::string_view line) {
-    constexpr std::size_t kLongWord = 64;
-    const auto has = [&](std::string_view part) { return line.find(part) != std::string_view::npos; };
-    return line.find_first_of("<&{%#`/@$_=*\033") != std::string_view::npos || has("www.") || has("....") ||
-           has("----") || std::ranges::any_of(Split(line, " "), [](std::string_view word) {
-               return word.size() >= kLongWord;
-           });
+bool IsAsciiLetterOrDigit(char byte) {
+    return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z') || (byte >= '0' && byte <= '9');
+}
+
+// It holds wherever kMarkup could match, and at few other places.
+bool MayBeginMarkup(std::string_view line, std::size_t at) {
+    constexpr std::size_t kLongWord = 64;  // of a key, and the most before an address's @
+    const std::string_view rest = line.substr(at, kLongWord + 1);
+    if (!IsAsciiLetterOrDigit(rest[0])) {
+        if (std::string_view("<&{$%#`\033").find(rest[0]) != std::string_view::npos) return true;
+        if (std::string_view(".-_=*+/").find(rest[0]) == std::string_view::npos) return false;
+        if (rest.size() > 1 && rest[1] == rest[0]) return true;
+    }
+    // What is left is a URL, an address or a key, and those begin only where a word does.
+    if (at > 0 && IsAsciiLetterOrDigit(line[at - 1])) return false;
+    const auto end =
+        std::ranges::find_if(rest, [](char byte) { return byte == ' ' || byte == ':' || byte == '@'; });
+    return end - rest.begin() >= std::ptrdiff_t{kLongWord} || (end != rest.end() && *end != ' ') ||
+           rest.starts_with("www.");
 }
 
 // As in "<the rest is missing>". A tag seldom has so many attributes with no value.
@@ -114,11 +125,10 @@ char FillOf(const Markup& markup, std::string_view line) {
 
 }  // namespace
 
-std::string WithWordsDecoded(std::string_view line) {
-    if (line.find('&') == std::string_view::npos) return std::string(line);
+std::string WithWordsDecoded(const MarkedLine& marked) {
+    const std::string_view line = marked.text;
     std::string text;
     std::size_t done = 0;
-    const MarkedLine marked(line);
     for (const Markup& one : marked.markup) {
         if (one.kind != Markup::Kind::Entity) continue;
         text += Span{std::exchange(done, one.span.end), one.span.begin}.Of(line);
@@ -132,9 +142,8 @@ std::string WithWordsDecoded(std::string_view line) {
 }
 
 MarkedLine::MarkedLine(std::string_view line) : text(line), plain(line) {
-    if (!MayHaveMarkup(line)) return;
     static const Pattern pattern(kMarkup);
-    for (const Span span : pattern.FindAll(line)) {
+    for (const Span span : pattern.FindAll(line, MayBeginMarkup)) {
         if (IsProse(span.Of(line))) continue;
         const Markup& one = markup.emplace_back(Classify(line, span));
         std::fill_n(&plain[one.span.begin], one.span.Size(), FillOf(one, line));

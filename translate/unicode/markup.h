@@ -24,10 +24,6 @@ struct Markup {
     std::string name = {};  // of a tag, in lower case
 };
 
-// With the characters in place of the entities for letters, and for apostrophes inside words. A model must
-// see "don&#39;t" as one word.
-std::string WithWordsDecoded(std::string_view line);
-
 struct MarkedLine {
     explicit MarkedLine(std::string_view line);
 
@@ -40,5 +36,9 @@ struct MarkedLine {
     // entity is spaces or quotation marks, and a placeholder is a word in capitals.
     std::string plain;
 };
+
+// With the characters in place of the entities for letters, and for apostrophes inside words. A model must
+// see "don&#39;t" as one word.
+std::string WithWordsDecoded(const MarkedLine& marked);
 
 }  // namespace kbest::translate

@@ -75,6 +75,22 @@ std::vector<Span> Pattern::FindAll(std::string_view text) const {
     return matches;
 }
 
+std::vector<Span> Pattern::FindAll(std::string_view text,
+                                   bool (*mayBegin)(std::string_view, std::size_t)) const {
+    std::unique_ptr<icu::RegexMatcher> matcher;  // which most texts never need
+    std::vector<Span> matches;
+    UErrorCode status = U_ZERO_ERROR;
+    for (std::size_t at = 0, next = 1; at < text.size(); at = next++) {
+        if (!mayBegin(text, at)) continue;
+        if (!matcher) matcher = compiled_->MatcherOn(text);
+        if (!matcher->lookingAt(static_cast<std::int64_t>(at), status)) continue;
+        next = static_cast<std::size_t>(matcher->end64(status));
+        matches.push_back({at, next});
+    }
+    CheckIcu(status);
+    return matches;
+}
+
 std::size_t Pattern::LengthAtStart(std::string_view text) const {
     const auto matcher = compiled_->MatcherOn(text);
     UErrorCode status = U_ZERO_ERROR;

@@ -22,6 +22,9 @@ public:
     explicit Pattern(std::string_view expression);
 
     std::vector<Span> FindAll(std::string_view text) const;
+    // The same for a pattern that matches no empty text. ICU would try the whole pattern at every character,
+    // so `mayBegin` first rules out the positions where no match can begin.
+    std::vector<Span> FindAll(std::string_view text, bool (*mayBegin)(std::string_view, std::size_t)) const;
     // The length of a match at the text's start, or 0.
     std::size_t LengthAtStart(std::string_view text) const;
     bool Matches(std::string_view text) const { return !text.empty() && LengthAtStart(text) == text.size(); }

@@ -14,6 +14,11 @@
 #include <string_view>
 #include <vector>
 
+// Declared outside the exported namespace, so that a shared library hides its members.
+namespace kbest::translate {
+struct MarkedLine;
+}
+
 namespace KBEST_EXPORT kbest {
 
 inline constexpr std::size_t kMaxGlossaryBytes = std::size_t{64} << 20;  // of a file, or of all its texts
@@ -63,6 +68,8 @@ public:
     // Of terms that overlap, the first and then the longest counts. None is found inside a tag, a placeholder
     // or a URL.
     [[nodiscard]] std::vector<Match> Find(std::string_view text) const;
+    // For the library, which has found the text's markup already.
+    [[nodiscard]] std::vector<Match> Find(const translate::MarkedLine& line) const;
 
     [[nodiscard]] const std::vector<GlossaryEntry>& Entries() const;
     [[nodiscard]] const GlossaryLanguages& Languages() const;
