@@ -8,7 +8,6 @@
 #include <future>
 #include <mutex>
 #include <ostream>
-#include <tuple>
 #include <utility>
 
 #include "json_line.h"
@@ -128,14 +127,14 @@ bool RunTranslate(TranslateRequest request, const Console& console, const FindMo
         options.glossary =
             Glossary::Read(*request.glossary, {options.sourceLanguage, options.targetLanguage});
     const Translator translator(findModel ? findModel(request.model) : request.model, request.loading);
-    std::ignore = translator.Translate({}, options);
+    const auto submit = translator.Submitter(options);
 
     Writer writer(console, request.writesJson,
                   ProgressBar(console.showsProgress ? &console.err : nullptr, reader.TotalBytes()));
     std::future<bool> writing = std::async(std::launch::async, &Writer::Run, &writer);
     try {
         for (Line line; writer.AwaitRoom() && reader.Next(line);) {
-            const TextJob job = translator.Submit(line.text, options);
+            const TextJob job = submit(line.text);
             writer.Add(std::move(line), job);
         }
     } catch (const std::exception&) {

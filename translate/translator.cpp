@@ -2,6 +2,7 @@
 #include <kbest/devices.h>
 #include <kbest/translator.h>
 
+#include <future>
 #include <utility>
 
 #include "document/stand_ins.h"
@@ -76,18 +77,13 @@ Model LoadModel(const std::filesystem::path& folder, const MatchedWeights& weigh
     }
 }
 
-void OpenText(const std::filesystem::path& folder, const JsonObject& config, const TranslatorOptions& options,
-              Engine& engine) {
-    try {
-        const JsonObject settings = ReadTokenizerConfig(folder);
-        Tokenizer tokenizer =
-            options.tokenizer ? *options.tokenizer : OpenTokenizer(folder, config, settings);
-        Languages languages(tokenizer, config, settings, engine.settings.firstWord);
-        std::vector<std::string> names = SpellableNames(tokenizer);
-        engine.text = {std::move(tokenizer), std::move(languages), std::move(names)};
-    } catch (const Error&) {
-        engine.textError = std::current_exception();
-    }
+TextModel OpenText(const std::filesystem::path& folder, const JsonObject& config,
+                   const std::optional<Tokenizer>& own, std::optional<std::int64_t> firstWord) {
+    const JsonObject settings = ReadTokenizerConfig(folder);
+    Tokenizer tokenizer = own ? *own : OpenTokenizer(folder, config, settings);
+    Languages languages(tokenizer, config, settings, firstWord);
+    std::vector<std::string> names = SpellableNames(tokenizer);
+    return {std::move(tokenizer), std::move(languages), std::move(names)};
 }
 
 }  // namespace
@@ -107,12 +103,23 @@ Translator::Translator(const std::filesystem::path& folder, const TranslatorOpti
     FolderSettings settings = ReadSettings(folder, config, architecture.spec);
     const MatchedWeights weights = MatchWeights(family, architecture, OpenCheckpoint(folder));
 
+    // The folder's tokeniser opens beside the weights, if a thread can be had. The caller's own may expect
+    // the caller's thread.
+    const std::launch where =
+        options.tokenizer ? std::launch::deferred : std::launch::async | std::launch::deferred;
+    std::future<TextModel> text = std::async(where, [&, firstWord = settings.firstWord] {
+        return OpenText(folder, config, options.tokenizer, firstWord);
+    });
     const Model model = LoadModel(folder, weights,
                                   {.devID = devID,
                                    .computeType = type.value_or(AutomaticType(family, devID)),
                                    .threads = options.threads});
     Engine engine{std::move(settings), InOwnName([&] { return Generator(model, options.limits); })};
-    OpenText(folder, config, options, engine);
+    try {
+        engine.text = text.get();
+    } catch (const Error&) {
+        engine.textError = std::current_exception();
+    }
     engine_ = std::make_shared<const Engine>(std::move(engine));
 }
 

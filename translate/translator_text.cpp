@@ -1,6 +1,8 @@
 // Translator's calls on text.
+#include <kbest/interrupt_timer.h>
 #include <kbest/translator.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <numeric>
@@ -42,30 +44,35 @@ std::vector<TextResult> Translator::Translate(const std::vector<std::string>& te
     const Generator::Interrupt& interrupt = options.search.interrupt;
     CheckPrefixCount(options, texts.size());
 
-    // Each text starts as soon as it is ready, so that the model works while the next ones are taken apart.
-    constexpr std::size_t kTextsBetweenInterrupts = 256;
-    std::vector<TextJob> jobs;
-    TextJobSet running;
-    for (std::size_t i = 0; i < texts.size(); ++i) {
-        auto document = std::make_shared<Document>(plan, texts[i], PrefixOf(options, i), i);
-        document->Start(interrupt);
-        running.Add(i, jobs.emplace_back(TextJob(std::move(document))));
-        if (interrupt && (i + 1) % kTextsBetweenInterrupts == 0) interrupt();
-    }
     std::vector<TextResult> results(texts.size());
-    for (std::vector<std::uint64_t> ended; !(ended = running.TakeEnded(interrupt)).empty();) {
-        for (const std::uint64_t i : ended) results[i] = TextJob(std::move(jobs[i])).Get();
-        if (interrupt) interrupt();
+    std::vector<TextJob> jobs;
+    std::size_t taken = 0;
+    const auto take = [&](std::size_t i) { results[i] = TextJob(std::move(jobs[i])).Get(); };
+    detail::InterruptTimer timer(interrupt);
+    for (std::size_t i = 0; i < texts.size(); ++i) {
+        jobs.push_back(
+            TextJob(std::make_shared<Document>(plan, texts[i], PrefixOf(options, i), i, interrupt)));
+        // While the queue is full this thread has time to spare, so it finishes the texts that have ended.
+        while (taken < i && jobs[taken].document_->Advance()) take(taken++);
+        timer.Poll();
     }
+    TextJobSet running;
+    for (std::size_t i = taken; i < jobs.size(); ++i) running.Add(i, jobs[i]);
+    for (std::vector<std::uint64_t> ended; !(ended = running.TakeEnded(interrupt)).empty(); timer.Poll())
+        std::ranges::for_each(ended, take);
     return results;
 }
 
 TextJob Translator::Submit(std::string_view text, const TextOptions& options) const {
+    return Submitter(options)(text);
+}
+
+std::function<TextJob(std::string_view)> Translator::Submitter(const TextOptions& options) const {
     CheckPrefixCount(options, 1);
-    auto document = std::make_shared<Document>(std::make_shared<const Plan>(engine_, options), text,
-                                               PrefixOf(options, 0), 0);
-    document->Start(options.search.interrupt);
-    return TextJob(std::move(document));
+    return [plan = std::make_shared<const Plan>(engine_, options), prefix = std::string(PrefixOf(options, 0)),
+            interrupt = options.search.interrupt](std::string_view text) {
+        return TextJob(std::make_shared<Document>(plan, text, prefix, 0, interrupt));
+    };
 }
 
 std::vector<TextResult> Translator::Score(const std::vector<std::string>& sources,
@@ -77,10 +84,17 @@ std::vector<TextResult> Translator::Score(const std::vector<std::string>& source
                               .taskPrefix = options.taskPrefix});
     const SearchSettings settings = MakeScoringSettings(engine_->settings, options.search);
     std::vector<Request> requests;
+    std::vector<TextResult> results(sources.size());
     for (std::size_t i = 0; i < sources.size(); ++i) {
         CheckText(sources[i], "the source", i);
         CheckText(targets[i], "the target", i);
-        Request request = plan.MakeRequest(plan.EncodeSource(sources[i]), plan.EncodeTarget(targets[i]), i);
+        const Phrase source = plan.EncodeSource(sources[i]);
+        const Phrase target = plan.EncodeTarget(targets[i]);
+        if (!plan.IsKnown(source) || !plan.IsKnownTarget(target))
+            results[i].warnings.push_back(
+                {TextWarning::Kind::Unknown, 1,
+                 "the pair has letters that the vocabulary lacks, which are scored as unknown"});
+        Request request = plan.MakeRequest(source, target, i);
         if (!settings.endWords.empty()) request.prefix.push_back(settings.endWords[0]);
         if (request.prefix.empty())
             throw InvalidArgument(MakeMessage("Translator: sentence ", i, ": the target is empty"));
@@ -92,14 +106,9 @@ std::vector<TextResult> Translator::Score(const std::vector<std::string>& source
         [&] { return engine_->generator.Generate(std::move(requests), settings, options.search.interrupt); });
 
     const std::size_t forced = plan.MakeRequest({}, {}, 0).prefix.size();
-    std::vector<TextResult> results(scored.size());
     for (std::size_t i = 0; i < scored.size(); ++i) {
         TextResult& result = results[i];
         result.text = targets[i];
-        if (!plan.SpellsSource(sources[i]) || !plan.SpellsTarget(targets[i]))
-            result.warnings.push_back(
-                {TextWarning::Kind::Unknown, 1,
-                 "the pair has letters that the vocabulary lacks, which are scored as unknown"});
         if (scored[i].hypotheses.empty()) {
             result.warnings.push_back(
                 {TextWarning::Kind::Untranslated, 1, "the model gave a NaN or infinite logit"});

@@ -1,5 +1,6 @@
 #include "document/document.h"
 
+#include <kbest/interrupt_timer.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -32,7 +33,7 @@ bool NeedsNoSpaceAfter(char32_t last) {
 }  // namespace
 
 Document::Document(std::shared_ptr<const Plan> plan, std::string_view text, std::string_view prefix,
-                   std::uint64_t number)
+                   std::uint64_t number, const Generator::Interrupt& interrupt)
     : plan_(std::move(plan)), process_(getpid()) {
     if (const std::optional<std::string> problem = ProblemOf(prefix))
         throw InvalidArgument("Translator: the target's prefix " + *problem);
@@ -42,16 +43,19 @@ Document::Document(std::shared_ptr<const Plan> plan, std::string_view text, std:
         throw InvalidArgument(MakeMessage("Translator: the target's prefix has ", prefixes.size(),
                                           " lines but its text has only ", lines.size()));
     }
+    mailbox_->Reserve(1);
+    detail::InterruptTimer timer(interrupt);
     for (std::size_t i = 0; i < lines.size(); ++i) {
+        timer.Poll();
         if (i > 0) tail_ += '\n';
-        AddLine(lines[i], static_cast<std::int64_t>(i) + 1, number, i < prefixes.size() ? prefixes[i] : "");
+        AddLine(lines[i], static_cast<std::int64_t>(i) + 1, number, i < prefixes.size() ? prefixes[i] : "",
+                interrupt);
     }
-    mailbox_->Reserve(1 + parts_.size());
     running_ = parts_.size();
 }
 
 void Document::AddLine(std::string_view given, std::int64_t lineNumber, std::uint64_t number,
-                       std::string_view linePrefix) {
+                       std::string_view linePrefix, const Generator::Interrupt& interrupt) {
     if (const std::optional<std::string> problem = ProblemOf(given)) {
         tail_ += kLossMark;
         result_.warnings.push_back({TextWarning::Kind::Untranslated, lineNumber, "the line " + *problem});
@@ -91,6 +95,8 @@ void Document::AddLine(std::string_view given, std::int64_t lineNumber, std::uin
         parts_.push_back(
             {std::exchange(tail_, {}), lineNumber,
              Sentence(*plan_, std::move(*part.draft), prefix, number + (index << 32), std::move(notify))});
+        mailbox_->Reserve(1 + parts_.size());
+        parts_.back().sentence.Start(interrupt);
     }
     tail_ += line.substr(done);
     if (hasCopied) {
@@ -98,10 +104,6 @@ void Document::AddLine(std::string_view given, std::int64_t lineNumber, std::uin
             {TextWarning::Kind::Copied, lineNumber,
              "the model's vocabulary can spell no word of a sentence, which is left as it is"});
     }
-}
-
-void Document::Start(const Generator::Interrupt& interrupt) {
-    for (Part& part : parts_) part.sentence.Start(interrupt);
 }
 
 bool Document::Advance() {

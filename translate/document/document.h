@@ -15,14 +15,13 @@
 
 namespace kbest::translate {
 
-// All members but Start may be called from many threads at once.
+// All members may be called from many threads at once.
 class Document {
 public:
-    // `number` tells the text from its call's others, for its seeds. Nothing is searched yet.
+    // Each sentence is submitted as soon as it is ready, so that the model works while the next ones are
+    // taken apart. `number` tells the text from its call's others, for its seeds.
     Document(std::shared_ptr<const Plan> plan, std::string_view text, std::string_view prefix,
-             std::uint64_t number);
-
-    void Start(const Generator::Interrupt& interrupt);
+             std::uint64_t number, const Generator::Interrupt& interrupt);
 
     // Goes on with the sentences whose searches have ended. Returns whether all is done.
     bool Advance();
@@ -45,7 +44,7 @@ private:
 
     // The prefix's sentence n begins the translation of the line's sentence n.
     void AddLine(std::string_view given, std::int64_t lineNumber, std::uint64_t number,
-                 std::string_view linePrefix);
+                 std::string_view linePrefix, const Generator::Interrupt& interrupt);
     std::string_view GapBefore(std::size_t part, std::string_view textSoFar) const;
     TextHypothesis Join(std::size_t rank) const;
     void End();

@@ -87,13 +87,15 @@ bool Plan::IsKnown(const Phrase& source) const {
     return IsSpelt(source, text_.tokenizer.source, spec_.encoder);
 }
 
+bool Plan::IsKnownTarget(const Phrase& target) const {
+    return IsSpelt(target, text_.tokenizer.target, spec_.decoder);
+}
+
 bool Plan::SpellsSource(std::string_view text) const {
     return IsKnown(text_.tokenizer.source.encode(Tidied(text)));
 }
 
-bool Plan::SpellsTarget(std::string_view text) const {
-    return IsSpelt(EncodeTarget(text), text_.tokenizer.target, spec_.decoder);
-}
+bool Plan::SpellsTarget(std::string_view text) const { return IsKnownTarget(EncodeTarget(text)); }
 
 Request Plan::MakeRequest(const Phrase& source, const Phrase& prefix, std::uint64_t number) const {
     Request request = std::move(MakeRequests(engine_->settings, spec_, {source}, options_)[0]);

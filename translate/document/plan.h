@@ -26,6 +26,7 @@ public:
     Phrase EncodeTarget(std::string_view text) const;
     // Whether the model has each of the tokens, and none is the unknown one.
     bool IsKnown(const Phrase& source) const;
+    bool IsKnownTarget(const Phrase& target) const;
     // Whether the vocabulary has all its letters.
     bool SpellsSource(std::string_view text) const;
     bool SpellsTarget(std::string_view text) const;

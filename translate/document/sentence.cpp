@@ -45,10 +45,10 @@ Sentence::Sentence(const Plan& plan, Draft draft, const std::string& prefix, std
     // A tag that has no stand-in lies outside the sentence, and is copied from the source.
     const std::string disguised = draft_.wording.Disguise(prefix);
     prefixText_ = Trimmed(MarkedLine(disguised).plain, {0, disguised.size()}).Of(disguised);
-    if (!plan_.SpellsTarget(prefixText_))
+    prefix_ = plan_.EncodeTarget(prefixText_);
+    if (!plan_.IsKnownTarget(prefix_))
         throw InvalidArgument(
             MakeMessage("Translator: the model's vocabulary cannot spell the prefix ", Excerpt(prefix)));
-    prefix_ = plan_.EncodeTarget(prefixText_);
 }
 
 void Sentence::Start(const Generator::Interrupt& interrupt) {

@@ -12,6 +12,7 @@
 #include <kbest/translate_options.h>
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -49,6 +50,9 @@ public:
                                                     const TextOptions& options = {}) const;
     // The same for one text. It waits only while the queue is full.
     [[nodiscard]] TextJob Submit(std::string_view text, const TextOptions& options = {}) const;
+    // Returns Submit with these options, which are then checked and prepared only once. Any thread may call
+    // it, and it keeps the model.
+    [[nodiscard]] std::function<TextJob(std::string_view)> Submitter(const TextOptions& options = {}) const;
     // Each result has one hypothesis: the target, with the model's scores. A pair is scored whole, as one
     // sentence. Of the options, only the languages, the task, the length exponent and the interrupt count.
     [[nodiscard]] std::vector<TextResult> Score(const std::vector<std::string>& sources,
