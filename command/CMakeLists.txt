@@ -12,8 +12,9 @@ else()
   target_include_directories(kbest_command_parts PRIVATE "${PROJECT_SOURCE_DIR}/translate/include")
   target_compile_definitions(kbest_command_parts PRIVATE KBEST_WITH_TRANSLATE=0)
 endif()
-# Optimising the templates of CLI11 and of JSON takes ten seconds each, and gains nothing.
-set_source_files_properties(command.cpp json_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# The templates of CLI11 and of JSON take long to optimise in full. But -O0 would slow the whole program, since the
+# linker may give everyone these files' copies of std::string's members.
+set_source_files_properties(command.cpp json_line.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O1>)
 
 if(KBEST_BUILD_SAMPLES)
   kbest_add_program(kbest_command main.cpp kbest_command_parts)
