@@ -78,6 +78,62 @@ TEST_F(TranslateText, ASetReturnsEachJobOnceWhileOtherThreadsWaitAndCancel) {
     EXPECT_EQ(jobs[1].Get().text, jobs[2].Get().text);
 }
 
+TEST_F(TranslateText, ASubmitterChecksItsOptionsAtOnceAndOutlivesThemAndItsTranslator) {
+    const auto options = [&] {
+        return TextOptions{.glossary = glossary, .targetPrefixes = {"so"}, .search = {.beams = 2}};
+    };
+    const auto submit = folder.Open().Submitter(options());
+    for (const char* text : {"a car", "a <b>tree</b>."})
+        EXPECT_EQ(submit(text).Get().text, folder.Open().Translate({text}, options())[0].text);
+    EXPECT_THAT([&] { return folder.Open().Submitter({.search = {.beams = 0}}); },
+                ThrowsMessage<InvalidArgument>(HasSubstr("beams")));
+}
+
+TEST_F(TranslateText, TheFirstTextsAreFinishedBeforeTheLastAreTakenApart) {
+    const Tokenizer plain = folder.Open().GetTokenizer();
+    Tokenizer watched = plain;
+    int decoded = 0;
+    int decodedBeforeLast = 0;
+    watched.decode = [&](const Phrase& tokens) {
+        ++decoded;
+        return plain.decode(tokens);
+    };
+    watched.source.encode = [&](std::string_view text) {
+        if (text == "last") decodedBeforeLast = decoded;
+        return plain.source.encode(text);
+    };
+    // With so little room, the caller cannot run far ahead of the model.
+    const Translator translator = folder.Open(
+        {.device = "cpu", .limits = {.maxBatchRows = 1, .maxQueuedRequests = 1}, .tokenizer = watched});
+    decoded = 0;
+    std::vector<std::string> texts(40, "a car");
+    texts.back() = "last";
+    EXPECT_EQ(translator.Translate(texts, {.search = {.beams = 1, .maxLength = 3}}).size(), texts.size());
+    EXPECT_GT(decodedBeforeLast, 0);
+}
+
+TEST_F(TranslateText, MarkupIsFoundWhereverItMayBegin) {
+    const std::string longest(60, 'a');
+    const std::vector<std::string> markup = {"<car>",
+                                             "{car}",
+                                             "$car",
+                                             "#CAR#",
+                                             "%CAR%",
+                                             "`car`",
+                                             "www.car.de",
+                                             "ftp://car",
+                                             "+car@a.de",
+                                             "-car@a.de",
+                                             "car." + longest + "@a.de",
+                                             "/car/" + longest};
+    for (const char* const before : {"", "so ", "(", "\u6771 "}) {
+        EXPECT_EQ(glossary.Find(before + ("car/" + longest.substr(1))).size(), 1)
+            << "a key has 64 characters";
+        for (const std::string& one : markup)
+            EXPECT_THAT(glossary.Find(before + one), IsEmpty()) << before << one;
+    }
+}
+
 TEST_F(TranslateText, ACancelledJobHasNoText) {
     const TextJob job = folder.Open().Submit("a car");
     job.Cancel();
