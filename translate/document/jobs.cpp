@@ -17,8 +17,8 @@ constexpr std::chrono::nanoseconds kForever = std::chrono::nanoseconds::max();
 
 // Calls isDone() at first and after each post, until it holds or the patience runs out.
 template <class Condition>
-bool Await(Mailbox& mailbox, std::chrono::nanoseconds patience,
-           const Generator::Interrupt& interrupt, const Condition& isDone) {
+bool Await(Mailbox& mailbox, std::chrono::nanoseconds patience, const Generator::Interrupt& interrupt,
+           const Condition& isDone) {
     const Clock::time_point start = Clock::now();
     for (detail::InterruptTimer timer(interrupt);;) {
         const std::uint64_t posts = mailbox.Posts();
