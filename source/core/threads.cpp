@@ -12,6 +12,8 @@
 #include <thread>
 #include <utility>
 
+#include "core/crew.h"
+
 namespace kbest::core {
 namespace {
 
@@ -73,9 +75,17 @@ void WithOpenMp(const std::function<void()>& work) {
     standIn->Run(work);
 }
 
+// The crew that this thread leads, unless it is in the midst of a job.
+struct Lead {
+    Crew* crew = nullptr;
+    int threads = 1;
+};
+thread_local Lead lead;
+
 }  // namespace
 
 int CpuThreads() {
+    if (lead.crew != nullptr) return lead.threads;
     const bool canNest = omp_get_active_level() < omp_get_max_active_levels();
     return canNest ? std::min(omp_get_max_threads(), omp_get_thread_limit()) : 1;
 }
@@ -96,13 +106,37 @@ int UsableCpuThreads() {
 ThreadCount::ThreadCount(int threads) : previous_(omp_get_max_threads()) { omp_set_num_threads(threads); }
 ThreadCount::~ThreadCount() { omp_set_num_threads(previous_); }
 
-void Worker::AwaitOthers() const {
-    // A thread that is alone may be in a region of the host's, whose barrier this would be.
-    if (size == 1) return;
-#pragma omp barrier
+void WithCrew(const std::function<void()>& work) {
+    const int threads = CpuThreads();
+    if (threads == 1 || lead.crew != nullptr) return work();
+    Crew crew(threads);
+    std::exception_ptr failure;
+    InParallel(threads, [&](Worker worker) {
+        if (worker.rank > 0) return crew.Serve(worker.rank);
+        lead = {&crew, worker.size};
+        try {
+            work();
+        } catch (...) {
+            failure = std::current_exception();
+        }
+        lead = {};
+        crew.Dismiss();
+    });
+    if (failure) std::rethrow_exception(failure);
+}
+
+std::int64_t LeastShare(std::int64_t cold) {
+    constexpr std::int64_t kCrewAdvantage = 8;
+    return lead.crew != nullptr ? std::max<std::int64_t>(cold / kCrewAdvantage, 1) : cold;
 }
 
 void RunWorkers(int threads, const std::function<void(Worker)>& body) {
+    if (lead.crew != nullptr) {
+        const Lead own = std::exchange(lead, {});
+        own.crew->Run(std::min(threads, own.threads), body);
+        lead = own;
+        return;
+    }
     WithOpenMp([threads, &body] {
 #pragma omp parallel num_threads(threads)
         body({omp_get_thread_num(), omp_get_num_threads()});

@@ -31,6 +31,14 @@ inline int ThreadsFor(std::int64_t useful) {
     return useful > 1 ? static_cast<int>(std::min<std::int64_t>(useful, CpuThreads())) : 1;
 }
 
+// Runs work(), whose calls of InParallel then share one OpenMP region, and each cost about a microsecond. A
+// region of their own costs several, and far more if it has another size than the last, since GNU OpenMP then
+// ends or starts threads.
+void WithCrew(const std::function<void()>& work);
+
+// The least work that is worth another thread, if `cold` is the least that is worth waking one for.
+std::int64_t LeastShare(std::int64_t cold);
+
 // One of the threads that share a job.
 struct Worker {
     int rank = 0;
@@ -39,12 +47,11 @@ struct Worker {
     // This one's share of `count` tasks is [First, End).
     [[nodiscard]] std::int64_t First(std::int64_t count) const { return count * rank / size; }
     [[nodiscard]] std::int64_t End(std::int64_t count) const { return count * (rank + 1) / size; }
-    void AwaitOthers() const;
 };
 
 void RunWorkers(int threads, const std::function<void(Worker)>& body);
 
-// Calls body(worker), which must not throw, on at most `threads` threads.
+// Calls body(worker) on at most `threads` threads. It must neither throw nor wait for another worker.
 template <class Body>
 void InParallel(int threads, const Body& body) {
     if (threads <= 1) return body(Worker{});

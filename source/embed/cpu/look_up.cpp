@@ -28,7 +28,8 @@ void ComputeRow(const Problem& problem, const Lookup& lookup, float* placed, flo
 void RunCpu(core::Stages& stages, const Problem& problem) {
     const std::int64_t rows = problem.output.outer;
     const std::int64_t width = problem.output.length;
-    const int threads = core::ThreadsFor(std::min(rows, rows * width / core::kMinThreadItems));
+    const int threads =
+        core::ThreadsFor(std::min(rows, rows * width / core::LeastShare(core::kMinThreadItems)));
     stages.Briefly([&] {
         auto* const rooms = stages.NewArray<float>(2 * width * threads);
         if (!stages.IsRunning()) return;

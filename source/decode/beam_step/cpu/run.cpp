@@ -14,7 +14,8 @@ using namespace cpu;
 constexpr std::int64_t kMinThreadWords = 32768;
 
 int Threads(const Problem& problem) {
-    return core::ThreadsFor(problem.sentences * problem.beams * problem.vocabulary / kMinThreadWords);
+    return core::ThreadsFor(problem.sentences * problem.beams * problem.vocabulary /
+                            core::LeastShare(kMinThreadWords));
 }
 
 Chunk NumberedChunk(const Problem& problem, std::int64_t number) {
@@ -67,7 +68,9 @@ void RunCpu(core::Stages& stages, const Problem& problem) {
         };
         ForOwnChunks(problem, worker, problem.normalisesAfterBans ? &bans : nullptr, summarise,
                      [](std::int64_t /*i*/, const Chunk& /*chunk*/) {});
-        worker.AwaitOthers();
+    });
+    // A region of the same size reuses the threads of the last.
+    core::InParallel(searchers > 1 ? threads : 1, [&](core::Worker worker) {
         worker.size = std::min(worker.size, searchers);
         if (worker.rank >= worker.size) return;
         detail::ScratchLayout arrays(bytes + worker.rank * counter.Bytes());

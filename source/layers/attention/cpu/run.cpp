@@ -18,7 +18,7 @@ namespace {
 using namespace cpu;
 
 // Pairs of a query's item and a position that are worth waking a thread for: about 10 microseconds.
-constexpr double kMinThreadWork = 1 << 17;
+constexpr std::int64_t kMinThreadWork = 1 << 17;
 // From so many rows and positions on, packing costs less than it saves. On Zen 3 with 8 heads of 64, a
 // sequence of 30 tokens takes 1.6 times as long if it is packed, and one of 1,024 takes 1.5 times as long if
 // it is not.
@@ -29,7 +29,7 @@ constexpr std::int64_t kUsefulTaskRows = 256;
 constexpr std::int64_t kCachedScores = 1 << 15;
 
 int ThreadsFor(const Problem& problem, double positions) {
-    const double useful = positions * problem.heads * problem.headWidth / kMinThreadWork;
+    const double useful = positions * problem.heads * problem.headWidth / core::LeastShare(kMinThreadWork);
     const auto tasks = static_cast<double>(problem.queries.outer) * problem.keyHeads;
     return core::ThreadsFor(static_cast<std::int64_t>(std::min(useful, tasks)));
 }
@@ -72,15 +72,19 @@ Room TakeRoom(detail::ScratchLayout& layout, const Problem& problem, const Plan&
             layout.Take<float>(packedItems)};
 }
 
-void StoreNewKeys(const Problem& problem, Range rows) {
+// No other row reads these: a beam finds its last position in its own cache, and its ancestors' are older.
+void StoreNewKeys(const Problem& problem, Range rows, Range keyHeads) {
     const Memory& memory = problem.memory;
-    const std::size_t bytes = problem.newKeys.length * UnitSize(problem.newKeys.type);
+    const std::int64_t first = keyHeads.first * problem.headWidth;
+    const std::size_t itemBytes = UnitSize(problem.newKeys.type);
+    const std::size_t bytes = keyHeads.Count() * problem.headWidth * itemBytes;
     for (std::int64_t row = rows.first; row < rows.end; ++row) {
         const Span& span = problem.spans[row];
         if (span.count == 0) continue;
-        const std::uintptr_t offset = memory.Offset(span, span.count - 1, span.beam);
-        std::memcpy(reinterpret_cast<void*>(memory.keys + offset), problem.newKeys(row).Bytes(0), bytes);
-        std::memcpy(reinterpret_cast<void*>(memory.values + offset), problem.newValues(row).Bytes(0), bytes);
+        const std::uintptr_t offset = memory.Offset(span, span.count - 1, span.beam) + first * itemBytes;
+        std::memcpy(reinterpret_cast<void*>(memory.keys + offset), problem.newKeys(row).Bytes(first), bytes);
+        std::memcpy(reinterpret_cast<void*>(memory.values + offset), problem.newValues(row).Bytes(first),
+                    bytes);
     }
 }
 
@@ -91,6 +95,7 @@ public:
         : problem_(problem), plan_(plan), relative_(relative), room_(room) {}
 
     void Run(Range rows, Range keyHeads) const {
+        if (problem_.newKeys.IsPresent()) StoreNewKeys(problem_, rows, keyHeads);
         while (!rows.IsEmpty()) {
             Range taken = plan_.mayPack ? LeadingRows(rows, /*readAlike=*/true) : Range{};
             if (plan_.mustPack || taken.Count() >= kLeastPacked) {
@@ -193,15 +198,11 @@ void RunOnThreads(const Problem& problem, const Plan& plan, const RelativeTables
         positions += std::max<std::int64_t>(SeenBy(problem.spans[row], problem.window).Count(), 0);
     const int threads = std::min(plan.threads, ThreadsFor(problem, static_cast<double>(positions)));
     const Grid grid(problem, threads);
-    std::atomic<std::int64_t> next = 0;
+    std::atomic<std::int64_t> taken = 0;
     core::InParallel(threads, [&](core::Worker worker) {
-        if (problem.newKeys.IsPresent()) {
-            StoreNewKeys(problem, {worker.First(rows), worker.End(rows)});
-            worker.AwaitOthers();
-        }
         detail::ScratchLayout layout(rooms + worker.rank * roomBytes);
         const Runner runner(problem, plan, relative, TakeRoom(layout, problem, plan, relative));
-        for (std::int64_t cell = next++; cell < grid.cells; cell = next++)
+        for (std::int64_t cell = worker.rank; cell < grid.cells; cell = worker.size + taken++)
             runner.Run(grid.RowsOf(cell), grid.KeyHeadsOf(cell));
     });
 }

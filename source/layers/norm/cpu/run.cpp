@@ -26,7 +26,8 @@ void RunRow(const Problem& problem, std::int64_t row, float* room) {
 void RunCpu(core::Stages& stages, const Problem& problem) {
     const std::int64_t rows = problem.input.RowCount();
     const std::int64_t width = problem.input.length;
-    const int threads = core::ThreadsFor(std::min(rows, rows * width / core::kMinThreadItems));
+    const int threads =
+        core::ThreadsFor(std::min(rows, rows * width / core::LeastShare(core::kMinThreadItems)));
     const std::int64_t roomItems =
         problem.input.type == X_FLOAT && problem.output.type == X_FLOAT ? 0 : width;
     stages.Briefly([&] {

@@ -17,6 +17,7 @@ DotInstructions Find([[maybe_unused]] DotChoice choice) {
         __get_cpuid_count(number, part, &leaf.eax, &leaf.ebx, &leaf.ecx, &leaf.edx);
         return leaf;
     };
+    constexpr unsigned kAmxInt8Bit = 1U << 25;  // which GCC and Clang name differently
     if (choice == DotChoice::kNone) return {};
     const Leaf first = ask(7, 0);
     const Leaf second = first.eax >= 1 ? ask(7, 1) : Leaf{};
@@ -24,7 +25,8 @@ DotInstructions Find([[maybe_unused]] DotChoice choice) {
     const bool takesPairs = choice == DotChoice::kAll || ask(0, 0).ebx != signature_INTEL_ebx;
     return {.avx2Vnni = (second.eax & bit_AVXVNNI) != 0,
             .avx512Vnni = (first.ecx & bit_AVX512VNNI) != 0,
-            .avx512BFloat16 = (second.eax & bit_AVX512BF16) != 0 && takesPairs};
+            .avx512BFloat16 = (second.eax & bit_AVX512BF16) != 0 && takesPairs,
+            .amxInt8 = (first.edx & kAmxInt8Bit) != 0};
 #else
     return {};
 #endif

@@ -10,6 +10,7 @@ struct DotInstructions {
     bool avx2Vnni = false;
     bool avx512Vnni = false;
     bool avx512BFloat16 = false;
+    bool amxInt8 = false;  // which needs the system's permission too
 };
 
 DotInstructions ChosenDotInstructions();

@@ -54,14 +54,17 @@ void FinishWith(const Epilogue& shared) {
     const Tag<float> d;
     const Epilogue e = shared;  // a copy, which no store can change
     const auto scale = hn::Set(d, e.scale);
+    const auto linear = [&](const float* sums, const float* bias, std::int64_t i) HWY_ATTR {
+        return hn::MulAdd(hn::LoadU(d, sums), scale, bias != nullptr ? hn::LoadU(d, bias + i) : hn::Zero(d));
+    };
     for (std::int64_t row = 0; row < e.rows; ++row) {
+        // The next span's outputs follow these. With many rows, the processor does not foresee that.
+        Prefetch(e.output + row * e.outputStride, e.columns * kWordBytes, e.columns * kWordBytes);
         for (std::int64_t i = 0; i < e.columns; i += HWY_LANES(float)) {
             const std::int64_t place = row * e.sumStride + i;
-            const auto part = hn::MulAdd(hn::LoadU(d, e.sums + place), scale, hn::LoadU(d, e.bias + i));
+            const auto part = linear(e.sums + place, e.bias, i);
             auto value = Activate<kActivation>(
-                e.gateSums == nullptr
-                    ? part
-                    : hn::MulAdd(hn::LoadU(d, e.gateSums + place), scale, hn::LoadU(d, e.gateBias + i)));
+                e.gateSums == nullptr ? part : linear(e.gateSums + place, e.gateBias, i));
             if (e.gateSums != nullptr) value = hn::Mul(value, part);
             if (e.residual != nullptr)
                 value = hn::MulAdd(hn::LoadU(d, e.residual + row * e.residualStride + i),

@@ -79,7 +79,7 @@ struct Epilogue {
     const float* sums;
     const float* gateSums;  // may be null
     std::int64_t sumStride;
-    const float* bias;
+    const float* bias;  // either may be null for zeros
     const float* gateBias;
     float scale;
     Activation activation;
@@ -93,6 +93,7 @@ struct Epilogue {
 struct Kernels {
     Tiles<PanelBlock> floatPanels, doublePanels, bfloat16Panels, int8Panels;
     bool takesBFloat16Inputs;  // in bfloat16Panels, which otherwise takes floats
+    bool mayUseMatrixUnit;     // in place of int8Panels
     Tiles<RunBlock> floatRuns, doubleRuns, float16Runs, bfloat16Runs;
 
     // Multiplies `row`, which has whole lines and is overwritten, by the inputs' scales and gives it levels.

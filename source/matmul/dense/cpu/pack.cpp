@@ -11,6 +11,7 @@
 #include "core/math/convert.h"
 #include "core/threads.h"
 #include "matmul/dense/cpu/equalise.h"
+#include "matmul/dense/cpu/matrix_unit.h"
 #include "matmul/dense/cpu/panels.h"
 
 namespace kbest::dense::cpu {
@@ -161,6 +162,7 @@ void AskForHugePages(const XTensor& storage) {
 Packed PackPanels(std::span<const Table> matrices, TENSOR_DATA_TYPE type, const Context& context,
                   const char* op) {
     const bool isInt8 = type == X_INT8;
+    if (isInt8) MatrixUnit::LookForPermission();
     const std::int64_t inputs = matrices[0].length;
     const std::int64_t depth = PanelLayout(type, inputs).depth;
     const Equaliser equaliser = isInt8 ? FindEqualiser(matrices) : Equaliser{};

@@ -11,13 +11,6 @@
 namespace kbest::dense::cpu {
 namespace {
 
-// Asks the level 2 cache for the bytes that start `distance` after `from`. They need not exist.
-void Prefetch(const void* from, std::int64_t distance, std::int64_t bytes) {
-    const std::uintptr_t start = reinterpret_cast<std::uintptr_t>(from) + distance;
-    for (std::int64_t byte = 0; byte < bytes; byte += kLineBytes)
-        __builtin_prefetch(reinterpret_cast<const void*>(start + byte), 0, 2);
-}
-
 // For outputs that lie side by side, so that an input's weights are already lines.
 template <class T>
 void CopyLines(const core::Table& matrix, std::int64_t first, std::int64_t count, std::int64_t panels,

@@ -2,7 +2,7 @@
 //
 // Each thread takes a share: a range of rows and a range of columns. It prepares a block of its rows, and
 // then goes through its columns a span at a time, first the sums and then their epilogue. Threads with the
-// same rows each prepare them, so none ever waits for another.
+// same few rows each prepare them. With more, they prepare them together first.
 #pragma once
 
 #include <cstddef>
@@ -37,6 +37,7 @@ struct Plan {
     int threads = 1;
     std::int64_t rowShares = 1;
     std::int64_t columnShares = 1;
+    bool preparesTogether = false;
     std::int64_t blockRows = 0;
     std::int64_t spanColumns = 0;
     std::int64_t spans = 0;         // of all parts

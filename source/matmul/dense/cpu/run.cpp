@@ -1,6 +1,7 @@
 // Dense on the host: one thread's share of the plan, from the prologue of its rows to their epilogue.
 #include "matmul/dense/cpu/run.h"
 
+#include <kbest/dtype_traits.h>
 #include <kbest/scratch_layout.h>
 
 #include <algorithm>
@@ -16,24 +17,41 @@ namespace kbest::dense {
 namespace cpu {
 namespace {
 
+// Rows in the form that the tiles take.
+struct PreparedRows {
+    PreparedRows(const Weight& weight, const Plan& plan, std::int64_t rows, detail::ScratchLayout& layout)
+        : inputs(layout.Take<std::byte>(rows > 0 ? (rows + SpareRows(weight)) * plan.inputPitch : 0)),
+          scales(layout.Take<RowScale>(weight.matrix.type == X_INT8 ? rows : 0)) {}
+
+    std::byte* inputs;
+    RowScale* scales;
+};
+
 // T is float, or double for float64.
 template <class T>
 class Share {
 public:
-    // Takes the share's own scratch from `layout`.
-    Share(const Batch& batch, const Plan& plan, detail::ScratchLayout& layout)
-        : batch_(batch), problem_(batch.first), plan_(plan) {
+    // Takes the share's own scratch from `layout`. `common` has all rows, if the plan prepares them together.
+    Share(const Batch& batch, const Plan& plan, const PreparedRows& common, detail::ScratchLayout& layout)
+        : batch_(batch),
+          problem_(batch.first),
+          plan_(plan),
+          prepared_(plan.preparesTogether ? common : PreparedRows(weight_, plan, plan.blockRows, layout)) {
         const bool hasGate = problem_.gate.weight.IsPresent();
-        const std::int64_t sumCount = plan.blockRows * plan.spanColumns;
+        const std::int64_t sumCount = (plan.blockRows + SpareRows(weight_)) * plan.spanColumns;
         row_ = layout.Take<T>(weight_.isInPanels ? plan.paddedInputs : 0);
-        inputs_ = layout.Take<std::byte>(plan.blockRows * plan.inputPitch);
-        scales_ = layout.Take<RowScale>(IsInt8() ? plan.blockRows : 0);
         room_ = layout.Take<std::byte>(RoomBytes(plan.method, weight_));
         sums_ = layout.Take<T>(sumCount);
         gateSums_ = hasGate ? layout.Take<T>(sumCount) : nullptr;
-        bias_ = layout.Take<T>(plan.spanColumns);
-        gateBias_ = hasGate ? layout.Take<T>(plan.spanColumns) : nullptr;
+        biasRoom_ = layout.Take<T>(plan.spanColumns);
+        gateBiasRoom_ = hasGate ? layout.Take<T>(plan.spanColumns) : nullptr;
         results_ = layout.Take<T>(plan.spanColumns);
+    }
+
+    void PrepareCommonRows(core::Worker worker) const {
+        const std::int64_t rows = problem_.input.outer;
+        for (std::int64_t row = worker.First(rows), end = worker.End(rows); row < end; ++row)
+            Prepare(row, /*keepsNormalised=*/true);
     }
 
     // Shares are numbered through all the problems of the batch.
@@ -47,7 +65,10 @@ public:
         const std::int64_t end = rows.End(problem_.input.outer);
         for (firstRow_ = rows.First(problem_.input.outer); firstRow_ < end; firstRow_ += plan_.blockRows) {
             rowCount_ = std::min(plan_.blockRows, end - firstRow_);
-            if (problem_.input.strides.along == 1) {
+            if (plan_.preparesTogether) {
+                inputs_ = prepared_.inputs + firstRow_ * plan_.inputPitch;
+                scales_ = prepared_.scales + (IsInt8() ? firstRow_ : 0);
+            } else if (problem_.input.strides.along == 1) {
                 for (std::int64_t row = 0; row < rowCount_; ++row)
                     Prepare(row, /*keepsNormalised=*/columns.rank == 0);
             } else {
@@ -58,6 +79,13 @@ public:
     }
 
 private:
+    // Those of a span.
+    struct Columns {
+        std::int64_t first;  // in their part
+        std::int64_t count;
+        std::int64_t place;  // in the output
+    };
+
     static constexpr bool kIsFloat = std::is_same_v<T, float>;
 
     [[nodiscard]] bool IsInt8() const { return weight_.matrix.type == X_INT8; }
@@ -105,7 +133,8 @@ private:
     }
 
     // Spans are numbered through all the parts, and none lies in two.
-    void RunSpans(std::int64_t firstSpan, std::int64_t endSpan) const {
+    void RunSpans(std::int64_t firstSpan, std::int64_t endSpan) {
+        const MatrixUnit unit(kernels_.mayUseMatrixUnit && MatrixUnit::Suits(weight_, rowCount_));
         std::int64_t spansBefore = 0;
         std::int64_t columnsBefore = 0;
         for (const Linear& part : problem_.parts) {
@@ -113,49 +142,85 @@ private:
             const std::int64_t end = std::min(columns, (endSpan - spansBefore) * plan_.spanColumns);
             for (std::int64_t first = std::max<std::int64_t>(firstSpan - spansBefore, 0) * plan_.spanColumns;
                  first < end; first += plan_.spanColumns) {
-                const std::int64_t count = std::min(plan_.spanColumns, columns - first);
-                Multiply(part, first, count, sums_, bias_);
-                if (gateSums_ != nullptr) Multiply(problem_.gate, first, count, gateSums_, gateBias_);
-                Finish(columnsBefore + first, count);
+                RunSpan(part, {first, std::min(plan_.spanColumns, columns - first), columnsBefore + first},
+                        unit);
             }
             spansBefore += math::CeilDiv(columns, plan_.spanColumns);
             columnsBefore += columns;
         }
     }
 
-    // Finds a span's sums, and its bias.
-    void Multiply(const Linear& linear, std::int64_t first, std::int64_t count, T* sums, T* bias) const {
-        const TileRows rows{inputs_, plan_.inputPitch, reinterpret_cast<std::byte*>(sums),
-                            plan_.spanColumns * std::int64_t{sizeof(T)}, true};
-        FindSums(plan_.method,
-                 {kernels_, linear.weight, problem_.shortlist, first, count, rowCount_, rows, room_});
-        if (IsInt8()) kernels_.dequantise(linear.weight, first, scales_, rowCount_, rows.sums);
+    // Each tile of rows is finished while its sums are in the level 1 cache. Its stores then also leave for
+    // memory while the next one is being multiplied.
+    void RunSpan(const Linear& part, const Columns& columns, const MatrixUnit& unit) {
+        if (gateSums_ != nullptr) {
+            gateBias_ = BiasOf(problem_.gate, columns, gateBiasRoom_);
+            Multiply(problem_.gate.weight, columns, unit, gateSums_, [](RowRange /*rows*/) {});
+        }
+        bias_ = BiasOf(part, columns, biasRoom_);
+        Multiply(part.weight, columns, unit, sums_, [&](RowRange rows) { Finish(rows, columns); });
+    }
 
-        const bool hasBias = linear.bias.data != nullptr;
-        std::fill_n(bias, math::RoundUp(count, kPanelColumns), T{0});
+    // Calls use(rows) for each tile of rows, once their sums are floats.
+    template <class Use>
+    void Multiply(const Weight& weight, const Columns& columns, const MatrixUnit& unit, T* sums,
+                  const Use& use) const {
+        const TileRows all{inputs_, plan_.inputPitch, reinterpret_cast<std::byte*>(sums),
+                           plan_.spanColumns * std::int64_t{sizeof(T)}, true};
+        const auto onSums = [&](RowRange rows) {
+            if (IsInt8())
+                kernels_.dequantise(weight, columns.first, scales_ + rows.first, rows.count,
+                                    all.sums + rows.first * all.sumPitch);
+            use(rows);
+        };
+        if (IsInt8()) {
+            Prefetch(weight.outputScales, columns.first * kWordBytes, kStripBytes);
+            Prefetch(weight.outputSums, columns.first * kWordBytes, kStripBytes);
+        }
+        FindSums(plan_.method, {kernels_, unit, weight, problem_.shortlist, columns.first, columns.count,
+                                rowCount_, all, room_, std::cref(onSums)});
+    }
+
+    // Whole lines of a span's bias, which are put in `room` unless they can be read where they lie. The
+    // epilogue of floats takes null for zeros.
+    const T* BiasOf(const Linear& linear, const Columns& columns, T* room) const {
+        const auto [first, count, place] = columns;
+        const core::Row& bias = linear.bias;
+        const bool hasBias = bias.data != nullptr;
         if (!problem_.shortlist.IsPresent()) {
-            if (hasBias) ReadRun(linear.bias, first, count, bias);
-            return;
+            if (!hasBias && kIsFloat) return nullptr;
+            if (hasBias && bias.type == DataTypeOf<T>() && bias.stride == 1 && count % kPanelColumns == 0) {
+                Prefetch(bias.Bytes(first), 0, count * sizeof(T));
+                return bias.Address<T>(first);
+            }
+        }
+        std::fill_n(room, math::RoundUp(count, kPanelColumns), T{0});
+        if (!problem_.shortlist.IsPresent()) {
+            if (hasBias) ReadRun(bias, first, count, room);
+            return room;
         }
         for (std::int64_t i = 0; i < count; ++i) {
             const std::int64_t output = OutputAt(problem_.shortlist, linear.weight, first + i);
-            if (output < 0) bias[i] = NAN;
-            if (output >= 0 && hasBias) ReadRun(linear.bias, output, 1, bias + i);
+            if (output < 0) room[i] = NAN;
+            if (output >= 0 && hasBias) ReadRun(bias, output, 1, room + i);
         }
+        return room;
     }
 
-    void Finish(std::int64_t first, std::int64_t count) const {
+    void Finish(RowRange rows, const Columns& columns) const {
+        const std::int64_t end = rows.first + rows.count;
         if constexpr (kIsFloat) {
             // Whole lines of float32 are written where they lie.
             const core::Table& residual = problem_.residual;
             const bool isFloat32 = problem_.output.type == X_FLOAT && problem_.output.strides.along == 1 &&
                                    (!residual.IsPresent() || residual.type == X_FLOAT);
-            const std::int64_t whole = isFloat32 ? count / kPanelColumns * kPanelColumns : 0;
-            if (whole > 0) FinishInPlace(first, whole);
-            for (std::int64_t row = 0; row < rowCount_ && whole < count; ++row)
-                FinishByCopy(row, first, whole, count);
+            const std::int64_t whole = isFloat32 ? columns.count / kPanelColumns * kPanelColumns : 0;
+            if (whole > 0) FinishInPlace(rows, columns.place, whole);
+            for (std::int64_t row = rows.first; row < end && whole < columns.count; ++row)
+                FinishByCopy(row, columns.place, whole, columns.count);
         } else {
-            for (std::int64_t row = 0; row < rowCount_; ++row) FinishDoubles(row, first, count);
+            for (std::int64_t row = rows.first; row < end; ++row)
+                FinishDoubles(row, columns.place, columns.count);
         }
     }
 
@@ -180,7 +245,7 @@ private:
                 .sums = sums_ + place,
                 .gateSums = gateSums_ != nullptr ? gateSums_ + place : nullptr,
                 .sumStride = plan_.spanColumns,
-                .bias = bias_ + begin,
+                .bias = bias_ != nullptr ? bias_ + begin : nullptr,
                 .gateBias = gateBias_ != nullptr ? gateBias_ + begin : nullptr,
                 .scale = static_cast<float>(batch_.scale),
                 .activation = problem_.activation,
@@ -191,12 +256,12 @@ private:
                 .outputStride = problem_.output.strides.outer};
     }
 
-    void FinishInPlace(std::int64_t first, std::int64_t count) const {
-        Epilogue epilogue = EpilogueOf(0, 0, count);
-        epilogue.rows = rowCount_;
-        epilogue.output = problem_.output(firstRow_).template Address<float>(first);
+    void FinishInPlace(RowRange rows, std::int64_t first, std::int64_t count) const {
+        Epilogue epilogue = EpilogueOf(rows.first, 0, count);
+        epilogue.rows = rows.count;
+        epilogue.output = problem_.output(firstRow_ + rows.first).template Address<float>(first);
         if (epilogue.residual != nullptr)
-            epilogue.residual = problem_.residual(firstRow_).template Address<float>(first);
+            epilogue.residual = problem_.residual(firstRow_ + rows.first).template Address<float>(first);
         kernels_.finish(epilogue);
     }
 
@@ -223,28 +288,47 @@ private:
     std::int64_t firstRow_ = 0;  // of the block
     std::int64_t rowCount_ = 0;
 
-    T* row_;             // one row, before it is narrowed or quantised
-    std::byte* inputs_;  // the block's prepared rows
-    RowScale* scales_;
+    PreparedRows prepared_;
+    std::byte* inputs_ = prepared_.inputs;  // the block's own
+    RowScale* scales_ = prepared_.scales;
+    const T* bias_ = nullptr;  // of the span
+    const T* gateBias_ = nullptr;
+
+    T* row_;  // one row, before it is narrowed or quantised
     std::byte* room_;
     T* sums_;
     T* gateSums_;
-    T* bias_;
-    T* gateBias_;
+    T* biasRoom_;
+    T* gateBiasRoom_;
     T* results_;  // of one row
 };
 
 template <class T>
 void RunShares(core::Stages& stages, const Batch& batch) {
     const Plan plan(batch.first, batch.problems.count, core::CpuThreads());
-    detail::ScratchLayout measured;
-    [[maybe_unused]] const Share<T> model(batch, plan, measured);
-    auto* const scratch = static_cast<std::byte*>(stages.Borrow(plan.threads * measured.Bytes()));
+    const auto takeCommonRows = [&](detail::ScratchLayout& layout) {
+        return PreparedRows(batch.first.parts[0].weight, plan,
+                            plan.preparesTogether ? batch.first.input.outer : 0, layout);
+    };
+    detail::ScratchLayout ofAll;
+    detail::ScratchLayout ofEach;
+    [[maybe_unused]] const Share<T> model(batch, plan, takeCommonRows(ofAll), ofEach);
+    auto* const scratch =
+        static_cast<std::byte*>(stages.Borrow(ofAll.Bytes() + plan.threads * ofEach.Bytes()));
     if (!stages.IsRunning()) return;
+
+    detail::ScratchLayout commonLayout(scratch);
+    const PreparedRows common = takeCommonRows(commonLayout);
+    const auto shareOf = [&](core::Worker worker) {
+        detail::ScratchLayout layout(scratch + ofAll.Bytes() + worker.rank * ofEach.Bytes());
+        return Share<T>(batch, plan, common, layout);
+    };
+    if (plan.preparesTogether)
+        core::InParallel(plan.threads,
+                         [&](core::Worker worker) { shareOf(worker).PrepareCommonRows(worker); });
     const std::int64_t shares = batch.problems.count * plan.Shares();
     core::InParallel(plan.threads, [&](core::Worker worker) {
-        detail::ScratchLayout layout(scratch + worker.rank * measured.Bytes());
-        Share<T> share(batch, plan, layout);
+        Share<T> share = shareOf(worker);
         for (std::int64_t number = worker.First(shares), end = worker.End(shares); number < end; ++number)
             share.Run(number);
     });

@@ -11,8 +11,8 @@
 namespace kbest::dense::cpu {
 namespace {
 
-// Multiplies all rows by a block that meets them `inputOffset` bytes from their start. It calls next(block)
-// after each tile.
+// Multiplies all rows by a block that meets them `inputOffset` bytes from their start. It calls next(block,
+// rows) after each tile.
 template <class Block, class Next>
 void ForEachTile(const Span& span, const Tiles<Block>& tiles, std::int64_t inputOffset, Block block,
                  const Next& next) {
@@ -24,10 +24,23 @@ void ForEachTile(const Span& span, const Tiles<Block>& tiles, std::int64_t input
         const std::int64_t count =
             left <= tiles.rows ? left : std::min<std::int64_t>(tiles.rows, (left + 1) / 2);
         tiles.byRows[count - 1](rows, block);
-        next(block);
+        next(block, RowRange{span.rowCount - left, count});
         rows.inputs += count * rows.inputPitch;
         rows.sums += count * rows.sumPitch;
         left -= count;
+    }
+}
+
+// The same on the matrix unit.
+template <class Next>
+void ForEachUnitTile(const Span& span, std::int64_t inputOffset, PanelBlock block, const Next& next) {
+    const TileRows& all = span.rows;
+    for (std::int64_t row = 0; row < span.rowCount; row += MatrixUnit::kRows) {
+        const std::int64_t count = std::min(MatrixUnit::kRows, span.rowCount - row);
+        MatrixUnit::Multiply({all.inputs + row * all.inputPitch + inputOffset, all.inputPitch,
+                              all.sums + row * all.sumPitch, all.sumPitch, inputOffset == 0},
+                             count, block);
+        next(block, RowRange{row, count});
     }
 }
 
@@ -38,18 +51,26 @@ void SumPacked(const Span& span) {
     const auto& tiles = matrix.type == X_INT8    ? kernels.int8Panels
                         : matrix.type == X_FLOAT ? kernels.floatPanels
                                                  : kernels.bfloat16Panels;
-    const std::int64_t tileCount = math::CeilDiv<std::int64_t>(span.rowCount, tiles.rows);
+    const std::int64_t tileCount =
+        math::CeilDiv<std::int64_t>(span.rowCount, span.unit.IsOn() ? MatrixUnit::kRows : tiles.rows);
     const PanelLayout layout(matrix.type, matrix.length);
     for (std::int64_t word = 0; word < layout.depth; word += kBlockDepth) {
         const std::int64_t depth = layout.BlockDepth(word);
         const std::byte* const lines =
             static_cast<const std::byte*>(matrix.data) + layout.Offset(span.first, word);
         PanelBlock block{lines, kLineBytes, depth * kLineBytes, depth, span.columns};
-        const bool isLast = word + depth == layout.depth && span.first + span.columns == matrix.outer;
-        block.ahead = reinterpret_cast<std::uintptr_t>(lines) + (isLast ? 0 : depth * kStripBytes);
-        block.aheadPitch = isLast ? 0 : math::CeilDiv(kLineBytes, tileCount);
-        ForEachTile(span, tiles, word * kWordBytes * (isWidened ? 2 : 1), block,
-                    [&](PanelBlock& next) { next.ahead += next.aheadPitch * depth * kStripPanels; });
+        // After the last block comes, in a model, the first of the next product.
+        block.ahead = reinterpret_cast<std::uintptr_t>(lines) + depth * kStripBytes;
+        block.aheadPitch = math::CeilDiv(kLineBytes, tileCount);
+        const auto next = [&](PanelBlock& following, RowRange rows) {
+            following.ahead += following.aheadPitch * depth * kStripPanels;
+            if (word + depth == layout.depth) span.onSums(rows);
+        };
+        if (span.unit.IsOn()) {
+            ForEachUnitTile(span, word * kWordBytes, block, next);
+        } else {
+            ForEachTile(span, tiles, word * kWordBytes * (isWidened ? 2 : 1), block, next);
+        }
     }
 }
 
@@ -73,7 +94,7 @@ void SumPanels(const Span& span, const Tiles<PanelBlock>& tiles) {
         Span part = span;
         part.rows.sums += column * sizeof(T);
         block.ahead = reinterpret_cast<std::uintptr_t>(span.rows.inputs);
-        ForEachTile(part, tiles, input * sizeof(T), block, [](PanelBlock&) {});
+        ForEachTile(part, tiles, input * sizeof(T), block, [](PanelBlock&, RowRange) {});
     };
     for (std::int64_t input = 0; input < matrix.length; input += blockDepth) {
         const core::Table block = matrix.Slice(input, std::min(blockDepth, matrix.length - input));
@@ -145,7 +166,7 @@ void SumRuns(const Span& span, const Tiles<RunBlock>& ownTiles) {
         ForEachTile(span, isInPlace ? inPlaceTiles : ownTiles, input * sizeof(T),
                     RunBlock{runs, depth, span.columns, ahead, UnitSize(matrix.type),
                              isDense ? 0 : -tileCount, tileCount},
-                    [](RunBlock& next) { ++next.turn; });
+                    [](RunBlock& next, RowRange /*rows*/) { ++next.turn; });
     }
 }
 
@@ -162,9 +183,13 @@ void FindSums(Method method, const Span& span) {
     const Kernels& kernels = span.kernels;
     const bool isDouble = span.weight.matrix.type == X_DOUBLE;
     if (method == Method::kPacked) return SumPacked(span);
-    if (method == Method::kRuns)
-        return isDouble ? SumRuns<double>(span, kernels.doubleRuns) : SumRuns<float>(span, kernels.floatRuns);
-    isDouble ? SumPanels<double>(span, kernels.doublePanels) : SumPanels<float>(span, kernels.floatPanels);
+    if (method == Method::kRuns) {
+        isDouble ? SumRuns<double>(span, kernels.doubleRuns) : SumRuns<float>(span, kernels.floatRuns);
+    } else {
+        isDouble ? SumPanels<double>(span, kernels.doublePanels)
+                 : SumPanels<float>(span, kernels.floatPanels);
+    }
+    span.onSums({0, span.rowCount});
 }
 
 }  // namespace kbest::dense::cpu

@@ -19,11 +19,6 @@ namespace kbest::dense::cpu::HWY_NAMESPACE {
 inline constexpr bool kHasManyRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64;
 inline constexpr int kMostVectors = 4;  // side by side in a tile of panels
 
-// Into the level 2 cache. The address need not be valid.
-HWY_INLINE void Prefetch(std::uintptr_t address) {
-    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
-}
-
 template <class Multiplier, int kRows>
 void MultiplyPanels(const TileRows& rows, const PanelBlock& block) {
     using Sum = typename Multiplier::Sum;
@@ -50,7 +45,7 @@ void MultiplyPanels(const TileRows& rows, const PanelBlock& block) {
         const std::byte* inputs = allInputs;
         for (std::int64_t left = depth; left > 0; left -= Multiplier::kLines) {
 #pragma GCC unroll 8
-            for (int i = 0; i < kStepLines; ++i, ahead += aheadPitch) Prefetch(ahead);
+            for (int i = 0; i < kStepLines; ++i, ahead += aheadPitch) Prefetch(nullptr, ahead);
 #pragma GCC unroll 4
             for (int pass = 0; pass < Multiplier::kPasses; ++pass, inputs += Multiplier::kInputBytes) {
                 decltype(Multiplier::Weights(lines, 0, 0)) weights[kVectors];
@@ -136,9 +131,7 @@ HWY_INLINE void MultiplyRunTile(const TileRows& rows, const RunBlock& block, std
 #pragma GCC unroll 6
         for (int column = 0; column < kColumns; ++column) {
             weights[column] = LoadItems<T>(static_cast<const Item*>(block.runs[first + column]) + i);
-            if (kLooksAhead)
-                Prefetch(reinterpret_cast<std::uintptr_t>(block.ahead[first + column]) +
-                         i * block.aheadItemBytes);
+            if (kLooksAhead) Prefetch(block.ahead[first + column], i * block.aheadItemBytes);
         }
 #pragma GCC unroll 4
         for (int row = 0; row < kRows; ++row) {
