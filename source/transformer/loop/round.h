@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "core/arguments.h"
+#include "core/threads.h"
 #include "transformer/loop/caches.h"
 #include "transformer/loop/checks.h"
 #include "transformer/loop/task.h"
@@ -34,7 +35,11 @@ struct Site {
     // Runs work(stages), with scratch from the pool unless the context has its own.
     void Run(core::Stages::Work work) const { Run(work, context); }
     void Run(core::Stages::Work work, const Context& own) const {
-        core::Stages::Run(core::Arguments(op, {&anchor, "the model"}, own), work);
+        // The stages of a narrower model are too small to share.
+        constexpr std::int64_t kLeastCrewWidth = 128;
+        const auto run = [&] { core::Stages::Run(core::Arguments(op, {&anchor, "the model"}, own), work); };
+        if (devID >= 0 || model.spec.width < kLeastCrewWidth) return run();
+        core::WithCrew(std::cref(run));
     }
 
     // Until then, the device may be using host memory of rounds and batches.
