@@ -24,6 +24,10 @@ constexpr std::uint64_t kRecentStreams = 4;
 constexpr std::size_t kMostStrandedBytes = std::size_t{32} << 20;
 constexpr std::size_t kMostStrandedBlocks = 1024;
 
+// A host's block is stale once it has lain unused for so many requests. A cache this small keeps even those.
+constexpr std::uint64_t kRecentRequests = 256;
+constexpr std::size_t kSmallHostCache = std::size_t{32} << 20;
+
 std::size_t RoundUp(std::size_t bytes, std::size_t step) { return (bytes + step - 1) & ~(step - 1); }
 
 }  // namespace
@@ -218,7 +222,8 @@ std::size_t BlockCache::Reserve(std::size_t bytes, bool exact) {
     const std::size_t limit = std::max(budget, 2 * stats_.peakUsedBytes);
     std::size_t keepBytes = CachedBytes() > limit ? limit / 2 : limit;
     if (cap_ != 0) keepBytes = std::min(keepBytes, cap_ - stats_.usedBytes - size);
-    const Blocks evicted = Evict(exact ? 0 : keepBytes);
+    Blocks evicted = Evict(exact ? 0 : keepBytes);
+    if (upstream_->DevID() < 0) EvictStale(evicted);
     stats_.usedBytes += size;
     stats_.reservedBytes += size;
     lock.unlock();
@@ -266,6 +271,7 @@ void BlockCache::MakeIdle(PoolBlock* block) noexcept {
 
 void BlockCache::Cache(PoolBlock* block) noexcept {
     block->streamsAtRelease = streamsSeen_;
+    block->requestsAtRelease = stats_.allocations;
     released_.splice(released_.end(), taken_, block->self);
     block->position = free_.insert(std::move(block->node));
 }
@@ -278,6 +284,13 @@ Blocks BlockCache::Evict(std::size_t keepBytes) noexcept {
         if (!block->heldByGraph) Evict(block, evicted);
     }
     return evicted;
+}
+
+// The C library can join and split what it gets back, so the new block may well reuse these pages.
+void BlockCache::EvictStale(Blocks& evicted) noexcept {
+    while (CachedBytes() > kSmallHostCache && !released_.empty() &&
+           stats_.allocations - released_.front().requestsAtRelease > kRecentRequests)
+        Evict(&released_.front(), evicted);
 }
 
 void BlockCache::Evict(PoolBlock* block, Blocks& evicted) noexcept {

@@ -32,8 +32,9 @@ struct PoolBlock {
     std::size_t size = 0;
     bool heldByGraph = false;
     Event lastUse;
-    bool knowsLastUse = false;           // whether `lastUse` was recorded when the block was last given back
-    std::uint64_t streamsAtRelease = 0;  // how many the pool had seen by then
+    bool knowsLastUse = false;            // whether `lastUse` was recorded when the block was last given back
+    std::uint64_t streamsAtRelease = 0;   // how many the pool had seen by then
+    std::uint64_t requestsAtRelease = 0;  // and how many it had served
     // Its entry among the free blocks: held here while it is taken, so that giving it back cannot throw.
     FreeBlocks::node_type node;
     FreeBlocks::iterator position;  // while `node` is empty
@@ -78,6 +79,7 @@ private:
     void Cache(PoolBlock* block) noexcept;
     void MakeIdle(PoolBlock* block) noexcept;
     Blocks Evict(std::size_t keepBytes) noexcept;
+    void EvictStale(Blocks& evicted) noexcept;
     void Evict(PoolBlock* block, Blocks& evicted) noexcept;
     std::size_t CachedBytes() const { return stats_.reservedBytes - stats_.usedBytes; }
     void CountRequest();

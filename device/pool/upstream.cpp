@@ -1,6 +1,7 @@
 #include "pool/upstream.h"
 
 #include <kbest/xmem.h>
+#include <sys/mman.h>
 
 #include <atomic>
 #include <cstdlib>
@@ -15,6 +16,15 @@ constexpr std::size_t kGPUCacheShare = 16;
 
 std::atomic<AllocationFilter> allocationFilter{nullptr};
 
+// Huge pages are faster to fill and to stream from. The system is free to ignore the advice.
+void AskForHugePages(void* block, std::size_t bytes) {
+    constexpr std::uintptr_t kHugePageBytes = 2 << 20;
+    if (bytes < 2 * kHugePageBytes) return;
+    const std::uintptr_t lead = -reinterpret_cast<std::uintptr_t>(block) % kHugePageBytes;
+    madvise(static_cast<char*>(block) + lead, (bytes - lead) / kHugePageBytes * kHugePageBytes,
+            MADV_HUGEPAGE);
+}
+
 }  // namespace
 
 void SetAllocationFilter(AllocationFilter filter) noexcept { allocationFilter = filter; }
@@ -23,7 +33,9 @@ void* Upstream::Allocate(std::size_t bytes) {
     if (const AllocationFilter admits = allocationFilter; admits != nullptr && !admits(bytes)) return nullptr;
     if (devID_ < 0) {
         void* p = nullptr;
-        return posix_memalign(&p, kMemAlignment, bytes) == 0 ? p : nullptr;
+        if (posix_memalign(&p, kMemAlignment, bytes) != 0) return nullptr;
+        AskForHugePages(p, bytes);
+        return p;
     }
     const DeviceGuard guard(devID_);
     return gpu::Allocate(bytes);
