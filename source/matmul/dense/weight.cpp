@@ -73,7 +73,7 @@ Weight Borrow(const XTensor& weight) {
 }
 
 Packed Pack(std::span<const XTensor> matrices, TENSOR_DATA_TYPE type, int devID, const Context& context,
-            const char* op) {
+            const char* op, std::byte* room) {
     CheckMatrices(matrices, type, devID, op);
     const Context streamAndPool{.stream = context.stream, .mem = context.mem};
     if (devID >= 0) return PackOnGpu(matrices, type, devID, streamAndPool, op);
@@ -83,7 +83,13 @@ Packed Pack(std::span<const XTensor> matrices, TENSOR_DATA_TYPE type, int devID,
     for (const XTensor& matrix : matrices)
         tables.push_back(
             core::TableOf(matrix.devID < 0 ? matrix : copies.emplace_back(CopyToDevice(matrix, -1)), 1));
-    return cpu::PackPanels(tables, type, streamAndPool, op);
+    return cpu::PackPanels(tables, type, streamAndPool, op, room);
+}
+
+std::int64_t PackedHostBytes(std::span<const XTensor> matrices, TENSOR_DATA_TYPE type) {
+    std::vector<core::Table> tables;
+    for (const XTensor& matrix : matrices) tables.push_back(core::TableOf(matrix, 1));
+    return cpu::PanelBytes(tables, type);
 }
 
 void ReadRow(const Weight& weight, std::int64_t output, float* row) {

@@ -47,8 +47,12 @@ struct Packed {
 // any float type and strides, on any device. `type` is float32, bfloat16 or int8 for the CPU. For a GPU it is
 // float32, float16 or bfloat16, and the matrices become the dense rows of one. The work is done on return, so
 // the weights are constant.
+//
+// On the CPU, `room` may give it PackedHostBytes of the caller's, aligned as a pool's are. The storage then
+// stays empty.
 Packed Pack(std::span<const XTensor> matrices, TENSOR_DATA_TYPE type, int devID, const Context& context,
-            const char* op);
+            const char* op, std::byte* room = nullptr);
+std::int64_t PackedHostBytes(std::span<const XTensor> matrices, TENSOR_DATA_TYPE type);
 
 // On the host, one output's weights as floats, from either layout.
 void ReadRow(const Weight& weight, std::int64_t output, float* row);

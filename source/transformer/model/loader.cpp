@@ -124,11 +124,16 @@ void Loader::Table(core::Table& target, const std::string& name, const Shape& sh
 
 void Loader::PlaceMatrices(std::vector<XTensor> matrices, std::vector<dense::Weight*> targets) {
     const Tensors tensors = std::make_shared<std::vector<XTensor>>(std::move(matrices));
-    Later([this, tensors, targets = std::move(targets)] {
+    const std::int64_t place = panelBytes_;
+    if (options_.devID < 0 && !options_.borrowsWeights)
+        panelBytes_ += dense::PackedHostBytes(*tensors, options_.computeType);
+    Later([this, tensors, targets = std::move(targets), place] {
         dense::Packed packed;
         if (options_.borrowsWeights) {
             for (XTensor& tensor : *tensors)
                 packed.weights.push_back(dense::Borrow(model_.storage.emplace_back(std::move(tensor))));
+        } else if (options_.devID < 0) {
+            packed = dense::Pack(*tensors, options_.computeType, -1, context_, kModel, panels_ + place);
         } else {
             packed = dense::Pack(*tensors, options_.computeType, options_.devID, context_, kModel);
             model_.storage.push_back(std::move(packed.storage));
@@ -180,6 +185,11 @@ const int* Loader::Keep(const std::vector<int>& items) {
 }
 
 void Loader::Finish() {
+    if (panelBytes_ > 0) {
+        const XTensor& block =
+            model_.storage.emplace_back(MakeTensor({panelBytes_}, X_INT8, -1, context_, kModel));
+        panels_ = static_cast<std::byte*>(block.data);
+    }
     const auto runSteps = [this] {
         const core::ThreadCount threads(options_.threads);
         for (; !steps_.empty(); steps_.pop_front()) steps_.front()();

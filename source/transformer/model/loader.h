@@ -66,6 +66,10 @@ private:
     const ModelOptions& options_;
     Context context_;
     std::deque<std::function<void()>> steps_;
+    // On the CPU all packed matrices lie in one block, in the order of their use. It gets huge pages, and a
+    // product's look-ahead runs on into the next one's weights.
+    std::int64_t panelBytes_ = 0;
+    std::byte* panels_ = nullptr;
 };
 
 }  // namespace kbest::transformer

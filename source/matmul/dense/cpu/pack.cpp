@@ -1,7 +1,6 @@
 // Packing for the CPU, a panel at a time. These are plain loops over a panel's columns, which the compiler
 // turns into vector code, so that the packed bits do not depend on the processor.
 #include <kbest/tensor_init.h>
-#include <sys/mman.h>
 
 #include <array>
 #include <cmath>
@@ -148,34 +147,37 @@ void PackMatrix(const Table& matrix, TENSOR_DATA_TYPE type, const Equaliser& equ
     });
 }
 
-// Huge pages are faster to fill and to stream from. The system is free to ignore the advice.
-void AskForHugePages(const XTensor& storage) {
-    constexpr std::uintptr_t kHugePageBytes = 2 << 20;
-    const auto start = reinterpret_cast<std::uintptr_t>(storage.data);
-    const std::uintptr_t first = math::RoundUp(start, kHugePageBytes);
-    const std::uintptr_t end = (start + storage.GetDataSizeInChar()) / kHugePageBytes * kHugePageBytes;
-    if (first < end) madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);
+// The storage has all the panels, and for int8 then the outputs' scales and sums, and the inputs' scales and
+// means. So it has a row of words for each line of a panel, and a few more.
+Shape StorageShape(std::span<const Table> matrices, TENSOR_DATA_TYPE type) {
+    const std::int64_t inputs = matrices[0].length;
+    std::int64_t columns = 0;
+    for (const Table& matrix : matrices) columns += math::RoundUp(matrix.outer, kStripColumns);
+    const std::int64_t vectorRows =
+        type == X_INT8 ? 2 + math::CeilDiv(2 * math::RoundUp(inputs, kStripColumns), columns) : 0;
+    return {PanelLayout(type, inputs).depth + vectorRows, columns};
 }
 
 }  // namespace
 
+std::int64_t PanelBytes(std::span<const Table> matrices, TENSOR_DATA_TYPE type) {
+    return StorageShape(matrices, type).ElementCount() * kWordBytes;
+}
+
 Packed PackPanels(std::span<const Table> matrices, TENSOR_DATA_TYPE type, const Context& context,
-                  const char* op) {
+                  const char* op, std::byte* room) {
     const bool isInt8 = type == X_INT8;
     if (isInt8) MatrixUnit::LookForPermission();
     const std::int64_t inputs = matrices[0].length;
     const std::int64_t depth = PanelLayout(type, inputs).depth;
     const Equaliser equaliser = isInt8 ? FindEqualiser(matrices) : Equaliser{};
     const std::int64_t paddedInputs = std::ssize(equaliser.scales);
-    std::int64_t columns = 0;
-    for (const Table& matrix : matrices) columns += math::RoundUp(matrix.outer, kStripColumns);
+    const Shape shape = StorageShape(matrices, type);
+    const std::int64_t columns = shape[1];
 
-    // The storage has all the panels, and for int8 then the outputs' scales and sums, and the inputs' scales
-    // and means.
-    const std::int64_t vectorRows = isInt8 ? 2 + math::CeilDiv(2 * paddedInputs, columns) : 0;
-    Packed packed{MakeTensor({depth + vectorRows, columns}, X_INT, -1, context, op), {}};
-    AskForHugePages(packed.storage);
-    auto* const words = static_cast<std::int32_t*>(packed.storage.data);
+    Packed packed;
+    if (room == nullptr) packed.storage = MakeTensor(shape, X_INT, -1, context, op);
+    auto* const words = static_cast<std::int32_t*>(room != nullptr ? room : packed.storage.data);
     Destination to{reinterpret_cast<std::byte*>(words), nullptr, nullptr};
     float* inputScales = nullptr;
     if (isInt8) {

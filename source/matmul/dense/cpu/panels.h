@@ -66,9 +66,10 @@ struct PanelLayout {
 // Packing fewer weights is not worth waking a thread for.
 inline constexpr std::int64_t kMinThreadWeights = 1 << 17;
 
-// Pack and ReadRow, for checked matrices on the host.
+// PackedHostBytes, Pack and ReadRow, for checked matrices on the host.
+std::int64_t PanelBytes(std::span<const core::Table> matrices, TENSOR_DATA_TYPE type);
 Packed PackPanels(std::span<const core::Table> matrices, TENSOR_DATA_TYPE type, const Context& context,
-                  const char* op);
+                  const char* op, std::byte* room);
 void UnpackRow(const Weight& weight, std::int64_t output, float* row);
 
 // Items [first, first + count) of a row of any float type and stride, as float, or for float64 also
