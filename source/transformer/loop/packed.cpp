@@ -94,14 +94,7 @@ void ReadEncodedSources(const Site& site, Round& round, Sentences sentences, voi
     });
 }
 
-}  // namespace
-
-std::int64_t PassTokensOf(const Request& request) {
-    return std::max(SourceLength(request), std::ssize(UnpaddedPrompt(request)) + std::ssize(request.target));
-}
-
-void EncodeSources(const Site& site, Round& round, Sentences sentences, std::size_t& usedBytes) {
-    if (!HasSource(site.model.spec)) return;
+void EncodeTogether(const Site& site, Round& round, Sentences sentences, std::size_t& usedBytes) {
     std::vector<std::shared_ptr<Sentence>> distinct;
     std::vector<std::int64_t> ends;
     std::int64_t tokens = 0;
@@ -121,6 +114,29 @@ void EncodeSources(const Site& site, Round& round, Sentences sentences, std::siz
     }
     const auto fill = site.model.spec.encoder.layers > 0 ? RunOwnEncoder : ReadEncodedSources;
     fill(site, round, distinct, sources->Data());
+}
+
+}  // namespace
+
+std::int64_t PassTokensOf(const Request& request) {
+    return std::max(SourceLength(request), std::ssize(UnpaddedPrompt(request)) + std::ssize(request.target));
+}
+
+void EncodeSources(const Site& site, Round& round, Sentences sentences, std::size_t& usedBytes) {
+    if (!HasSource(site.model.spec)) return;
+    if (site.devID >= 0) return EncodeTogether(site, round, sentences, usedBytes);
+    // On the CPU, short passes keep their rows in the caches, and free their sources sooner.
+    constexpr std::int64_t kThreadTokens = 288;
+    while (!sentences.empty()) {
+        std::size_t count = 1;
+        for (std::int64_t tokens = SourceLength(*sentences[0]->request); count < sentences.size(); ++count) {
+            if (sentences[count]->request == sentences[count - 1]->request) continue;
+            tokens += SourceLength(*sentences[count]->request);
+            if (tokens > kThreadTokens * core::CpuThreads()) break;
+        }
+        EncodeTogether(site, round, sentences.first(count), usedBytes);
+        sentences = sentences.subspan(count);
+    }
 }
 
 void ReadPrompts(const Site& site, Round& round, Sentences sentences, int beams) {
