@@ -34,7 +34,8 @@ struct Memory {
     std::int64_t positionStride = 0;
     std::int64_t beamStride = 0;
     int layer = 0;
-    bool isAligned = false;  // whether every position of every span starts at a multiple of 16 bytes
+    bool isAligned = false;   // whether every position of every span starts at a multiple of 16 bytes
+    bool isNarrowed = false;  // only on the CPU: it is bfloat16, though the tables are float32
 
     // From `keys` or `values` to one position's first head.
     [[nodiscard]] KBEST_HOST_DEVICE std::uintptr_t Offset(const Span& span, int position, int beam) const {

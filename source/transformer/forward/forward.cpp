@@ -100,7 +100,7 @@ private:
             problem.newValues = all.Slice(queryWidth + keyWidth, keyWidth);
         } else {
             problem.memory =
-                MemoryAt(keys.data, KeyValueBytes(model_, heads) / 2, PackedRowBytes(model_, heads));
+                MemoryAt(keys.data, keyWidth * UnitSize(keys.type), PackedRowBytes(model_, heads));
             const Table both = all.Slice(queryWidth, 2 * keyWidth);
             if (rows_.cacheSpans != nullptr)
                 core::ForEach(stages_, both, StoreInCache{both, rows_.cacheSpans, cache, rows_.beams});
@@ -192,6 +192,7 @@ private:
         attention::Memory memory = MemoryAt(nullptr, bytes / 2, beams * bytes);
         memory.beamStride = bytes;
         memory.layer = layer;
+        memory.isNarrowed = model_.CacheType() != model_.ActivationType();
         return memory;
     }
 
@@ -213,11 +214,11 @@ private:
 }  // namespace
 
 std::int64_t KeyValueBytes(const Weights& model, const AttentionSpec& spec) {
-    return 2 * KeyWidth(spec) * UnitSize(model.ActivationType());
+    return 2 * KeyWidth(spec) * UnitSize(model.CacheType());
 }
 
 std::int64_t PackedRowBytes(const Weights& model, const AttentionSpec& spec) {
-    return QueryWidth(spec) * UnitSize(model.ActivationType()) + KeyValueBytes(model, spec);
+    return (QueryWidth(spec) + 2 * KeyWidth(spec)) * UnitSize(model.ActivationType());
 }
 
 Hidden RunDecoder(Stages& stages, const Weights& model, const Rows& rows) {
@@ -233,11 +234,10 @@ void ProjectSources(Stages& stages, const Weights& model, const Hidden& encoded,
     const std::int64_t rows = encoded.rows.outer;
     auto* next = static_cast<std::byte*>(keysAndValues);
     for (const LayerWeights& layer : model.decoder.layers) {
-        dense::Apply(stages,
-                     {.input = encoded.rows,
-                      .norm = encoded.norm,
-                      .parts = {layer.source.key, layer.source.value},
-                      .output = Table::Dense(next, model.ActivationType(), rows, 1, 2 * KeyWidth(heads))});
+        dense::Apply(stages, {.input = encoded.rows,
+                              .norm = encoded.norm,
+                              .parts = {layer.source.key, layer.source.value},
+                              .output = Table::Dense(next, model.CacheType(), rows, 1, 2 * KeyWidth(heads))});
         next += rows * KeyValueBytes(model, heads);
     }
 }

@@ -25,7 +25,7 @@ struct Rows {
 
 // The bytes of one token's keys and values in one layer, in either kind of cache.
 std::int64_t KeyValueBytes(const Weights& model, const AttentionSpec& spec);
-// The same with its queries.
+// The bytes of its queries, keys and values within a pass.
 std::int64_t PackedRowBytes(const Weights& model, const AttentionSpec& spec);
 
 // The residual stream, in float32, and a norm that is yet to be applied to it. The product that reads the

@@ -36,11 +36,12 @@ struct StoreInCache {
 
     KBEST_HOST_DEVICE void operator()(std::int64_t row, std::int64_t i) const {
         const attention::Span& span = spans[row];
+        const TENSOR_DATA_TYPE type = cache.isNarrowed ? X_BFLOAT16 : keysAndValues.type;
         for (int beam = 0; beam < beams; ++beam) {
             const std::uintptr_t target = cache.keys + cache.Offset(span, span.position, beam);
             // NOLINTNEXTLINE(performance-no-int-to-ptr): see attention::Memory
-            core::Row{reinterpret_cast<void*>(target), 0, 1, keysAndValues.type}.Set(
-                i, keysAndValues(row).Get(i));
+            core::SetFloat({reinterpret_cast<void*>(target), 0, 1, type}, i,
+                           core::FloatAt(keysAndValues(row), i));
         }
     }
 };

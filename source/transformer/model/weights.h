@@ -47,6 +47,10 @@ struct Weights {
     [[nodiscard]] TENSOR_DATA_TYPE ActivationType() const {
         return options.devID < 0 ? X_FLOAT : options.computeType;
     }
+    // Of the keys and values that are kept. Beside int8's rounding, bfloat16's is slight.
+    [[nodiscard]] TENSOR_DATA_TYPE CacheType() const {
+        return options.computeType == X_INT8 ? X_BFLOAT16 : ActivationType();
+    }
     // The eight bits of a bfloat16 would leave many of the best words tied.
     [[nodiscard]] TENSOR_DATA_TYPE LogitType() const {
         return ActivationType() == X_FLOAT16 ? X_FLOAT16 : X_FLOAT;

@@ -36,6 +36,11 @@ HWY_INLINE Vector LoadOnce(const float* items) {
     return loaded;
 }
 
+template <class Item>
+HWY_INLINE Vector LoadItems(const void* position, std::int64_t first) {
+    return floats::LoadFloats(kTag, static_cast<const Item*>(position) + first);
+}
+
 // A dot product starts as a vector of partial sums. `a` and `b` each hold those of kKeys keys, with key i in
 // lanes i, i + kKeys, and so on. This adds pairs of them, so that one vector holds the keys of both.
 template <int kKeys, class D>
@@ -71,16 +76,16 @@ HWY_INLINE Vector JoinAll(const Vector* sums) {
 }
 
 // Each query's products with kKeys keys, laid out as for Join. Only the first `count` keys matter.
-template <int kQueries, int kKeys>
-HWY_INLINE void MultiplyKeys(const float* queries, const float* const* keys, int count, std::int64_t head,
+template <class Item, int kQueries, int kKeys>
+HWY_INLINE void MultiplyKeys(const float* queries, const void* const* keys, int count, std::int64_t head,
                              std::int64_t width, Vector (&products)[kQueries]) {
     if constexpr (kKeys > 4 || kQueries * kKeys > kMostSums) {
         constexpr int kHalf = kKeys / 2;
         Vector later[kQueries];
-        MultiplyKeys<kQueries, kHalf>(queries, keys, count, head, width, products);
+        MultiplyKeys<Item, kQueries, kHalf>(queries, keys, count, head, width, products);
         for (Vector& product : later) product = hn::Zero(kTag);
         if (count > kHalf)
-            MultiplyKeys<kQueries, kHalf>(queries, keys + kHalf, count - kHalf, head, width, later);
+            MultiplyKeys<Item, kQueries, kHalf>(queries, keys + kHalf, count - kHalf, head, width, later);
         for (int query = 0; query < kQueries; ++query)
             products[query] = Join<kHalf>(kTag, products[query], later[query]);
     } else {
@@ -91,7 +96,7 @@ HWY_INLINE void MultiplyKeys(const float* queries, const float* const* keys, int
         std::int64_t i = 0;
         do {
             Vector items[kKeys];
-            for (int key = 0; key < kKeys; ++key) items[key] = hn::LoadU(kTag, keys[key] + head + i);
+            for (int key = 0; key < kKeys; ++key) items[key] = LoadItems<Item>(keys[key], head + i);
             for (int query = 0; query < kQueries; ++query) {
                 const Vector own = LoadOnce(queries + query * width + i);
                 for (int key = 0; key < kKeys; ++key)
@@ -106,25 +111,25 @@ HWY_INLINE void MultiplyKeys(const float* queries, const float* const* keys, int
 struct Part {
     float* vectors;
     float* scores;
-    std::int64_t head;  // in floats, from a position's address
+    std::int64_t head;  // in items, from a position's address
 };
 
-template <int kQueries>
+template <class Item, int kQueries>
 struct Scoring {
     static HWY_INLINE void Run(const Tile& tile, const Part& part) {
         const int count = tile.positionCount;
         const std::int64_t stride = tile.scoreStride;
         for (int first = 0; first < count; first += kLanes) {
             Vector scores[kQueries];
-            MultiplyKeys<kQueries, kLanes>(part.vectors, tile.positions + first, count - first, part.head,
-                                           tile.width, scores);
+            MultiplyKeys<Item, kQueries, kLanes>(part.vectors, tile.positions + first, count - first,
+                                                 part.head, tile.width, scores);
             for (int query = 0; query < kQueries; ++query)
                 hn::StoreU(scores[query], kTag, part.scores + query * stride + first);
         }
     }
 };
 
-template <int kQueries>
+template <class Item, int kQueries>
 struct Mixing {
     // Takes the head from item `first` on, kVectors at a time, and what is left in narrower steps.
     template <int kVectors = (kQueries > 2 ? kMostSums / 4 : 8 / kQueries)>
@@ -147,7 +152,7 @@ struct Mixing {
         do {
             Vector values[kVectors];
             for (int i = 0; i < kVectors; ++i)
-                values[i] = hn::LoadU(kTag, tile.positions[position] + first + i * kLanes);
+                values[i] = LoadItems<Item>(tile.positions[position], first + i * kLanes);
             for (int query = 0; query < kQueries; ++query) {
                 const Vector weight = hn::Set(kTag, weights[query * tile.scoreStride + position]);
                 for (int i = 0; i < kVectors; ++i)
@@ -162,22 +167,27 @@ struct Mixing {
 };
 
 // Gives Step the queries from `first` on, kQueries at a time, and what is left in smaller groups.
-template <template <int> class Step, int kQueries = kTileQueries>
+template <template <class, int> class Step, class Item, int kQueries = kTileQueries>
 HWY_NOINLINE void RunQueries(const Tile& tile, int first) {
     for (; first + kQueries <= tile.queries; first += kQueries) {
         for (std::int64_t head = 0; head < tile.keyHeads; ++head) {
             const std::int64_t query = head * tile.headQueries + first;
-            Step<kQueries>::Run(tile, {tile.vectors + query * tile.width,
-                                       tile.scores + query * tile.scoreStride, head * tile.width});
+            Step<Item, kQueries>::Run(tile, {tile.vectors + query * tile.width,
+                                             tile.scores + query * tile.scoreStride, head * tile.width});
         }
     }
     if constexpr (kQueries > 1) {
-        if (first < tile.queries) RunQueries<Step, kQueries / 2>(tile, first);
+        if (first < tile.queries) RunQueries<Step, Item, kQueries / 2>(tile, first);
     }
 }
 
-void Score(const Tile& tile) { RunQueries<Scoring>(tile, 0); }
-void Mix(const Tile& tile) { RunQueries<Mixing>(tile, 0); }
+template <template <class, int> class Step, class Item>
+void RunTile(const Tile& tile) {
+    RunQueries<Step, Item>(tile, 0);
+}
+
+template <class Item>
+constexpr TileKernels kTileKernels{RunTile<Scoring, Item>, RunTile<Mixing, Item>};
 
 void Scale(const float* from, int count, float factor, float* to) {
     int i = 0;
@@ -218,7 +228,8 @@ float Weigh(float* scores, int count, float greatest) {
 }
 
 const Kernels& ChooseKernels() {
-    static constexpr Kernels kKernels{kLanes, Scale, Score, AddTerms, Weigh, Mix};
+    static constexpr Kernels kKernels{kLanes,   Scale, kTileKernels<float>, kTileKernels<BFloat16>,
+                                      AddTerms, Weigh};
     return kKernels;
 }
 

@@ -17,7 +17,7 @@ inline constexpr int kTilePositions = 32;
 // Some queries and some neighbouring positions, for each of several key heads.
 struct Tile {
     // Where each position's first head lies. The last address is repeated up to a multiple of kMostLanes.
-    const float* positions[kTilePositions];
+    const void* positions[kTilePositions];
     int positionCount;
     int width;  // of a head, in whole vectors
     int keyHeads;
@@ -37,18 +37,21 @@ struct Terms {
     int most = 0;
 };
 
+// For keys and values of one type. Widening is exact, so the type changes no bit of a result.
+struct TileKernels {
+    void (*score)(const Tile& tile);  // scores = vectors . keys
+    void (*mix)(const Tile& tile);    // vectors += scores x values
+};
+
 struct Kernels {
     int lanes;
     // to = from x factor. The two may be the same.
     void (*scale)(const float* from, int count, float factor, float* to);
-    // scores = vectors . keys
-    void (*score)(const Tile& tile);
+    TileKernels onFloats, onBFloat16s;
     // Adds its term to each score, of which the first is at `distance`, and returns the greatest.
     float (*addTerms)(float* scores, int count, const Terms& terms, std::int64_t distance);
     // Replaces each score by e^(score - greatest), and returns their sum.
     float (*weigh)(float* scores, int count, float greatest);
-    // vectors += scores x values
-    void (*mix)(const Tile& tile);
 };
 
 const Kernels& ChooseKernels();

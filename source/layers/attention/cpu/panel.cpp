@@ -2,14 +2,15 @@
 
 #include "core/float_runs.h"
 #include "core/math/integer.h"
+#include "core/prefetch.h"
 
 namespace kbest::attention::cpu {
 namespace {
 
-// A few rows are bound by memory. Each position of their tile is a stream of its own, and the processor
-// prefetches only so many streams: on Zen 3, cold keys take half as long in tiles of 8 as in tiles of 32.
+// A few rows are bound by memory. Their tiles read a little of each position in turn, which the processor
+// does not foresee. So they take few positions at a time, and ask for those in whole runs first.
 constexpr int kMostStreamingRows = 8;
-constexpr int kStreamedPositions = 8;
+constexpr int kStreamedPositions = 16;
 
 // Queries lie in the room as [key head][row][head of that key head], so that those which share keys are
 // neighbours.
@@ -23,7 +24,8 @@ public:
           rows_(static_cast<int>(rows.Count())),
           keyHeads_(keyHeads),
           group_(problem.heads / problem.keyHeads),
-          isPacked_(isPacked) {
+          isPacked_(isPacked),
+          isNarrow_(!isPacked && MemoryType(problem) == X_BFLOAT16) {
         for (int row = 0; row < rows_; ++row) {
             seen_[row] = SeenBy(spans_[row], problem.window);
             seenByAny_ = seenByAny_.With(seen_[row]);
@@ -44,7 +46,7 @@ public:
         });
     }
 
-    void ScoreKeys() const { RunTiles(kernels_.score, problem_.memory.keys, room_.packedKeys); }
+    void ScoreKeys() const { RunTiles(TileKernelsOf().score, problem_.memory.keys, room_.packedKeys); }
 
     // In two passes, so that the processor can work on the next query while it waits for this one's maximum.
     void WeighScores(const RelativeTables& relative) const {
@@ -66,7 +68,7 @@ public:
 
     void MixValues() const {
         std::fill(room_.vectors, VectorOf(keyHeads_.Count() * rows_ * group_), 0.0F);
-        RunTiles(kernels_.mix, problem_.memory.values, room_.packedValues);
+        RunTiles(TileKernelsOf().mix, problem_.memory.values, room_.packedValues);
     }
 
     void StoreOutputs() const {
@@ -82,6 +84,12 @@ public:
     }
 
 private:
+    [[nodiscard]] const TileKernels& TileKernelsOf() const {
+        return isNarrow_ ? kernels_.onBFloat16s : kernels_.onFloats;
+    }
+    [[nodiscard]] std::int64_t HeadBytes() const {
+        return room_.width * (isNarrow_ ? sizeof(BFloat16) : sizeof(float));
+    }
     [[nodiscard]] float* VectorOf(std::int64_t query) const { return room_.vectors + query * room_.width; }
     [[nodiscard]] float* ScoresOf(std::int64_t query, std::int64_t position) const {
         return room_.scores + query * room_.scoreStride + position;
@@ -116,11 +124,15 @@ private:
 
     // Each row meets its positions in rising order: alone, then with its block, and then alone again.
     void RunTiles(void (*kernel)(const Tile&), std::uintptr_t memory, const float* packed) const {
-        const int step = isPacked_ || rows_ > kMostStreamingRows ? kTilePositions : kStreamedPositions;
+        const bool isStreamed = !isPacked_ && rows_ <= kMostStreamingRows;
+        const int step = isStreamed ? kStreamedPositions : kTilePositions;
         for (std::int64_t first = seenByAny_.first; first < seenByAny_.end; first += step) {
             const auto run = [&](int row, int rows, Range positions) {
                 positions = positions.Within({first, first + step});
-                if (!positions.IsEmpty()) kernel(MakeTile(row, rows, positions, memory, packed));
+                if (positions.IsEmpty()) return;
+                const Tile tile = MakeTile(row, rows, positions, memory, packed);
+                if (isStreamed && memory == problem_.memory.keys) Prefetch(tile);
+                kernel(tile);
             };
             for (int block = 0; block < rows_; block += kTileQueries) {
                 const Range shared = shared_[block / kTileQueries];
@@ -133,6 +145,16 @@ private:
         }
     }
 
+    // Asks the level 2 cache for a tile's keys, and for their values.
+    [[gnu::always_inline]] void Prefetch(const Tile& keys) const {
+        const std::int64_t bytes = keyHeads_.Count() * HeadBytes();
+        for (int i = 0; i < keys.positionCount; ++i) {
+            core::Prefetch(keys.positions[i], 0, bytes);
+            core::Prefetch(keys.positions[i],
+                           static_cast<std::int64_t>(problem_.memory.values - problem_.memory.keys), bytes);
+        }
+    }
+
     [[nodiscard]] Tile MakeTile(int row, int rows, Range positions, std::uintptr_t memory,
                                 const float* packed) const {
         Tile tile;
@@ -142,10 +164,10 @@ private:
         } else {
             const Span span = spans_[row];
             const Memory layout = problem_.memory;
-            const std::uintptr_t firstHead = memory + keyHeads_.first * room_.width * sizeof(float);
+            const std::uintptr_t firstHead = memory + keyHeads_.first * HeadBytes();
             for (int i = 0; i < count; ++i) {
                 const int position = static_cast<int>(positions.first) + i;
-                tile.positions[i] = reinterpret_cast<const float*>(
+                tile.positions[i] = reinterpret_cast<const void*>(
                     firstHead + layout.Offset(span, position, BeamAt(problem_, span, position)));
             }
         }
@@ -171,6 +193,7 @@ private:
     Range keyHeads_;
     int group_;  // the heads of one key head
     bool isPacked_;
+    bool isNarrow_;  // whether the tiles read bfloat16
     Range seen_[kMostPanelRows];
     Range seenByAny_;
     Range shared_[kMostPanelRows / kTileQueries];

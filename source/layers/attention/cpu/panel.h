@@ -35,6 +35,10 @@ inline Range SeenBy(const Span& span, std::int64_t window) {
     return window > 0 ? all.Within({span.position - window + 1, span.position + window}) : all;
 }
 
+inline TENSOR_DATA_TYPE MemoryType(const Problem& problem) {
+    return problem.memory.isNarrowed ? X_BFLOAT16 : problem.queries.type;
+}
+
 // The beam whose cache holds one of a row's positions.
 inline int BeamAt(const Problem& problem, const Span& span, std::int64_t position) {
     const bool isNew = problem.newKeys.IsPresent() && position == span.count - 1;
@@ -54,7 +58,8 @@ struct Room {
     float* packedValues;
 };
 
-// The rows' spans have one start. Unless the only key head `isPacked`, the memory is floats in whole vectors.
+// The rows' spans have one start. Unless the only key head `isPacked`, the memory is float32 or bfloat16, in
+// whole vectors.
 void RunPanel(const Problem& problem, const RelativeTables& relative, const Room& room, Range rows,
               Range keyHeads, bool isPacked);
 

@@ -65,7 +65,7 @@ Terms RelativeTables::WithKeys(const Kernels& kernels, int head, float* query, s
             0};
         for (int i = 0; i < kTilePositions; ++i)
             tile.positions[i] = keys_ + std::int64_t{std::min(first + i, most) - least_} * width_;
-        kernels.score(tile);
+        kernels.onFloats.score(tile);
     }
     if (bias_ != nullptr) {
         const float* const bias = BiasOf(head) + (least - least_);

@@ -2,7 +2,7 @@
 //
 // A short sequence or a sentence's beams read the memory where it lies and take all heads together, so that
 // they walk it in long runs. A long sequence first packs one head's keys and values, which then stay in the
-// cache. Packing also converts 16-bit floats and pads an odd head to whole vectors.
+// cache. Packing also converts float16 and pads an odd head to whole vectors.
 #include <algorithm>
 #include <atomic>
 #include <cstring>
@@ -39,7 +39,7 @@ struct Plan {
     explicit Plan(const Problem& problem)
         : width(math::RoundUp(problem.headWidth, ChooseKernels().lanes)),
           group(problem.heads / problem.keyHeads),
-          mustPack(problem.queries.type != X_FLOAT || width != problem.headWidth),
+          mustPack(MemoryType(problem) == X_FLOAT16 || width != problem.headWidth),
           mayPack(mustPack ||
                   (!problem.newKeys.IsPresent() &&
                    std::min<std::int64_t>(problem.queries.outer, problem.longestSpan) >= kLeastPacked)),
@@ -76,15 +76,20 @@ Room TakeRoom(detail::ScratchLayout& layout, const Problem& problem, const Plan&
 void StoreNewKeys(const Problem& problem, Range rows, Range keyHeads) {
     const Memory& memory = problem.memory;
     const std::int64_t first = keyHeads.first * problem.headWidth;
-    const std::size_t itemBytes = UnitSize(problem.newKeys.type);
-    const std::size_t bytes = keyHeads.Count() * problem.headWidth * itemBytes;
+    const std::int64_t count = keyHeads.Count() * problem.headWidth;
+    const std::size_t itemBytes = UnitSize(MemoryType(problem));
+    const auto store = [&](const core::Row& items, std::uintptr_t address) {
+        void* const target = reinterpret_cast<void*>(address);
+        if (memory.isNarrowed)
+            return core::NarrowRun(X_BFLOAT16, items.Address<float>(first), count, target, 1);
+        std::memcpy(target, items.Bytes(first), count * itemBytes);
+    };
     for (std::int64_t row = rows.first; row < rows.end; ++row) {
         const Span& span = problem.spans[row];
         if (span.count == 0) continue;
         const std::uintptr_t offset = memory.Offset(span, span.count - 1, span.beam) + first * itemBytes;
-        std::memcpy(reinterpret_cast<void*>(memory.keys + offset), problem.newKeys(row).Bytes(first), bytes);
-        std::memcpy(reinterpret_cast<void*>(memory.values + offset), problem.newValues(row).Bytes(first),
-                    bytes);
+        store(problem.newKeys(row), memory.keys + offset);
+        store(problem.newValues(row), memory.values + offset);
     }
 }
 
@@ -142,7 +147,7 @@ private:
 
     void Pack(const Span& span, Range positions, std::int64_t keyHead) const {
         const Memory& memory = problem_.memory;
-        const TENSOR_DATA_TYPE type = problem_.queries.type;
+        const TENSOR_DATA_TYPE type = MemoryType(problem_);
         const int width = problem_.headWidth;
         const auto widen = [&](std::uintptr_t address, float* padded) {
             core::WidenRun(type, reinterpret_cast<const void*>(address), 1, width, padded);
