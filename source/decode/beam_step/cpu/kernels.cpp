@@ -52,8 +52,8 @@ float Maximum(const float* x, int words) {
     auto odd = even;
     auto isGood = hn::Lt(even, infinity);
     for (int i = 0; i < words; i += kStep) {
-        const auto first = hn::Load(kTag, x + i);
-        const auto second = hn::Load(kTag, x + i + kLanes);
+        const auto first = hn::LoadU(kTag, x + i);
+        const auto second = hn::LoadU(kTag, x + i + kLanes);
         even = hn::Max(even, first);
         odd = hn::Max(odd, second);
         isGood = hn::And(isGood, hn::And(hn::Lt(first, infinity), hn::Lt(second, infinity)));
@@ -75,8 +75,8 @@ HWY_INLINE float SumOfExps(const Problem& problem, const Chunk& chunk, const flo
         hwy::Prefetch(reinterpret_cast<const char*>(ahead + i * itemBytes));
         if constexpr (kStep * sizeof(float) > 64)
             hwy::Prefetch(reinterpret_cast<const char*>(ahead + (i + kLanes) * itemBytes));
-        even = floats::AddFastExp(kTag, even, exponentOf(hn::Load(kTag, x + i)));
-        odd = floats::AddFastExp(kTag, odd, exponentOf(hn::Load(kTag, x + i + kLanes)));
+        even = floats::AddFastExp(kTag, even, exponentOf(hn::LoadU(kTag, x + i)));
+        odd = floats::AddFastExp(kTag, odd, exponentOf(hn::LoadU(kTag, x + i + kLanes)));
     }
     return hn::GetLane(hn::SumOfLanes(kTag, hn::Add(even, odd)));
 }
@@ -120,15 +120,19 @@ bool Hide(const MaskGroup* mask, const Chunk& chunk, ChunkValues& values) {
 
 Summary Summarise(const Problem& problem, const Chunk& chunk, const MaskGroup* hidden) {
     ChunkValues values;
-    Load(problem, chunk, values);
-    float maximum = Maximum(values.x, chunk.words);
+    const core::Row row = problem.logits(chunk.place, chunk.beam);
+    const bool isReadInPlace = row.type == X_FLOAT && row.stride == 1 && chunk.words % kStep == 0 &&
+                               !problem.bias.IsPresent() && hidden == nullptr;
+    if (!isReadInPlace) Load(problem, chunk, values);
+    const float* const x = isReadInPlace ? row.Address<float>(chunk.firstWord) : values.x;
+    float maximum = Maximum(x, chunk.words);
     // A NaN is bad data even in a word that is hidden.
     if (hidden != nullptr && maximum < kInfinity && Hide(hidden, chunk, values))
         maximum = Maximum(values.x, chunk.words);
     if (problem.isLogProbs || maximum == kInfinity || maximum == -kInfinity) return {maximum, 0};
     const float scale = problem.inverseTemperature;
-    return {maximum, scale == 1 ? SumOfExps(problem, chunk, values.x, Exponent<false>{maximum, scale})
-                                : SumOfExps(problem, chunk, values.x, Exponent<true>{maximum, scale})};
+    return {maximum, scale == 1 ? SumOfExps(problem, chunk, x, Exponent<false>{maximum, scale})
+                                : SumOfExps(problem, chunk, x, Exponent<true>{maximum, scale})};
 }
 
 float SumBelowOne(const Problem& problem, const Chunk& chunk, const MaskGroup* hidden, float maximum) {

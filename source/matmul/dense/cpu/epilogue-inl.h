@@ -58,8 +58,6 @@ void FinishWith(const Epilogue& shared) {
         return hn::MulAdd(hn::LoadU(d, sums), scale, bias != nullptr ? hn::LoadU(d, bias + i) : hn::Zero(d));
     };
     for (std::int64_t row = 0; row < e.rows; ++row) {
-        // The next span's outputs follow these. With many rows, the processor does not foresee that.
-        Prefetch(e.output + row * e.outputStride, e.columns * kWordBytes, e.columns * kWordBytes);
         for (std::int64_t i = 0; i < e.columns; i += HWY_LANES(float)) {
             const std::int64_t place = row * e.sumStride + i;
             const auto part = linear(e.sums + place, e.bias, i);
@@ -69,7 +67,10 @@ void FinishWith(const Epilogue& shared) {
             if (e.residual != nullptr)
                 value = hn::MulAdd(hn::LoadU(d, e.residual + row * e.residualStride + i),
                                    hn::Set(d, e.residualScale), value);
-            hn::StoreU(value, d, e.output + row * e.outputStride + i);
+            float* const output = e.output + row * e.outputStride + i;
+            hn::StoreU(value, d, output);
+            // The next span's outputs follow these. With many rows, the processor does not foresee that.
+            Prefetch(output, e.columns * kWordBytes);
         }
     }
 }

@@ -60,15 +60,21 @@ struct Tiles {
 
 inline constexpr int kMostOutliers = 16;
 
+struct Outlier {
+    float value;
+    std::int32_t line;        // in bytes, from a strip's start to its input's line in the first panel
+    std::int32_t panelPitch;  // from there to the next panel's
+    std::int32_t place;       // of its input in a word
+};
+
 // How a row was quantised: an input stands for (its level - zeroLevel) x step. An outlier has the level of
 // zero, and is multiplied as a float.
 struct RowScale {
     float step;  // NaN if the row is not finite
     std::int32_t zeroLevel;
     float common;  // the row's product with the inputs' means, which is part of every output
-    int outliers;
-    std::int32_t outlierInputs[kMostOutliers];
-    float outlierValues[kMostOutliers];
+    int outlierCount;
+    Outlier outliers[kMostOutliers];
 };
 
 // output = residualScale x residual + activation(scale x sums + bias), with the gate as in Problem. All rows

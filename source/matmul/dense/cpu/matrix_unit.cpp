@@ -17,7 +17,7 @@ namespace {
 // A register has kRegisterRows lines. Of weights, those are so many words of a panel.
 constexpr std::int64_t kStepWords = MatrixUnit::kRegisterRows;
 // The vector kernels keep up with the memory for fewer rows.
-const std::int64_t kLeastRows = getenv("XROWS") ? atoi(getenv("XROWS")) : 8;
+constexpr std::int64_t kLeastRows = 8;
 
 std::atomic<bool> isPermitted = false;
 
@@ -62,7 +62,7 @@ struct SumPlaces {
 };
 
 // Does what the block asks for while the kernel reads so many lines.
-void LookAhead(PanelBlock& block, std::int64_t lines) {
+[[gnu::always_inline]] inline void LookAhead(PanelBlock& block, std::int64_t lines) {
     Prefetch(nullptr, static_cast<std::int64_t>(block.ahead), lines * block.aheadPitch);
     block.ahead += lines * block.aheadPitch;
 }

@@ -11,9 +11,12 @@
 #include <span>
 
 #include "core/math/integer.h"
+#include "core/prefetch.h"
 #include "matmul/dense/weight.h"
 
 namespace kbest::dense::cpu {
+
+using core::Prefetch;
 
 inline constexpr std::int64_t kLineBytes = 64;
 inline constexpr std::int64_t kWordBytes = 4;
@@ -35,13 +38,6 @@ static_assert(kMostInt8Inputs / 4 * kMostInputLevel * kMostQuadSum <= INT32_MAX)
 
 // Adding this to a float rounds it to an integer, and leaves that in the low bits.
 inline constexpr float kRounder = 0x1.8p23F;
-
-// Asks the level 2 cache for the bytes that start `distance` after `from`. They need not exist.
-[[gnu::always_inline]] inline void Prefetch(const void* from, std::int64_t distance, std::int64_t bytes = 1) {
-    const std::uintptr_t start = reinterpret_cast<std::uintptr_t>(from) + distance;
-    for (std::int64_t byte = 0; byte < bytes; byte += kLineBytes)
-        __builtin_prefetch(reinterpret_cast<const void*>(start + byte), 0, 2);
-}
 
 struct PanelLayout {
     PanelLayout(TENSOR_DATA_TYPE type, std::int64_t inputs)

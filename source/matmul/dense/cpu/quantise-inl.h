@@ -7,6 +7,7 @@
 #define KBEST_DENSE_QUANTISE_INL_H
 #endif
 
+#include <bit>
 #include <cfloat>
 #include <cmath>
 #include <numeric>
@@ -41,66 +42,120 @@ struct Range {
     [[nodiscard]] float Magnitude() const { return std::max(most, -least); }
 };
 
-HWY_INLINE Range RangeOfLanes(Vector<float> least, Vector<float> most) {
-    const Tag<float> d;
-    return {hn::GetLane(hn::MinOfLanes(d, least)), hn::GetLane(hn::MaxOfLanes(d, most))};
-}
+// The least and the greatest value of each of several groups of a row's values, and 0.
+struct GroupRanges {
+    static constexpr int kVectors = 2;
+
+    // Calls valuesAt(i) for each vector of a row of whole lines.
+    template <class Values>
+    HWY_INLINE void Find(std::int64_t count, const Values& valuesAt) {
+        for (int v = 0; v < kVectors; ++v) least[v] = most[v] = hn::Zero(Tag<float>());
+        const auto add = [&](int v, Vector<float> values) HWY_ATTR {
+            least[v] = hn::Min(least[v], values);
+            most[v] = hn::Max(most[v], values);
+        };
+        std::int64_t i = 0;
+        for (; i + kVectors * kFloatLanes <= count; i += kVectors * kFloatLanes) {
+            for (int v = 0; v < kVectors; ++v) add(v, valuesAt(i + v * kFloatLanes));
+        }
+        if (i < count) add(0, valuesAt(i));
+    }
+
+    [[nodiscard]] HWY_INLINE Range OfAll() const {
+        const Tag<float> d;
+        return {hn::GetLane(hn::MinOfLanes(d, hn::Min(least[0], least[1]))),
+                hn::GetLane(hn::MaxOfLanes(d, hn::Max(most[0], most[1])))};
+    }
+
+    // At least so many values lie outside [-limit, limit].
+    [[nodiscard]] HWY_INLINE std::int64_t CountOutside(float limit) const {
+        const Tag<float> d;
+        std::size_t count = 0;
+        for (int v = 0; v < kVectors; ++v)
+            count += hn::CountTrue(d, hn::Lt(least[v], hn::Set(d, -limit))) +
+                     hn::CountTrue(d, hn::Gt(most[v], hn::Set(d, limit)));
+        return static_cast<std::int64_t>(count);
+    }
+
+    Vector<float> least[kVectors];
+    Vector<float> most[kVectors];
+};
 
 // Returns false if the row is not finite.
-HWY_INLINE bool ScaleRow(float* row, const float* scales, std::int64_t count, Range& range) {
+HWY_INLINE bool ScaleRow(float* row, const float* scales, std::int64_t count, GroupRanges& groups) {
     const Tag<float> d;
-    auto least = hn::Zero(d), most = hn::Zero(d), poison = hn::Zero(d);
-    for (std::int64_t i = 0; i < count; i += kFloatLanes) {
+    auto poison = hn::Zero(d);
+    groups.Find(count, [&](std::int64_t i) HWY_ATTR {
         const auto values = hn::Mul(hn::Load(d, row + i), hn::Load(d, scales + i));
         hn::Store(values, d, row + i);
-        least = hn::Min(least, values);
-        most = hn::Max(most, values);
         poison = hn::Or(poison, hn::Sub(values, values));
-    }
-    range = RangeOfLanes(least, most);
+        return values;
+    });
     return hn::AllFalse(d, hn::IsNaN(poison));
 }
 
-// If at most `budget` values lie outside [-limit, limit], gives the range of the others and returns true.
-HWY_INLINE bool NarrowRange(const float* row, std::int64_t count, float limit, std::size_t budget,
-                            Range& range) {
+// Finds the ranges of the values within [-limit, limit], and returns the number of the others.
+HWY_INLINE std::int64_t LeaveOut(const float* row, std::int64_t count, float limit, GroupRanges& groups) {
     const Tag<float> d;
-    auto least = hn::Zero(d), most = hn::Zero(d);
-    std::size_t outside = 0;
-    for (std::int64_t i = 0; i < count; i += kFloatLanes) {
+    const Tag<std::int32_t> di;
+    auto outside = hn::Zero(di);
+    groups.Find(count, [&](std::int64_t i) HWY_ATTR {
         const auto values = hn::Load(d, row + i);
         const auto isOutside = hn::Gt(hn::Abs(values), hn::Set(d, limit));
-        outside += hn::CountTrue(d, isOutside);
-        if (outside > budget) return false;
-        least = hn::Min(least, hn::IfThenZeroElse(isOutside, values));
-        most = hn::Max(most, hn::IfThenZeroElse(isOutside, values));
+        outside = hn::Sub(outside, hn::VecFromMask(di, hn::RebindMask(di, isOutside)));
+        return hn::IfThenZeroElse(isOutside, values);
+    });
+    return hn::GetLane(hn::SumOfLanes(di, outside));
+}
+
+// Moves the values outside [-limit, limit] from the row to its scale.
+HWY_INLINE void ListOutliers(float* row, std::int64_t count, float limit, const PanelLayout& layout,
+                             RowScale& scale) {
+    const Tag<float> d;
+    const auto isOutside = [&](std::int64_t i)
+                               HWY_ATTR { return hn::Gt(hn::Abs(hn::Load(d, row + i)), hn::Set(d, limit)); };
+    // The vectors that hold any are listed first, since a branch on each would often be mispredicted.
+    std::int64_t firsts[kMostOutliers + 1];
+    int vectors = 0;
+    for (std::int64_t i = 0; i < count; i += kFloatLanes) {
+        firsts[vectors] = i;
+        vectors += hn::AllFalse(d, isOutside(i)) ? 0 : 1;
     }
-    range = RangeOfLanes(least, most);
-    return true;
+    for (const std::int64_t first : std::span(firsts, vectors)) {
+        std::uint64_t lanes = 0;
+        hn::StoreMaskBits(d, isOutside(first), reinterpret_cast<std::uint8_t*>(&lanes));
+        for (; lanes != 0; lanes &= lanes - 1) {
+            const std::int64_t i = first + std::countr_zero(lanes);
+            scale.outliers[scale.outlierCount++] = {
+                .value = std::exchange(row[i], 0.0F),
+                .line = static_cast<std::int32_t>(layout.Offset(0, i / kWordBytes)),
+                .panelPitch = static_cast<std::int32_t>(layout.BlockDepth(i / kWordBytes) * kLineBytes),
+                .place = static_cast<std::int32_t>(i % kWordBytes)};
+        }
+    }
 }
 
 // Sets a few values aside for as long as that halves the range of the rest. The feed-forward activations of
-// T5 have such values, and without this most of the others would round to the first few levels.
-HWY_INLINE void TakeOutliers(float* row, std::int64_t count, Range& range, RowScale& scale) {
+// T5 have such values, and without this most of the others would round to the first few levels. Returns
+// the range of the rest.
+HWY_INLINE Range TakeOutliers(const Weight& weight, float* row, std::int64_t count, GroupRanges groups,
+                              RowScale& scale) {
     // An outlier costs a product about as much time as eight inputs.
     constexpr std::int64_t kInputsPerOutlier = 128;
-    const Tag<float> d;
-    const auto budget =
-        static_cast<std::size_t>(std::clamp<std::int64_t>(count / kInputsPerOutlier, 1, kMostOutliers));
-    bool hasOutliers = false;
-    while (range.Magnitude() >= FLT_MIN && NarrowRange(row, count, range.Magnitude() / 2, budget, range))
-        hasOutliers = true;
-    if (!hasOutliers) return;
-
-    const float limit = range.Magnitude();
-    for (std::int64_t first = 0; first < count; first += kFloatLanes) {
-        if (hn::AllFalse(d, hn::Gt(hn::Abs(hn::Load(d, row + first)), hn::Set(d, limit)))) continue;
-        for (std::int64_t i = first; i < first + kFloatLanes; ++i) {
-            if (std::abs(row[i]) <= limit) continue;
-            scale.outlierInputs[scale.outliers] = static_cast<std::int32_t>(i);
-            scale.outlierValues[scale.outliers++] = std::exchange(row[i], 0.0F);
-        }
+    const std::int64_t budget = std::clamp<std::int64_t>(count / kInputsPerOutlier, 1, kMostOutliers);
+    Range range = groups.OfAll();
+    std::int64_t taken = 0;
+    while (range.Magnitude() >= FLT_MIN) {
+        const float limit = range.Magnitude() / 2;
+        // The groups mostly tell that there are too many, which spares a pass over the row.
+        if (taken + groups.CountOutside(limit) > budget) break;
+        const std::int64_t outside = LeaveOut(row, count, limit, groups);
+        if (outside > budget) break;
+        taken = outside;
+        range = groups.OfAll();
     }
+    if (taken > 0) ListOutliers(row, count, range.Magnitude(), PanelLayout(X_INT8, weight.Inputs()), scale);
+    return range;
 }
 
 inline void Quantise(const Weight& weight, float* row, std::int64_t count, std::uint8_t* levels,
@@ -109,10 +164,10 @@ inline void Quantise(const Weight& weight, float* row, std::int64_t count, std::
     const Tag<std::int32_t> di;
     const hn::Rebind<std::uint8_t, Tag<float>> bytes;
     scale.common = weight.inputMeans != nullptr ? Dot(row, weight.inputMeans, count) : 0;
-    Range range;
-    const bool isFinite = ScaleRow(row, weight.inputScales, count, range);
-    scale.outliers = 0;
-    if (isFinite) TakeOutliers(row, count, range, scale);
+    GroupRanges groups;
+    const bool isFinite = ScaleRow(row, weight.inputScales, count, groups);
+    scale.outlierCount = 0;
+    const Range range = isFinite ? TakeOutliers(weight, row, count, groups, scale) : Range{};
     scale.step = isFinite ? range.most / kMostInputLevel - range.least / kMostInputLevel : NAN;
     if (!std::isnormal(scale.step)) {
         scale.zeroLevel = 0;
@@ -138,31 +193,31 @@ inline void Dequantise(const Weight& weight, std::int64_t first, const RowScale*
     const PanelLayout layout(X_INT8, weight.Inputs());
     const std::byte* const strip =
         static_cast<const std::byte*>(weight.matrix.data) + layout.Offset(first, 0);
-    const std::int32_t* const outputSums = weight.outputSums + first;
-    const float* const outputScales = weight.outputScales + first;
-    const auto scaleOf = [&](std::int64_t v) HWY_ATTR { return hn::Load(d, outputScales + v * kFloatLanes); };
+    Integers outputSums[kVectors];
+    Vector<float> outputScales[kVectors];
+    for (std::int64_t v = 0; v < kVectors; ++v) {
+        outputSums[v] = hn::Load(di, weight.outputSums + first + v * kFloatLanes);
+        outputScales[v] = hn::Load(d, weight.outputScales + first + v * kFloatLanes);
+    }
     for (const RowScale& scale : std::span(scales, rows)) {
         Vector<float> values[kVectors];
         for (std::int64_t v = 0; v < kVectors; ++v) {
-            const auto zeros =
-                hn::Mul(hn::Load(di, outputSums + v * kFloatLanes), hn::Set(di, scale.zeroLevel));
+            const auto zeros = hn::Mul(outputSums[v], hn::Set(di, scale.zeroLevel));
             const auto exact = hn::Sub(LoadWords<std::int32_t>(sums + v * kFloatLanes * kWordBytes), zeros);
-            values[v] = hn::Mul(hn::ConvertTo(d, exact), hn::Mul(scaleOf(v), hn::Set(d, scale.step)));
+            values[v] = hn::Mul(hn::ConvertTo(d, exact), hn::Set(d, scale.step));
         }
-        for (int outlier = 0; outlier < scale.outliers; ++outlier) {
-            const std::int64_t word = scale.outlierInputs[outlier] / kWordBytes;
-            const int place = scale.outlierInputs[outlier] % kWordBytes;
-            const std::byte* const line = strip + layout.Offset(0, word);
-            const std::int64_t panelPitch = layout.BlockDepth(word) * kLineBytes;
+        for (const Outlier& outlier : std::span(scale.outliers, scale.outlierCount)) {
             for (std::int64_t v = 0; v < kVectors; ++v) {
-                const auto words = LoadWords<std::int32_t>(line + v / kPanelVectors * panelPitch +
-                                                           v % kPanelVectors * kFloatLanes * kWordBytes);
-                const auto weights = hn::Mul(hn::ConvertTo(d, SignedByte(words, place)), scaleOf(v));
-                values[v] = hn::Add(values[v], hn::Mul(weights, hn::Set(d, scale.outlierValues[outlier])));
+                const auto words =
+                    LoadWords<std::int32_t>(strip + outlier.line + v / kPanelVectors * outlier.panelPitch +
+                                            v % kPanelVectors * kFloatLanes * kWordBytes);
+                values[v] = hn::Add(values[v], hn::Mul(hn::ConvertTo(d, SignedByte(words, outlier.place)),
+                                                       hn::Set(d, outlier.value)));
             }
         }
+        const auto common = hn::Set(d, scale.common);
         for (std::int64_t v = 0; v < kVectors; ++v)
-            hn::Store(hn::Add(values[v], hn::Set(d, scale.common)), d,
+            hn::Store(hn::Add(hn::Mul(values[v], outputScales[v]), common), d,
                       reinterpret_cast<float*>(sums) + v * kFloatLanes);
         sums += kStripBytes;
     }
