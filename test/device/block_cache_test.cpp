@@ -98,6 +98,18 @@ protected:
     std::shared_ptr<BlockCache> cache = NewCache(0);
 };
 
+TEST_F(BlockCacheTest, AHostPoolThatGrowsFreesTheBlocksThatHaveLainUnused) {
+    cache = NewCache(-1);
+    gpu.budget = 1024 * kMiB;
+    Use({}, 64 * kMiB);
+    Use({}, 48 * kMiB);
+    EXPECT_EQ(gpu.allocated, 112 * kMiB);
+    for (int i = 0; i < 300; ++i) Use({}, 48 * kMiB);
+    EXPECT_EQ(gpu.allocated, 112 * kMiB);
+    Use({}, kMiB);
+    EXPECT_EQ(gpu.allocated, 49 * kMiB);
+}
+
 TEST_F(BlockCacheTest, ABlockStaysOnItsStream) {
     void* const first = Use(OnStream(1));
     EXPECT_NE(Use(OnStream(2)), first);

@@ -2,6 +2,8 @@
 #include <kbest/kbest.h>
 #include <omp.h>
 
+#include <cstdlib>
+
 #include "core/threads.h"
 #include "support/contexts.h"
 #include "support/dense_reference.h"
@@ -241,6 +243,27 @@ TEST(DenseInt8Test, GivesTheSameBitsWithEveryInstructionSetAndAnyThreads) {
     omp_set_num_threads(3);
     ForEachDenseKernel(
         -1, [&] { EXPECT_TRUE(HaveSameBits(Dense(input, PackedWeight(weight, X_INT8)), expected)); });
+}
+
+// On a processor with AMX, the first kernel is the matrix unit's.
+TEST(DenseInt8Test, ManyRowsHaveTheBitsOfSingleOnes) {
+    setenv("KBEST_AMX", "1", /*replace=*/0);
+    std::mt19937_64 random(7);
+    const core::ThreadCount threads(3);
+    for (const std::int64_t inputs : {64, 2112}) {
+        const PackedWeight weight(Uniform({131, inputs}, 1, -1, random), X_INT8);
+        XTensor input = Uniform({49, inputs}, 1, -1, random);
+        input.Set2D(50, 17, inputs - 1);
+        XTensor expected = MakeTensor({49, 131});
+        for (std::int64_t row = 0; row < 49; ++row)
+            Dense(SliceView(input, 0, row, row + 1), weight, SliceView(expected, 0, row, row + 1));
+        ForEachDenseKernel(-1, [&] {
+            for (const std::int64_t rows : {8, 16, 17, 33, 49})
+                EXPECT_TRUE(HaveSameBits(Dense(SliceView(input, 0, 0, rows), weight),
+                                         SliceView(expected, 0, 0, rows)))
+                    << rows;
+        });
+    }
 }
 
 // The root mean square of int8's errors, as a share of that of the right results.

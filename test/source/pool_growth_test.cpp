@@ -54,4 +54,11 @@ TEST_P(PoolGrowthTest, SearchesComeAndGo) {
     });
 }
 
+TEST(HostPoolGrowthTest, ScratchOfNearSizesSharesABlock) {
+    XMem pool;
+    for (std::size_t bytes = 600000; bytes < 1000000; bytes += 50000)
+        EXPECT_EQ(Scratch(pool, bytes).Size(), bytes);
+    EXPECT_EQ(pool.GetStats().driverAllocations, 1U);
+}
+
 }  // namespace kbest::test::pool_growth_test

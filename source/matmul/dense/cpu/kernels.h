@@ -28,7 +28,8 @@ struct PanelBlock {
     std::int64_t panelPitch;
     std::int64_t depth;    // the lines of a panel
     std::int64_t columns;  // the kernel rounds them up to whole panels, and may go on to a whole tile
-    // For each line that the kernel reads, it asks the cache for this address, and adds the pitch to it.
+    // The kernel asks the cache for what lies at this address, and adds the pitch to it for each line that it
+    // reads.
     std::uintptr_t ahead = 0;
     std::int64_t aheadPitch = 0;
 };

@@ -204,21 +204,21 @@ inline void Dequantise(const Weight& weight, std::int64_t first, const RowScale*
         for (std::int64_t v = 0; v < kVectors; ++v) {
             const auto zeros = hn::Mul(outputSums[v], hn::Set(di, scale.zeroLevel));
             const auto exact = hn::Sub(LoadWords<std::int32_t>(sums + v * kFloatLanes * kWordBytes), zeros);
-            values[v] = hn::Mul(hn::ConvertTo(d, exact), hn::Set(d, scale.step));
+            values[v] = hn::Mul(hn::ConvertTo(d, exact), hn::Mul(outputScales[v], hn::Set(d, scale.step)));
         }
         for (const Outlier& outlier : std::span(scale.outliers, scale.outlierCount)) {
             for (std::int64_t v = 0; v < kVectors; ++v) {
                 const auto words =
                     LoadWords<std::int32_t>(strip + outlier.line + v / kPanelVectors * outlier.panelPitch +
                                             v % kPanelVectors * kFloatLanes * kWordBytes);
-                values[v] = hn::Add(values[v], hn::Mul(hn::ConvertTo(d, SignedByte(words, outlier.place)),
-                                                       hn::Set(d, outlier.value)));
+                const auto weights =
+                    hn::Mul(hn::ConvertTo(d, SignedByte(words, outlier.place)), outputScales[v]);
+                values[v] = hn::Add(values[v], hn::Mul(weights, hn::Set(d, outlier.value)));
             }
         }
         const auto common = hn::Set(d, scale.common);
         for (std::int64_t v = 0; v < kVectors; ++v)
-            hn::Store(hn::Add(hn::Mul(values[v], outputScales[v]), common), d,
-                      reinterpret_cast<float*>(sums) + v * kFloatLanes);
+            hn::Store(hn::Add(values[v], common), d, reinterpret_cast<float*>(sums) + v * kFloatLanes);
         sums += kStripBytes;
     }
 }

@@ -44,8 +44,8 @@ void MultiplyPanels(const TileRows& rows, const PanelBlock& block) {
         const std::byte* lines = allLines + byte / kLineBytes * panelPitch + byte % kLineBytes;
         const std::byte* inputs = allInputs;
         for (std::int64_t left = depth; left > 0; left -= Multiplier::kLines) {
-#pragma GCC unroll 8
-            for (int i = 0; i < kStepLines; ++i, ahead += aheadPitch) Prefetch(nullptr, ahead);
+            Prefetch(nullptr, ahead, kStepLines * kLineBytes);
+            ahead += kStepLines * aheadPitch;
 #pragma GCC unroll 4
             for (int pass = 0; pass < Multiplier::kPasses; ++pass, inputs += Multiplier::kInputBytes) {
                 decltype(Multiplier::Weights(lines, 0, 0)) weights[kVectors];
