@@ -62,7 +62,8 @@ Moments MomentsAround(std::span<const core::Table> matrices, const std::vector<f
             for (std::int64_t output = share.First(matrix.outer); output < share.End(matrix.outer);
                  ++output) {
                 ReadRun(matrix(output), 0, matrix.length, row.data());
-                std::ranges::transform(row, means, row.begin(), std::minus());
+#pragma omp simd
+                for (std::size_t i = 0; i < row.size(); ++i) row[i] -= means[i];
                 shares[number].AddOutput(row);
             }
         });
