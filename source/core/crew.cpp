@@ -9,9 +9,10 @@ namespace {
 // Longer than the serial parts of a decoder's step, and far shorter than the system's time slice.
 constexpr std::chrono::microseconds kPatience(200);
 
-// Returns false if the patience runs out first.
+// Returns false if the patience runs out first. One that `givesWay` lets other threads have its core
+// meanwhile.
 template <class Condition>
-bool SpinUntil(const Condition& holds) {
+bool SpinUntil(const Condition& holds, bool givesWay) {
     constexpr int kTriesPerLookAtClock = 64;
     if (holds()) return true;
     const auto deadline = std::chrono::steady_clock::now() + kPatience;
@@ -22,6 +23,7 @@ bool SpinUntil(const Condition& holds) {
             __builtin_ia32_pause();
 #endif
         }
+        if (givesWay) std::this_thread::yield();
     } while (std::chrono::steady_clock::now() < deadline);
     return false;
 }
@@ -40,7 +42,8 @@ void Crew::Run(int threads, const std::function<void(Worker)>& body) {
     for (int rank = 1; rank < threads; ++rank) RunIfOffered(rank);
     for (int rank = 1; rank < threads; ++rank) {
         // The thread that is late may be waiting for this very core.
-        while (!SpinUntil([&] { return slots_[rank].state == State::kIdle; })) std::this_thread::yield();
+        while (!SpinUntil([&] { return slots_[rank].state == State::kIdle; }, /*givesWay=*/false))
+            std::this_thread::yield();
     }
 }
 
@@ -74,7 +77,8 @@ void Crew::AwaitCall(const Slot& slot) {
         const State state = slot.state;
         return state == State::kOffered || state == State::kDismissed;
     };
-    if (SpinUntil(isCalled)) return;
+    // It may share its core with the leader.
+    if (SpinUntil(isCalled, /*givesWay=*/true)) return;
     // Whatever wakes it, it goes back to spinning: if the leader has taken its share, another is soon to
     // come.
     std::unique_lock lock(mutex_);

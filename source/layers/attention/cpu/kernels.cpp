@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/prefetch.h"
 #include "core/vector_targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -166,11 +167,21 @@ struct Mixing {
     }
 };
 
+// Each key head asks for a few of the next tile's positions, in whole runs.
+template <class Item>
+HWY_INLINE void LookAhead(const Tile& tile, int head) {
+    if (tile.next == nullptr) return;
+    const std::int64_t bytes = std::int64_t{tile.keyHeads} * tile.width * sizeof(Item);
+    for (int i = head; i < tile.next->positionCount; i += tile.keyHeads)
+        core::Prefetch(tile.next->positions[i], 0, bytes);
+}
+
 // Gives Step the queries from `first` on, kQueries at a time, and what is left in smaller groups.
 template <template <class, int> class Step, class Item, int kQueries = kTileQueries>
 HWY_NOINLINE void RunQueries(const Tile& tile, int first) {
     for (; first + kQueries <= tile.queries; first += kQueries) {
         for (std::int64_t head = 0; head < tile.keyHeads; ++head) {
+            if (first == 0) LookAhead<Item>(tile, static_cast<int>(head));
             const std::int64_t query = head * tile.headQueries + first;
             Step<Item, kQueries>::Run(tile, {tile.vectors + query * tile.width,
                                              tile.scores + query * tile.scoreStride, head * tile.width});

@@ -27,6 +27,9 @@ struct Tile {
     float* vectors;  // one of `width` for each query: the query itself, or its sum of values
     float* scores;   // a row for each query, which starts at the tile's first position
     std::int64_t scoreStride;
+
+    // If it is not null, the kernel meanwhile asks the cache for what this tile will read.
+    const Tile* next = nullptr;
 };
 
 // A term of each score by its distance. The entries at `least` and `most` serve all distances beyond them,

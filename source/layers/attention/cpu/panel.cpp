@@ -8,7 +8,7 @@ namespace kbest::attention::cpu {
 namespace {
 
 // A few rows are bound by memory. Their tiles read a little of each position in turn, which the processor
-// does not foresee. So they take few positions at a time, and ask for those in whole runs first.
+// does not foresee. So they take few positions at a time, and each asks the cache for the next one's.
 constexpr int kMostStreamingRows = 8;
 constexpr int kStreamedPositions = 16;
 
@@ -46,7 +46,7 @@ public:
         });
     }
 
-    void ScoreKeys() const { RunTiles(TileKernelsOf().score, problem_.memory.keys, room_.packedKeys); }
+    void ScoreKeys() const { RunTiles(TileKernelsOf().score, /*readsKeys=*/true); }
 
     // In two passes, so that the processor can work on the next query while it waits for this one's maximum.
     void WeighScores(const RelativeTables& relative) const {
@@ -68,7 +68,7 @@ public:
 
     void MixValues() const {
         std::fill(room_.vectors, VectorOf(keyHeads_.Count() * rows_ * group_), 0.0F);
-        RunTiles(TileKernelsOf().mix, problem_.memory.values, room_.packedValues);
+        RunTiles(TileKernelsOf().mix, /*readsKeys=*/false);
     }
 
     void StoreOutputs() const {
@@ -87,6 +87,7 @@ private:
     [[nodiscard]] const TileKernels& TileKernelsOf() const {
         return isNarrow_ ? kernels_.onBFloat16s : kernels_.onFloats;
     }
+    [[nodiscard]] bool IsStreamed() const { return !isPacked_ && rows_ <= kMostStreamingRows; }
     [[nodiscard]] std::int64_t HeadBytes() const {
         return room_.width * (isNarrow_ ? sizeof(BFloat16) : sizeof(float));
     }
@@ -123,16 +124,13 @@ private:
     }
 
     // Each row meets its positions in rising order: alone, then with its block, and then alone again.
-    void RunTiles(void (*kernel)(const Tile&), std::uintptr_t memory, const float* packed) const {
-        const bool isStreamed = !isPacked_ && rows_ <= kMostStreamingRows;
-        const int step = isStreamed ? kStreamedPositions : kTilePositions;
+    template <class Action>
+    void ForEachTile(const Action& action) const {
+        const int step = IsStreamed() ? kStreamedPositions : kTilePositions;
         for (std::int64_t first = seenByAny_.first; first < seenByAny_.end; first += step) {
             const auto run = [&](int row, int rows, Range positions) {
                 positions = positions.Within({first, first + step});
-                if (positions.IsEmpty()) return;
-                const Tile tile = MakeTile(row, rows, positions, memory, packed);
-                if (isStreamed && memory == problem_.memory.keys) Prefetch(tile);
-                kernel(tile);
+                if (!positions.IsEmpty()) action(row, rows, positions);
             };
             for (int block = 0; block < rows_; block += kTileQueries) {
                 const Range shared = shared_[block / kTileQueries];
@@ -145,26 +143,41 @@ private:
         }
     }
 
-    // Asks the level 2 cache for a tile's keys, and for their values.
-    [[gnu::always_inline]] void Prefetch(const Tile& keys) const {
-        const std::int64_t bytes = keyHeads_.Count() * HeadBytes();
-        for (int i = 0; i < keys.positionCount; ++i) {
-            core::Prefetch(keys.positions[i], 0, bytes);
-            core::Prefetch(keys.positions[i],
-                           static_cast<std::int64_t>(problem_.memory.values - problem_.memory.keys), bytes);
-        }
+    // A tile runs once the next is known. After the last of the keys comes the first of the values.
+    void RunTiles(void (*kernel)(const Tile&), bool readsKeys) const {
+        const bool leadsToValues = readsKeys && IsStreamed();
+        Tile tiles[2];
+        Tile firstValues;
+        Tile* waiting = nullptr;
+        const auto runWaiting = [&](const Tile* next) {
+            waiting->next = IsStreamed() ? next : nullptr;
+            kernel(*waiting);
+        };
+        ForEachTile([&](int row, int rows, Range positions) {
+            Tile& tile = tiles[waiting == &tiles[0] ? 1 : 0];
+            FillTile(tile, row, rows, positions, readsKeys);
+            if (waiting != nullptr) {
+                runWaiting(&tile);
+            } else if (leadsToValues) {
+                for (int i = 0; i < tile.positionCount; ++i)
+                    core::Prefetch(tile.positions[i], 0, keyHeads_.Count() * HeadBytes());
+                FillTile(firstValues, row, rows, positions, /*readsKeys=*/false);
+            }
+            waiting = &tile;
+        });
+        if (waiting != nullptr) runWaiting(leadsToValues ? &firstValues : nullptr);
     }
 
-    [[nodiscard]] Tile MakeTile(int row, int rows, Range positions, std::uintptr_t memory,
-                                const float* packed) const {
-        Tile tile;
+    void FillTile(Tile& tile, int row, int rows, Range positions, bool readsKeys) const {
         const auto count = static_cast<int>(positions.Count());
         if (isPacked_) {
+            const float* const packed = readsKeys ? room_.packedKeys : room_.packedValues;
             for (int i = 0; i < count; ++i) tile.positions[i] = packed + (positions.first + i) * room_.width;
         } else {
             const Span span = spans_[row];
             const Memory layout = problem_.memory;
-            const std::uintptr_t firstHead = memory + keyHeads_.first * HeadBytes();
+            const std::uintptr_t firstHead =
+                (readsKeys ? layout.keys : layout.values) + keyHeads_.first * HeadBytes();
             for (int i = 0; i < count; ++i) {
                 const int position = static_cast<int>(positions.first) + i;
                 tile.positions[i] = reinterpret_cast<const void*>(
@@ -181,7 +194,6 @@ private:
         tile.vectors = VectorOf(row * group_);
         tile.scores = ScoresOf(row * group_, positions.first);
         tile.scoreStride = room_.scoreStride;
-        return tile;
     }
 
     const Kernels& kernels_ = ChooseKernels();
