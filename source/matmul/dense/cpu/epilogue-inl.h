@@ -7,7 +7,7 @@
 #endif
 
 #include "core/math/floats-inl.h"
-#include "matmul/dense/cpu/multipliers-inl.h"
+#include "matmul/dense/cpu/quantise-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kbest::dense::cpu::HWY_NAMESPACE {
@@ -49,44 +49,58 @@ HWY_INLINE Vector<float> Activate(Vector<float> x) {
     return x;
 }
 
+// For the vector of a row's sums that starts at column i.
 template <Activation kActivation>
-void FinishWith(const Epilogue& shared) {
+HWY_INLINE void FinishVector(const Epilogue& e, std::int64_t row, std::int64_t i, Vector<float> sums) {
     const Tag<float> d;
-    const Epilogue e = shared;  // a copy, which no store can change
-    const auto scale = hn::Set(d, e.scale);
-    const auto linear = [&](const float* sums, const float* bias, std::int64_t i) HWY_ATTR {
-        return hn::MulAdd(hn::LoadU(d, sums), scale, bias != nullptr ? hn::LoadU(d, bias + i) : hn::Zero(d));
+    const auto linear = [&](Vector<float> own, const float* bias) HWY_ATTR {
+        return hn::MulAdd(own, hn::Set(d, e.scale), bias != nullptr ? hn::LoadU(d, bias + i) : hn::Zero(d));
     };
-    for (std::int64_t row = 0; row < e.rows; ++row) {
-        for (std::int64_t i = 0; i < e.columns; i += HWY_LANES(float)) {
-            const std::int64_t place = row * e.sumStride + i;
-            const auto part = linear(e.sums + place, e.bias, i);
-            auto value = Activate<kActivation>(
-                e.gateSums == nullptr ? part : linear(e.gateSums + place, e.gateBias, i));
-            if (e.gateSums != nullptr) value = hn::Mul(value, part);
-            if (e.residual != nullptr)
-                value = hn::MulAdd(hn::LoadU(d, e.residual + row * e.residualStride + i),
-                                   hn::Set(d, e.residualScale), value);
-            float* const output = e.output + row * e.outputStride + i;
-            hn::StoreU(value, d, output);
-            // The next span's outputs follow these. With many rows, the processor does not foresee that.
-            Prefetch(output, e.columns * kWordBytes);
+    const auto part = linear(sums, e.bias);
+    auto value = Activate<kActivation>(
+        e.gateSums == nullptr ? part : linear(hn::LoadU(d, e.gateSums + row * e.sumStride + i), e.gateBias));
+    if (e.gateSums != nullptr) value = hn::Mul(value, part);
+    if (e.residual != nullptr)
+        value = hn::MulAdd(hn::LoadU(d, e.residual + row * e.residualStride + i), hn::Set(d, e.residualScale),
+                           value);
+    float* const output = e.output + row * e.outputStride + i;
+    hn::StoreU(value, d, output);
+    // The next span's outputs follow these. With many rows, the processor does not foresee that.
+    Prefetch(output, e.columns * kWordBytes);
+}
+
+template <Activation kActivation>
+void FinishWith(const Epilogue& shared, RowRange rows) {
+    const Epilogue e = shared;  // a copy, which no store can change
+    if (e.integers.weight == nullptr) {
+        for (std::int64_t row = rows.first; row < rows.End(); ++row) {
+            for (std::int64_t i = 0; i < e.columns; i += kFloatLanes)
+                FinishVector<kActivation>(e, row, i, hn::LoadU(Tag<float>(), e.sums + row * e.sumStride + i));
         }
+        return;
+    }
+    const Dequantiser dequantiser(e.integers);
+    for (std::int64_t row = rows.first; row < rows.End(); ++row) {
+        Vector<float> sums[kStripVectors];
+        dequantiser.ReadRow(e.sums, row, sums);
+#pragma GCC unroll 4
+        for (std::int64_t v = 0; v < kStripVectors; ++v)
+            FinishVector<kActivation>(e, row, v * kFloatLanes, sums[v]);
     }
 }
 
-inline void Finish(const Epilogue& epilogue) {
+inline void Finish(const Epilogue& epilogue, RowRange rows) {
     switch (epilogue.activation) {
         case Activation::None:
-            return FinishWith<Activation::None>(epilogue);
+            return FinishWith<Activation::None>(epilogue, rows);
         case Activation::Relu:
-            return FinishWith<Activation::Relu>(epilogue);
+            return FinishWith<Activation::Relu>(epilogue, rows);
         case Activation::Gelu:
-            return FinishWith<Activation::Gelu>(epilogue);
+            return FinishWith<Activation::Gelu>(epilogue, rows);
         case Activation::GeluTanh:
-            return FinishWith<Activation::GeluTanh>(epilogue);
+            return FinishWith<Activation::GeluTanh>(epilogue, rows);
         case Activation::Silu:
-            return FinishWith<Activation::Silu>(epilogue);
+            return FinishWith<Activation::Silu>(epilogue, rows);
     }
 }
 

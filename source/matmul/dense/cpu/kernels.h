@@ -78,10 +78,23 @@ struct RowScale {
     Outlier outliers[kMostOutliers];
 };
 
+// What turns a strip's integer sums into floats.
+struct StripScales {
+    const Weight* weight = nullptr;
+    std::int64_t first = 0;  // of its outputs
+    const RowScale* rows = nullptr;
+};
+
+struct RowRange {
+    std::int64_t first;
+    std::int64_t count;
+
+    [[nodiscard]] std::int64_t End() const { return first + count; }
+};
+
 // output = residualScale x residual + activation(scale x sums + bias), with the gate as in Problem. All rows
 // have whole lines.
 struct Epilogue {
-    std::int64_t rows;
     std::int64_t columns;
     const float* sums;
     const float* gateSums;  // may be null
@@ -95,6 +108,7 @@ struct Epilogue {
     float residualScale;
     float* output;
     std::int64_t outputStride;
+    StripScales integers = {};  // if it has a weight, `sums` are still the integers of a whole strip
 };
 
 struct Kernels {
@@ -106,10 +120,9 @@ struct Kernels {
     // Multiplies `row`, which has whole lines and is overwritten, by the inputs' scales and gives it levels.
     void (*quantise)(const Weight& weight, float* row, std::int64_t count, std::uint8_t* levels,
                      RowScale& scale);
-    // Turns rows of integer sums for the strip that starts at output `first` into floats, in place.
-    void (*dequantise)(const Weight& weight, std::int64_t first, const RowScale* scales, std::int64_t rows,
-                       std::byte* sums);
-    void (*finish)(const Epilogue& epilogue);
+    // Turns rows of a strip's integer sums into floats, in place.
+    void (*dequantise)(const StripScales& scales, RowRange rows, std::byte* sums);
+    void (*finish)(const Epilogue& epilogue, RowRange rows);
 };
 
 const Kernels& ChooseKernels();

@@ -185,41 +185,60 @@ inline void Quantise(const Weight& weight, float* row, std::int64_t count, std::
     }
 }
 
-inline void Dequantise(const Weight& weight, std::int64_t first, const RowScale* scales, std::int64_t rows,
-                       std::byte* sums) {
-    constexpr std::int64_t kVectors = kStripPanels * kPanelVectors;
-    const Tag<float> d;
-    const Tag<std::int32_t> di;
-    const PanelLayout layout(X_INT8, weight.Inputs());
-    const std::byte* const strip =
-        static_cast<const std::byte*>(weight.matrix.data) + layout.Offset(first, 0);
-    Integers outputSums[kVectors];
-    Vector<float> outputScales[kVectors];
-    for (std::int64_t v = 0; v < kVectors; ++v) {
-        outputSums[v] = hn::Load(di, weight.outputSums + first + v * kFloatLanes);
-        outputScales[v] = hn::Load(d, weight.outputScales + first + v * kFloatLanes);
+inline constexpr std::int64_t kStripVectors = kStripPanels * kPanelVectors;
+
+class Dequantiser {
+public:
+    explicit HWY_INLINE Dequantiser(const StripScales& scales) : rows_(scales.rows) {
+        const Weight& weight = *scales.weight;
+        strip_ = static_cast<const std::byte*>(weight.matrix.data) +
+                 scales.first * PanelLayout(X_INT8, weight.Inputs()).depth * kWordBytes;
+        for (std::int64_t v = 0; v < kStripVectors; ++v) {
+            outputSums_[v] =
+                hn::Load(Tag<std::int32_t>(), weight.outputSums + scales.first + v * kFloatLanes);
+            outputScales_[v] = hn::Load(Tag<float>(), weight.outputScales + scales.first + v * kFloatLanes);
+        }
     }
-    for (const RowScale& scale : std::span(scales, rows)) {
-        Vector<float> values[kVectors];
-        for (std::int64_t v = 0; v < kVectors; ++v) {
-            const auto zeros = hn::Mul(outputSums[v], hn::Set(di, scale.zeroLevel));
-            const auto exact = hn::Sub(LoadWords<std::int32_t>(sums + v * kFloatLanes * kWordBytes), zeros);
-            values[v] = hn::Mul(hn::ConvertTo(d, exact), hn::Mul(outputScales[v], hn::Set(d, scale.step)));
+
+    // `sums` are those of row 0.
+    HWY_INLINE void ReadRow(const void* sums, std::int64_t row,
+                            Vector<float> (&values)[kStripVectors]) const {
+        const Tag<float> d;
+        const RowScale& scale = rows_[row];
+        const std::byte* const own = static_cast<const std::byte*>(sums) + row * kStripBytes;
+        for (std::int64_t v = 0; v < kStripVectors; ++v) {
+            const auto zeros = hn::Mul(outputSums_[v], hn::Set(Tag<std::int32_t>(), scale.zeroLevel));
+            const auto exact = hn::Sub(LoadWords<std::int32_t>(own + v * kFloatLanes * kWordBytes), zeros);
+            values[v] = hn::Mul(hn::ConvertTo(d, exact), hn::Mul(outputScales_[v], hn::Set(d, scale.step)));
         }
         for (const Outlier& outlier : std::span(scale.outliers, scale.outlierCount)) {
-            for (std::int64_t v = 0; v < kVectors; ++v) {
+            for (std::int64_t v = 0; v < kStripVectors; ++v) {
                 const auto words =
-                    LoadWords<std::int32_t>(strip + outlier.line + v / kPanelVectors * outlier.panelPitch +
+                    LoadWords<std::int32_t>(strip_ + outlier.line + v / kPanelVectors * outlier.panelPitch +
                                             v % kPanelVectors * kFloatLanes * kWordBytes);
                 const auto weights =
-                    hn::Mul(hn::ConvertTo(d, SignedByte(words, outlier.place)), outputScales[v]);
+                    hn::Mul(hn::ConvertTo(d, SignedByte(words, outlier.place)), outputScales_[v]);
                 values[v] = hn::Add(values[v], hn::Mul(weights, hn::Set(d, outlier.value)));
             }
         }
-        const auto common = hn::Set(d, scale.common);
-        for (std::int64_t v = 0; v < kVectors; ++v)
-            hn::Store(hn::Add(values[v], common), d, reinterpret_cast<float*>(sums) + v * kFloatLanes);
-        sums += kStripBytes;
+        for (Vector<float>& value : values) value = hn::Add(value, hn::Set(d, scale.common));
+    }
+
+private:
+    Integers outputSums_[kStripVectors];
+    Vector<float> outputScales_[kStripVectors];
+    const RowScale* rows_;
+    const std::byte* strip_;
+};
+
+inline void Dequantise(const StripScales& scales, RowRange rows, std::byte* sums) {
+    const Dequantiser dequantiser(scales);
+    for (std::int64_t row = rows.first; row < rows.End(); ++row) {
+        Vector<float> values[kStripVectors];
+        dequantiser.ReadRow(sums, row, values);
+        for (std::int64_t v = 0; v < kStripVectors; ++v)
+            hn::Store(values[v], Tag<float>(),
+                      reinterpret_cast<float*>(sums + row * kStripBytes) + v * kFloatLanes);
     }
 }
 

@@ -155,24 +155,34 @@ private:
     void RunSpan(const Linear& part, const Columns& columns, const MatrixUnit& unit) {
         if (gateSums_ != nullptr) {
             gateBias_ = BiasOf(problem_.gate, columns, gateBiasRoom_);
-            Multiply(problem_.gate.weight, columns, unit, gateSums_, [](RowRange /*rows*/) {});
+            Multiply(problem_.gate.weight, columns, unit, gateSums_,
+                     [&](RowRange rows) { Dequantise(problem_.gate.weight, columns, rows, gateSums_); });
         }
         bias_ = BiasOf(part, columns, biasRoom_);
-        Multiply(part.weight, columns, unit, sums_, [&](RowRange rows) { Finish(rows, columns); });
+        if constexpr (kIsFloat) {
+            if (ColumnsInPlace(columns) == plan_.spanColumns) {
+                Epilogue epilogue = EpilogueInPlace(columns);
+                if (IsInt8()) epilogue.integers = {&part.weight, columns.first, scales_};
+                return Multiply(part.weight, columns, unit, sums_,
+                                [&](RowRange rows) { kernels_.finish(epilogue, rows); });
+            }
+        }
+        Multiply(part.weight, columns, unit, sums_, [&](RowRange rows) {
+            Dequantise(part.weight, columns, rows, sums_);
+            FinishInParts(rows, columns);
+        });
     }
 
-    // Calls use(rows) for each tile of rows, once their sums are floats.
-    template <class Use>
+    void Dequantise(const Weight& weight, const Columns& columns, RowRange rows, T* sums) const {
+        if (IsInt8())
+            kernels_.dequantise({&weight, columns.first, scales_}, rows, reinterpret_cast<std::byte*>(sums));
+    }
+
+    template <class OnSums>
     void Multiply(const Weight& weight, const Columns& columns, const MatrixUnit& unit, T* sums,
-                  const Use& use) const {
+                  const OnSums& onSums) const {
         const TileRows all{inputs_, plan_.inputPitch, reinterpret_cast<std::byte*>(sums),
                            plan_.spanColumns * std::int64_t{sizeof(T)}, true};
-        const auto onSums = [&](RowRange rows) {
-            if (IsInt8())
-                kernels_.dequantise(weight, columns.first, scales_ + rows.first, rows.count,
-                                    all.sums + rows.first * all.sumPitch);
-            use(rows);
-        };
         if (IsInt8()) {
             Prefetch(weight.outputScales, columns.first * kWordBytes, kStripBytes);
             Prefetch(weight.outputSums, columns.first * kWordBytes, kStripBytes);
@@ -207,19 +217,22 @@ private:
         return room;
     }
 
-    void Finish(RowRange rows, const Columns& columns) const {
-        const std::int64_t end = rows.first + rows.count;
+    // Whole lines of float32 are written where they lie.
+    [[nodiscard]] std::int64_t ColumnsInPlace(const Columns& columns) const {
+        const core::Table& residual = problem_.residual;
+        const bool isFloat32 = problem_.output.type == X_FLOAT && problem_.output.strides.along == 1 &&
+                               (!residual.IsPresent() || residual.type == X_FLOAT);
+        return isFloat32 ? columns.count / kPanelColumns * kPanelColumns : 0;
+    }
+
+    void FinishInParts(RowRange rows, const Columns& columns) const {
         if constexpr (kIsFloat) {
-            // Whole lines of float32 are written where they lie.
-            const core::Table& residual = problem_.residual;
-            const bool isFloat32 = problem_.output.type == X_FLOAT && problem_.output.strides.along == 1 &&
-                                   (!residual.IsPresent() || residual.type == X_FLOAT);
-            const std::int64_t whole = isFloat32 ? columns.count / kPanelColumns * kPanelColumns : 0;
-            if (whole > 0) FinishInPlace(rows, columns.place, whole);
-            for (std::int64_t row = rows.first; row < end && whole < columns.count; ++row)
+            const std::int64_t whole = ColumnsInPlace(columns);
+            if (whole > 0) kernels_.finish(EpilogueInPlace(columns), rows);
+            for (std::int64_t row = rows.first; row < rows.End() && whole < columns.count; ++row)
                 FinishByCopy(row, columns.place, whole, columns.count);
         } else {
-            for (std::int64_t row = rows.first; row < end; ++row)
+            for (std::int64_t row = rows.first; row < rows.End(); ++row)
                 FinishDoubles(row, columns.place, columns.count);
         }
     }
@@ -240,8 +253,7 @@ private:
     // For one row's columns [begin, end) of the span, from and to `results_`.
     [[nodiscard]] Epilogue EpilogueOf(std::int64_t row, std::int64_t begin, std::int64_t end) const {
         const std::int64_t place = row * plan_.spanColumns + begin;
-        return {.rows = 1,
-                .columns = end - begin,
+        return {.columns = end - begin,
                 .sums = sums_ + place,
                 .gateSums = gateSums_ != nullptr ? gateSums_ + place : nullptr,
                 .sumStride = plan_.spanColumns,
@@ -256,13 +268,13 @@ private:
                 .outputStride = problem_.output.strides.outer};
     }
 
-    void FinishInPlace(RowRange rows, std::int64_t first, std::int64_t count) const {
-        Epilogue epilogue = EpilogueOf(rows.first, 0, count);
-        epilogue.rows = rows.count;
-        epilogue.output = problem_.output(firstRow_ + rows.first).template Address<float>(first);
+    // For all rows of the block.
+    [[nodiscard]] Epilogue EpilogueInPlace(const Columns& columns) const {
+        Epilogue epilogue = EpilogueOf(0, 0, ColumnsInPlace(columns));
+        epilogue.output = problem_.output(firstRow_).template Address<float>(columns.place);
         if (epilogue.residual != nullptr)
-            epilogue.residual = problem_.residual(firstRow_ + rows.first).template Address<float>(first);
-        kernels_.finish(epilogue);
+            epilogue.residual = problem_.residual(firstRow_).template Address<float>(columns.place);
+        return epilogue;
     }
 
     void FinishByCopy(std::int64_t row, std::int64_t first, std::int64_t begin, std::int64_t end) const {
@@ -271,7 +283,7 @@ private:
             std::fill(results_ + count, results_ + math::RoundUp(count, kPanelColumns), 0.0F);
             ReadRun(problem_.residual(firstRow_ + row), first + begin, count, results_);
         }
-        kernels_.finish(EpilogueOf(row, begin, end));
+        kernels_.finish(EpilogueOf(row, begin, end), {0, 1});
         const core::Row output = problem_.output(firstRow_ + row);
         if (output.type == X_FLOAT) {
             for (std::int64_t i = 0; i < count; ++i) output.At<float>(first + begin + i) = results_[i];

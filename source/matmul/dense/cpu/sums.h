@@ -8,11 +8,6 @@
 
 namespace kbest::dense::cpu {
 
-struct RowRange {
-    std::int64_t first;
-    std::int64_t count;
-};
-
 struct Span {
     const Kernels& kernels;
     const MatrixUnit& unit;
