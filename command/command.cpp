@@ -7,6 +7,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <charconv>
+#include <cstdlib>
 #include <functional>
 #include <iostream>
 #include <string>
@@ -188,6 +189,8 @@ int Run(int argc, const char* const* argv, const Console& console, const FindMod
 
 int Main(int argc, const char* const* argv, const FindModel& findModel) {
     TakeSignalsOnThisThread();
+    // The process is the command's own, and has no small signal stacks.
+    setenv("KBEST_AMX", "1", /*replace=*/0);
     // Under PYTHONUNBUFFERED, C's own stdin would make a system call for each byte.
     std::ios::sync_with_stdio(false);
     // Translations that appear on the terminal show the progress themselves.
