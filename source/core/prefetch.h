@@ -11,8 +11,7 @@ namespace kbest::core {
     constexpr std::int64_t kLineBytes = 64;
     const std::uintptr_t start = reinterpret_cast<std::uintptr_t>(from) + distance;
     for (std::int64_t byte = 0; byte < bytes; byte += kLineBytes)
-        __builtin_prefetch(reinterpret_cast<const void*>(start + byte), 0,
-                           2);  // NOLINT(performance-no-int-to-ptr)
+        __builtin_prefetch(reinterpret_cast<const void*>(start + byte), 0, 2);
 }
 
 }  // namespace kbest::core

@@ -112,7 +112,8 @@ using WeightSource = std::function<XTensor(const std::string& name, const Shape&
 struct ModelOptions {
     int devID = -1;
     // Of the products' weights: float32, bfloat16 or int8 on the CPU, and float32, float16 or bfloat16 on a
-    // GPU. The sums, the norms, the softmax and the residual stream are float32 in any case.
+    // GPU. The sums, the norms, the softmax and the residual stream are float32 in any case. With int8, the
+    // keys and values that are kept are bfloat16.
     TENSOR_DATA_TYPE computeType = X_FLOAT;
     // True keeps the tensors and reads them where they lie, so an edit while no sentence is running is seen.
     // They must be on the device, with the vectors contiguous. The products' weights are in computeType, but

@@ -55,7 +55,8 @@ struct Relative {
 
 // output = softmax(scale x query . keys + bias) x values, for each head, with the softmax in float32.
 //
-// Each table has `outer` rows of dense heads, and an `inner` of 1. They and the memory have one float type.
+// Each table has `outer` rows of dense heads, and an `inner` of 1. They have one float type, as the memory
+// has unless it is narrowed.
 struct Problem {
     core::Table queries;
     core::Table output;
