@@ -93,13 +93,21 @@ void Loop::Enqueue(std::span<const std::shared_ptr<Task>> tasks, const Generator
 void Loop::Serve() {
     BlockSignals();
     const core::ThreadCount threads(model_->options.threads);
-    while (AwaitWork()) {
-        try {
-            Advance();
-        } catch (...) {
-            FailStarted(std::current_exception());
+    const auto serve = [this] {
+        while (AwaitWork()) {
+            try {
+                Advance();
+            } catch (...) {
+                FailStarted(std::current_exception());
+            }
         }
+    };
+    // One crew serves all steps, since the end of a region waits even for threads that have no core.
+    try {
+        if (model_->IsWorthACrew()) return core::WithCrew(serve);
+    } catch (const std::bad_alloc&) {  // Each step then tries for a crew of its own.
     }
+    serve();
 }
 
 bool Loop::AwaitWork() {

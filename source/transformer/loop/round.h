@@ -35,10 +35,8 @@ struct Site {
     // Runs work(stages), with scratch from the pool unless the context has its own.
     void Run(core::Stages::Work work) const { Run(work, context); }
     void Run(core::Stages::Work work, const Context& own) const {
-        // The stages of a narrower model are too small to share.
-        constexpr std::int64_t kLeastCrewWidth = 128;
         const auto run = [&] { core::Stages::Run(core::Arguments(op, {&anchor, "the model"}, own), work); };
-        if (devID >= 0 || model.spec.width < kLeastCrewWidth) return run();
+        if (!model.IsWorthACrew()) return run();
         core::WithCrew(std::cref(run));
     }
 

@@ -43,6 +43,8 @@ struct Weights {
     // Both are checked.
     Weights(ModelSpec checkedSpec, const ModelOptions& checkedOptions, const WeightSource& source);
 
+    // Whether its stages are large enough for core::WithCrew.
+    [[nodiscard]] bool IsWorthACrew() const { return options.devID < 0 && spec.width >= 128; }
     // Of queries, keys, values and the feed-forward block's hidden rows.
     [[nodiscard]] TENSOR_DATA_TYPE ActivationType() const {
         return options.devID < 0 ? X_FLOAT : options.computeType;
