@@ -84,6 +84,7 @@ private:
         std::int64_t first;  // in their part
         std::int64_t count;
         std::int64_t place;  // in the output
+        bool looksBeyond;
     };
 
     static constexpr bool kIsFloat = std::is_same_v<T, float>;
@@ -142,8 +143,12 @@ private:
             const std::int64_t end = std::min(columns, (endSpan - spansBefore) * plan_.spanColumns);
             for (std::int64_t first = std::max<std::int64_t>(firstSpan - spansBefore, 0) * plan_.spanColumns;
                  first < end; first += plan_.spanColumns) {
-                RunSpan(part, {first, std::min(plan_.spanColumns, columns - first), columnsBefore + first},
-                        unit);
+                const bool looksBeyond =
+                    plan_.columnShares == 1 || spansBefore + first / plan_.spanColumns + 1 < endSpan;
+                RunSpan(
+                    part,
+                    {first, std::min(plan_.spanColumns, columns - first), columnsBefore + first, looksBeyond},
+                    unit);
             }
             spansBefore += math::CeilDiv(columns, plan_.spanColumns);
             columnsBefore += columns;
@@ -188,13 +193,13 @@ private:
             Prefetch(weight.outputSums, columns.first * kWordBytes, kStripBytes);
         }
         FindSums(plan_.method, {kernels_, unit, weight, problem_.shortlist, columns.first, columns.count,
-                                rowCount_, all, room_, std::cref(onSums)});
+                                columns.looksBeyond, rowCount_, all, room_, std::cref(onSums)});
     }
 
     // Whole lines of a span's bias, which are put in `room` unless they can be read where they lie. The
     // epilogue of floats takes null for zeros.
     const T* BiasOf(const Linear& linear, const Columns& columns, T* room) const {
-        const auto [first, count, place] = columns;
+        const auto [first, count, place, looksBeyond] = columns;
         const core::Row& bias = linear.bias;
         const bool hasBias = bias.data != nullptr;
         if (!problem_.shortlist.IsPresent()) {

@@ -60,8 +60,9 @@ void SumPacked(const Span& span) {
             static_cast<const std::byte*>(matrix.data) + layout.Offset(span.first, word);
         PanelBlock block{lines, kLineBytes, depth * kLineBytes, depth, span.columns};
         // After the last block comes, in a model, the first of the next product.
-        block.ahead = reinterpret_cast<std::uintptr_t>(lines) + depth * kStripBytes;
-        block.aheadPitch = math::CeilDiv(kLineBytes, tileCount);
+        const bool looksAhead = span.looksBeyond || word + depth < layout.depth;
+        block.ahead = reinterpret_cast<std::uintptr_t>(lines) + (looksAhead ? depth * kStripBytes : 0);
+        block.aheadPitch = looksAhead ? math::CeilDiv(kLineBytes, tileCount) : 0;
         const auto next = [&](PanelBlock& following, RowRange rows) {
             following.ahead += following.aheadPitch * depth * kStripPanels;
             if (word + depth == layout.depth) span.onSums(rows);

@@ -15,6 +15,7 @@ struct Span {
     const core::Table& shortlist;
     std::int64_t first;
     std::int64_t columns;
+    bool looksBeyond;  // whether this thread is the one to read the packed weights that follow
     std::int64_t rowCount;
     TileRows rows;
     std::byte* room;                       // for a copy of a block of the weights
