@@ -32,6 +32,8 @@ struct PanelBlock {
     // reads.
     std::uintptr_t ahead = 0;
     std::int64_t aheadPitch = 0;
+    // Whether the panels are packed, and no other tile reads them. The kernel may then look ahead by itself.
+    bool isStreamed = false;
 };
 
 // Runs of weights where they lie, one for each column. Each lane of a vector sums its own products, and the

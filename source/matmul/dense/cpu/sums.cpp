@@ -63,6 +63,7 @@ void SumPacked(const Span& span) {
         const bool looksAhead = span.looksBeyond || word + depth < layout.depth;
         block.ahead = reinterpret_cast<std::uintptr_t>(lines) + (looksAhead ? depth * kStripBytes : 0);
         block.aheadPitch = looksAhead ? math::CeilDiv(kLineBytes, tileCount) : 0;
+        block.isStreamed = tileCount == 1;
         const auto next = [&](PanelBlock& following, RowRange rows) {
             following.ahead += following.aheadPitch * depth * kStripPanels;
             if (word + depth == layout.depth) span.onSums(rows);

@@ -19,16 +19,30 @@ namespace kbest::dense::cpu::HWY_NAMESPACE {
 inline constexpr bool kHasManyRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64;
 inline constexpr int kMostVectors = 4;  // side by side in a tile of panels
 
+// Asks for the lines that a tile of kPanels panels will read a little later. After the `left` lines that each
+// of those has left come the next panels.
+template <int kPanels, int kLines>
+HWY_INLINE void LookAlong(const std::byte* lines, std::int64_t panelPitch, std::int64_t left) {
+    // On Zen 5, half as far is too late, and twice as far crowds the level 1 cache.
+    constexpr std::int64_t kLinesAhead = 128 / kPanels;
+    const std::int64_t distance =
+        kLinesAhead * kLineBytes + (left > kLinesAhead ? 0 : (kPanels - 1) * panelPitch);
+#pragma GCC unroll 4
+    for (int panel = 0; panel < kPanels; ++panel)
+        Prefetch<core::Cache::kLevel1>(lines, distance + panel * panelPitch, kLines * kLineBytes);
+}
+
 template <class Multiplier, int kRows>
 void MultiplyPanels(const TileRows& rows, const PanelBlock& block) {
     using Sum = typename Multiplier::Sum;
     // Few rows need a wider tile, or each product would wait for the one before.
     constexpr int kVectors = kHasManyRegisters || kRows <= 2 ? kMostVectors : 2;
     constexpr int kVectorBytes = HWY_LANES(Sum) * sizeof(Sum);
-    constexpr int kStepLines = std::max<int>(1, kVectors * kVectorBytes / kLineBytes) * Multiplier::kLines;
+    constexpr int kPanels = std::max<int>(1, kVectors * kVectorBytes / kLineBytes);
+    constexpr int kStepLines = kPanels * Multiplier::kLines;
     const Tag<Sum> d;
     const auto [allInputs, inputPitch, allSums, sumPitch, startsSums] = rows;
-    auto [allLines, linePitch, panelPitch, depth, columns, ahead, aheadPitch] = block;
+    auto [allLines, linePitch, panelPitch, depth, columns, ahead, aheadPitch, isStreamed] = block;
 
     const std::int64_t bytes = math::RoundUp<std::int64_t>(columns * sizeof(Sum), kLineBytes);
     for (std::int64_t byte = 0; byte < bytes; byte += kVectors * kVectorBytes) {
@@ -44,10 +58,12 @@ void MultiplyPanels(const TileRows& rows, const PanelBlock& block) {
         const std::byte* lines = allLines + byte / kLineBytes * panelPitch + byte % kLineBytes;
         const std::byte* inputs = allInputs;
         for (std::int64_t left = depth; left > 0; left -= Multiplier::kLines) {
-            // With few rows, this level streams about 7% faster than the next, on Zen 5 and on Sapphire
-            // Rapids.
-            Prefetch<core::Cache::kLevel1>(nullptr, ahead, kStepLines * kLineBytes);
-            ahead += kStepLines * aheadPitch;
+            if (kRows < kMostTileRows && isStreamed) {
+                LookAlong<kPanels, Multiplier::kLines>(lines, panelPitch, left);
+            } else {
+                Prefetch<core::Cache::kLevel1>(nullptr, ahead, kStepLines * kLineBytes);
+                ahead += kStepLines * aheadPitch;
+            }
 #pragma GCC unroll 4
             for (int pass = 0; pass < Multiplier::kPasses; ++pass, inputs += Multiplier::kInputBytes) {
                 decltype(Multiplier::Weights(lines, 0, 0)) weights[kVectors];
