@@ -34,7 +34,8 @@ struct Memory {
     std::int64_t positionStride = 0;
     std::int64_t beamStride = 0;
     int layer = 0;
-    bool isAligned = false;  // whether every position of every span starts at a multiple of 16 bytes
+    bool isAligned = false;   // whether every position of every span starts at a multiple of 16 bytes
+    bool isNarrowed = false;  // only on the CPU: it is bfloat16, though the tables are float32
 
     // From `keys` or `values` to one position's first head.
     [[nodiscard]] KBEST_HOST_DEVICE std::uintptr_t Offset(const Span& span, int position, int beam) const {
@@ -54,7 +55,8 @@ struct Relative {
 
 // output = softmax(scale x query . keys + bias) x values, for each head, with the softmax in float32.
 //
-// Each table has `outer` rows of dense heads, and an `inner` of 1. They and the memory have one float type.
+// Each table has `outer` rows of dense heads, and an `inner` of 1. They have one float type, as the memory
+// has unless it is narrowed.
 struct Problem {
     core::Table queries;
     core::Table output;

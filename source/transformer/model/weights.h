@@ -43,9 +43,15 @@ struct Weights {
     // Both are checked.
     Weights(ModelSpec checkedSpec, const ModelOptions& checkedOptions, const WeightSource& source);
 
+    // Whether its stages are large enough for core::WithCrew.
+    [[nodiscard]] bool IsWorthACrew() const { return options.devID < 0 && spec.width >= 128; }
     // Of queries, keys, values and the feed-forward block's hidden rows.
     [[nodiscard]] TENSOR_DATA_TYPE ActivationType() const {
         return options.devID < 0 ? X_FLOAT : options.computeType;
+    }
+    // Of the keys and values that are kept. Beside int8's rounding, bfloat16's is slight.
+    [[nodiscard]] TENSOR_DATA_TYPE CacheType() const {
+        return options.computeType == X_INT8 ? X_BFLOAT16 : ActivationType();
     }
     // The eight bits of a bfloat16 would leave many of the best words tied.
     [[nodiscard]] TENSOR_DATA_TYPE LogitType() const {

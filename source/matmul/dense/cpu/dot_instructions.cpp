@@ -17,6 +17,7 @@ DotInstructions Find([[maybe_unused]] DotChoice choice) {
         __get_cpuid_count(number, part, &leaf.eax, &leaf.ebx, &leaf.ecx, &leaf.edx);
         return leaf;
     };
+    constexpr unsigned kAmxInt8Bit = 1U << 25;  // which GCC and Clang name differently
     if (choice == DotChoice::kNone) return {};
     const Leaf first = ask(7, 0);
     const Leaf second = first.eax >= 1 ? ask(7, 1) : Leaf{};
@@ -26,7 +27,8 @@ DotInstructions Find([[maybe_unused]] DotChoice choice) {
     // A processor with AVX-512 runs AVX2's kernels only when it is held to them, to stand for an older one.
     return {.avx2Vnni = (second.eax & bit_AVXVNNI) != 0 && (choice == DotChoice::kAll || !hasWideVnni),
             .avx512Vnni = hasWideVnni,
-            .avx512BFloat16 = (second.eax & bit_AVX512BF16) != 0 && takesPairs};
+            .avx512BFloat16 = (second.eax & bit_AVX512BF16) != 0 && takesPairs,
+            .amxInt8 = (first.edx & kAmxInt8Bit) != 0};
 #else
     return {};
 #endif
