@@ -1,7 +1,7 @@
 // For kernels whose time is that of the instructions after AwaitEarlierKernels.
 //
-// A lone warp takes about 5 cycles for an instruction, and up to 100 for each argument that it reads. So such a
-// kernel works out its addresses, counts and constants before the wait, and holds them in registers.
+// A lone warp takes about 5 cycles for an instruction, and up to 100 for each argument that it reads. So such
+// a kernel works out its addresses, counts and constants before the wait, and holds them in registers.
 #pragma once
 
 #include <kbest/block/warp.cuh>
@@ -19,8 +19,9 @@ __device__ T Held(const T& value) {
     return Shuffle(value, LaneId());
 }
 
-// The same for a value that all lanes share. The assembler sees through a shuffle of an argument, and would read
-// the argument again where it is needed. So the lanes bring different numbers, of which the first is the value.
+// The same for a value that all lanes share. The assembler sees through a shuffle of an argument, and would
+// read the argument again where it is needed. So the lanes bring different numbers, of which the first is the
+// value.
 template <class T>
 __device__ T HeldAlike(const T& value) {
     unsigned words[(sizeof(T) + 3) / 4] = {};
@@ -41,10 +42,12 @@ __device__ inline void AwaitWhenReady() {
     AwaitEarlierKernels();
 }
 
-// The compiler no longer knows in which memory a held pointer lies, so these loads and stores name it. They are
-// instructions and not casts, on some of which nvcc 13.0 never ends.
+// The compiler no longer knows in which memory a held pointer lies, so these loads and stores name it. They
+// are instructions and not casts, on some of which nvcc 13.0 never ends.
 template <class T>
-using WordsOf = std::conditional_t<sizeof(T) == 16, uint4, std::conditional_t<sizeof(T) == 8, uint2, std::conditional_t<sizeof(T) == 4, unsigned, unsigned short>>>;
+using WordsOf = std::conditional_t<
+    sizeof(T) == 16, uint4,
+    std::conditional_t<sizeof(T) == 8, uint2, std::conditional_t<sizeof(T) == 4, unsigned, unsigned short>>>;
 
 template <class T>
 __device__ T LoadGlobal(const T* address) {
@@ -61,19 +64,23 @@ __device__ inline unsigned SharedAddress(const void* shared) {
     return static_cast<unsigned>(__cvta_generic_to_shared(shared));
 }
 
-// For 4 or 16 bytes.
+// For 4, 8 or 16 bytes.
 template <class T>
 __device__ T LoadShared(unsigned address) {
     WordsOf<T> v;
     if constexpr (sizeof(T) == 4) {
         asm volatile("ld.shared.u32 %0, [%1];" : "=r"(v) : "r"(address) : "memory");
+    } else if constexpr (sizeof(T) == 8) {
+        asm volatile("ld.shared.v2.u32 {%0, %1}, [%2];" : "=r"(v.x), "=r"(v.y) : "r"(address) : "memory");
     } else {
-        asm volatile("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w) : "r"(address) : "memory");
+        asm volatile("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+                     : "r"(address)
+                     : "memory");
     }
     return math::BitCast<T>(v);
 }
 
-// For 4, 8 or 16 bytes.
 template <class T>
 __device__ void StoreShared(unsigned address, const T& value) {
     const auto v = math::BitCast<WordsOf<T>>(value);
@@ -82,7 +89,9 @@ __device__ void StoreShared(unsigned address, const T& value) {
     } else if constexpr (sizeof(T) == 8) {
         asm volatile("st.shared.v2.u32 [%0], {%1, %2};" ::"r"(address), "r"(v.x), "r"(v.y) : "memory");
     } else {
-        asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w) : "memory");
+        asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(v.x), "r"(v.y), "r"(v.z),
+                     "r"(v.w)
+                     : "memory");
     }
 }
 

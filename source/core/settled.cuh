@@ -21,8 +21,8 @@ __device__ inline uint4 LoadSettled(const uint4* address) {
     return v;
 }
 
-// The policy for L2 under which a model's weights stream by. They outgrow it, and would else push out all that
-// a step uses again, down to the code of its kernels.
+// The policy for L2 under which a model's weights stream by. They outgrow it, and would else push out all
+// that a step uses again, down to the code of its kernels.
 __device__ inline std::uint64_t StreamingPolicy() {
     std::uint64_t policy = 0;
 #if __CUDA_ARCH__ >= 800
@@ -52,7 +52,9 @@ __device__ inline int LoadSettled(const int* address) {
 // Starts a copy of 16 such bytes to an address in shared memory, or of zeros.
 __device__ inline void CopySettled(unsigned target, const uint4* source, bool isPresent) {
 #if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2; // settled" ::"r"(target), "l"(source), "r"(isPresent ? 16 : 0) : "memory");
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2; // settled" ::"r"(target), "l"(source),
+                 "r"(isPresent ? 16 : 0)
+                 : "memory");
 #else
     StoreShared(target, isPresent ? LoadSettled(source) : uint4{});
 #endif
@@ -80,10 +82,14 @@ __device__ math::Pack<float, kItems> SettledPackAt(const Row& row, std::int64_t 
     if constexpr (kItems == 1) {
         return {SettledFloatAt(row, i)};
     } else {
-        if (row.type == X_FLOAT) return math::BitCast<math::Pack<float, kItems>>(LoadSettled(reinterpret_cast<const uint4*>(row.Address<float>()) + i));
+        if (row.type == X_FLOAT)
+            return math::BitCast<math::Pack<float, kItems>>(
+                LoadSettled(reinterpret_cast<const uint4*>(row.Address<float>()) + i));
         const int* const words = reinterpret_cast<const int*>(row.Address<std::uint16_t>()) + 2 * i;
-        const math::Pack<unsigned, 2> stored{static_cast<unsigned>(LoadSettled(words)), static_cast<unsigned>(LoadSettled(words + 1))};
-        return row.type == X_FLOAT16 ? math::WidenPack<Float16, kItems>(stored) : math::WidenPack<BFloat16, kItems>(stored);
+        const math::Pack<unsigned, 2> stored{static_cast<unsigned>(LoadSettled(words)),
+                                             static_cast<unsigned>(LoadSettled(words + 1))};
+        return row.type == X_FLOAT16 ? math::WidenPack<Float16, kItems>(stored)
+                                     : math::WidenPack<BFloat16, kItems>(stored);
     }
 }
 

@@ -130,7 +130,7 @@ std::vector<Generated> Generator::Generate(std::vector<Request> requests, const 
     for (std::size_t i = jobs.size(); i-- > 0;) {
         while (!jobs[i].WaitFor(timer.Poll())) {
         }
-        results[i] = jobs[i].Get();
+        results[i] = jobs[i].task_->TakeResult();
     }
     return results;
 }

@@ -38,7 +38,7 @@ if(KBEST_CUDA)
   find_package(Python COMPONENTS Interpreter)
   if(Python_Interpreter_FOUND AND CMAKE_EXPORT_COMPILE_COMMANDS)
     add_test(NAME safety.ptx COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/ptx_rules.py ${CMAKE_BINARY_DIR}
-      fold/cumsum/cuda/scan.cu topk/cuda/block_radix.cu matmul/dense/cuda/pipeline.cu)
+      fold/cumsum/cuda/scan.cu topk/cuda/block_radix.cu matmul/dense/cuda/sm90a/warpgroups.cu)
     set_tests_properties(safety.ptx PROPERTIES LABELS safety)
   endif()
 

@@ -43,13 +43,36 @@ void Decode(ModelForm form) {
     CopyToDevice(logits, -1);
 }
 
-// No size fills its last tile, and the inputs go round the pipeline's ring. Reading the output lets initcheck
-// see that all of it was written.
-void Multiply(TENSOR_DATA_TYPE type, std::int64_t rows, std::int64_t outputs, std::int64_t inputs) {
-    const XTensor weight = Random({outputs, inputs}, type);
-    const XTensor bias = Random({outputs}, type);
-    const XTensor input = Random({rows, inputs}, type);
-    CopyToDevice(Dense(input, weight, {.bias = &bias, .activation = Activation::Gelu}), -1);
+struct Product {
+    std::int64_t rows, outputs, inputs;
+    bool isGated = false;
+    bool hasFloatInput = false;
+};
+
+// Between them they take every tile of both kernels. No size fills its last tile, some inputs go round the
+// ring, and some are split over a cluster. An odd number of outputs does not suit the kernel for Hopper.
+constexpr Product kProducts[] = {{31, 2500, 776},
+                                 {31, 2500, 72, true},
+                                 {31, 6404, 72},
+                                 {31, 6404, 72, true},
+                                 {70, 3012, 584},
+                                 {40, 17'000, 72},
+                                 {130, 3012, 328},
+                                 {130, 8500, 72},
+                                 {20, 72, 2056},
+                                 {31, 1501, 72},
+                                 {31, 1501, 72, false, true},
+                                 {7, 2501, 72},
+                                 {7, 2501, 72, false, true}};
+
+// Reading the output lets initcheck see that all of it was written.
+void Multiply(TENSOR_DATA_TYPE type, const Product& product) {
+    const XTensor weight = Random({product.outputs, product.inputs}, type);
+    const XTensor bias = Random({product.outputs}, type);
+    const XTensor input = Random({product.rows, product.inputs}, product.hasFloatInput ? X_FLOAT : type);
+    const DenseOptions options{
+        .bias = &bias, .activation = Activation::Gelu, .gate = product.isGated ? &weight : nullptr};
+    CopyToDevice(Dense(input, weight, options), -1);
 }
 
 }  // namespace
@@ -61,9 +84,14 @@ std::vector<ModelCase> ModelCases() {
         const std::string name = MakeMessage(" in ", DataTypeName(type));
         for (const ModelForm& form : forms)
             cases.push_back({form.name + name, [=] { Generate(form, type, {.beams = 3}, 2); }});
-        for (const auto& [rows, outputs] : {std::pair{31, 2500}, {70, 3012}, {130, 3012}})
-            cases.push_back({MakeMessage("Dense of ", rows, " rows", name),
-                             [=, m = rows, n = outputs] { Multiply(type, m, n, 584); }});
+        for (const Product& product : kProducts)
+            cases.push_back({MakeMessage("Dense of ", product.rows, " x ", product.outputs, name),
+                             [=] { Multiply(type, product); }});
+    }
+    for (const int form : {0, 3}) {
+        for (const unsigned sentences : {3, 12})
+            cases.push_back({"deferred norms",
+                             [=] { Generate(WideModelForms()[form], X_FLOAT16, {.beams = 3}, sentences); }});
     }
     cases.push_back({"many beams", [=] { Generate(forms[3], X_FLOAT16, {.beams = 11}, 60); }});
     cases.push_back(
@@ -72,7 +100,7 @@ std::vector<ModelCase> ModelCases() {
         {"draws", [=] { Generate(forms[0], X_FLOAT16, {.beams = 1, .sampling = SamplingSettings{}}, 3); }});
     cases.push_back({"Decoder", [=] { Decode(forms[0]); }});
     for (const std::int64_t outputs : {7, 8})
-        cases.push_back({"Dense by cuBLAS", [=] { Multiply(X_FLOAT16, 5, outputs, 13); }});
+        cases.push_back({"Dense by cuBLAS", [=] { Multiply(X_FLOAT16, {5, outputs, 13}); }});
     return cases;
 }
 

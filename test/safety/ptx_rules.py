@@ -2,7 +2,7 @@
 
 Usage: ptx_rules.py BUILD [SOURCE...]
 
-It compiles the library's CUDA files for sm_90, or those whose paths end as given, and follows every branch.
+It compiles the library's CUDA files for sm_90a, or those whose paths end as given, and follows every branch.
 """
 
 import json
@@ -67,7 +67,7 @@ def kernels_of(entry):
         word for word in words if word.startswith(("-I", "-D", "-std", "--expt", "--extended", "-ccbin"))
     ]
     with tempfile.NamedTemporaryFile("r", suffix=".ptx") as output:
-        command = [compiler, *flags, "-arch=sm_90", "-ptx", entry["file"], "-o", output.name]
+        command = [compiler, *flags, "-arch=compute_90a", "-ptx", entry["file"], "-o", output.name]
         subprocess.run(command, cwd=entry["directory"], check=True)
         ptx = Path(output.name).read_text()
     return [Kernel(text) for text in ptx.split(".entry")[1:]]

@@ -213,6 +213,28 @@ TEST_P(DenseStageTest, IsRightForOddSizes) {
                      1'000'000);
 }
 
+// On Hopper these take each height of tile with one panel and with two, rings that go round, and split rows.
+TEST_P(DenseStageTest, IsRightInEveryShapeOfTile) {
+    if (devID < 0) GTEST_SKIP() << "the CPU has one shape of tile";
+    std::mt19937_64 random(2);
+    const std::array<std::int64_t, 3> sizes[] = {{31, 776, 2500},  {31, 136, 6404},  {70, 584, 3012},
+                                                 {130, 328, 3012}, {40, 72, 17'000}, {130, 264, 8500},
+                                                 {20, 2056, 72},   {40, 1032, 72},   {300, 2056, 516}};
+    for (const auto& [rows, inputs, outputs] : sizes) {
+        for (int round = 0; round < 4; ++round) {
+            Case c = Draw(rows, inputs, {outputs}, devID, random);
+            c.type = round % 2 == 0 ? X_FLOAT16 : X_BFLOAT16;
+            c.weights = round < 2 ? Weights::kPacked : Weights::kBorrowed;
+            c.outputType = c.residual == Residual::kNone ? c.type : X_FLOAT;
+            c.vectorType = c.residual == Residual::kApart ? X_FLOAT : c.vectorType;
+            c.hasGate = round == 1 || round == 2;
+            c.gap = 8;
+            SCOPED_TRACE(c);
+            Trial(c, devID, random).Check();
+        }
+    }
+}
+
 TEST_P(DenseStageTest, RunsALayersProductsInEveryType) {
     std::mt19937_64 random(1);
     for (const TENSOR_DATA_TYPE type : {X_FLOAT, X_BFLOAT16, devID < 0 ? X_INT8 : X_FLOAT16}) {

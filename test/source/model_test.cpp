@@ -120,6 +120,42 @@ TEST_P(ModelTest, NarrowTypesStayClose) {
     });
 }
 
+// The counts reach both of Dense's kernels. An odd feed-forward block goes to cuBLAS, between blocks that do
+// not.
+TEST_P(ModelTest, DeferredNormsStayClose) {
+    if (devID < 0) GTEST_SKIP() << "only a GPU defers norms";
+    for (ModelForm form : WideModelForms()) {
+        for (const std::int64_t feedForwardWidth : {1104, 37}) {
+            SCOPED_TRACE(MakeMessage(form.name, " with ", feedForwardWidth));
+            form.spec.decoder.feedForwardWidth = feedForwardWidth;
+            const RandomModel model(form);
+            for (const auto& [type, tolerance] : {std::pair{X_FLOAT16, 0.02}, {X_BFLOAT16, 0.15}}) {
+                ExpectScores(model, {.devID = devID, .computeType = type}, tolerance);
+                for (const std::size_t count : {1, 3, 30, 250})
+                    ExpectSteps(model, {.devID = devID, .computeType = type}, count, tolerance);
+            }
+        }
+    }
+}
+
+// A pre-norm model's stream may be far outside float16's range, and the gains of a norm may be tiny.
+TEST_P(ModelTest, Float16KeepsALargeStreamAndSmallGains) {
+    const ModelOptions options{.devID = devID, .computeType = devID < 0 ? X_FLOAT : X_FLOAT16};
+    ModelForm form = WideModelForms()[2];
+    form.spec.decoder.hasEmbeddingNorm = false;
+    form.spec.decoder.embeddingScale = 1e6;
+    ExpectScores(RandomModel(form), options, 0.02);
+
+    RandomModel model(WideModelForms()[2]);
+    for (auto& [name, tensor] : model.tensors) {
+        const float factor = name.find("feed_forward.norm") != name.npos ? 0x1p-11F
+                             : name.ends_with("expand.weight")           ? 0x1p11F
+                                                                         : 1;
+        for (float& item : std::span(tensor.MutableData<float>(), tensor.unitNum)) item *= factor;
+    }
+    ExpectScores(model, options, 0.02);
+}
+
 // A GPU then gives a sentence's beams one warp, which holds 32 keys or fewer at a time.
 TEST_P(ModelTest, ManyBeamsAtOnceStayClose) {
     for (const int form : {2, 3, 5}) {

@@ -100,6 +100,14 @@ inline std::vector<ModelForm> ModelForms(bool isAligned) {
     return {marian, bart, nllb, t5, niuTrans, llama};
 }
 
+// The aligned forms that can defer their norms on a GPU, which needs a width of a multiple of 64.
+inline std::vector<ModelForm> WideModelForms() {
+    std::vector<ModelForm> forms = ModelForms(true);
+    std::erase_if(forms, [](const ModelForm& form) { return form.spec.decoder.hasDenseConnections; });
+    for (ModelForm& form : forms) form.spec.width = 192;
+    return forms;
+}
+
 class RandomModel {
 public:
     explicit RandomModel(ModelForm myForm) : form(std::move(myForm)) {

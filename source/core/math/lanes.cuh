@@ -9,7 +9,8 @@ namespace kbest::math {
 template <int kLanes>
 __device__ float SumOfLanes(float term) {
 #pragma unroll
-    for (int distance = 1; distance < kLanes; distance *= 2) term += __shfl_xor_sync(kFullWarp, term, distance);
+    for (int distance = 1; distance < kLanes; distance *= 2)
+        term += __shfl_xor_sync(kFullWarp, term, distance);
     return term;
 }
 

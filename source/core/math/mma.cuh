@@ -48,7 +48,8 @@ __device__ void Mma(float (&sums)[4], const uint4& a, unsigned b0, unsigned b1) 
 }
 
 // Loads four matrices of 8 x 8 items, each transposed, from shared memory. Lane 8m + r brings the address of
-// matrix m's row r. With rows along the inner axis, matrices 0 and 1 are one operand `b`, and 2 and 3 another.
+// matrix m's row r. With rows along the inner axis, matrices 0 and 1 are one operand `b`, and 2 and 3
+// another.
 __device__ inline uint4 LoadTransposed(unsigned address) {
     uint4 v;
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"

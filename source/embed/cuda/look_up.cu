@@ -46,7 +46,8 @@ __global__ void __launch_bounds__(kLookUpThreads)
 #pragma unroll
             for (int item = 0; item < kItems; ++item) {
                 // Adding -0 changes no number, not even a zero's sign.
-                const float sum = __fmul_rn(sums.items[item], problem.scale) + (isPlaced ? placed.items[item] : -0.0F);
+                const float sum =
+                    __fmul_rn(sums.items[item], problem.scale) + (isPlaced ? placed.items[item] : -0.0F);
                 sums.items[item] = lookup.IsGood() ? sum : NAN;
             }
             math::SetPack(problem.output(row), i, sums);
@@ -61,7 +62,7 @@ void LaunchLookUp(const Problem& problem, CUstream_st* stream) {
     const std::int64_t rowBlocks =
         std::min(math::CeilDiv(problem.output.length, kItems * kLookUpThreads), kMostLookUpBlocks / rows);
     Launch<LookUpKernel<kItems>>("Embed", {rows * rowBlocks, kLookUpThreads}, stream, problem,
-                         static_cast<unsigned>(rowBlocks));
+                                 static_cast<unsigned>(rowBlocks));
 }
 
 }  // namespace
@@ -69,7 +70,8 @@ void LaunchLookUp(const Problem& problem, CUstream_st* stream) {
 void RunCuda(const Problem& problem, CUstream_st* stream) {
     constexpr int kItems = 4;
     const auto areAligned = [](const auto&... tables) { return (core::IsAligned(tables, kItems) && ...); };
-    const bool isInPacks = areAligned(problem.table.matrix, problem.positionTable, problem.output, problem.copy);
+    const bool isInPacks =
+        areAligned(problem.table.matrix, problem.positionTable, problem.output, problem.copy);
     (isInPacks ? LaunchLookUp<kItems> : LaunchLookUp<1>)(problem, stream);
 }
 

@@ -20,8 +20,8 @@ struct Norm {
 struct Problem {
     Norm norm;
     core::Table input;
-    core::Table output;     // may be the input
-    core::Table copy = {};  // may be absent; a second output, in float32
+    core::Table output;       // may be the input
+    core::Table copy = {};    // may be absent; a second output, in float32
     bool isConstant = false;  // as for dense::Weight, of the norm's vectors
 };
 

@@ -30,7 +30,8 @@ Table Pick(Stages& stages, const Table& all, const Table& shortlist) {
 
 // Leaves the problem with no shortlist, and with the weights and the bias that it named.
 void GatherShortlist(Stages& stages, Problem& problem) {
-    auto& [weight, bias] = problem.parts[0];
+    Weight& weight = problem.parts[0].weight;
+    core::Row& bias = problem.parts[0].bias;
     const Table shortlist = std::exchange(problem.shortlist, {});
     if (bias.data != nullptr) {
         const Table items = Table::Dense(bias.Bytes(0), bias.type, weight.Outputs(), 1, 1);
@@ -46,6 +47,12 @@ void ConvertInput(Stages& stages, Problem& problem, TENSOR_DATA_TYPE type) {
 }
 
 }  // namespace
+
+int MomentColumns(const Stages& stages, const Problem& problem) {
+    int columns = 0;
+    stages.OnDevice([] {}, [&] { columns = MomentColumnsOnGpu(problem, *stages.Gpu()); });
+    return columns;
+}
 
 void Apply(Stages& stages, const Problem& problem) {
     // The CPU reads a shortlist's weights where they lie, but more rows earn back a copy that becomes panels.

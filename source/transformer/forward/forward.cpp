@@ -36,6 +36,11 @@ public:
           rows_(rows),
           stream_{NewRows(model.spec.width, X_FLOAT)} {
         if (!spec_.isPreNorm) normalised_ = NewRows(model.spec.width, X_FLOAT);
+        if (model.ActivationType() != X_FLOAT) {
+            gained_ = NewRows(model.spec.width);
+            for (Table& moments : moments_)
+                moments = NewRows(2 * (model.spec.width / dense::kLeastMomentColumns), X_FLOAT);
+        }
         if (spec_.hasDenseConnections) outputs_ = NewRows((spec_.layers + 1) * model.spec.width, X_FLOAT);
     }
 
@@ -61,14 +66,14 @@ private:
     void Embed() {
         // With no norm before it, the first product would else need a kernel to round its input.
         const bool isReadAsItIs = !spec_.isPreNorm && !spec_.hasEmbeddingNorm && !spec_.hasDenseConnections;
-        if (isReadAsItIs && model_.ActivationType() != X_FLOAT) rounded_ = NewRows(model_.spec.width);
+        if (isReadAsItIs) rounded_ = gained_;
         embed::LookUp(stages_, {.table = weights_.embedding,
                                 .tokens = IndexRow(rows_.tokens),
                                 .scale = spec_.embeddingScale,
                                 .positionTable = weights_.positions,
                                 .positions = IndexRow(rows_.positions),
                                 .output = stream_.rows,
-.copy = rounded_});
+                                .copy = rounded_});
     }
 
     void AttendToSelf(const AttentionWeights& block, int layer) {
@@ -110,7 +115,7 @@ private:
                 core::ForEach(stages_, both, StoreInCache{both, rows_.cacheSpans, cache, rows_.beams});
         }
         attention::Attend(stages_, problem);
-        EndBlock(block.norm, block.output, problem.output, residual);
+        EndBlock(block.norm, block.nextNorm, block.output, problem.output, residual);
     }
 
     void AttendToSource(const AttentionWeights& block, int layer) {
@@ -124,7 +129,7 @@ private:
         problem.memory = CacheOf(heads, layer, 1);
         problem.isMemorySettled = true;
         attention::Attend(stages_, problem);
-        EndBlock(block.norm, block.output, problem.output, residual);
+        EndBlock(block.norm, block.nextNorm, block.output, problem.output, residual);
     }
 
     void FeedForward(const FeedForwardWeights& block) {
@@ -134,12 +139,14 @@ private:
                                                        .gate = block.gate,
                                                        .activation = spec_.activation,
                                                        .output = hidden});
-        EndBlock(block.norm, block.contract, hidden, residual);
+        EndBlock(block.norm, block.nextNorm, block.contract, hidden, residual);
     }
 
     // A block's first product, on the stream. Returns what the block's output is to be added to. With
     // post-norm, the norm that is due is the last block's, and what it gives is the residual.
     Table BeginBlock(const norm::Norm& blockNorm, dense::Problem problem) {
+        if (deferred_.IsPresent() && TryDeferred(problem)) return stream_.rows;
+        deferred_ = {};
         if (spec_.isPreNorm) ApplyNorm();
         problem.input = rounded_.IsPresent() ? std::exchange(rounded_, {}) : stream_.rows;
         problem.norm = spec_.isPreNorm ? blockNorm : stream_.norm;
@@ -148,10 +155,34 @@ private:
         return stream_.norm ? normalised_ : stream_.rows;
     }
 
-    void EndBlock(const norm::Norm& blockNorm, const dense::Linear& output, const Table& input,
-                  const Table& residual) {
+    // With post-norm, the norm stays due, and the block's last product applies it to the residual.
+    bool TryDeferred(dense::Problem problem) {
+        problem.input = gained_;
+        if (dense::MomentColumns(stages_, problem) == 0) return false;
+        problem.inputNorm = spec_.isPreNorm ? std::exchange(deferred_, {}) : deferred_;
+        dense::Apply(stages_, problem);
+        return true;
+    }
+
+    void EndBlock(const norm::Norm& blockNorm, const dense::DeferredNorm& next, const dense::Linear& output,
+                  const Table& input, const Table& residual) {
         // The sum is made in place, which is the only way in which cuBLAS adds.
-        dense::Apply(stages_, {.input = input, .parts = {output}, .residual = residual, .output = residual});
+        dense::Problem problem{.input = input, .parts = {output}, .residual = residual, .output = residual};
+        const int columns =
+            deferred_.IsPresent() || next.IsPresent() ? dense::MomentColumns(stages_, problem) : 0;
+        if (deferred_.IsPresent()) {
+            if (columns == 0) ApplyNorm();
+            if (columns > 0) problem.residualNorm = deferred_;
+            stream_.norm.reset();
+        }
+        deferred_ = columns > 0 ? next : dense::DeferredNorm{};
+        if (deferred_.IsPresent()) {
+            std::swap(moments_[0], moments_[1]);
+            deferred_.moments = moments_[0].Slice(0, 2 * (model_.spec.width / columns));
+            problem.nextNorm = deferred_;
+            problem.gained = gained_;
+        }
+        dense::Apply(stages_, problem);
         if (stream_.norm) std::swap(stream_.rows, normalised_);
         if (!spec_.isPreNorm) stream_.norm = blockNorm;
     }
@@ -212,8 +243,11 @@ private:
     const Rows& rows_;
     Hidden stream_;
     Table normalised_;
-    Table rounded_;  // the embedding in the weights' type, until a product has read it
-    Table outputs_;  // for dense connections: in each row, the embedding and every layer's output
+    Table rounded_;                 // the embedding in the weights' type, until a product has read it
+    dense::DeferredNorm deferred_;  // the next block's, which the last product has begun
+    Table gained_;
+    Table moments_[2];  // a product may read one while it writes the other
+    Table outputs_;     // for dense connections: in each row, the embedding and every layer's output
 };
 
 }  // namespace
@@ -234,10 +268,16 @@ Hidden RunEncoder(Stages& stages, const Weights& model, const Rows& rows) {
     return Pass(stages, model, true, rows).Run();
 }
 
-void ProjectSources(Stages& stages, const Weights& model, const Hidden& encoded, void* keysAndValues) {
+void ProjectSources(Stages& stages, const Weights& model, Hidden encoded, void* keysAndValues) {
     const AttentionSpec& heads = model.spec.decoder.sourceAttention;
     const std::int64_t rows = encoded.rows.outer;
     auto* next = static_cast<std::byte*>(keysAndValues);
+    if (stages.Gpu() != nullptr && encoded.norm) {
+        // Each layer's product would repeat the norm.
+        const Table normalised = stages.NewTable(encoded.rows, encoded.rows.length, model.ActivationType());
+        norm::Normalise(stages, {*encoded.norm, encoded.rows, normalised});
+        encoded = {normalised};
+    }
     for (const LayerWeights& layer : model.decoder.layers) {
         dense::Apply(stages, {.input = encoded.rows,
                               .norm = encoded.norm,

@@ -40,7 +40,7 @@ Hidden RunDecoder(core::Stages& stages, const Weights& model, const Rows& rows);
 Hidden RunEncoder(core::Stages& stages, const Weights& model, const Rows& rows);
 
 // Writes the sources' keys and values for all the decoder's layers, as [layers, rows, keys and values].
-void ProjectSources(core::Stages& stages, const Weights& model, const Hidden& encoded, void* keysAndValues);
+void ProjectSources(core::Stages& stages, const Weights& model, Hidden encoded, void* keysAndValues);
 
 // Writes the logits. `output` is the model's own, or a shortlist of it.
 void RunOutput(core::Stages& stages, const Weights& model, const dense::Linear& output, const Hidden& hidden,

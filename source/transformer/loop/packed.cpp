@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "core/for_each.h"
 #include "decode/beam_search/options/setup.h"
@@ -24,6 +25,12 @@ public:
           isEncoder_(isEncoder) {}
 
     [[nodiscard]] std::int64_t Count() const { return std::ssize(tokens_); }
+
+    void Reserve(std::size_t rows) {
+        tokens_.reserve(rows);
+        positions_.reserve(rows);
+        packedSpans_.reserve(rows);
+    }
 
     void Add(std::span<const std::int64_t> words, const Sentence& sentence) {
         const auto length = static_cast<int>(words.size());
@@ -72,6 +79,9 @@ void ScoreRows(core::Stages& stages, const Site& site, const Hidden& hidden, con
 
 void RunOwnEncoder(const Site& site, Round& round, Sentences sentences, void* keysAndValues) {
     Packer packer(site.model, true);
+    packer.Reserve(
+        std::transform_reduce(sentences.begin(), sentences.end(), std::size_t{0}, std::plus(),
+                              [](const auto& sentence) { return sentence->request->source.size(); }));
     for (const auto& sentence : sentences) packer.Add(sentence->request->source, *sentence);
     const Rows rows = packer.Upload(site, round);
     site.Run([&](core::Stages& stages) {

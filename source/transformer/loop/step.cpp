@@ -57,13 +57,13 @@ StepList::Output StepList::Run(core::Stages& stages, const search::Beams& search
     core::ForEachTeam(stages, Count(), beams_ * kUsualPositions, begin);
 
     const Rows rows{.count = rowCount,
-              .tokens = begin.tokens,
-              .positions = begin.positions,
-              .cacheSpans = begin.cacheSpans,
-              .sourceSpans = HasSource(spec) ? begin.sourceSpans : nullptr,
-              .beams = beams_,
-              .longestTarget = longestSpan_,
-              .longestSource = longestSpan_};
+                    .tokens = begin.tokens,
+                    .positions = begin.positions,
+                    .cacheSpans = begin.cacheSpans,
+                    .sourceSpans = HasSource(spec) ? begin.sourceSpans : nullptr,
+                    .beams = beams_,
+                    .longestTarget = longestSpan_,
+                    .longestSource = longestSpan_};
     return {RunDecoder(stages, site_.model, rows), begin.slots};
 }
 

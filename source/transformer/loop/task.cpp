@@ -95,6 +95,11 @@ const Generated& Task::Result() const {
     return result_;
 }
 
+Generated Task::TakeResult() {
+    if (failure_) std::rethrow_exception(failure_);
+    return std::move(result_);
+}
+
 Phrase Task::Settled(std::size_t known, std::optional<std::chrono::nanoseconds> patience) {
     if (!hasEnded_) {
         CheckIsOwnProcess();

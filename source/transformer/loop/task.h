@@ -39,6 +39,7 @@ public:
     // For Job. Without a patience they wait for ever.
     bool Wait(std::optional<std::chrono::nanoseconds> patience);
     [[nodiscard]] const Generated& Result() const;
+    [[nodiscard]] Generated TakeResult();  // for its only reader
     Phrase Settled(std::size_t known, std::optional<std::chrono::nanoseconds> patience);
     void Cancel();
 

@@ -47,6 +47,8 @@ public:
     void Later(std::function<void()> step) { steps_.push_back(std::move(step)); }
     void Finish();
 
+    [[nodiscard]] const Context& GetContext() const { return context_; }
+
 private:
     // A step owns its tensors, and a copy of an XTensor would be a deep one.
     using Tensors = std::shared_ptr<std::vector<XTensor>>;

@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "transformer/model/deferred_norms.h"
 #include "transformer/model/loader.h"
 #include "transformer/model/positions.h"
 #include "transformer/model/spec.h"
@@ -137,6 +138,7 @@ Weights::Weights(ModelSpec checkedSpec, const ModelOptions& checkedOptions, cons
     }
     StackReader(loader, *this, false).Read(decoder);
     loader.Finish();
+    DeferNorms(*this, loader.GetContext());
 }
 
 }  // namespace kbest::transformer

@@ -15,11 +15,13 @@ struct AttentionWeights {
     dense::Linear query, key, value, output;
     norm::Norm queryNorm, keyNorm;
     attention::Relative relative;
+    dense::DeferredNorm nextNorm;  // that between this block and the next, if it can be deferred
 };
 
 struct FeedForwardWeights {
     norm::Norm norm;
     dense::Linear expand, gate, contract;
+    dense::DeferredNorm nextNorm;
 };
 
 struct LayerWeights {

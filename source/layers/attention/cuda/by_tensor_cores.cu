@@ -1,9 +1,9 @@
 // Attention on tensor cores: a warp for each head of up to 8 rows, or several that split the positions.
 //
 // The rows of a run, such as a sentence's beams or its source's tokens, share their loads: see key_list.cuh.
-// A chunk of keys and values goes to the warp's own shared memory, the first one while the kernel before still
-// runs. The queries fill only the upper half of an operand of core/math/mma.cuh. So the softmax's weights, which
-// 16 bits would round, can put what is left in the lower half.
+// A chunk of keys and values goes to the warp's own shared memory, the first one while the kernel before
+// still runs. The queries fill only the upper half of an operand of core/math/mma.cuh. So the softmax's
+// weights, which 16 bits would round, can put what is left in the lower half.
 #include <kbest/block/shared_layout.h>
 #include <kbest/block/warp.cuh>
 #include <kbest/launch.cuh>
@@ -51,12 +51,14 @@ public:
         chunk_ = core::HeldAlike(core::SharedAddress(division.chunks.Data()) + warp * kChunkBytes);
         step_ = core::HeldAlike(kEntries << division.splitShift);
         scale_ = core::HeldAlike(problem.scale);
-        toValues_ = core::HeldAlike(static_cast<std::int64_t>(problem.memory.values - problem.memory.keys) / 16);
+        toValues_ =
+            core::HeldAlike(static_cast<std::int64_t>(problem.memory.values - problem.memory.keys) / 16);
     }
 
     __device__ void Run() {
         if (!p_.isMemorySettled) AwaitEarlierKernels();
-        const int rows = core::HeldAlike(static_cast<int>(min(p_.queries.outer - firstRow_, std::int64_t{division_.warpRows})));
+        const int rows = core::HeldAlike(
+            static_cast<int>(min(p_.queries.outer - firstRow_, std::int64_t{division_.warpRows})));
         if (rows <= 0) return AwaitEarlierKernels();
         const Span span = LoadSpan(p_, LaneRow() < rows ? firstRow_ + LaneRow() : p_.queries.outer);
         position_ = span.position;
@@ -80,7 +82,8 @@ private:
     // The chunk's entry that the lane's score i belongs to.
     [[nodiscard]] __device__ static int ScorePlace(int i) { return i / 2 * 8 + 2 * RowLane() + i % 2; }
 
-    // The vectors of an entry change places, so that the entries that are loaded together lie in different banks.
+    // The vectors of an entry change places, so that the entries that are loaded together lie in different
+    // banks.
     [[nodiscard]] __device__ unsigned KeyAt(unsigned entry, unsigned vector) const {
         return chunk_ + (entry * kHeadVectors + (vector ^ entry % 2 * 4)) * sizeof(uint4);
     }
@@ -88,20 +91,24 @@ private:
         return chunk_ + kChunkBytes / 2 + (entry * kHeadVectors + (vector ^ entry % 8)) * sizeof(uint4);
     }
 
-    // Finds where the lane's part of its row lies. `member` is that row's place in the run, which it may lie outside.
+    // Finds where the lane's part of its row lies. `member` is that row's place in the run, which it may lie
+    // outside.
     __device__ void PlanRow(const KeyList& list, const Span& span, int member) {
         const bool isMember = member >= 0 && member < list.Members();
         const auto partOf = [&](const core::Table& table, int item) {
-            return reinterpret_cast<uint4*>(table(firstRow_ + LaneRow()).template Address<T>(item)) + RowLane();
+            return reinterpret_cast<uint4*>(table(firstRow_ + LaneRow()).template Address<T>(item)) +
+                   RowLane();
         };
-        const auto pairs = reinterpret_cast<unsigned*>(p_.output(firstRow_ + LaneRow()).template Address<T>(head_ * kHeadWidth));
+        const auto pairs = reinterpret_cast<unsigned*>(
+            p_.output(firstRow_ + LaneRow()).template Address<T>(head_ * kHeadWidth));
         member_ = member;
         query_ = core::Held(isMember ? partOf(p_.queries, head_ * kHeadWidth) : nullptr);
         output_ = core::Held(isMember && split_ == 0 ? pairs + RowLane() : nullptr);
 
         const bool hasNew = isMember && list.FirstNew() < list.Size();
         const bool stores = head_ * kHeadWidth == keyItem_ * (p_.heads / p_.keyHeads);
-        const std::uintptr_t offset = p_.memory.Offset(span, span.count - 1, span.beam) + keyItem_ * sizeof(T) + RowLane() * sizeof(uint4);
+        const std::uintptr_t offset = p_.memory.Offset(span, span.count - 1, span.beam) +
+                                      keyItem_ * sizeof(T) + RowLane() * sizeof(uint4);
         newEntry_ = core::Held(hasNew ? list.FirstNew() + member : -1);
         newKey_ = core::Held(partOf(p_.newKeys, keyItem_));
         newValue_ = core::Held(partOf(p_.newValues, keyItem_));
@@ -134,7 +141,8 @@ private:
     __device__ void Fetch(const KeyList& list, int first) {
         const bool isListed = first + LaneId() < list.Size();
         const KeyList::Entry entry = list.At(isListed ? first + LaneId() : 0);
-        const std::uintptr_t own = list.OffsetOf(entry, first + LaneId() < list.FirstNew()) + keyItem_ * sizeof(T);
+        const std::uintptr_t own =
+            list.OffsetOf(entry, first + LaneId() < list.FirstNew()) + keyItem_ * sizeof(T);
         const int vector = LaneId() % kHeadVectors;
         const auto keys = p_.memory.keys + vector * sizeof(uint4);
         const auto values = p_.memory.values + vector * sizeof(uint4);
@@ -144,7 +152,8 @@ private:
             const std::uintptr_t offset = Shuffle(own, place);
             const bool isStored = first + place < list.FirstNew();
             core::CopySettled(KeyAt(place, vector), reinterpret_cast<const uint4*>(keys + offset), isStored);
-            core::CopySettled(ValueAt(place, vector), reinterpret_cast<const uint4*>(values + offset), isStored);
+            core::CopySettled(ValueAt(place, vector), reinterpret_cast<const uint4*>(values + offset),
+                              isStored);
         }
         FindBiases(entry, isListed);
     }
@@ -172,11 +181,12 @@ private:
 
     __device__ void LoadQuery() {
 #pragma unroll
-        for (int v = 0; v < kLaneVectors; ++v) queries_[v] = query_ != nullptr ? __ldca(query_ + v * kRowLanes) : uint4{};
+        for (int v = 0; v < kLaneVectors; ++v)
+            queries_[v] = query_ != nullptr ? __ldca(query_ + v * kRowLanes) : uint4{};
     }
 
-    // Waits for the chunk, and adds the new keys that belong in it. It also stores them in the memory. No row of
-    // this step reads that position from there, so the stores need no order.
+    // Waits for the chunk, and adds the new keys that belong in it. It also stores them in the memory. No row
+    // of this step reads that position from there, so the stores need no order.
     __device__ void TakeChunk(int first) const {
         const unsigned place = newEntry_ - first;
         const bool hasNew = place < kEntries;
@@ -184,7 +194,8 @@ private:
         uint4 values[kLaneVectors];
 #pragma unroll
         for (int v = 0; v < kLaneVectors; ++v) {
-            if (hasNew) keys[v] = __ldca(newKey_ + v * kRowLanes), values[v] = __ldca(newValue_ + v * kRowLanes);
+            if (hasNew)
+                keys[v] = __ldca(newKey_ + v * kRowLanes), values[v] = __ldca(newValue_ + v * kRowLanes);
         }
         core::AwaitCopies();
 #pragma unroll
@@ -248,13 +259,15 @@ private:
             float sums[2][4] = {};
 #pragma unroll
             for (int tile = 0; tile < kTiles; ++tile) {
-                const uint4 values = math::LoadTransposed(ValueAt(tile * kTilePositions + LaneId() % 16, vector + LaneId() / 16));
+                const uint4 values = math::LoadTransposed(
+                    ValueAt(tile * kTilePositions + LaneId() % 16, vector + LaneId() / 16));
                 math::Mma<T>(sums[0], weights[tile], values.x, values.y);
                 math::Mma<T>(sums[1], weights[tile], values.z, values.w);
             }
 #pragma unroll
             for (int i = 0; i < 4; ++i)
-                outputs_[2 * vector + i] = fmaf(outputs_[2 * vector + i], factor, sums[i / 2][i % 2] + sums[i / 2][i % 2 + 2]);
+                outputs_[2 * vector + i] =
+                    fmaf(outputs_[2 * vector + i], factor, sums[i / 2][i % 2] + sums[i / 2][i % 2 + 2]);
         }
     }
 
@@ -318,11 +331,14 @@ private:
     float outputs_[kLaneOutputs];
 };
 
-// No block is so large. With no more registers than this bound allows, three blocks fit beside one of a product.
+// No block is so large. With no more registers than this bound allows, three blocks fit beside one of a
+// product.
 constexpr int kThreadsFor96Registers = 320;
 
 template <class T, int kHeadWidth>
-__global__ void __launch_bounds__(kHeadWidth == kNarrowHead ? kThreadsFor96Registers : kMostSplits * kWarpSize, kHeadWidth == kNarrowHead ? 2 : 1)
+__global__ void __launch_bounds__(kHeadWidth == kNarrowHead ? kThreadsFor96Registers
+                                                            : kMostSplits * kWarpSize,
+                                  kHeadWidth == kNarrowHead ? 2 : 1)
     TensorCoreAttentionKernel(const __grid_constant__ Problem problem,
                               const __grid_constant__ WarpDivision division) {
     AdmitNextKernel();

@@ -23,7 +23,8 @@ public:
     using Pack = math::Pack<float, kItems>;
 
     __device__ explicit HeldRow(const core::Row& row) : type_(core::HeldAlike(row.type)) {
-        std::byte* const first = static_cast<std::byte*>(row.data) + (row.start + threadIdx.x * kItems) * (row.type == X_FLOAT ? 4 : 2);
+        std::byte* const first = static_cast<std::byte*>(row.data) +
+                                 (row.start + threadIdx.x * kItems) * (row.type == X_FLOAT ? 4 : 2);
         first_ = core::Held(row.data != nullptr ? first : nullptr);
     }
 
@@ -33,9 +34,7 @@ public:
     }
 
 private:
-    [[nodiscard]] __device__ core::Row AsRow() const {
-        return {first_, 0, 1, type_};
-    }
+    [[nodiscard]] __device__ core::Row AsRow() const { return {first_, 0, 1, type_}; }
 
     TENSOR_DATA_TYPE type_;
     std::byte* first_;
@@ -61,7 +60,8 @@ public:
         const Pack first = packsLeft_ > 0 ? input_.Load(0) : Pack{};
         const float mean = kind_ == NormKind::Rms ? 0 : Mean<0>(first, [](float x) { return x; });
         const bool isL1 = kind_ == NormKind::LayerL1;
-        const float spread = Mean<1>(first, [&](float x) { return isL1 ? fabsf(x - mean) : (x - mean) * (x - mean); });
+        const float spread =
+            Mean<1>(first, [&](float x) { return isL1 ? fabsf(x - mean) : (x - mean) * (x - mean); });
         const float scale = isL1 ? __frcp_rn(spread + epsilon_) : rsqrtf(spread + epsilon_);
         if (packsLeft_ > 0) Write(0, first, vectors, mean, scale);
         ForEachLaterPack([&](std::int64_t i) { Write(i, input_.Load(i), LoadVectors(i), mean, scale); });
@@ -87,7 +87,8 @@ private:
         };
         Vectors vectors{load(norm.gain), load(norm.shift)};
 #pragma unroll
-        for (float& gain : vectors.gains.items) gain += norm.gainOffset + (norm.gain.data != nullptr ? 0.0F : 1.0F);
+        for (float& gain : vectors.gains.items)
+            gain += norm.gainOffset + (norm.gain.data != nullptr ? 0.0F : 1.0F);
         return vectors;
     }
 
@@ -118,7 +119,8 @@ private:
     __device__ void Write(std::int64_t i, Pack pack, const Vectors& vectors, float mean, float scale) const {
 #pragma unroll
         for (int item = 0; item < kItems; ++item)
-            pack.items[item] = fmaf((pack.items[item] - mean) * scale, vectors.gains.items[item], vectors.shifts.items[item]);
+            pack.items[item] = fmaf((pack.items[item] - mean) * scale, vectors.gains.items[item],
+                                    vectors.shifts.items[item]);
         output_.Store(i, pack);
         copy_.Store(i, pack);
     }
@@ -151,11 +153,14 @@ void RunCuda(const Problem& problem, CUstream_st* stream) {
                            core::IsAligned(problem.output, kItems) && core::IsAligned(problem.copy, kItems) &&
                            core::IsAligned(problem.norm.gain, kItems) &&
                            core::IsAligned(problem.norm.shift, kItems);
-    const std::int64_t groups = math::CeilDiv(problem.input.length, (isInPacks ? kItems : 1) * kRowThreadGroup);
-    const LaunchShape shape{std::min(problem.input.RowCount(), kMostBlocks),
-                            static_cast<int>(std::min<std::int64_t>(groups * kRowThreadGroup, kMostRowThreads))};
+    const std::int64_t groups =
+        math::CeilDiv(problem.input.length, (isInPacks ? kItems : 1) * kRowThreadGroup);
+    const LaunchShape shape{
+        std::min(problem.input.RowCount(), kMostBlocks),
+        static_cast<int>(std::min<std::int64_t>(groups * kRowThreadGroup, kMostRowThreads))};
     if (!isInPacks) return Launch<NormKernel<1, true>>("a norm", shape, stream, problem);
-    if (groups * kRowThreadGroup > kMostRowThreads) return Launch<NormKernel<kItems, true>>("a norm", shape, stream, problem);
+    if (groups * kRowThreadGroup > kMostRowThreads)
+        return Launch<NormKernel<kItems, true>>("a norm", shape, stream, problem);
     Launch<NormKernel<kItems, false>>("a norm", shape, stream, problem);
 }
 

@@ -20,6 +20,8 @@ struct ColumnRange {
     int columns = 0;
     int firstColumn = 0;  // in the output
     int firstTile = 0;
+    const float* gainSums = nullptr;
+    const float* shiftSums = nullptr;
 };
 
 // A block computes one tile of the output. No tile spans two parts.
@@ -30,7 +32,11 @@ struct Tiling {
           residual(problem.residual),
           output(problem.output),
           gate(RangeOf(problem.gate, 0, 0)),
-          scale(problem.scale),
+          applied(problem.residualNorm.IsPresent() ? problem.residualNorm : problem.inputNorm),
+          next(problem.nextNorm),
+          gained(problem.gained),
+          isNormOnResidual(problem.residualNorm.IsPresent()),
+          scale(problem.inputNorm.IsPresent() ? 1 / problem.inputNorm.gainScale : problem.scale),
           activation(problem.activation),
           rowTiles(static_cast<int>(math::CeilDiv(problem.output.outer, tileRows))),
           isConstant(gate.weights == nullptr || problem.gate.weight.isConstant) {
@@ -57,6 +63,9 @@ struct Tiling {
 
     core::Table input, residual, output;
     ColumnRange parts[kMostParts], gate;
+    DeferredNorm applied, next;
+    core::Table gained;
+    bool isNormOnResidual;
     float scale;
     Activation activation;
     int rowTiles;
@@ -66,8 +75,9 @@ struct Tiling {
 private:
     static ColumnRange RangeOf(const Linear& linear, int firstColumn, int firstTile) {
         const core::Table& matrix = linear.weight.matrix;
-        return {matrix.data, matrix.strides.outer, linear.bias, static_cast<int>(matrix.outer), firstColumn,
-                firstTile};
+        return {
+            matrix.data, matrix.strides.outer, linear.bias,     static_cast<int>(matrix.outer), firstColumn,
+            firstTile,   linear.gainSums,      linear.shiftSums};
     }
 };
 
@@ -84,7 +94,8 @@ __device__ inline Tile TileOf(const Tiling& tiling, unsigned number, int tileRow
     const ColumnRange& part = tiling.Part(number);
     const int firstRow = tiling.RowTile(number) * tileRows;
     const int columns = tiling.gate.weights != nullptr ? tileColumns / 2 : tileColumns;
-    return {&part, core::HeldAlike(firstRow), static_cast<int>(min(tiling.output.outer - firstRow, std::int64_t{tileRows})),
+    return {&part, core::HeldAlike(firstRow),
+            static_cast<int>(min(tiling.output.outer - firstRow, std::int64_t{tileRows})),
             core::HeldAlike((tiling.ColumnTile(number) - part.firstTile) * columns), columns};
 }
 
@@ -94,10 +105,12 @@ struct RowWalker {
     std::int64_t step;
 
     // A whole warp calls it, with the same `rowStep`.
-    __device__ static RowWalker Of(const core::Table& table, std::int64_t row, std::int64_t column, int rowStep) {
+    __device__ static RowWalker Of(const core::Table& table, std::int64_t row, std::int64_t column,
+                                   int rowStep) {
         const int bytes = table.type == X_FLOAT ? 4 : 2;
         std::byte* const first = static_cast<std::byte*>(table.data) + (table(row).start + column) * bytes;
-        return {core::Held(table.IsPresent() ? first : nullptr), core::HeldAlike(rowStep * table.strides.outer * bytes)};
+        return {core::Held(table.IsPresent() ? first : nullptr),
+                core::HeldAlike(rowStep * table.strides.outer * bytes)};
     }
 
     [[nodiscard]] __device__ bool IsPresent() const { return place != nullptr; }

@@ -58,6 +58,9 @@ std::optional<FewRowsPlan> PlanFewRows(const Problem& problem, const DeviceLimit
         math::RoundUp(math::CeilDiv(problem.input.length, WarpItems(problem, plan)), kLeastSplitWarps);
     if (problem.norm && (warps > kMostSplitWarps || problem.norm->kind == NormKind::LayerL1)) return {};
     plan.warps = static_cast<int>(std::min<std::int64_t>(warps, kMostSplitWarps));
+    // With a deferred norm, a thread has only one output.
+    if (problem.inputNorm.IsPresent() || problem.residualNorm.IsPresent() || problem.nextNorm.IsPresent())
+        plan.warps = std::max(plan.warps, plan.columnFragments * kLeastSplitWarps);
     return plan;
 }
 

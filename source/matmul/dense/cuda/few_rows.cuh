@@ -14,6 +14,7 @@
 #include "core/settled.cuh"
 #include "matmul/dense/cuda/activate.cuh"
 #include "matmul/dense/cuda/columns.cuh"
+#include "matmul/dense/cuda/deferred_norm.cuh"
 #include "matmul/dense/cuda/fragments.cuh"
 #include "matmul/dense/cuda/kernels.h"
 
@@ -60,9 +61,12 @@ public:
         LoadVectors();
         PlanInputs();
         PlanOutput();
+        Moments moments(a_, tile_.firstRow + RowsIn(threadIdx.x),
+                        kMayDefer && RowsIn(threadIdx.x) < tile_.rows);
         core::AwaitWhenReady();
         LoadInputs(0);
         const Pivots pivots = LoadPivots();
+        if (kMayDefer) moments.Load();
         LoadResidual();
         if constexpr (std::is_same_v<Input, float>) {
             if (form_.hasNorm) Normalise(pivots);
@@ -70,7 +74,9 @@ public:
         Multiply();
         if (form_.hasMoreRounds) MultiplyRest();
         ShareSums();
-        WriteOutput();
+        const RowNorm norm = kMayDefer && form_.appliesNorm ? moments.Finish() : RowNorm{};
+        __syncthreads();
+        WriteOutput(norm);
     }
 
 private:
@@ -85,11 +91,13 @@ private:
 
     static constexpr int kWarpSumsBytes = kRows * kSumsPitch * sizeof(float);
 
+    static constexpr bool kMayDefer = kRowFragments == 1 && !std::is_same_v<Input, float>;
+    using Moments = MomentReader<kMomentLanes, 4>;
     using Pivots = math::Pack<float, kRowFragments>;
 
     // What the block decides by after the wait, in one register.
     struct Form {
-        unsigned warps : 8;
+        unsigned warps : 5;
         unsigned activation : 4;
         unsigned outputType : 8;
         unsigned residualType : 8;
@@ -97,14 +105,20 @@ private:
         unsigned isCentred : 1;
         unsigned isGated : 1;
         unsigned hasMoreRounds : 1;
+        unsigned appliesNorm : 1;
+        unsigned isNormOnResidual : 1;
     };
 
-    [[nodiscard]] __device__ static int RoundItems() { return static_cast<int>(blockDim.x / kWarpSize) * kWarpItems; }
+    [[nodiscard]] __device__ static int RoundItems() {
+        return static_cast<int>(blockDim.x / kWarpSize) * kWarpItems;
+    }
     [[nodiscard]] __device__ static int LaneRow() { return LaneId() / kRowLanes; }
     [[nodiscard]] __device__ int Inputs() const { return static_cast<int>(a_.input.length); }
 
     // Past the last row or column, a tile repeats it, and does not write what it finds.
-    [[nodiscard]] __device__ std::int64_t RowAt(int row) const { return tile_.firstRow + min(row, tile_.rows - 1); }
+    [[nodiscard]] __device__ std::int64_t RowAt(int row) const {
+        return tile_.firstRow + min(row, tile_.rows - 1);
+    }
     [[nodiscard]] __device__ int ColumnAt(int column) const {
         return min(tile_.firstColumn + column, tile_.part->columns - 1);
     }
@@ -117,7 +131,9 @@ private:
 
     // The thread writes one column, in one row or several.
     [[nodiscard]] __device__ int OutputColumn() const { return threadIdx.x & (tile_.columns - 1); }
-    [[nodiscard]] __device__ int RowsIn(unsigned threads) const { return isGated_ ? threads / (kColumns / 2) : threads / kColumns; }
+    [[nodiscard]] __device__ int RowsIn(unsigned threads) const {
+        return isGated_ ? threads / (kColumns / 2) : threads / kColumns;
+    }
 
     // The block has `done` of each row's items behind it.
     __device__ void LoadWeights(int done) {
@@ -127,8 +143,9 @@ private:
 #pragma unroll
             for (int held = 0; held < kHeld; ++held) {
                 const int item = done + first_ + held * kStride;
-                weights_[i][held] =
-                    item < Inputs() ? core::StreamSettled(reinterpret_cast<const uint4*>(row + item)) : uint4{};
+                weights_[i][held] = item < Inputs()
+                                        ? core::StreamSettled(reinterpret_cast<const uint4*>(row + item))
+                                        : uint4{};
             }
         }
     }
@@ -144,8 +161,10 @@ private:
     // The biases, and the norm's gains and shifts. Past the row's end, those two keep the inputs at zero.
     __device__ void LoadVectors() {
         const int column = ColumnAt(OutputColumn());
-        bias_ = tile_.part->bias.data != nullptr ? core::SettledFloatAt(tile_.part->bias, column) : 0;
-        gateBias_ = isGated_ && a_.gate.bias.data != nullptr ? core::SettledFloatAt(a_.gate.bias, column) : 0;
+        bias_ = ShiftOf(a_, *tile_.part, column);
+        gateBias_ = isGated_ ? ShiftOf(a_, a_.gate, column) : 0;
+        slope_ = kMayDefer ? SlopeOf(a_, *tile_.part, column) : 0;
+        nextGain_ = kMayDefer ? NextGainOf(a_, column) : 0;
         if (!std::is_same_v<Input, float> || !a_.hasNorm) return;
         const norm::Norm& norm = a_.norm;
         float gains[kWarpItems / kWarpSize];
@@ -159,24 +178,31 @@ private:
 #pragma unroll
         for (int i = 0; i < kWarpItems / kWarpSize; ++i) {
             const int item = threadIdx.x + i * blockDim.x;
-            a_.vectors.Data()[item / 4 * 2].items[item % 4] = item < Inputs() ? gains[i] + norm.gainOffset : 0;
+            a_.vectors.Data()[item / 4 * 2].items[item % 4] =
+                item < Inputs() ? gains[i] + norm.gainOffset : 0;
             a_.vectors.Data()[item / 4 * 2 + 1].items[item % 4] = item < Inputs() ? shifts[i] : 0;
         }
     }
 
     __device__ void PlanInputs() {
-        form_ = core::HeldAlike(Form{blockDim.x / kWarpSize, static_cast<unsigned>(a_.activation), static_cast<unsigned>(a_.output.type), static_cast<unsigned>(a_.residual.type),
-                             a_.hasNorm, a_.norm.kind != NormKind::Rms, isGated_, RoundItems() < Inputs()});
+        form_ = core::HeldAlike(Form{blockDim.x / kWarpSize, static_cast<unsigned>(a_.activation),
+                                     static_cast<unsigned>(a_.output.type),
+                                     static_cast<unsigned>(a_.residual.type), a_.hasNorm,
+                                     a_.norm.kind != NormKind::Rms, isGated_, RoundItems() < Inputs(),
+                                     a_.applied.IsPresent(), a_.isNormOnResidual});
         itemsLeft_ = core::Held(Inputs() - first_);
 #pragma unroll
         for (int i = 0; i < kRowFragments; ++i)
-            inputs_[i] = core::Held(a_.input(RowAt(i * kFragmentRows + LaneRow())).template Address<Input>(first_));
+            inputs_[i] =
+                core::Held(a_.input(RowAt(i * kFragmentRows + LaneRow())).template Address<Input>(first_));
         if constexpr (std::is_same_v<Input, float>) {
             const bool copies = a_.ColumnTile(blockIdx.x) == 0 && a_.normalised.IsPresent();
 #pragma unroll
             for (int i = 0; i < kRowFragments; ++i) {
                 const int row = i * kFragmentRows + LaneRow();
-                copies_[i] = core::Held(copies && row < tile_.rows ? a_.normalised(RowAt(row)).template Address<float>(first_) : nullptr);
+                copies_[i] = core::Held(copies && row < tile_.rows
+                                            ? a_.normalised(RowAt(row)).template Address<float>(first_)
+                                            : nullptr);
             }
             first_ = core::Held(first_);
             moments_ = core::Held(core::SharedAddress(a_.moments.Data() + LaneRow() * kMomentsPitch));
@@ -195,13 +221,21 @@ private:
         const int rowStep = RowsIn(blockDim.x);
         const int column = tile_.firstColumn + OutputColumn();
         const bool writes = row < tile_.rows && column < tile_.part->columns;
-        outputs_ = core::Held(writes ? (kThreadOutputs > 1 ? math::CeilDiv(tile_.rows - row, rowStep) : 1) : 0);
+        outputs_ =
+            core::Held(writes ? (kThreadOutputs > 1 ? math::CeilDiv(tile_.rows - row, rowStep) : 1) : 0);
         target_ = RowWalker::Of(a_.output, tile_.firstRow + row, tile_.part->firstColumn + column, rowStep);
-        residual_ = RowWalker::Of(a_.residual, tile_.firstRow + row, tile_.part->firstColumn + column, rowStep);
-        ownSums_ = core::Held(core::SharedAddress(a_.sums.Data() + (WarpId() * kRows + LaneId() % kRowLanes * 2) * kSumsPitch + LaneRow()));
+        residual_ =
+            RowWalker::Of(a_.residual, tile_.firstRow + row, tile_.part->firstColumn + column, rowStep);
+        ownSums_ = core::Held(core::SharedAddress(
+            a_.sums.Data() + (WarpId() * kRows + LaneId() % kRowLanes * 2) * kSumsPitch + LaneRow()));
         outputSums_ = core::Held(core::SharedAddress(a_.sums.Data() + row * kSumsPitch + OutputColumn()));
         sumsStep_ = core::HeldAlike(rowStep * kSumsPitch * 4);
         scale_ = core::HeldAlike(a_.scale);
+        if (!kMayDefer) return;
+        gained_ = RowWalker::Of(a_.gained, tile_.firstRow + row, column, 0).place;
+        std::byte* const moments =
+            RowWalker::Of(a_.next.moments, tile_.firstRow + row, column / kMomentLanes * 2, 0).place;
+        nextMoments_ = core::Held(column % kMomentLanes == 0 ? reinterpret_cast<float2*>(moments) : nullptr);
     }
 
     __device__ void LoadInputs(int done) {
@@ -213,7 +247,8 @@ private:
                 uint4 vectors[kInputVectors] = {};
 #pragma unroll
                 for (int v = 0; v < kInputVectors; ++v) {
-                    if (item < itemsLeft_) vectors[v] = __ldca(reinterpret_cast<const uint4*>(inputs_[i] + item) + v);
+                    if (item < itemsLeft_)
+                        vectors[v] = __ldca(reinterpret_cast<const uint4*>(inputs_[i] + item) + v);
                 }
                 rows_[i][held] = math::BitCast<InputPack>(vectors);
             }
@@ -225,23 +260,27 @@ private:
         if (!residual_.IsPresent()) return;
 #pragma unroll
         for (int i = 0; i < kThreadOutputs; ++i, residual_.Advance()) {
-            if (i < outputs_ && form_.residualType == X_FLOAT) residuals_[i] = core::LoadGlobal(residual_.As<unsigned>());
-            if (i < outputs_ && form_.residualType != X_FLOAT) residuals_[i] = core::LoadGlobal(residual_.As<std::uint16_t>());
+            if (i < outputs_ && form_.residualType == X_FLOAT)
+                residuals_[i] = core::LoadGlobal(residual_.As<unsigned>());
+            if (i < outputs_ && form_.residualType != X_FLOAT)
+                residuals_[i] = core::LoadGlobal(residual_.As<std::uint16_t>());
         }
     }
 
     [[nodiscard]] __device__ float Residual(int i) const {
-        const float narrow = form_.residualType == X_FLOAT16 ? math::WidenPair<Float16>(residuals_[i]).x : math::WidenPair<BFloat16>(residuals_[i]).x;
+        const float narrow = form_.residualType == X_FLOAT16 ? math::WidenPair<Float16>(residuals_[i]).x
+                                                             : math::WidenPair<BFloat16>(residuals_[i]).x;
         return form_.residualType == X_FLOAT ? __uint_as_float(residuals_[i]) : narrow;
     }
 
-    // Sums of the items and of their squares would cancel where the mean is large. So each item first becomes its
-    // distance from a pivot, the row's first.
+    // Sums of the items and of their squares would cancel where the mean is large. So each item first becomes
+    // its distance from a pivot, the row's first.
     [[nodiscard]] __device__ Pivots LoadPivots() const {
         Pivots pivots = {};
         if constexpr (std::is_same_v<Input, float>) {
 #pragma unroll
-            for (int i = 0; i < kRowFragments; ++i) pivots.items[i] = form_.isCentred ? __ldca(inputs_[i] - first_) : 0;
+            for (int i = 0; i < kRowFragments; ++i)
+                pivots.items[i] = form_.isCentred ? __ldca(inputs_[i] - first_) : 0;
         }
         return pivots;
     }
@@ -260,7 +299,8 @@ private:
             float2 all = {};
 #pragma unroll
             for (int warp = 0; warp < kMostSplitWarps; warp += 2) {
-                const auto two = core::LoadShared<float4>(moments_ + i * kFragmentBytes + warp * sizeof(float2));
+                const auto two =
+                    core::LoadShared<float4>(moments_ + i * kFragmentBytes + warp * sizeof(float2));
                 all = {all.x + (two.x + two.z), all.y + (two.y + two.w)};
             }
             const float mean = form_.isCentred ? all.x * share_ : 0;
@@ -294,8 +334,10 @@ private:
                 const auto shift = core::LoadShared<Quad>(vectors_ + (item / 2 + 1) * sizeof(Quad));
                 float* const x = packs[held].items + v;
 #pragma unroll
-                for (int i = 0; i < 4; ++i) x[i] = fmaf(fmaf(x[i], scale, offset), gain.items[i], shift.items[i]);
-                if (isInRow && copy != nullptr) core::StoreGlobal(reinterpret_cast<Quad*>(copy + item), {x[0], x[1], x[2], x[3]});
+                for (int i = 0; i < 4; ++i)
+                    x[i] = fmaf(fmaf(x[i], scale, offset), gain.items[i], shift.items[i]);
+                if (isInRow && copy != nullptr)
+                    core::StoreGlobal(reinterpret_cast<Quad*>(copy + item), {x[0], x[1], x[2], x[3]});
             }
         }
     }
@@ -333,12 +375,12 @@ private:
             for (int row = 0; row < kRowFragments; ++row) {
 #pragma unroll
                 for (int i = 0; i < 4; ++i) {
-                    const int place = (row * kFragmentRows + i % 2) * kSumsPitch + column * kFragmentColumns + i / 2 * kFragmentColumns / 2;
+                    const int place = (row * kFragmentRows + i % 2) * kSumsPitch + column * kFragmentColumns +
+                                      i / 2 * kFragmentColumns / 2;
                     core::StoreShared(ownSums_ + place * sizeof(float), sums_[column][row].Get(i));
                 }
             }
         }
-        __syncthreads();
     }
 
     // The warps' shares add up in a fixed order, so a run repeats exactly.
@@ -346,24 +388,38 @@ private:
         float sums[kLeastSplitWarps] = {};
 #pragma unroll
         for (int warp = 0; warp < kMostSplitWarps; ++warp) {
-            const bool exists = warp < kLeastSplitWarps || warp / kLeastSplitWarps * kLeastSplitWarps < form_.warps;
-            if (exists) sums[warp % kLeastSplitWarps] += core::LoadShared<float>(address + warp * kWarpSumsBytes);
+            const bool exists =
+                warp < kLeastSplitWarps || warp / kLeastSplitWarps * kLeastSplitWarps < form_.warps;
+            if (exists)
+                sums[warp % kLeastSplitWarps] += core::LoadShared<float>(address + warp * kWarpSumsBytes);
         }
         return (sums[0] + sums[1]) + (sums[2] + sums[3]);
     }
 
-    __device__ void WriteOutput() {
+    __device__ void WriteOutput(const RowNorm& norm) {
+        const bool isOnResidual = kMayDefer && form_.isNormOnResidual;
+        const float scale = isOnResidual ? scale_ : scale_ * norm.scale;
+        const float bias = kMayDefer ? fmaf(norm.offset, slope_, bias_) : bias_;
+        const float residualScale = isOnResidual ? norm.scale * slope_ : 1;
         const bool isGated = kColumnFragments > 1 && form_.isGated;
 #pragma unroll
         for (int i = 0; i < kThreadOutputs; ++i, target_.Advance()) {
             if (i >= outputs_) return;
             const unsigned sums = outputSums_ + i * sumsStep_;
-            const float sum = fmaf(SumAt(sums), scale_, bias_);
-            const float gate = isGated ? fmaf(SumAt(sums + kColumns / 2 * sizeof(float)), scale_, gateBias_) : sum;
-            const float value = Activate(static_cast<Activation>(form_.activation), gate) * (isGated ? sum : 1) + Residual(i);
-            const std::uint16_t narrow = form_.outputType == X_FLOAT16 ? math::Narrow<Float16>(value).bits : math::Narrow<BFloat16>(value).bits;
+            const float sum = fmaf(SumAt(sums), scale, bias);
+            const float gate =
+                isGated ? fmaf(SumAt(sums + kColumns / 2 * sizeof(float)), scale, gateBias_) : sum;
+            const float value =
+                Activate(static_cast<Activation>(form_.activation), gate) * (isGated ? sum : 1) +
+                Residual(i) * residualScale;
+            const std::uint16_t narrow = form_.outputType == X_FLOAT16 ? math::Narrow<Float16>(value).bits
+                                                                       : math::Narrow<BFloat16>(value).bits;
             if (form_.outputType == X_FLOAT) core::StoreGlobal(target_.As<float>(), value);
             if (form_.outputType != X_FLOAT) core::StoreGlobal(target_.As<std::uint16_t>(), narrow);
+            if (kMayDefer && gained_ != nullptr) {
+                core::StoreGlobal(reinterpret_cast<T*>(gained_), math::Narrow<T>(value * nextGain_));
+                WriteMoments({value, value * value}, nextMoments_);
+            }
         }
     }
 
@@ -382,12 +438,14 @@ private:
 
     int outputs_;  // that the thread writes
     RowWalker target_, residual_;
+    std::byte* gained_;
+    float2* nextMoments_;
     unsigned ownSums_, outputSums_, sumsStep_;
 
     uint4 weights_[2 * kColumnFragments][kHeld];
     InputPack rows_[kRowFragments][kHeld];
     FragmentSums<T> sums_[kColumnFragments][kRowFragments];
-    float bias_, gateBias_;
+    float bias_, gateBias_, slope_, nextGain_;
     unsigned residuals_[kThreadOutputs] = {};
 };
 

@@ -9,6 +9,7 @@
 namespace kbest::dense {
 
 inline constexpr int kQuadItems = 4;
+inline constexpr int kMomentLanes = 16;  // that write one pair of moments, each with one item or one quad
 
 // For few rows: a block's warps split the inputs, and hold them in registers. It also applies a norm.
 struct FewRowsPlan {
@@ -18,12 +19,13 @@ struct FewRowsPlan {
     std::int64_t blocks = 0;
 };
 
-// Nothing if the norm is of a kind or a width that the kernel cannot hold.
+// Nothing if the norm is of a kind or a width that the kernel cannot hold. Deferred norms need one fragment
+// of rows.
 std::optional<FewRowsPlan> PlanFewRows(const Problem& problem, const DeviceLimits& gpu);
 void RunFewRows(const Problem& problem, const FewRowsPlan& plan, CUstream_st* stream);
 
-// For 16-bit types on Hopper: a block's warpgroups split a tile's columns, and the operands pass through shared
-// memory.
+// For 16-bit types on Hopper: a block's warpgroups split a tile's columns, and the operands pass through
+// shared memory.
 inline constexpr int kSlabItems = 64;  // the inputs that are copied and multiplied together
 inline constexpr int kSlabRowBytes = 2 * kSlabItems;
 inline constexpr int kPanelColumns = 64;  // a warpgroup's
@@ -40,8 +42,8 @@ struct WarpgroupPlan {
     [[nodiscard]] int StageBytes() const { return (rows + panels * kPanelColumns) * kSlabRowBytes; }
 };
 
-// Nothing on another card, or for an output or a residual that cannot be moved in quads. The problem's norm and
-// the type of its input are not looked at.
+// Nothing on another card, or for an output or a residual that cannot be moved in quads. The problem's norm
+// and the type of its input are not looked at.
 std::optional<WarpgroupPlan> PlanWarpgroups(const Problem& problem, const DeviceLimits& gpu);
 // The problem has no norm, and an input of the weights' type.
 void RunWarpgroups(const Problem& problem, const WarpgroupPlan& plan, CUstream_st* stream);

@@ -21,6 +21,7 @@ using core::Table;
 // cuBLAS's fast kernels need a multiple of 16 bytes.
 constexpr std::int64_t kCublasColumnMultiple = 8;
 constexpr int kVectorBytes = 16;
+constexpr std::int64_t kFewRows = 16;
 constexpr std::int64_t kAnyBlocks = std::numeric_limits<int>::max();
 
 TENSOR_DATA_TYPE WeightType(const Problem& problem) { return problem.parts[0].weight.matrix.type; }
@@ -45,13 +46,32 @@ bool TryFewRows(const Stages& stages, const Problem& problem, std::int64_t mostB
     return true;
 }
 
-// In a large product, cuBLAS's larger tiles earn back the cost of calling it. That is later where the host has
-// no earlier work to hide the call behind, and only for long rows if it needs another kernel to finish.
+// In a large product, cuBLAS's larger tiles earn back the cost of calling it. That is later where the host
+// has no earlier work to hide the call behind, and only for long rows if it needs another kernel to finish.
 bool IsLargeEnoughForCublas(const Problem& problem) {
     const std::int64_t rows = problem.output.outer;
-    const double products = static_cast<double>(rows * problem.output.length) * static_cast<double>(problem.input.length);
+    const double products =
+        static_cast<double>(rows * problem.output.length) * static_cast<double>(problem.input.length);
     const bool needsKernel = problem.gate.weight.IsPresent() || problem.activation != Activation::None;
-    return rows > kMostTileRows && products > (rows > 512 ? 0x1p32 : 0x1p33) && (!needsKernel || problem.input.length >= 2048);
+    return rows > kMostTileRows && products > (rows > 512 ? 0x1p32 : 0x1p33) &&
+           (!needsKernel || problem.input.length >= 2048);
+}
+
+std::optional<WarpgroupPlan> PlanTiles(const Problem& problem, const DeviceLimits& gpu) {
+    return IsInVectors(problem) && !IsLargeEnoughForCublas(problem) ? PlanWarpgroups(problem, gpu)
+                                                                    : std::nullopt;
+}
+
+// Each block of the kernel for few rows repeats the norm, and reads its operands anew. That costs nothing
+// only while all blocks run at once.
+bool PrefersFewRows(const Problem& problem, const DeviceLimits& gpu, bool hasTiles) {
+    if (!IsInVectors(problem) ||
+        (hasTiles && problem.output.outer > (getenv("LAB_FEW") ? atoi(getenv("LAB_FEW")) : kFewRows)))
+        return false;
+    if (hasTiles && getenv("LAB_K") && problem.input.length >= atoi(getenv("LAB_K"))) return false;
+    if (hasTiles && getenv("LAB_N") && problem.output.length >= atoi(getenv("LAB_N"))) return false;
+    const std::optional<FewRowsPlan> plan = PlanFewRows(problem, gpu);
+    return plan && plan->blocks <= gpu.multiprocessors && (!hasTiles || plan->rowFragments == 1);
 }
 
 // Leaves the problem with no norm, and an input of the weights' type.
@@ -59,7 +79,8 @@ void PrepareInput(Stages& stages, Problem& problem) {
     if (!problem.norm && problem.input.type == WeightType(problem)) return;
     const Table prepared = stages.NewTable(problem.input, problem.input.length, WeightType(problem));
     if (problem.norm) {
-        norm::Normalise(stages, {*problem.norm, problem.input, prepared, problem.normalised, problem.parts[0].weight.isConstant});
+        norm::Normalise(stages, {*problem.norm, problem.input, prepared, problem.normalised,
+                                 problem.parts[0].weight.isConstant});
     } else {
         RunEpilogue(stages, {problem.input, prepared});
     }
@@ -186,7 +207,8 @@ private:
     XTensor input_;
 };
 
-// An odd number of columns, as many vocabularies have, would make cuBLAS up to five times as slow. So the last few take the kernel for few rows.
+// An odd number of columns, as many vocabularies have, would make cuBLAS up to five times as slow. So the
+// last few take the kernel for few rows.
 void RunPart(Stages& stages, const Problem& problem, const Linear& part, std::int64_t offset) {
     const bool usesTensorCores = WeightType(problem) != X_FLOAT || problem.allowTF32;
     const std::int64_t odd = usesTensorCores ? part.weight.Outputs() % kCublasColumnMultiple : 0;
@@ -200,21 +222,25 @@ void RunPart(Stages& stages, const Problem& problem, const Linear& part, std::in
 
 }  // namespace
 
+int MomentColumnsOnGpu(const Problem& problem, const DeviceLimits& gpu) {
+    if (!IsInVectors(problem) || WeightType(problem) == X_FLOAT) return 0;
+    const bool hasTiles = PlanTiles(problem, gpu).has_value();
+    if (!PrefersFewRows(problem, gpu, hasTiles)) return hasTiles ? kMomentLanes * kQuadItems : 0;
+    return PlanFewRows(problem, gpu)->rowFragments == 1 ? kMomentLanes : 0;
+}
+
 void RunCuda(Stages& stages, const Problem& problem) {
-    // Each block of the kernel for few rows repeats the norm, and reads its operands anew. That costs nothing
-    // only while all blocks run at once, or while they hardly have rows.
-    constexpr std::int64_t kFewRows = 16;
-    const std::int64_t oneWave = stages.Gpu()->multiprocessors;
-    const bool hasFewRows = problem.output.outer <= kFewRows;
-    const std::optional<WarpgroupPlan> tiles = IsInVectors(problem) && !IsLargeEnoughForCublas(problem) ? PlanWarpgroups(problem, *stages.Gpu()) : std::nullopt;
-    if ((hasFewRows || !tiles) && TryFewRows(stages, problem, oneWave)) return;
+    const DeviceLimits& gpu = *stages.Gpu();
+    const std::optional<WarpgroupPlan> tiles = PlanTiles(problem, gpu);
+    if (PrefersFewRows(problem, gpu, tiles.has_value()) && TryFewRows(stages, problem, kAnyBlocks)) return;
     Problem prepared = problem;
     PrepareInput(stages, prepared);
     if (tiles) {
         if (stages.IsRunning()) RunWarpgroups(prepared, *tiles, stages.GpuStream());
         return;
     }
-    if (TryFewRows(stages, prepared, hasFewRows ? kAnyBlocks : oneWave)) return;
+    if (TryFewRows(stages, prepared, problem.output.outer <= kFewRows ? kAnyBlocks : gpu.multiprocessors))
+        return;
     std::int64_t offset = 0;
     for (const Linear& part : JoinedParts(prepared)) {
         RunPart(stages, prepared, part, offset);

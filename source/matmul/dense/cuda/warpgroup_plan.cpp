@@ -1,6 +1,6 @@
-// Chooses the tiles of Dense's kernel for Hopper. The rules come from timing every plan on an H100, in the steps
-// of Marian-base and NLLB-600M with 1 to 256 sentences. There a product takes about 2 µs, plus what all its blocks
-// load at L2's 5.5 TB/s.
+// Chooses the tiles of Dense's kernel for Hopper. The rules come from timing every plan on an H100, in the
+// steps of Marian-base and NLLB-600M with 1 to 256 sentences. There a product takes about 2 µs, plus what all
+// its blocks load at L2's 5.5 TB/s.
 #include <algorithm>
 
 #include "core/alignment.h"
@@ -27,10 +27,13 @@ bool CanCopy(const core::Table& matrix) {
 // Only the output's last quad may be partial, and then only with no residual.
 bool CanWrite(const Problem& problem) {
     const auto& [first, second, third] = problem.parts;
-    const auto isWhole = [](const Linear& part) { return !part.weight.IsPresent() || part.weight.Outputs() % kQuadItems == 0; };
+    const auto isWhole = [](const Linear& part) {
+        return !part.weight.IsPresent() || part.weight.Outputs() % kQuadItems == 0;
+    };
     const bool isOnePart = !second.weight.IsPresent() && !third.weight.IsPresent();
     const core::Table& residual = problem.residual;
-    return (isOnePart || std::ranges::all_of(problem.parts, isWhole)) && core::IsAligned(problem.output.Slice(0, 0), kQuadItems) &&
+    return (isOnePart || std::ranges::all_of(problem.parts, isWhole)) &&
+           core::IsAligned(problem.output.Slice(0, 0), kQuadItems) &&
            (problem.output.type == X_FLOAT || problem.output.type == first.weight.matrix.type) &&
            core::IsAligned(residual, kQuadItems) && (!residual.IsPresent() || residual.type == X_FLOAT);
 }
@@ -41,7 +44,8 @@ std::optional<WarpgroupPlan> PlanWarpgroups(const Problem& problem, const Device
     const TENSOR_DATA_TYPE type = problem.parts[0].weight.matrix.type;
     const auto canCopyWeights = [](const Linear& part) { return CanCopy(part.weight.matrix); };
     if (gpu.computeCapability != kHopper || (type != X_FLOAT16 && type != X_BFLOAT16) || !CanWrite(problem) ||
-        !CanCopy(problem.input) || !std::ranges::all_of(problem.parts, canCopyWeights) || !canCopyWeights(problem.gate))
+        !CanCopy(problem.input) || !std::ranges::all_of(problem.parts, canCopyWeights) ||
+        !canCopyWeights(problem.gate))
         return {};
 
     const bool isGated = problem.gate.weight.IsPresent();
@@ -50,10 +54,13 @@ std::optional<WarpgroupPlan> PlanWarpgroups(const Problem& problem, const Device
     const int64_t wave = gpu.multiprocessors;
     WarpgroupPlan plan{.panels = isGated ? 2 : 1};
     const auto blocks = [&] {
-        return math::CeilDiv(rows, plan.rows) * math::CeilDiv(problem.output.length, (isGated ? 1 : plan.panels) * kPanelColumns) * plan.splits;
+        return math::CeilDiv(rows, plan.rows) *
+               math::CeilDiv(problem.output.length, (isGated ? 1 : plan.panels) * kPanelColumns) *
+               plan.splits;
     };
 
-    // A short tile has the least to load after the wait, and a tall one makes the blocks load the least in all.
+    // A short tile has the least to load after the wait, and a tall one makes the blocks load the least in
+    // all.
     const auto mayGrow = [&] { return plan.rows < std::min<int64_t>(rows, kMostTileRows); };
     while (mayGrow() && blocks() > (plan.rows == kLeastTileRows ? wave * 3 / 4 : wave)) plan.rows *= 2;
     if (mayGrow() && slabs >= kLongRowSlabs && plan.rows < kPanelColumns) plan.rows *= 2;
@@ -61,14 +68,20 @@ std::optional<WarpgroupPlan> PlanWarpgroups(const Problem& problem, const Device
 
     // Blocks that share their weights leave half of the card to the next kernel, which can then start early.
     const int64_t mostBlocks = rows <= plan.rows ? wave : wave / 2;
-    while (plan.splits < kMostSplits && 2 * blocks() <= mostBlocks && slabs >= int64_t{2} * plan.splits * kLeastSplitSlabs) plan.splits *= 2;
+    while (plan.splits < kMostSplits && 2 * blocks() <= mostBlocks &&
+           slabs >= int64_t{2} * plan.splits * kLeastSplitSlabs)
+        plan.splits *= 2;
 
-    // For the same reason a ring takes half of a multiprocessor's shared memory, unless it would be too short.
+    // For the same reason a ring takes half of a multiprocessor's shared memory, unless it would be too
+    // short.
     constexpr int kOtherBytes = 6 << 10;
     const int64_t ownSlabs = math::CeilDiv(slabs, plan.splits);
     const bool takesAll = plan.rows >= kPanelColumns && ownSlabs >= kLongRowSlabs / 2 && blocks() <= wave;
-    const auto room = static_cast<int64_t>(gpu.sharedBytesPerMultiprocessor) * (takesAll ? 7 : 4) / 8 - kOtherBytes;
+    const auto room =
+        static_cast<int64_t>(gpu.sharedBytesPerMultiprocessor) * (takesAll ? 7 : 4) / 8 - kOtherBytes;
     plan.stages = static_cast<int>(std::max<int64_t>(std::min(ownSlabs, room / plan.StageBytes()), 2));
+    if (getenv("LAB_ST") && plan.rows == 128 && plan.panels == 1)
+        plan.stages = std::min(plan.stages, atoi(getenv("LAB_ST")));
     plan.prefetches = blocks() <= 2 * wave;
     return plan;
 }

@@ -5,7 +5,7 @@
 #include "core/held.cuh"
 #include "core/settled.cuh"
 #include "matmul/dense/cuda/activate.cuh"
-#include "matmul/dense/cuda/columns.cuh"
+#include "matmul/dense/cuda/deferred_norm.cuh"
 #include "matmul/dense/cuda/sm90a/wgmma.cuh"
 #include "select/cuda/cluster.cuh"
 
@@ -16,40 +16,42 @@ using select::Cluster;
 inline constexpr int kTileThreads = 256;  // that write a tile's output
 inline constexpr int kSumsPadding = 4;    // so that a warp's sums fall in different banks
 
-// The whole block makes each call. A thread has the same quad in several rows, and a cluster's blocks take the
-// rows in turns.
+// The whole block makes each call. A thread has the same quad in several rows, and a cluster's blocks take
+// the rows in turns.
 template <class T, int kRows, int kPanels>
 class TileWriter {
 public:
-    // Before the wait. The sums will lie at `sums`, as [rows, kPitch].
-    __device__ TileWriter(const Tiling& t, const Tile& tile, unsigned sums) {
-        const int rowThreads = tile.columns / kQuadItems;
-        const int row = (threadIdx.x / rowThreads << Cluster::SizeShift()) + Cluster::Rank();
-        const int rowStep = kTileThreads / rowThreads << Cluster::SizeShift();
-        const int tileColumn = threadIdx.x % rowThreads * kQuadItems;
-        const int column = tile.firstColumn + tileColumn;
-        const int items = threadIdx.x < kTileThreads ? tile.part->columns - column : 0;
-        const std::int64_t outputColumn = tile.part->firstColumn + column;
-
-        items_ = core::Held(items);
-        quads_ = core::Held(items > 0 && row < tile.rows ? math::CeilDiv(tile.rows - row, rowStep) : 0);
+    // Before the wait. The sums will lie at `sums`, as [rows, kPitch], and each row's RowNorm at `norms`.
+    __device__ TileWriter(const Tiling& t, const Tile& tile, unsigned sums, unsigned norms)
+        : t_(t),
+          tile_(tile),
+          sums_(sums),
+          norms_(norms),
+          moments_(t, tile.firstRow + threadIdx.x / kRowLanes, threadIdx.x / kRowLanes < tile.rows) {
+        const bool isGated = kPanels > 1 && t.gate.weights != nullptr;
+        const bool writesNorm = threadIdx.x % kRowLanes == 0 && threadIdx.x < kTileThreads;
+        form_ = core::HeldAlike(Form{Cluster::Size(), static_cast<unsigned>(t.activation), isGated,
+                                     t.output.type == X_FLOAT, t.applied.IsPresent(), t.isNormOnResidual,
+                                     t.next.IsPresent()});
         ownSums_ = core::Held(sums + (LaneId() % 4 * 2 * kPitch + 16 * WarpId() + LaneId() / 4) * 4);
-        sums_ = core::Held(sums + (row * kPitch + tileColumn) * 4);
-        sumsStep_ = core::HeldAlike(rowStep * kPitch * 4);
-        target_ = RowWalker::Of(t.output, tile.firstRow + row, outputColumn, rowStep);
-        residual_ = RowWalker::Of(t.residual, tile.firstRow + row, outputColumn, rowStep);
-        scale_ = core::HeldAlike(t.scale);
-        form_ = core::HeldAlike(Form{Cluster::Size(), static_cast<unsigned>(t.activation),
-                             t.gate.weights != nullptr, t.output.type == X_FLOAT});
-        bias_ = BiasOf(tile.part->bias, column, tile.part->columns);
-        if (kPanels == 1 || t.gate.weights == nullptr) return;
-        factorBias_ = bias_;
-        bias_ = BiasOf(t.gate.bias, column, tile.part->columns);
+        ownNorm_ = core::Held(writesNorm ? norms + threadIdx.x / kRowLanes * kNormBytes : 0);
+#pragma unroll
+        for (int i = 0; i < kQuadItems; ++i) {
+            const int column = min(tile.firstColumn + TileColumn() + i, tile.part->columns - 1);
+            bias_.items[i] = ShiftOf(t, isGated ? t.gate : *tile.part, column);
+            slope_.items[i] = SlopeOf(t, *tile.part, column);
+            extra_.items[i] = isGated ? ShiftOf(t, *tile.part, column) : NextGainOf(t, column);
+        }
+        if (kHasSpareRegisters) PlanQuads();
     }
 
     // After the wait, so that the first residuals arrive during the products.
     __device__ void Start() {
+        if (form_.appliesNorm) moments_.Load();
         if (kHasSpareRegisters) LoadResidual();
+        if (!form_.appliesNorm) return;
+        const RowNorm norm = moments_.Finish();
+        if (ownNorm_ != 0) core::StoreShared(ownNorm_, norm);
     }
 
     __device__ void Share(const float (&sums)[kRows / 2], bool hasSums) {
@@ -58,20 +60,30 @@ public:
             for (int i = 0; i < kRows / 2; ++i)
                 core::StoreShared(ownSums_ + ((i / 4 * 8 + i % 2) * kPitch + i / 2 % 2 * 8) * 4, sums[i]);
         }
-        if (!kHasSpareRegisters) LoadResidual();
+        if (!kHasSpareRegisters) {
+            PlanQuads();
+            LoadResidual();
+        }
         form_.splits == 1 ? __syncthreads() : Cluster::Sync();
     }
 
     __device__ void Write() {
 #pragma unroll 1
         while (quads_ > 0) {
-            Batch batch = Activated();
+            RowNorm norms[kBatch];
 #pragma unroll
-            for (int i = 0; i < kBatchItems; ++i) batch.items[i] += residuals_[i / kQuadItems].items[i % kQuadItems];
+            for (int i = 0; i < kBatch; ++i) {
+                if (form_.appliesNorm && i < quads_)
+                    norms[i] = core::LoadShared<RowNorm>(norms_ + i * rowStep_ * kNormBytes);
+            }
+            Batch batch = Activated(norms);
+            if (residual_.IsPresent()) AddResidual(norms, batch);
             form_.isFloat ? Store<float>(batch) : Store<T>(batch);
+            if (form_.leavesNorm) LeaveNorm(batch);
             quads_ -= kBatch;
             if (kQuads <= kBatch || quads_ <= 0) break;
-            sums_ += kBatch * sumsStep_;
+            sums_ += kBatch * rowStep_ * kPitchBytes;
+            norms_ += kBatch * rowStep_ * kNormBytes;
             LoadResidual();
         }
         if (form_.splits == 1) return;
@@ -82,11 +94,15 @@ public:
     }
 
 private:
+    static constexpr int kRowLanes = kTileThreads / kRows;  // that find a row's norm
     static constexpr int kPitch = kPanels * kPanelColumns + kSumsPadding;
+    static constexpr unsigned kPitchBytes = kPitch * sizeof(float);
+    static constexpr unsigned kNormBytes = sizeof(RowNorm);
     static constexpr int kQuads = math::CeilDiv(kRows * kPanels * kPanelColumns / kQuadItems, kTileThreads);
     static constexpr int kBatch = kQuads < 4 ? kQuads : 4;
+    static constexpr int kRanksAtOnce = kBatch > 2 ? 1 : 2;
     static constexpr int kBatchItems = kBatch * kQuadItems;
-    static constexpr bool kHasSpareRegisters = kRows < kMostTileRows;
+    static constexpr bool kHasSpareRegisters = kRows * kPanels < kMostTileRows;
 
     struct Batch {
         float items[kBatchItems];
@@ -96,15 +112,31 @@ private:
         unsigned activation : 8;
         unsigned isGated : 1;
         unsigned isFloat : 1;
+        unsigned appliesNorm : 1;
+        unsigned isNormOnResidual : 1;
+        unsigned leavesNorm : 1;
     };
 
-    __device__ static Quad BiasOf(const core::Row& bias, int column, int columns) {
-        Quad quad = {};
-#pragma unroll
-        for (int i = 0; i < kQuadItems; ++i) {
-            if (bias.data != nullptr) quad.items[i] = core::SettledFloatAt(bias, min(column + i, columns - 1));
-        }
-        return quad;
+    [[nodiscard]] __device__ int TileColumn() const { return threadIdx.x * kQuadItems & (tile_.columns - 1); }
+
+    __device__ void PlanQuads() {
+        const int rowShift = tile_.columns == kPanelColumns ? 4 : 5;  // for the threads of a row
+        const int row = (threadIdx.x >> rowShift << Cluster::SizeShift()) + Cluster::Rank();
+        const int rowStep = kTileThreads >> rowShift << Cluster::SizeShift();
+        const int column = tile_.firstColumn + TileColumn();
+        const auto walk = [&](const core::Table& table, std::int64_t first) {
+            return RowWalker::Of(table, tile_.firstRow + row, first, rowStep);
+        };
+        items_ = core::Held(threadIdx.x < kTileThreads ? tile_.part->columns - column : 0);
+        quads_ = core::Held(items_ > 0 ? (tile_.rows - row + rowStep - 1) >> (__ffs(rowStep) - 1) : 0);
+        scale_ = core::HeldAlike(t_.scale);
+        rowStep_ = core::HeldAlike(rowStep);
+        sums_ = core::Held(sums_ + row * kPitchBytes + TileColumn() * 4);
+        norms_ = core::Held(norms_ + row * kNormBytes);
+        target_ = walk(t_.output, tile_.part->firstColumn + column);
+        residual_ = walk(t_.residual, tile_.part->firstColumn + column);
+        gained_ = walk(t_.gained, column);
+        nextMoments_ = walk(t_.next.moments, column / (kMomentLanes * kQuadItems) * 2);
     }
 
     // That of the thread's next batch of quads.
@@ -118,55 +150,92 @@ private:
 
     __device__ static Quad LoadOfBlock(unsigned address, int rank) {
         Quad quad;
-        asm volatile("{ .reg .u32 other; mapa.shared::cluster.u32 other, %4, %5;"
-                     " ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [other]; }"
-                     : "=f"(quad.items[0]), "=f"(quad.items[1]), "=f"(quad.items[2]), "=f"(quad.items[3])
-                     : "r"(address), "r"(rank)
-                     : "memory");
+        asm volatile(
+            "{ .reg .u32 other; mapa.shared::cluster.u32 other, %4, %5;"
+            " ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [other]; }"
+            : "=f"(quad.items[0]), "=f"(quad.items[1]), "=f"(quad.items[2]), "=f"(quad.items[3])
+            : "r"(address), "r"(rank)
+            : "memory");
         return quad;
     }
 
     // The blocks' shares add up in a fixed order, so a run repeats exactly.
-    [[nodiscard]] __device__ Batch SumsAt(unsigned address, const Quad& bias) const {
+    [[nodiscard]] __device__ Batch SumsAt(unsigned address, const Quad& bias,
+                                          const RowNorm (&norms)[kBatch]) const {
         Quad quads[kBatch] = {};
         if (form_.splits == 1) {
 #pragma unroll
             for (int i = 0; i < kBatch; ++i) {
-                if (i < quads_) quads[i] = core::LoadShared<Quad>(address + i * sumsStep_);
+                if (i < quads_) quads[i] = core::LoadShared<Quad>(address + i * rowStep_ * kPitchBytes);
             }
         } else {
 #pragma unroll 1
-            for (int rank = 0; rank < form_.splits; rank += 2) AddShares(address, rank, quads);
+            for (int rank = 0; rank < form_.splits; rank += kRanksAtOnce) AddShares(address, rank, quads);
         }
         Batch batch;
 #pragma unroll
-        for (int i = 0; i < kBatchItems; ++i)
-            batch.items[i] = fmaf(quads[i / kQuadItems].items[i % kQuadItems], scale_, bias.items[i % kQuadItems]);
+        for (int i = 0; i < kBatchItems; ++i) {
+            const RowNorm& norm = norms[i / kQuadItems];
+            const int item = i % kQuadItems;
+            batch.items[i] =
+                fmaf(quads[i / kQuadItems].items[item], form_.isNormOnResidual ? scale_ : scale_ * norm.scale,
+                     fmaf(norm.offset, slope_.items[item], bias.items[item]));
+        }
         return batch;
     }
 
     __device__ void AddShares(unsigned address, int rank, Quad (&quads)[kBatch]) const {
-        Quad shares[kBatch][2] = {};
+        Quad shares[kRanksAtOnce][kBatch] = {};
 #pragma unroll
-        for (int i = 0; i < 2 * kBatch; ++i) {
-            if (i / 2 < quads_) shares[i / 2][i % 2] = LoadOfBlock(address + i / 2 * sumsStep_, rank + i % 2);
+        for (int i = 0; i < kRanksAtOnce * kBatch; ++i) {
+            if (i % kBatch < quads_)
+                shares[i / kBatch][i % kBatch] =
+                    LoadOfBlock(address + i % kBatch * rowStep_ * kPitchBytes, rank + i / kBatch);
         }
 #pragma unroll
-        for (int i = 0; i < kBatchItems; ++i) {
-            const Quad(&pair)[2] = shares[i / kQuadItems];
-            quads[i / kQuadItems].items[i % kQuadItems] += pair[0].items[i % kQuadItems] + pair[1].items[i % kQuadItems];
+        for (int i = 0; i < kRanksAtOnce * kBatchItems; ++i) {
+            const int quad = i / kQuadItems % kBatch;
+            quads[quad].items[i % kQuadItems] += shares[i / kBatchItems][quad].items[i % kQuadItems];
         }
     }
 
-    [[nodiscard]] __device__ Batch Activated() const {
+    [[nodiscard]] __device__ Batch Activated(const RowNorm (&norms)[kBatch]) const {
         const bool isGated = kPanels > 1 && form_.isGated;
-        Batch batch = SumsAt(sums_ + (isGated ? kPanelColumns * 4 : 0), bias_);
+        Batch batch = SumsAt(sums_ + (isGated ? kPanelColumns * 4 : 0), bias_, norms);
         ActivateAll(static_cast<Activation>(form_.activation), batch.items);
         if (!isGated) return batch;
-        const Batch factors = SumsAt(sums_, factorBias_);
+        const Batch factors = SumsAt(sums_, extra_, norms);
 #pragma unroll
         for (int i = 0; i < kBatchItems; ++i) batch.items[i] *= factors.items[i];
         return batch;
+    }
+
+    __device__ void AddResidual(const RowNorm (&norms)[kBatch], Batch& batch) const {
+#pragma unroll
+        for (int i = 0; i < kBatchItems; ++i) {
+            const float factor = form_.isNormOnResidual ? slope_.items[i % kQuadItems] : 1;
+            const float scale = form_.isNormOnResidual ? norms[i / kQuadItems].scale : 1;
+            batch.items[i] =
+                fmaf(residuals_[i / kQuadItems].items[i % kQuadItems] * scale, factor, batch.items[i]);
+        }
+    }
+
+    __device__ void LeaveNorm(const Batch& batch) {
+#pragma unroll
+        for (int i = 0; i < kBatch; ++i, gained_.Advance(), nextMoments_.Advance()) {
+            Quad gained;
+            float2 moments = {};
+#pragma unroll
+            for (int item = 0; item < kQuadItems; ++item) {
+                const float x = batch.items[i * kQuadItems + item];
+                gained.items[item] = x * extra_.items[item];
+                moments = {moments.x + x, fmaf(x, x, moments.y)};
+            }
+            if (i < quads_)
+                core::StoreGlobal(gained_.As<math::Stored<T, kQuadItems>>(), math::NarrowPack<T>(gained));
+            WriteMoments(moments,
+                         i < quads_ && LaneId() % kMomentLanes == 0 ? nextMoments_.As<float2>() : nullptr);
+        }
     }
 
     template <class Output>
@@ -185,19 +254,28 @@ private:
 #pragma unroll
             for (int item = 0; item + 1 < kQuadItems; ++item) {
                 if (i < quads_ && item < items_)
-                    core::StoreGlobal(target_.As<Output>() + item, math::Narrow<Output>(batch.items[i * kQuadItems + item]));
+                    core::StoreGlobal(target_.As<Output>() + item,
+                                      math::Narrow<Output>(batch.items[i * kQuadItems + item]));
             }
         }
     }
 
+    const Tiling& t_;
+    const Tile& tile_;
+    unsigned sums_, norms_;  // from PlanQuads on, those of the thread's next batch
+    MomentReader < kRowLanes, kRowLanes<8 ? 8 : 4> moments_;
     int items_;  // from the thread's quad to the part's end
     int quads_;  // that it has yet to write
-    unsigned ownSums_, sums_, sumsStep_;
+    int rowStep_;
+    unsigned ownSums_;
     RowWalker target_, residual_;
     float scale_;
     Form form_;
     Quad bias_;  // of what is activated, which with a gate is the gate
-    Quad factorBias_ = {};
+    Quad slope_;
+    Quad extra_;        // with a gate the part's bias, and else the next norm's gains
+    unsigned ownNorm_;  // where the lane writes the norm that it finds, or 0
+    RowWalker gained_, nextMoments_;
     Quad residuals_[kBatch] = {};
 };
 

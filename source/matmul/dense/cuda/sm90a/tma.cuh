@@ -1,4 +1,5 @@
-// Copies of slabs to shared memory by Hopper's tensor memory accelerator, and the barriers that count them in.
+// Copies of slabs to shared memory by Hopper's tensor memory accelerator, and the barriers that count them
+// in.
 #pragma once
 
 #include <kbest/launch.cuh>
@@ -11,7 +12,8 @@
 
 namespace kbest::dense {
 
-// Describes a matrix of 16-bit items for copies of `rows` rows of a slab. What lies outside it arrives as zeros.
+// Describes a matrix of 16-bit items for copies of `rows` rows of a slab. What lies outside it arrives as
+// zeros.
 inline CUtensorMap SlabMapOf(const core::Table& matrix, int rows) {
     // The runtime has the driver open, so the library need not link it.
     static const auto encode = [] {
@@ -26,15 +28,17 @@ inline CUtensorMap SlabMapOf(const core::Table& matrix, int rows) {
     }();
     CUtensorMap map{};
     if (!matrix.IsPresent()) return map;
-    const cuuint64_t sizes[] = {static_cast<cuuint64_t>(matrix.length), static_cast<cuuint64_t>(matrix.outer)};
+    const cuuint64_t sizes[] = {static_cast<cuuint64_t>(matrix.length),
+                                static_cast<cuuint64_t>(matrix.outer)};
     const cuuint64_t pitch = 2 * (matrix.outer > 1 ? matrix.strides.outer : matrix.length);
     const cuuint32_t box[] = {kSlabItems, static_cast<cuuint32_t>(rows)};
     const cuuint32_t steps[] = {1, 1};
-    const CUresult status = encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2, matrix.data, sizes, &pitch, box, steps,
-                                   CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+    const CUresult status = encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2, matrix.data, sizes, &pitch, box,
+                                   steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
                                    CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     if (status != CUDA_SUCCESS)
-        throw Error(MakeMessage("Dense: cuTensorMapEncodeTiled failed with status ", static_cast<int>(status)));
+        throw Error(
+            MakeMessage("Dense: cuTensorMapEncodeTiled failed with status ", static_cast<int>(status)));
     return map;
 }
 
@@ -60,7 +64,11 @@ struct PhaseBarrier {
         asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals) : "memory");
     }
     __device__ void ArriveIf(bool arrives) const {
-        asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0]; }" ::"r"(address), "r"(unsigned{arrives}) : "memory");
+        asm volatile(
+            "{ .reg .pred p; setp.ne.u32 p, %1, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0]; }" ::"r"(
+                address),
+            "r"(unsigned{arrives})
+            : "memory");
     }
     __device__ void ArriveAndExpect(int bytes) const {
         asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
@@ -70,7 +78,8 @@ struct PhaseBarrier {
         unsigned hasEnded = 0;
         do {
             asm volatile(
-                "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+                "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; "
+                "}"
                 : "=r"(hasEnded)
                 : "r"(address), "r"(parity)
                 : "memory");
@@ -81,14 +90,18 @@ struct PhaseBarrier {
 #define KBEST_COPY_SLAB "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
 
 // Starts the copy of slab number `slab` of the rows from `row` on.
-__device__ inline void CopySlab(unsigned target, const CUtensorMap& map, int slab, int row, PhaseBarrier barrier) {
-    asm volatile(KBEST_COPY_SLAB " [%0], [%1, {%2, %3}], [%4];" ::"r"(target), "l"(&map), "r"(slab * kSlabItems),
-                 "r"(row), "r"(barrier.address)
+__device__ inline void CopySlab(unsigned target, const CUtensorMap& map, int slab, int row,
+                                PhaseBarrier barrier) {
+    asm volatile(KBEST_COPY_SLAB " [%0], [%1, {%2, %3}], [%4];" ::"r"(target), "l"(&map),
+                 "r"(slab * kSlabItems), "r"(row), "r"(barrier.address)
                  : "memory");
 }
 
 __device__ inline void PrefetchSlabToL2(const CUtensorMap& map, int slab, int row, std::uint64_t policy) {
-    asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global.L2::cache_hint [%0, {%1, %2}], %3; // settled" ::"l"(&map), "r"(slab * kSlabItems), "r"(row), "l"(policy));
+    asm volatile(
+        "cp.async.bulk.prefetch.tensor.2d.L2.global.L2::cache_hint [%0, {%1, %2}], %3; // settled" ::"l"(
+            &map),
+        "r"(slab * kSlabItems), "r"(row), "l"(policy));
 }
 
 // CopySlab for settled memory, with a policy for L2.

@@ -1,6 +1,6 @@
-// Dense in 16 bits on Hopper. One warp copies slabs of a tile's weights and inputs into a ring in shared memory,
-// and a warpgroup for each panel of 64 columns multiplies them. The ring's first weights arrive while the
-// kernels before this one run, so a tile of few rows has little left to wait for.
+// Dense in 16 bits on Hopper. One warp copies slabs of a tile's weights and inputs into a ring in shared
+// memory, and a warpgroup for each panel of 64 columns multiplies them. The ring's first weights arrive while
+// the kernels before this one run, so a tile of few rows has little left to wait for.
 //
 // Where tiles are few, the blocks of a cluster split one tile's slabs, and then add up each other's sums.
 #include <kbest/block/shared_layout.h>
@@ -24,8 +24,10 @@ struct WarpgroupArguments {
     int slabs;
     int stages;
     bool prefetches;
-    SharedArray<std::uint64_t> barriers;  // for each stage: one that tells that it is full, and one that it is free
-    SharedArray<std::byte> ring;          // the weights' stages and then the inputs', which the sums replace
+    SharedArray<std::uint64_t>
+        barriers;  // for each stage: one that tells that it is full, and one that it is free
+    SharedArray<RowNorm> norms;
+    SharedArray<std::byte> ring;  // the weights' stages and then the inputs', which the sums replace
 };
 
 // A place in the ring, which each warp keeps for itself.
@@ -42,12 +44,15 @@ template <class T, int kRows, int kPanels>
 class WarpgroupMultiplier {
 public:
     __device__ explicit WarpgroupMultiplier(const WarpgroupArguments& arguments)
-        : a_(arguments), tile_(TileOf(arguments.tiling, Cluster::Id(), kRows, kPanels * kPanelColumns)), warp_(UniformWarpId()) {
+        : a_(arguments),
+          tile_(TileOf(arguments.tiling, Cluster::Id(), kRows, kPanels * kPanelColumns)),
+          warp_(UniformWarpId()) {
         firstSlab_ = core::HeldAlike(a_.slabs * Cluster::Rank() >> Cluster::SizeShift());
         slabs_ = core::HeldAlike((a_.slabs * (Cluster::Rank() + 1) >> Cluster::SizeShift()) - firstSlab_);
         stages_ = core::HeldAlike(a_.stages);
         barriers_ = core::HeldAlike(core::SharedAddress(a_.barriers.Data()));
-        ring_ = core::HeldAlike(math::CeilDiv(core::SharedAddress(a_.ring.Data()), kSlabAlignment) * kSlabAlignment);
+        ring_ = core::HeldAlike(math::CeilDiv(core::SharedAddress(a_.ring.Data()), kSlabAlignment) *
+                                kSlabAlignment);
         inputs_ = ring_ + stages_ * kWeightBytes;
         isLeader_ = core::Held(LaneId()) == 0;
     }
@@ -57,7 +62,7 @@ public:
         const bool multiplies = warp_ < kPanels * kGroupWarps;
         if (!a_.tiling.isConstant) AwaitEarlierKernels();
         if (copies) StartRing();
-        TileWriter<T, kRows, kPanels> writer(a_.tiling, tile_, ring_);
+        TileWriter<T, kRows, kPanels> writer(a_.tiling, tile_, ring_, core::SharedAddress(a_.norms.Data()));
         __syncthreads();  // after which all warps see the ring's barriers
         core::AwaitWhenReady();
         if (copies) FillRing();
@@ -73,8 +78,12 @@ private:
     static constexpr int kWeightBytes = kPanels * kPanelBytes;
     static constexpr int kInputBytes = kRows * kSlabRowBytes;
 
-    [[nodiscard]] __device__ PhaseBarrier Full(int stage) const { return {barriers_ + stage * kStageBarrierBytes}; }
-    [[nodiscard]] __device__ PhaseBarrier Free(int stage) const { return {Full(stage).address + kStageBarrierBytes / 2}; }
+    [[nodiscard]] __device__ PhaseBarrier Full(int stage) const {
+        return {barriers_ + stage * kStageBarrierBytes};
+    }
+    [[nodiscard]] __device__ PhaseBarrier Free(int stage) const {
+        return {Full(stage).address + kStageBarrierBytes / 2};
+    }
 
     __device__ void StartRing() {
         const bool isGated = a_.tiling.gate.weights != nullptr;
@@ -99,7 +108,8 @@ private:
 #pragma unroll 1
         for (int slab = stages_ + tile_.firstRow / kRows; slab < slabs_; slab += a_.tiling.rowTiles) {
             PrefetchSlabToL2(*weightMap_, firstSlab_ + slab, tile_.firstColumn, core::StreamingPolicy());
-            if (gateMap_ != nullptr) PrefetchSlabToL2(*gateMap_, firstSlab_ + slab, tile_.firstColumn, core::StreamingPolicy());
+            if (gateMap_ != nullptr)
+                PrefetchSlabToL2(*gateMap_, firstSlab_ + slab, tile_.firstColumn, core::StreamingPolicy());
         }
     }
 
@@ -122,7 +132,8 @@ private:
         Full(stage).ArriveAndExpect(kWeightBytes + kInputBytes);
         CopySettledSlab(target, *weightMap_, firstSlab_ + slab, tile_.firstColumn, Full(stage), policy);
         if (gateMap_ != nullptr)
-            CopySettledSlab(target + kPanelBytes, *gateMap_, firstSlab_ + slab, tile_.firstColumn, Full(stage), policy);
+            CopySettledSlab(target + kPanelBytes, *gateMap_, firstSlab_ + slab, tile_.firstColumn,
+                            Full(stage), policy);
     }
 
     __device__ void CopyInputs(int slab, int stage) const {
@@ -160,7 +171,8 @@ private:
 };
 
 template <class T, int kRows, int kPanels>
-__global__ void __launch_bounds__(kTileThreads + kWarpSize, 2) WarpgroupKernel(const __grid_constant__ WarpgroupArguments arguments) {
+__global__ void __launch_bounds__(kTileThreads + kWarpSize, 2)
+    WarpgroupKernel(const __grid_constant__ WarpgroupArguments arguments) {
     AdmitNextKernel();
     WarpgroupMultiplier<T, kRows, kPanels>(arguments).Run();
 }
@@ -168,14 +180,16 @@ __global__ void __launch_bounds__(kTileThreads + kWarpSize, 2) WarpgroupKernel(c
 WarpgroupArguments ArgumentsOf(const Problem& problem, const WarpgroupPlan& plan, SharedLayout& layout) {
     const bool isGated = problem.gate.weight.IsPresent();
     const int sumsBytes = plan.rows * (plan.panels * kPanelColumns + kSumsPadding) * sizeof(float);
-    WarpgroupArguments arguments{.inputMap = SlabMapOf(problem.input, plan.rows),
-                                 .weightMaps = {},
-                                 .tiling = Tiling(problem, plan.rows, plan.panels * kPanelColumns),
-                                 .slabs = math::CeilDiv(static_cast<int>(problem.input.length), kSlabItems),
-                                 .stages = plan.stages,
-                                 .prefetches = plan.prefetches,
-                                 .barriers = layout.Add<std::uint64_t>(2 * plan.stages),
-                                 .ring = layout.AddBytes(kSlabAlignment + std::max(plan.stages * plan.StageBytes(), sumsBytes))};
+    WarpgroupArguments arguments{
+        .inputMap = SlabMapOf(problem.input, plan.rows),
+        .weightMaps = {},
+        .tiling = Tiling(problem, plan.rows, plan.panels * kPanelColumns),
+        .slabs = math::CeilDiv(static_cast<int>(problem.input.length), kSlabItems),
+        .stages = plan.stages,
+        .prefetches = plan.prefetches,
+        .barriers = layout.Add<std::uint64_t>(2 * plan.stages),
+        .norms = layout.Add<RowNorm>(plan.rows),
+        .ring = layout.AddBytes(kSlabAlignment + std::max(plan.stages * plan.StageBytes(), sumsBytes))};
     for (int i = 0; i < kMostParts; ++i) {
         const Linear& part = isGated && i == 1 ? problem.gate : problem.parts[i];
         arguments.weightMaps[i] = SlabMapOf(part.weight.matrix, (isGated ? 1 : plan.panels) * kPanelColumns);
@@ -198,7 +212,8 @@ void LaunchRows(const Problem& problem, const WarpgroupPlan& plan, CUstream_st* 
 }  // namespace
 
 void RunWarpgroups(const Problem& problem, const WarpgroupPlan& plan, CUstream_st* stream) {
-    (problem.parts[0].weight.matrix.type == X_FLOAT16 ? LaunchRows<Float16> : LaunchRows<BFloat16>)(problem, plan, stream);
+    (problem.parts[0].weight.matrix.type == X_FLOAT16 ? LaunchRows<Float16>
+                                                      : LaunchRows<BFloat16>)(problem, plan, stream);
 }
 
 }  // namespace kbest::dense

@@ -24,7 +24,9 @@ __device__ inline unsigned OperandAt(unsigned address) { return (address & 0x3FF
 // Its upper half has the distance between groups of eight rows, and the kind of swizzle.
 __device__ inline std::uint64_t DescriptorOf(unsigned operand) {
     std::uint64_t descriptor;
-    asm("mov.b64 %0, {%1, %2};" : "=l"(descriptor) : "r"(operand), "n"(kSlabAlignment / kOperandUnit | 1 << 30));
+    asm("mov.b64 %0, {%1, %2};"
+        : "=l"(descriptor)
+        : "r"(operand), "n"(kSlabAlignment / kOperandUnit | 1 << 30));
     return descriptor;
 }
 
@@ -37,15 +39,16 @@ __device__ inline std::uint64_t DescriptorOf(unsigned operand) {
 #define KBEST_NAMES_32 KBEST_NAMES_16 ", %10, %11, %12, %13, %14, %15, %16, %17"
 #define KBEST_NAMES_64 \
     KBEST_NAMES_32 ", %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33"
-#define KBEST_NAMES_128 \
-    KBEST_NAMES_64 ", %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49" \
-                   ", %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65"
+#define KBEST_NAMES_128                                                                    \
+    KBEST_NAMES_64                                                                         \
+        ", %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49" \
+        ", %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65"
 // The descriptors pass for outputs so that they come first, and the sums have the same names in every size.
-#define KBEST_WGMMA(rows, type) \
+#define KBEST_WGMMA(rows, type)                                                                             \
     asm volatile("wgmma.mma_async.sync.aligned.m64n" #rows "k16.f32." type "." type " {" KBEST_NAMES_##rows \
-                 "}, %0, %1, 1, 1, 1, 0, 0;" \
+                 "}, %0, %1, 1, 1, 1, 0, 0;"                                                                \
                  : "+l"(weights), "+l"(inputs), KBEST_SUMS_##rows(0))
-#define KBEST_WGMMA_IF(rows) \
+#define KBEST_WGMMA_IF(rows)                                                                   \
     if constexpr (2 * kSums == (rows) && std::is_same_v<T, Float16>) KBEST_WGMMA(rows, "f16"); \
     if constexpr (2 * kSums == (rows) && std::is_same_v<T, BFloat16>) KBEST_WGMMA(rows, "bf16")
 
@@ -57,13 +60,15 @@ __device__ void StartProduct(float (&sums)[kSums], std::uint64_t weights, std::u
     KBEST_WGMMA_IF(128);
 }
 
-// Starts the product of two slabs, given by OperandAt, as one group. The sums must not be touched until AwaitSums.
+// Starts the product of two slabs, given by OperandAt, as one group. The sums must not be touched until
+// AwaitSums.
 template <class T, int kSums>
 __device__ void StartSlabProduct(float (&sums)[kSums], unsigned weights, unsigned inputs) {
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
     for (int byte = 0; byte < kSlabRowBytes; byte += 32)
-        StartProduct<T>(sums, DescriptorOf(weights + byte / kOperandUnit), DescriptorOf(inputs + byte / kOperandUnit));
+        StartProduct<T>(sums, DescriptorOf(weights + byte / kOperandUnit),
+                        DescriptorOf(inputs + byte / kOperandUnit));
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
