@@ -19,16 +19,16 @@ namespace kbest::dense::cpu::HWY_NAMESPACE {
 inline constexpr bool kHasManyRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64;
 inline constexpr int kMostVectors = 4;  // side by side in a tile of panels
 
-// Asks for the lines that a tile of kPanels panels will read a little later. After the `left` lines that each
-// of those has left come the next panels.
-template <int kPanels, int kLines>
+// Asks for the lines that a tile as wide as a strip will read a little later. After the `left` lines of each
+// panel comes the next block.
+template <int kLines>
 HWY_INLINE void LookAlong(const std::byte* lines, std::int64_t panelPitch, std::int64_t left) {
     // On Zen 5, half as far is too late, and twice as far crowds the level 1 cache.
-    constexpr std::int64_t kLinesAhead = 128 / kPanels;
+    constexpr std::int64_t kLinesAhead = 32;
     const std::int64_t distance =
-        kLinesAhead * kLineBytes + (left > kLinesAhead ? 0 : (kPanels - 1) * panelPitch);
+        kLinesAhead * kLineBytes + (left > kLinesAhead ? 0 : (kStripPanels - 1) * panelPitch);
 #pragma GCC unroll 4
-    for (int panel = 0; panel < kPanels; ++panel)
+    for (int panel = 0; panel < kStripPanels; ++panel)
         Prefetch<core::Cache::kLevel1>(lines, distance + panel * panelPitch, kLines * kLineBytes);
 }
 
@@ -40,6 +40,8 @@ void MultiplyPanels(const TileRows& rows, const PanelBlock& block) {
     constexpr int kVectorBytes = HWY_LANES(Sum) * sizeof(Sum);
     constexpr int kPanels = std::max<int>(1, kVectors * kVectorBytes / kLineBytes);
     constexpr int kStepLines = kPanels * Multiplier::kLines;
+    // Fewer rows outrun so short a look-ahead, and the tallest tile has no register to spare.
+    constexpr bool kMayLookAlong = kPanels == kStripPanels && kRows >= 3 && kRows < kMostTileRows;
     const Tag<Sum> d;
     const auto [allInputs, inputPitch, allSums, sumPitch, startsSums] = rows;
     auto [allLines, linePitch, panelPitch, depth, columns, ahead, aheadPitch, isStreamed] = block;
@@ -58,8 +60,8 @@ void MultiplyPanels(const TileRows& rows, const PanelBlock& block) {
         const std::byte* lines = allLines + byte / kLineBytes * panelPitch + byte % kLineBytes;
         const std::byte* inputs = allInputs;
         for (std::int64_t left = depth; left > 0; left -= Multiplier::kLines) {
-            if (kRows < kMostTileRows && isStreamed) {
-                LookAlong<kPanels, Multiplier::kLines>(lines, panelPitch, left);
+            if (kMayLookAlong && isStreamed) {
+                LookAlong<Multiplier::kLines>(lines, panelPitch, left);
             } else {
                 Prefetch<core::Cache::kLevel1>(nullptr, ahead, kStepLines * kLineBytes);
                 ahead += kStepLines * aheadPitch;
