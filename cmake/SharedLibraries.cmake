@@ -5,7 +5,7 @@ function(kbest_link_objects target)
   get_target_property(libraries kbest LINK_LIBRARIES)
   target_sources(${target} PRIVATE
     $<TARGET_OBJECTS:kbest_device> $<TARGET_OBJECTS:kbest_tensor> $<TARGET_OBJECTS:kbest_source>
-    $<TARGET_OBJECTS:kbest_c_functions>)
+    $<TARGET_OBJECTS:kbest_c_functions> $<$<BOOL:${KBEST_CUDA}>:$<TARGET_OBJECTS:kbest_hopper>>)
   target_link_libraries(${target} PRIVATE ${libraries})
 endfunction()
 

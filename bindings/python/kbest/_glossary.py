@@ -51,9 +51,9 @@ class Glossary:
         require_translate("Glossary")
         with open(path, "rb") as file:
             content = file.read(_native.max_glossary_bytes + 1)
-        glossary = cls.__new__(cls)
-        glossary._glossary = _native.parse_glossary(content, path, source_language, target_language)
-        return glossary
+        self = cls.__new__(cls)
+        self._glossary = _native.parse_glossary(content, path, source_language, target_language)
+        return self
 
     def find(self, text: str, *, unmet_in: str | None = None) -> dict[str, list[str]]:
         """The terms that the text holds, in its order, each with its translations.
