@@ -13,24 +13,23 @@
 
 namespace kbest::core {
 
+// A value of 4 or 8 bytes as one number. An array of words would pass through local memory.
+template <class T>
+using BitsOf = std::conditional_t<sizeof(T) == 8, unsigned long long, unsigned>;
+
 // The value, worked out here and now. A whole warp calls it.
 template <class T>
-__device__ T Held(const T& value) {
-    return Shuffle(value, LaneId());
+__device__ T Held(T value) {
+    return __builtin_bit_cast(T, __shfl_sync(kFullWarp, __builtin_bit_cast(BitsOf<T>, value), LaneId()));
 }
 
 // The same for a value that all lanes share. The assembler sees through a shuffle of an argument, and would
 // read the argument again where it is needed. So the lanes bring different numbers, of which the first is the
 // value.
 template <class T>
-__device__ T HeldAlike(const T& value) {
-    unsigned words[(sizeof(T) + 3) / 4] = {};
-    memcpy(words, &value, sizeof(T));
-#pragma unroll
-    for (unsigned& word : words) word = Shuffle(word ^ threadIdx.x % kWarpSize, 0);
-    T result = value;
-    memcpy(&result, words, sizeof(T));
-    return result;
+__device__ T HeldAlike(T value) {
+    const auto lane = static_cast<BitsOf<T>>(LaneId() * 0x100000001ULL);
+    return __builtin_bit_cast(T, __shfl_sync(kFullWarp, __builtin_bit_cast(BitsOf<T>, value) ^ lane, 0));
 }
 
 // AwaitEarlierKernels, after the work before it. The assembler would move the wait ahead of that work, but

@@ -138,6 +138,30 @@ TEST_P(ModelTest, DeferredNormsStayClose) {
     }
 }
 
+// These rows take the taller and the wider tiles, and have more moments than a lane loads at once.
+TEST_P(ModelTest, DeferredNormsStayCloseInAVeryWideModel) {
+    if (devID < 0) GTEST_SKIP() << "only a GPU defers norms";
+    for (const int number : {0, 3}) {
+        ModelForm form = WideModelForms()[number];
+        form.spec.width = 2112;
+        form.spec.encoder.layers = form.spec.decoder.layers = 1;
+        for (AttentionSpec* heads : {&form.spec.encoder.selfAttention, &form.spec.decoder.selfAttention,
+                                     &form.spec.decoder.sourceAttention})
+            *heads = {.heads = 2, .headWidth = 64};
+        const RandomModel model(form);
+        for (const std::size_t count : {1, 3, 12, 40, 250}) {
+            SCOPED_TRACE(MakeMessage(form.name, " with ", count, " sentences"));
+            ExpectSteps(model, {.devID = devID, .computeType = X_FLOAT16}, count, 0.02);
+        }
+    }
+}
+
+TEST_P(ModelTest, AVeryNarrowModelRunsInSixteenBits) {
+    ModelForm form = ModelForms(false)[0];
+    form.spec.width = 12;
+    ExpectScores(RandomModel(form), {.devID = devID, .computeType = X_BFLOAT16}, 0.15);
+}
+
 // A pre-norm model's stream may be far outside float16's range, and the gains of a norm may be tiny.
 TEST_P(ModelTest, Float16KeepsALargeStreamAndSmallGains) {
     const ModelOptions options{.devID = devID, .computeType = devID < 0 ? X_FLOAT : X_FLOAT16};

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/for_each.h"
+#include "core/math/integer.h"
 #include "embed/stage.h"
 #include "transformer/forward/item_steps.h"
 #include "transformer/model/spec.h"
@@ -39,7 +40,7 @@ public:
         if (model.ActivationType() != X_FLOAT) {
             gained_ = NewRows(model.spec.width);
             for (Table& moments : moments_)
-                moments = NewRows(2 * (model.spec.width / dense::kLeastMomentColumns), X_FLOAT);
+                moments = NewRows(2 * math::CeilDiv(model.spec.width, dense::kLeastMomentColumns), X_FLOAT);
         }
         if (spec_.hasDenseConnections) outputs_ = NewRows((spec_.layers + 1) * model.spec.width, X_FLOAT);
     }

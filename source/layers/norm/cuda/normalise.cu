@@ -137,7 +137,7 @@ template <int kItems, bool kHasLaterPacks>
 __global__ void __launch_bounds__(kMostRowThreads) NormKernel(const __grid_constant__ Problem problem) {
     AdmitNextKernel();
     for (std::int64_t row = blockIdx.x;; row += gridDim.x) {
-        const bool isLast = core::HeldAlike(row + gridDim.x >= problem.input.RowCount());
+        const bool isLast = core::HeldAlike(problem.input.RowCount() - row - gridDim.x) <= 0;
         RowNormaliser<kItems, kHasLaterPacks>(problem, row).Run();
         if (isLast) return;
         __syncthreads();  // before the next row's totals

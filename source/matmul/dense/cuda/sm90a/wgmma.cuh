@@ -39,10 +39,10 @@ __device__ inline std::uint64_t DescriptorOf(unsigned operand) {
 #define KBEST_NAMES_32 KBEST_NAMES_16 ", %10, %11, %12, %13, %14, %15, %16, %17"
 #define KBEST_NAMES_64 \
     KBEST_NAMES_32 ", %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33"
-#define KBEST_NAMES_128                                                                    \
-    KBEST_NAMES_64                                                                         \
-        ", %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49" \
-        ", %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65"
+#define KBEST_NAMES_128                                                                \
+    KBEST_NAMES_64                                                                     \
+    ", %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49" \
+    ", %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65"
 // The descriptors pass for outputs so that they come first, and the sums have the same names in every size.
 #define KBEST_WGMMA(rows, type)                                                                             \
     asm volatile("wgmma.mma_async.sync.aligned.m64n" #rows "k16.f32." type "." type " {" KBEST_NAMES_##rows \
