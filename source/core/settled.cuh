@@ -68,12 +68,20 @@ __device__ inline void AwaitCopies() {
     __syncwarp();
 }
 
+// The bits of a row's float, by such a load, or 0 if the row is absent. Nothing waits for them yet.
+__device__ inline unsigned SettledBitsAt(const Row& row, std::int64_t i) {
+    unsigned bits = 0;
+    if (row.data != nullptr && row.type == X_FLOAT) bits = LoadSettled(row.Address<int>(i));
+    if (row.data != nullptr && row.type != X_FLOAT)
+        asm volatile("ld.global.cg.u16 %0, [%1]; // settled"
+                     : "=r"(bits)
+                     : "l"(row.Address<std::uint16_t>(i)));
+    return bits;
+}
+
 // FloatAt, by such a load.
 __device__ inline float SettledFloatAt(const Row& row, std::int64_t i) {
-    if (row.type == X_FLOAT) return __int_as_float(LoadSettled(row.Address<int>(i)));
-    std::uint16_t bits;
-    asm volatile("ld.global.cg.u16 %0, [%1]; // settled" : "=h"(bits) : "l"(row.Address<std::uint16_t>(i)));
-    return row.type == X_FLOAT16 ? math::Widen(Float16{bits}) : math::Widen(BFloat16{bits});
+    return math::WidenBits(row.type, SettledBitsAt(row, i));
 }
 
 // PackAt, by such a load, for packs of one item or four.

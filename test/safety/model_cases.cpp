@@ -93,6 +93,7 @@ std::vector<ModelCase> ModelCases() {
             cases.push_back({"deferred norms",
                              [=] { Generate(WideModelForms()[form], X_FLOAT16, {.beams = 3}, sentences); }});
     }
+    cases.push_back({"a norm of long rows", [] { CopyToDevice(RmsNorm(Random({3, 4100}, X_FLOAT)), -1); }});
     cases.push_back({"many beams", [=] { Generate(forms[3], X_FLOAT16, {.beams = 11}, 60); }});
     cases.push_back(
         {"a penalty", [=] { Generate(forms[0], X_FLOAT16, {.beams = 1, .repetitionPenalty = 2}, 3); }});

@@ -53,7 +53,12 @@ def measure(machine: Machine, config: PretrainedConfig, compute_type: str) -> Ce
         n = 4_096 if on_gpu else 768
         a, b = (torch.randn(n, n, device=device).to(kind) for _ in range(2))
         multiply = torch._int_mm if kind == torch.int8 else torch.mm
-        return 2 * n**3 / seconds(lambda: multiply(a, b.T))
+        times = [seconds(lambda: multiply(a, b.T))]
+        if kind == torch.float32 and not on_gpu and torch.backends.mkldnn.is_available():
+            # MKL, which serves mm, takes a slower path on AMD's processors than oneDNN does.
+            x, weight = a.to_mkldnn(), b.to_mkldnn()
+            times.append(seconds(lambda: torch.nn.functional.linear(x, weight)))
+        return 2 * n**3 / min(times)
 
     # A step's weights may partly stay in a cache, but a GPU needs a longer read to reach its full rate.
     sizes = [_step_weights(config) * dtype.itemsize, *[1 << 30] * on_gpu]

@@ -28,6 +28,12 @@ __device__ float2 WidenPair(unsigned word) {
     }
 }
 
+// One float of a type that is known only at run time, with no branch.
+__device__ inline float WidenBits(TENSOR_DATA_TYPE type, unsigned bits) {
+    const float narrow = type == X_FLOAT16 ? WidenPair<Float16>(bits).x : WidenPair<BFloat16>(bits).x;
+    return type == X_FLOAT ? __uint_as_float(bits) : narrow;
+}
+
 template <class T>
 __device__ unsigned NarrowPair(float low, float high) {
 #if __CUDA_ARCH__ >= 800

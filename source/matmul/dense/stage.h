@@ -28,8 +28,8 @@ struct Linear {
 // multiplies those rows as they are, and applies the mean and the deviation to its sums. Unlike a norm before
 // the rounding, it loses precision where a row's mean is many deviations, which in a Transformer it is not.
 struct DeferredNorm {
-    norm::Norm norm = {};
-    float gainScale = 0;  // a power of two that keeps the rounded rows in range; 0 if there is no such norm
+    norm::Norm norm = {};  // its vectors are float32
+    float gainScale = 0;   // a power of two that keeps the rounded rows in range; 0 if there is no such norm
     // In float32, for each row and each of its runs of columns: the sum of the items, and that of their
     // squares.
     core::Table moments = {};

@@ -83,7 +83,7 @@ void DeferNormsOf(Weights& model, const StackSpec& spec, StackWeights& stack, co
 }  // namespace
 
 void DeferNorms(Weights& model, const Context& context) {
-    if (getenv("LAB_NODEFER") || model.options.borrowsWeights || model.ActivationType() == X_FLOAT ||
+    if (model.options.borrowsWeights || model.ActivationType() == X_FLOAT ||
         model.spec.width % dense::kDeferredWidthMultiple != 0)
         return;
     DeferNormsOf(model, model.spec.encoder, model.encoder, context);

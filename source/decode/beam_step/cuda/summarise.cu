@@ -174,12 +174,6 @@ __global__ void __launch_bounds__(kThreads, 8) SummariseKernel(const __grid_cons
     AdmitNextKernel();
     if (sentence >= batch.sentences) return;
 
-    // With slots, two dependent loads would else come before those of the logits.
-    constexpr unsigned kLineWords = 128 / sizeof(T);
-    const unsigned line = LaneId() * kLineWords;
-    if (problem.slots != nullptr && line < min(kChunkWords, problem.vocabulary - first) &&
-        problem.logits.strides.along == 1)
-        PrefetchToL2(static_cast<const T*>(reader.Logits()) + line);
     reader.Open();
     const unsigned misalignment = reinterpret_cast<std::uintptr_t>(reader.Logits()) / sizeof(T) % kWidth;
     const bool vectorsAreInRow = problem.logits.strides.along == 1 && first >= misalignment &&

@@ -20,8 +20,8 @@ struct ColumnRange {
     int columns = 0;
     int firstColumn = 0;  // in the output
     int firstTile = 0;
-    const float* gainSums = nullptr;
-    const float* shiftSums = nullptr;
+    const float* slopes = nullptr;  // these two are a deferred norm's
+    const float* shifts = nullptr;
 };
 
 // A block computes one tile of the output. No tile spans two parts.
@@ -31,10 +31,11 @@ struct Tiling {
         : input(problem.input),
           residual(problem.residual),
           output(problem.output),
-          gate(RangeOf(problem.gate, 0, 0)),
+          gate(RangeOf(problem, problem.gate, 0, 0)),
           applied(problem.residualNorm.IsPresent() ? problem.residualNorm : problem.inputNorm),
           next(problem.nextNorm),
           gained(problem.gained),
+          nextGains(ItemsOf(problem.nextNorm.norm.gain)),
           isNormOnResidual(problem.residualNorm.IsPresent()),
           scale(problem.inputNorm.IsPresent() ? 1 / problem.inputNorm.gainScale : problem.scale),
           activation(problem.activation),
@@ -42,7 +43,7 @@ struct Tiling {
           isConstant(gate.weights == nullptr || problem.gate.weight.isConstant) {
         int columns = 0;
         for (int i = 0; i < kMostParts; ++i) {
-            parts[i] = RangeOf(problem.parts[i], columns, columnTiles);
+            parts[i] = RangeOf(problem, problem.parts[i], columns, columnTiles);
             if (parts[i].weights == nullptr) continue;
             isConstant &= problem.parts[i].weight.isConstant;
             columns += parts[i].columns;
@@ -65,6 +66,7 @@ struct Tiling {
     ColumnRange parts[kMostParts], gate;
     DeferredNorm applied, next;
     core::Table gained;
+    const float* nextGains;
     bool isNormOnResidual;
     float scale;
     Activation activation;
@@ -73,11 +75,22 @@ struct Tiling {
     bool isConstant;
 
 private:
-    static ColumnRange RangeOf(const Linear& linear, int firstColumn, int firstTile) {
+    static const float* ItemsOf(const core::Row& row) {
+        return row.data != nullptr ? row.Address<float>() : nullptr;
+    }
+
+    static ColumnRange RangeOf(const Problem& problem, const Linear& linear, int firstColumn, int firstTile) {
         const core::Table& matrix = linear.weight.matrix;
-        return {
-            matrix.data, matrix.strides.outer, linear.bias,     static_cast<int>(matrix.outer), firstColumn,
-            firstTile,   linear.gainSums,      linear.shiftSums};
+        const bool isOnInput = problem.inputNorm.IsPresent();
+        const norm::Norm& onResidual = problem.residualNorm.norm;
+        return {matrix.data,
+                matrix.strides.outer,
+                linear.bias,
+                static_cast<int>(matrix.outer),
+                firstColumn,
+                firstTile,
+                isOnInput ? linear.gainSums : ItemsOf(onResidual.gain),
+                isOnInput ? linear.shiftSums : ItemsOf(onResidual.shift)};
     }
 };
 

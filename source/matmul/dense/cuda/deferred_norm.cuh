@@ -18,29 +18,39 @@ struct alignas(8) RowNorm {
     float offset = 0;
 };
 
-// What is added to a column's sums before the activation, whatever the row.
-__device__ inline float ShiftOf(const Tiling& t, const ColumnRange& range, int column) {
-    const core::Row shifts = t.isNormOnResidual
-                                 ? t.applied.norm.shift
-                                 : core::Row{const_cast<float*>(range.shiftSums), 0, 1, X_FLOAT};
-    const float shift =
-        t.applied.IsPresent() && shifts.data != nullptr ? core::SettledFloatAt(shifts, column) : 0;
-    return shift + (range.bias.data != nullptr ? core::SettledFloatAt(range.bias, column) : 0);
-}
+// A column's constants. Making one only starts their loads, so a thread makes all of its own before it uses
+// any.
+class ColumnConstants {
+public:
+    ColumnConstants() = default;
+    __device__ ColumnConstants(const Tiling& t, const ColumnRange& range, int column) {
+        const auto load = [&](const float* items) {
+            return items != nullptr
+                       ? __int_as_float(core::LoadSettled(reinterpret_cast<const int*>(items + column)))
+                       : 0;
+        };
+        bias_ = core::SettledBitsAt(range.bias, column);
+        shift_ = load(range.shifts);
+        slope_ = load(range.slopes);
+        nextGain_ = load(t.nextGains);
+    }
 
-__device__ inline float SlopeOf(const Tiling& t, const ColumnRange& range, int column) {
-    const core::Row slopes = t.isNormOnResidual
-                                 ? t.applied.norm.gain
-                                 : core::Row{const_cast<float*>(range.gainSums), 0, 1, X_FLOAT};
-    if (!t.applied.IsPresent() || slopes.data == nullptr) return 0;
-    return core::SettledFloatAt(slopes, column) + (t.isNormOnResidual ? t.applied.norm.gainOffset : 0);
-}
+    // What is added to the column's sums before the activation, whatever the row.
+    [[nodiscard]] __device__ float Shift(const ColumnRange& range) const {
+        return math::WidenBits(range.bias.type, bias_) + shift_;
+    }
+    [[nodiscard]] __device__ float Slope(const Tiling& t) const {
+        return slope_ + (t.isNormOnResidual ? t.applied.norm.gainOffset : 0);
+    }
+    // What the column of the output is multiplied by for the next product.
+    [[nodiscard]] __device__ float NextGain(const Tiling& t) const {
+        return (nextGain_ + t.next.norm.gainOffset) * t.next.gainScale;
+    }
 
-// What the column of the output is multiplied by for the next product.
-__device__ inline float NextGainOf(const Tiling& t, int column) {
-    if (!t.next.IsPresent()) return 0;
-    return (core::SettledFloatAt(t.next.norm.gain, column) + t.next.norm.gainOffset) * t.next.gainScale;
-}
+private:
+    unsigned bias_;
+    float shift_, slope_, nextGain_;
+};
 
 // kLanes neighbouring lanes add up one row's moments. A whole warp makes each call.
 template <int kLanes, int kLoads>
@@ -87,14 +97,23 @@ private:
     float2 loaded_[kLoads];
 };
 
-// The lanes of half a warp call it, with the sum of their items in one row and that of their squares.
-__device__ inline void WriteMoments(float2 own, float2* target) {
-    const unsigned half = 0xFFFFU << (LaneId() & kMomentLanes);
+// Adds up the moments of kRows rows over each half of a warp. Each step halves the rows that a lane keeps, so
+// the lanes end with row 0 in the first kMomentLanes / kRows of a half, row 1 in the next, and so on.
+template <int kRows>
+__device__ float2 AddMoments(float2 (&own)[kRows]) {
 #pragma unroll
-    for (int distance = 1; distance < kMomentLanes; distance *= 2)
-        own = {own.x + __shfl_xor_sync(half, own.x, distance),
-               own.y + __shfl_xor_sync(half, own.y, distance)};
-    if (target != nullptr) core::StoreGlobal(target, own);
+    for (int half = kRows / 2, distance = kMomentLanes / 2; half > 0; half /= 2, distance /= 2) {
+        const bool keepsUpper = (LaneId() & distance) != 0;
+#pragma unroll
+        for (int i = 0; i < half; ++i) {
+            const float2 given = keepsUpper ? own[i] : own[i + half];
+            const float2 kept = keepsUpper ? own[i + half] : own[i];
+            own[i] = {kept.x + __shfl_xor_sync(kFullWarp, given.x, distance),
+                      kept.y + __shfl_xor_sync(kFullWarp, given.y, distance)};
+        }
+    }
+    return {math::SumOfLanes<kMomentLanes / kRows>(own[0].x),
+            math::SumOfLanes<kMomentLanes / kRows>(own[0].y)};
 }
 
 }  // namespace kbest::dense

@@ -107,6 +107,7 @@ private:
         unsigned hasMoreRounds : 1;
         unsigned appliesNorm : 1;
         unsigned isNormOnResidual : 1;
+        unsigned leavesNorm : 1;
     };
 
     [[nodiscard]] __device__ static int RoundItems() {
@@ -158,29 +159,37 @@ private:
             PrefetchToL2(row + item);
     }
 
-    // The biases, and the norm's gains and shifts. Past the row's end, those two keep the inputs at zero.
     __device__ void LoadVectors() {
         const int column = ColumnAt(OutputColumn());
-        bias_ = ShiftOf(a_, *tile_.part, column);
-        gateBias_ = isGated_ ? ShiftOf(a_, a_.gate, column) : 0;
-        slope_ = kMayDefer ? SlopeOf(a_, *tile_.part, column) : 0;
-        nextGain_ = kMayDefer ? NextGainOf(a_, column) : 0;
-        if (!std::is_same_v<Input, float> || !a_.hasNorm) return;
+        const ColumnConstants own(a_, *tile_.part, column);
+        const ColumnConstants gate = isGated_ ? ColumnConstants(a_, a_.gate, column) : ColumnConstants{};
+        if constexpr (std::is_same_v<Input, float>) {
+            if (a_.hasNorm) LoadNormVectors();
+        }
+        bias_ = own.Shift(*tile_.part);
+        gateBias_ = gate.Shift(a_.gate);
+        slope_ = own.Slope(a_);
+        nextGain_ = own.NextGain(a_);
+    }
+
+    // Past the row's end, the gains and shifts keep the inputs at zero.
+    __device__ void LoadNormVectors() const {
         const norm::Norm& norm = a_.norm;
-        float gains[kWarpItems / kWarpSize];
-        float shifts[kWarpItems / kWarpSize];
+        unsigned gains[kWarpItems / kWarpSize];
+        unsigned shifts[kWarpItems / kWarpSize];
 #pragma unroll
         for (int i = 0; i < kWarpItems / kWarpSize; ++i) {
             const int item = min(static_cast<int>(threadIdx.x + i * blockDim.x), Inputs() - 1);
-            gains[i] = norm.gain.data != nullptr ? core::SettledFloatAt(norm.gain, item) : 1;
-            shifts[i] = norm.shift.data != nullptr ? core::SettledFloatAt(norm.shift, item) : 0;
+            gains[i] = core::SettledBitsAt(norm.gain, item);
+            shifts[i] = core::SettledBitsAt(norm.shift, item);
         }
 #pragma unroll
         for (int i = 0; i < kWarpItems / kWarpSize; ++i) {
             const int item = threadIdx.x + i * blockDim.x;
-            a_.vectors.Data()[item / 4 * 2].items[item % 4] =
-                item < Inputs() ? gains[i] + norm.gainOffset : 0;
-            a_.vectors.Data()[item / 4 * 2 + 1].items[item % 4] = item < Inputs() ? shifts[i] : 0;
+            const float gain = norm.gain.data != nullptr ? math::WidenBits(norm.gain.type, gains[i]) : 1;
+            a_.vectors.Data()[item / 4 * 2].items[item % 4] = item < Inputs() ? gain + norm.gainOffset : 0;
+            a_.vectors.Data()[item / 4 * 2 + 1].items[item % 4] =
+                item < Inputs() ? math::WidenBits(norm.shift.type, shifts[i]) : 0;
         }
     }
 
@@ -189,7 +198,7 @@ private:
                                      static_cast<unsigned>(a_.output.type),
                                      static_cast<unsigned>(a_.residual.type), a_.hasNorm,
                                      a_.norm.kind != NormKind::Rms, isGated_, RoundItems() < Inputs(),
-                                     a_.applied.IsPresent(), a_.isNormOnResidual});
+                                     a_.applied.IsPresent(), a_.isNormOnResidual, a_.next.IsPresent()});
         itemsLeft_ = core::Held(Inputs() - first_);
 #pragma unroll
         for (int i = 0; i < kRowFragments; ++i)
@@ -235,7 +244,8 @@ private:
         gained_ = RowWalker::Of(a_.gained, tile_.firstRow + row, column, 0).place;
         std::byte* const moments =
             RowWalker::Of(a_.next.moments, tile_.firstRow + row, column / kMomentLanes * 2, 0).place;
-        nextMoments_ = core::Held(column % kMomentLanes == 0 ? reinterpret_cast<float2*>(moments) : nullptr);
+        nextMoments_ =
+            core::Held(writes && column % kMomentLanes == 0 ? reinterpret_cast<float2*>(moments) : nullptr);
     }
 
     __device__ void LoadInputs(int done) {
@@ -265,12 +275,6 @@ private:
             if (i < outputs_ && form_.residualType != X_FLOAT)
                 residuals_[i] = core::LoadGlobal(residual_.As<std::uint16_t>());
         }
-    }
-
-    [[nodiscard]] __device__ float Residual(int i) const {
-        const float narrow = form_.residualType == X_FLOAT16 ? math::WidenPair<Float16>(residuals_[i]).x
-                                                             : math::WidenPair<BFloat16>(residuals_[i]).x;
-        return form_.residualType == X_FLOAT ? __uint_as_float(residuals_[i]) : narrow;
     }
 
     // Sums of the items and of their squares would cancel where the mean is large. So each item first becomes
@@ -401,26 +405,30 @@ private:
         const float scale = isOnResidual ? scale_ : scale_ * norm.scale;
         const float bias = kMayDefer ? fmaf(norm.offset, slope_, bias_) : bias_;
         const float residualScale = isOnResidual ? norm.scale * slope_ : 1;
+        float2 moments[1] = {};
         const bool isGated = kColumnFragments > 1 && form_.isGated;
 #pragma unroll
         for (int i = 0; i < kThreadOutputs; ++i, target_.Advance()) {
-            if (i >= outputs_) return;
+            if (i >= outputs_) break;
             const unsigned sums = outputSums_ + i * sumsStep_;
             const float sum = fmaf(SumAt(sums), scale, bias);
             const float gate =
                 isGated ? fmaf(SumAt(sums + kColumns / 2 * sizeof(float)), scale, gateBias_) : sum;
             const float value =
                 Activate(static_cast<Activation>(form_.activation), gate) * (isGated ? sum : 1) +
-                Residual(i) * residualScale;
+                math::WidenBits(static_cast<TENSOR_DATA_TYPE>(form_.residualType), residuals_[i]) *
+                    residualScale;
             const std::uint16_t narrow = form_.outputType == X_FLOAT16 ? math::Narrow<Float16>(value).bits
                                                                        : math::Narrow<BFloat16>(value).bits;
             if (form_.outputType == X_FLOAT) core::StoreGlobal(target_.As<float>(), value);
             if (form_.outputType != X_FLOAT) core::StoreGlobal(target_.As<std::uint16_t>(), narrow);
-            if (kMayDefer && gained_ != nullptr) {
+            if (kMayDefer && gained_ != nullptr)
                 core::StoreGlobal(reinterpret_cast<T*>(gained_), math::Narrow<T>(value * nextGain_));
-                WriteMoments({value, value * value}, nextMoments_);
-            }
+            moments[0] = {value, value * value};
         }
+        if (!kMayDefer || !form_.leavesNorm) return;
+        const float2 all = AddMoments(moments);
+        if (nextMoments_ != nullptr) core::StoreGlobal(nextMoments_, all);
     }
 
     const FewRowsArguments& a_;

@@ -65,13 +65,9 @@ std::optional<WarpgroupPlan> PlanTiles(const Problem& problem, const DeviceLimit
 // Each block of the kernel for few rows repeats the norm, and reads its operands anew. That costs nothing
 // only while all blocks run at once.
 bool PrefersFewRows(const Problem& problem, const DeviceLimits& gpu, bool hasTiles) {
-    if (!IsInVectors(problem) ||
-        (hasTiles && problem.output.outer > (getenv("LAB_FEW") ? atoi(getenv("LAB_FEW")) : kFewRows)))
-        return false;
-    if (hasTiles && getenv("LAB_K") && problem.input.length >= atoi(getenv("LAB_K"))) return false;
-    if (hasTiles && getenv("LAB_N") && problem.output.length >= atoi(getenv("LAB_N"))) return false;
+    if (!IsInVectors(problem) || (hasTiles && problem.output.outer > kFewRows / 2)) return false;
     const std::optional<FewRowsPlan> plan = PlanFewRows(problem, gpu);
-    return plan && plan->blocks <= gpu.multiprocessors && (!hasTiles || plan->rowFragments == 1);
+    return plan && plan->blocks <= gpu.multiprocessors;
 }
 
 // Leaves the problem with no norm, and an input of the weights' type.

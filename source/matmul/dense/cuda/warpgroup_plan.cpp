@@ -80,8 +80,6 @@ std::optional<WarpgroupPlan> PlanWarpgroups(const Problem& problem, const Device
     const auto room =
         static_cast<int64_t>(gpu.sharedBytesPerMultiprocessor) * (takesAll ? 7 : 4) / 8 - kOtherBytes;
     plan.stages = static_cast<int>(std::max<int64_t>(std::min(ownSlabs, room / plan.StageBytes()), 2));
-    if (getenv("LAB_ST") && plan.rows == 128 && plan.panels == 1)
-        plan.stages = std::min(plan.stages, atoi(getenv("LAB_ST")));
     plan.prefetches = blocks() <= 2 * wave;
     return plan;
 }

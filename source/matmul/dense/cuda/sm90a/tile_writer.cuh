@@ -35,13 +35,7 @@ public:
                                      t.next.IsPresent()});
         ownSums_ = core::Held(sums + (LaneId() % 4 * 2 * kPitch + 16 * WarpId() + LaneId() / 4) * 4);
         ownNorm_ = core::Held(writesNorm ? norms + threadIdx.x / kRowLanes * kNormBytes : 0);
-#pragma unroll
-        for (int i = 0; i < kQuadItems; ++i) {
-            const int column = min(tile.firstColumn + TileColumn() + i, tile.part->columns - 1);
-            bias_.items[i] = ShiftOf(t, isGated ? t.gate : *tile.part, column);
-            slope_.items[i] = SlopeOf(t, *tile.part, column);
-            extra_.items[i] = isGated ? ShiftOf(t, *tile.part, column) : NextGainOf(t, column);
-        }
+        LoadConstants(isGated);
         if (kHasSpareRegisters) PlanQuads();
     }
 
@@ -69,7 +63,7 @@ public:
 
     __device__ void Write() {
 #pragma unroll 1
-        while (quads_ > 0) {
+        while (__any_sync(kFullWarp, quads_ > 0)) {
             RowNorm norms[kBatch];
 #pragma unroll
             for (int i = 0; i < kBatch; ++i) {
@@ -81,7 +75,7 @@ public:
             form_.isFloat ? Store<float>(batch) : Store<T>(batch);
             if (form_.leavesNorm) LeaveNorm(batch);
             quads_ -= kBatch;
-            if (kQuads <= kBatch || quads_ <= 0) break;
+            if (kQuads <= kBatch) break;
             sums_ += kBatch * rowStep_ * kPitchBytes;
             norms_ += kBatch * rowStep_ * kNormBytes;
             LoadResidual();
@@ -119,6 +113,29 @@ private:
 
     [[nodiscard]] __device__ int TileColumn() const { return threadIdx.x * kQuadItems & (tile_.columns - 1); }
 
+    // The quad of a batch whose moments the lane ends with.
+    [[nodiscard]] __device__ static int MomentsQuad() {
+        return LaneId() % kMomentLanes / (kMomentLanes / kBatch);
+    }
+
+    __device__ void LoadConstants(bool isGated) {
+        const ColumnRange& activated = isGated ? t_.gate : *tile_.part;
+        ColumnConstants own[kQuadItems];
+        ColumnConstants factors[kQuadItems] = {};
+#pragma unroll
+        for (int i = 0; i < kQuadItems; ++i) {
+            const int column = min(tile_.firstColumn + TileColumn() + i, tile_.part->columns - 1);
+            own[i] = ColumnConstants(t_, activated, column);
+            if (isGated) factors[i] = ColumnConstants(t_, *tile_.part, column);
+        }
+#pragma unroll
+        for (int i = 0; i < kQuadItems; ++i) {
+            bias_.items[i] = own[i].Shift(activated);
+            slope_.items[i] = own[i].Slope(t_);
+            extra_.items[i] = isGated ? factors[i].Shift(*tile_.part) : own[i].NextGain(t_);
+        }
+    }
+
     __device__ void PlanQuads() {
         const int rowShift = tile_.columns == kPanelColumns ? 4 : 5;  // for the threads of a row
         const int row = (threadIdx.x >> rowShift << Cluster::SizeShift()) + Cluster::Rank();
@@ -136,7 +153,8 @@ private:
         target_ = walk(t_.output, tile_.part->firstColumn + column);
         residual_ = walk(t_.residual, tile_.part->firstColumn + column);
         gained_ = walk(t_.gained, column);
-        nextMoments_ = walk(t_.next.moments, column / (kMomentLanes * kQuadItems) * 2);
+        nextMoments_ = RowWalker::Of(t_.next.moments, tile_.firstRow + row + MomentsQuad() * rowStep,
+                                     column / (kMomentLanes * kQuadItems) * 2, kBatch * rowStep);
     }
 
     // That of the thread's next batch of quads.
@@ -221,21 +239,23 @@ private:
     }
 
     __device__ void LeaveNorm(const Batch& batch) {
+        float2 moments[kBatch] = {};
 #pragma unroll
-        for (int i = 0; i < kBatch; ++i, gained_.Advance(), nextMoments_.Advance()) {
+        for (int i = 0; i < kBatch; ++i, gained_.Advance()) {
             Quad gained;
-            float2 moments = {};
 #pragma unroll
             for (int item = 0; item < kQuadItems; ++item) {
                 const float x = batch.items[i * kQuadItems + item];
                 gained.items[item] = x * extra_.items[item];
-                moments = {moments.x + x, fmaf(x, x, moments.y)};
+                moments[i] = {moments[i].x + x, fmaf(x, x, moments[i].y)};
             }
             if (i < quads_)
                 core::StoreGlobal(gained_.As<math::Stored<T, kQuadItems>>(), math::NarrowPack<T>(gained));
-            WriteMoments(moments,
-                         i < quads_ && LaneId() % kMomentLanes == 0 ? nextMoments_.As<float2>() : nullptr);
         }
+        const float2 all = AddMoments(moments);
+        if (MomentsQuad() < quads_ && LaneId() % (kMomentLanes / kBatch) == 0)
+            core::StoreGlobal(nextMoments_.As<float2>(), all);
+        nextMoments_.Advance();
     }
 
     template <class Output>
