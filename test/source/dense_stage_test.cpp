@@ -12,6 +12,8 @@ namespace kbest::test::dense_stage_test {
 
 using DenseStageTest = DeviceTest;
 KBEST_TEST_ON_ALL_DEVICES(DenseStageTest);
+using DenseTileTest = DenseStageTest;
+INSTANTIATE_TEST_SUITE_P(Gpu, DenseTileTest, testing::Values(0));
 
 enum class Weights { kPacked, kBorrowed, kConstant, kTransposed };
 enum class Residual { kNone, kApart, kInPlace };
@@ -214,8 +216,7 @@ TEST_P(DenseStageTest, IsRightForOddSizes) {
 }
 
 // On Hopper these take each height of tile with one panel and with two, rings that go round, and split rows.
-TEST_P(DenseStageTest, IsRightInEveryShapeOfTile) {
-    if (devID < 0) GTEST_SKIP() << "the CPU has one shape of tile";
+TEST_P(DenseTileTest, IsRightInEveryShapeOfTile) {
     std::mt19937_64 random(2);
     const std::array<std::int64_t, 3> sizes[] = {{31, 776, 2500},  {31, 136, 6404},  {70, 584, 3012},
                                                  {130, 328, 3012}, {40, 72, 17'000}, {130, 264, 8500},

@@ -73,6 +73,8 @@ protected:
     }
 };
 KBEST_TEST_ON_ALL_DEVICES(ModelTest);
+using DeferredNormTest = ModelTest;
+INSTANTIATE_TEST_SUITE_P(Gpu, DeferredNormTest, testing::Values(0));
 
 TEST_P(ModelTest, ScoresAsTheReference) {
     ForEachForm([&](const RandomModel& model) {
@@ -122,8 +124,7 @@ TEST_P(ModelTest, NarrowTypesStayClose) {
 
 // The counts reach both of Dense's kernels. An odd feed-forward block goes to cuBLAS, between blocks that do
 // not.
-TEST_P(ModelTest, DeferredNormsStayClose) {
-    if (devID < 0) GTEST_SKIP() << "only a GPU defers norms";
+TEST_P(DeferredNormTest, StaysClose) {
     for (ModelForm form : WideModelForms()) {
         for (const std::int64_t feedForwardWidth : {1104, 37}) {
             SCOPED_TRACE(MakeMessage(form.name, " with ", feedForwardWidth));
@@ -139,8 +140,7 @@ TEST_P(ModelTest, DeferredNormsStayClose) {
 }
 
 // These rows take the taller and the wider tiles, and have more moments than a lane loads at once.
-TEST_P(ModelTest, DeferredNormsStayCloseInAVeryWideModel) {
-    if (devID < 0) GTEST_SKIP() << "only a GPU defers norms";
+TEST_P(DeferredNormTest, StaysCloseInAVeryWideModel) {
     for (const int number : {0, 3}) {
         ModelForm form = WideModelForms()[number];
         form.spec.width = 2112;
