@@ -46,15 +46,14 @@ bool TryFewRows(const Stages& stages, const Problem& problem, std::int64_t mostB
     return true;
 }
 
-// In a large product, cuBLAS's larger tiles earn back the cost of calling it. That is later where the host
-// has no earlier work to hide the call behind, and only for long rows if it needs another kernel to finish.
+// In a large product, cuBLAS's larger tiles earn back the cost of calling it. If it needs another kernel to
+// finish, they do so only for long rows.
 bool IsLargeEnoughForCublas(const Problem& problem) {
     const std::int64_t rows = problem.output.outer;
     const double products =
         static_cast<double>(rows * problem.output.length) * static_cast<double>(problem.input.length);
     const bool needsKernel = problem.gate.weight.IsPresent() || problem.activation != Activation::None;
-    return rows > kMostTileRows && products > (rows > 512 ? 0x1p32 : 0x1p33) &&
-           (!needsKernel || problem.input.length >= 2048);
+    return rows > kMostTileRows && products > 0x1p32 && (!needsKernel || problem.input.length >= 2048);
 }
 
 std::optional<WarpgroupPlan> PlanTiles(const Problem& problem, const DeviceLimits& gpu) {
