@@ -8,7 +8,6 @@ and the model. Needs `pip install '.[translate]' 'ray[data]'`.
 """
 
 import argparse
-import contextlib
 import os
 import sys
 from collections.abc import Iterable
@@ -86,14 +85,15 @@ def main() -> None:
     parser.add_argument("--lines", type=int, default=LINES_IN_A_CALL, help="that an actor takes at once")
     args = parser.parse_args()
 
-    output = sys.stdout.buffer
-    # Ray prints its progress to the standard output.
-    with contextlib.redirect_stdout(sys.stderr):
+    # Ray prints to the standard output from its own threads and processes, until this program has ended. So
+    # the translation keeps that file to itself, and whatever else is printed goes to the standard error.
+    with os.fdopen(os.dup(sys.stdout.fileno()), "wb") as output:
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
         ray.init(include_dashboard=False)
         for number, row in enumerate(translate(args).iter_rows(), 1):
             output.write(f"{row['text']}\n".encode())
             if row["warnings"]:
-                print(f"line {number}: {row['warnings']}")
+                print(f"line {number}: {row['warnings']}", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -146,7 +146,13 @@ def test_ray_data_keeps_the_order(shouting_folder, tmp_path):
     # At their usual low priority, Ray's workers take minutes to start on a busy machine.
     local["RAY_worker_niceness"] = "0"
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
-    command = [sys.executable, SAMPLES / "translate_corpus.py", "--model", shouting_folder, "--actors=2"]
+    # Ray may report a worker's end after the last line. This does so in every run, and past sys.stdout.
+    noisy = (
+        "import atexit, os, runpy, sys; atexit.register(os.write, 1, b'a late message');"
+        "del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
+    )
+    sample = [sys.executable, "-c", noisy, SAMPLES / "translate_corpus.py"]
+    command = [*sample, "--model", shouting_folder, "--actors=2"]
     done = subprocess.run(
         [*command, "--lines=4", "--glossary", tmp_path / "terms", tmp_path / "z", tmp_path / "a"],
         env=os.environ | local | {"HOME": str(tmp_path)},
@@ -157,3 +163,4 @@ def test_ray_data_keeps_the_order(shouting_folder, tmp_path):
     expected = "".join(f"{line.upper()}\n" for line in lines).replace("§", "\ufffd").replace("CAR", "WAGEN")
     assert done.stdout == expected, done.stderr
     assert "line 7: the model wrote a letter" in done.stderr
+    assert "a late message" in done.stderr
