@@ -18,6 +18,7 @@ from .cases import Case
 from .csv_input import InputError
 from .native import NativeError, NotBuiltError, UnsupportedError
 from .operators import OPERATORS
+from .random_cases import draw_cases
 from .results import (
     CONTENDERS,
     OK,
@@ -70,7 +71,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--device", choices=("gpu", "cpu"), default="gpu")
     add("--threads", type=_positive, nargs="+", help="on the CPU, a run for each (default: 1, and up to 16)")
     add("--vectors", nargs="+", help="on the CPU, a run for each, as avx2 avx512 (default: the best)")
-    add("--cases", type=Path, help="a case file of TopK's shapes, for every suite")
+    shapes = run.add_mutually_exclusive_group().add_argument
+    shapes("--cases", type=Path, help="a case file of TopK's shapes, for every suite")
+    shapes("--draw", type=_positive, help="so many of TopK's shapes, drawn at random, for every suite")
+    add("--seed", type=int, help="of that draw (0)")
     add("--suites", type=_names(SUITES), default=[CASES, DATA, HOST], help=f"of {','.join(SUITES)}, or all")
     add("--family", type=lambda text: text.lower().split(","), help="only these families, as beam,sampling")
     add("--contenders", type=_names(CONTENDERS), default=CONTENDERS, help=f"of {', '.join(CONTENDERS)}")
@@ -137,11 +141,14 @@ def _positive(text: str) -> int:
 
 
 def _choose(args: argparse.Namespace, threads: int, vectors: str) -> Choice:
-    cases = read_cases(args.cases or BUNDLED_CASES)
-    sweep = cases if args.cases else sweep_cases()
+    if args.cases:
+        cases = sweep = read_cases(args.cases)
+    elif args.draw:
+        cases = sweep = draw_cases(args.draw, args.seed or 0)
+    else:
+        cases, sweep = read_cases(BUNDLED_CASES) + (read_cases(CPU_CASES) if threads else []), sweep_cases()
     if threads and not args.cases:
-        cases = [shrink_for_cpu(case, threads) for case in cases + read_cases(CPU_CASES)]
-        sweep = [shrink_for_cpu(case, threads) for case in sweep]
+        cases, sweep = ([shrink_for_cpu(case, threads) for case in some] for some in (cases, sweep))
     offered = [*(cases if set(args.suites) != {SWEEP} else []), *(sweep if SWEEP in args.suites else [])]
     families = list(dict.fromkeys(case.family for case in offered))
     for name in args.family or ():
@@ -159,8 +166,10 @@ def _choices(args: argparse.Namespace) -> list[Choice]:
     for folder in args.libs:
         if not folder.is_dir():
             raise InputError(f"--libs {folder} is not a folder")
-    if (args.cases or args.family) and TOPK not in args.op:
-        raise InputError("--cases and --family choose TopK's shapes, but --op leaves out topk")
+    if (args.cases or args.draw or args.family) and TOPK not in args.op:
+        raise InputError("--cases, --draw and --family choose TopK's shapes, but --op leaves out topk")
+    if args.seed is not None and not args.draw:
+        raise InputError("--seed needs --draw")
     if args.device == "gpu":
         if args.threads or args.vectors:
             raise InputError("--threads and --vectors need --device cpu")

@@ -21,8 +21,9 @@ DTYPES = {
 }
 
 LOGITS = "logits"
+CROWDED = "crowded"
 HARD_KINDS = ("ascending", "equal", "masked", "narrow")
-SHAPED_KINDS = ("descending", "sawtooth", "few", "zipf", "zipf-shuffled", LOGITS)
+SHAPED_KINDS = ("descending", "sawtooth", "few", "zipf", "zipf-shuffled", LOGITS, CROWDED)
 DATA_KINDS = ("normal", *HARD_KINDS, *SHAPED_KINDS)
 
 

@@ -111,6 +111,7 @@ class NativeOperator(Contender):
             name=name.encode(),
             device=-1 if job.threads else 0,
             threads=job.threads,
+            sorted=job.is_sorted,
             stream=stream,
             **_fields(job.case, answer, arguments),
         )

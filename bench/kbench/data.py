@@ -52,4 +52,6 @@ def _draw(case: Case, generator: torch.Generator) -> torch.Tensor:
             return x.uniform_(1, case.n + 1, generator=generator).reciprocal_()
         case "logits":
             return x.normal_(0, 2, generator=generator).sub_(positions().log1p())
+        case "crowded":
+            return x.normal_(generator=generator).sub_(2 * positions().log1p())
     raise ValueError(f"no such kind of data: {case.data}")

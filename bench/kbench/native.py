@@ -57,6 +57,7 @@ class OperatorCall(ctypes.Structure):
         *((name, ctypes.c_int) for name in ("data_type", "device", "threads")),
         *((name, ctypes.c_void_p) for name in ("input", "values", "index", "parents", "stream")),
         ("repeats", ctypes.c_int),
+        ("sorted", ctypes.c_bool),
         ("filters", Filters),
         ("beams", ctypes.c_int64),
         *((name, ctypes.c_void_p) for name in ("beam_scores", "bias", "allowed", "repeated")),

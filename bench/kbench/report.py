@@ -2,7 +2,7 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from .cases import DATA_KINDS, Case
@@ -73,10 +73,11 @@ def _sections(
         "Sweep: over 15% slower than a forced family": draw(_sweep_table(results, slower[:most])),
         "Sweep: the worst times over the floor": draw(_sweep_table(results, worst[:_WORST_SHOWN])),
         "TopK, in us": draw(_case_table(results, use_recorded)),
+        "TopK by family, in geometric mean and at worst": draw(_family_table(results, use_recorded)),
         "TopK on every kind of data, sorted, in us": draw(_data_table(results)),
         "Other operators, in us": draw(_operator_table(others)),
         "Where a peer wins": _cut(losses, most),
-        "Notes": [f"- {note}" for note in _notes(results, use_recorded) + _totals(results, use_recorded)],
+        "Notes": [f"- {note}" for note in _notes(results, use_recorded) + _worst_data(results)],
         "Problems": _cut(_problems(results), most),
     }
 
@@ -112,6 +113,28 @@ def _case_table(results: Results, use_recorded: bool) -> Table:
             bases = [_figure(first.baseline.us if first.baseline else None), _figure(first.torch_us)]
             rows.append([f"{case.family} {case}", *bases, *versus(first), *second, *plain(case)])
     return rows
+
+
+def _family_table(results: Results, use_recorded: bool) -> Table:
+    def spread(ratios: Iterable[float | None], worst: Callable[[list[float]], float]) -> str:
+        known = [ratio for ratio in ratios if ratio]
+        return f"{statistics.geometric_mean(known):.2f}, {worst(known):.2f}" if known else "-"
+
+    def row(name: str, some: list[Comparison]) -> list[str]:
+        cells = [name, str(len(by_case(some)))]
+        for is_sorted in (True, False):
+            own = [c for c in some if c.job.is_sorted == is_sorted]
+            cells += [spread((c.over_baseline for c in own), max), spread((c.speedup for c in own), min)]
+            cells.append(str(sum(c.speedup < 1 for c in own if c.speedup)))
+        return cells
+
+    comparisons = compare(results, CASES, use_recorded)
+    families: dict[str, list[Comparison]] = {}
+    for c in comparisons:
+        families.setdefault(c.job.case.family, []).append(c)
+    rows = [["Family", "Cases", "Sorted/floor", "Gain", "Lost", "Unsorted/floor", "Gain", "Lost"]]
+    rows += [row(name, some) for name, some in families.items()]
+    return [*rows, row("all", comparisons)] if len(families) > 1 else rows
 
 
 def _data_table(results: Results) -> Table:
@@ -189,24 +212,15 @@ def _notes(results: Results, use_recorded: bool) -> list[str]:
     return notes
 
 
-def _totals(results: Results, use_recorded: bool) -> list[str]:
-    notes = []
-    for is_sorted in (True, False):
-        cases = compare(results, CASES, use_recorded)
-        if gains := [c.speedup for c in cases if c.speedup and c.job.is_sorted == is_sorted]:
-            notes.append(
-                f"TopK, {'sorted' if is_sorted else 'unsorted'}, gains "
-                f"{statistics.geometric_mean(gains):.2f}x on the best peer in geometric mean: "
-                f"{_spread(gains, 2)}."
-            )
+def _worst_data(results: Results) -> list[str]:
     ratios = []
     for c in compare(results, DATA):
         normal = results.get(replace(c.job, case=replace(c.job.case, data="normal"), contender=KBEST))
         if c.us and normal and normal.us:
             ratios.append((c.us / normal.us, str(c.job)))
-    if ratios:
-        notes.append("The worst time over that on normal data is {:.2f}, for {}.".format(*max(ratios)))
-    return notes
+    return (
+        ["The worst time over that on normal data is {:.2f}, for {}.".format(*max(ratios))] if ratios else []
+    )
 
 
 def _spread(values: Sequence[float], digits: int = 1) -> str:

@@ -58,7 +58,7 @@ def _orders(choice: Choice, op: str, suite: str, name: str) -> tuple[bool, ...]:
     """Whether a contender is timed sorted, unsorted or both."""
     if name == INDICES:
         return (False,)
-    has_both = op == TOPK and not choice.threads and suite in (CASES, DATA) and name not in BASELINES
+    has_both = op == TOPK and suite in (CASES, DATA) and name not in BASELINES
     return (True, False) if has_both else (True,)
 
 

@@ -91,6 +91,16 @@ def selection(x: torch.Tensor, k: int) -> Answer:
     return {"values": values, "index": torch.empty_like(values, dtype=torch.int32)}
 
 
+def _in_numpy(x: torch.Tensor, k: int, is_sorted: bool) -> Answer:
+    rows = x.squeeze(2).numpy()
+    index = np.argpartition(rows, -k, axis=1)[:, -k:]
+    values = np.take_along_axis(rows, index, axis=1)
+    if is_sorted:
+        order = np.argsort(values, axis=1)[:, ::-1]
+        values, index = (np.take_along_axis(part, order, axis=1) for part in (values, index))
+    return {"values": torch.from_numpy(values), "index": torch.from_numpy(index)}
+
+
 class _TopK(RowWork):
     entry = TOPK
 
@@ -101,7 +111,7 @@ class _TopK(RowWork):
         if name == NUMPY:
             if job.threads > 1 or self.case.dtype == "bf16":
                 raise UnsupportedError("NumPy has one thread, and no bfloat16")
-            return InPython(lambda which: np.argpartition(inputs[which].squeeze(2).numpy(), -k, axis=1))
+            return InPython(lambda which: _in_numpy(inputs[which], k, job.is_sorted))
         if job.threads:
             return super().contender(job, folders, stream)
         answer = self.outputs(inputs[0])
@@ -111,7 +121,7 @@ class _TopK(RowWork):
         return NativeContender(job, inputs, answer, library, stream, {})
 
     def check(self, job: Job, answer: Answer) -> str | None:
-        if job.contender in (FLOOR, MAXIMUM, NUMPY):
+        if job.contender in (FLOOR, MAXIMUM):
             return None
         return self.fault(answer, job.is_sorted, exact=job.contender in OURS)
 
@@ -124,7 +134,9 @@ class _TopK(RowWork):
         return {"values": values, "index": index}
 
     def fault(self, answer: Answer, is_sorted: bool = True, exact: bool = True) -> str | None:
-        parts = {part: tensor.view(self.case.outer, -1, self.case.inner) for part, tensor in answer.items()}
+        parts = {
+            part: tensor.reshape(self.case.outer, -1, self.case.inner) for part, tensor in answer.items()
+        }
         return selection_fault(self.inputs[0], parts.get("values"), parts["index"], is_sorted, exact)
 
 

@@ -31,6 +31,7 @@ struct OperatorCall {
     CUstream_st* stream;
     int repeats;  // a short call on the CPU would otherwise be lost in the cost of calling it from Python
 
+    bool sorted;      // for topk
     Filters filters;  // for sample
 
     // For beam_step. An option is null where it is not set.
@@ -93,7 +94,9 @@ void Run(const OperatorCall& call) {
         return Sample(input({call.outer, call.n}), ints(call.index, {call.outer}), floats({call.outer}),
                       {.topK = topK, .topP = topP, .minP = minP, .context = context});
     }
-    if (name == "topk") return TopK(a, values(call.k), index(call.k), 1, call.k, {.context = context});
+    if (name == "topk")
+        return TopK(a, values(call.k), index(call.k), 1, call.k,
+                    {.isSorted = call.sorted, .context = context});
     if (name == "maximum") {
         *static_cast<double*>(call.values) = Maximum(call.input, a.unitNum, a.unitSize, call.threads);
         return;

@@ -1,11 +1,12 @@
 """Settings that a user might choose, drawn at random, and the tokens of a call with them."""
 
-import math
 import random
+from functools import partial
 from typing import NamedTuple
 
 from transformers import PretrainedConfig
 
+from ..log_uniform import log_uniform
 from .models import random_tokens
 
 MODELS = ("t5-small", "t5-base", "mbart", "marian-big", "marian-6+1")
@@ -50,9 +51,7 @@ class Call(NamedTuple):
 def draw(count: int, seed: int) -> list[Setting]:
     """Names are uniform, and the logarithms of numbers too. A larger count only adds settings."""
     source = random.Random(seed)
-
-    def number(least: int, most: int) -> int:
-        return int(math.exp(source.uniform(math.log(least), math.log(most + 1))))
+    number = partial(log_uniform, source)
 
     def setting() -> Setting:
         model, way = source.choice(MODELS), source.choice(list(TASKS))
