@@ -129,7 +129,7 @@ HWY_INLINE void ReduceAcross(const Lines& lines, Wide* results, Reduce reduce) {
     const T* const first = static_cast<const T*>(lines.first);
     const std::int64_t stride = lines.stride;
     const int length = lines.length;
-    Wide last[kStep];
+    Wide last[kStep] = {};
     if constexpr (kMayBeShort) {
         if (length < kStep) {
             // Where lines follow one another, a load reads on into the next ones, in lanes that are dropped.

@@ -25,6 +25,9 @@ class Extremes {
 public:
     using Limits = std::numeric_limits<Wide>;
 
+    // An implicit constructor is not compiled for the target, and so cannot inline a NEON vector's.
+    HWY_INLINE Extremes() {}  // NOLINT(modernize-use-equals-default)
+
     HWY_INLINE void Start(Vector<Wide> x) {
         best_ = Ordered(x);
         hasNan_ = Nans(x);

@@ -46,6 +46,9 @@ struct Range {
 struct GroupRanges {
     static constexpr int kVectors = 2;
 
+    // An implicit constructor is not compiled for the target, and so cannot inline a NEON vector's.
+    HWY_INLINE GroupRanges() {}  // NOLINT(modernize-use-equals-default)
+
     // Calls valuesAt(i) for each vector of a row of whole lines.
     template <class Values>
     HWY_INLINE void Find(std::int64_t count, const Values& valuesAt) {
