@@ -23,6 +23,28 @@ TEST(CrewTest, EachShareRunsOnceAndItsWritesAreSeen) {
     EXPECT_THAT(counts, testing::ElementsAre(kJobs / 4 * 10, kJobs / 4 * 9, kJobs / 4 * 7, kJobs));
 }
 
+// It needs no OpenMP, so ThreadSanitizer can follow it.
+TEST(CrewTest, PlainThreadsHandOverTheirWrites) {
+    constexpr int kThreads = 3;
+    core::Crew crew(kThreads);
+    std::vector<std::jthread> helpers;
+    for (int rank = 1; rank < kThreads; ++rank) helpers.emplace_back([&crew, rank] { crew.Serve(rank); });
+    std::vector<int> seen(kThreads);
+    for (int job = 1; job <= 300; ++job) {
+        // Now and then the helpers fall asleep.
+        if (job % 30 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(2));
+        // Each share waits for all the others to begin, so that the leader cannot take them over.
+        std::atomic<int> begun = 0;
+        crew.Run(kThreads, [&](Worker worker) {
+            begun.fetch_add(1, std::memory_order_relaxed);
+            while (begun.load(std::memory_order_relaxed) < kThreads) std::this_thread::yield();
+            seen[worker.rank] = job;
+        });
+        EXPECT_THAT(seen, testing::Each(job));
+    }
+    crew.Dismiss();
+}
+
 TEST(CrewTest, TheLeaderRunsTheSharesOfThreadsThatNeverCome) {
     core::Crew crew(3);
     std::vector<int> ranks;
