@@ -20,6 +20,7 @@ enum class Path {
     CpuTiedRunSortedAgain,
     CpuMixedSigns,
     CpuNegativeNan,
+    CpuValuesWrittenAgain,
     CpuPiecesMerged,
 
     GpuBisectionGaveUp,

@@ -2,13 +2,14 @@
 
 #include "core/check.h"
 #include "core/threads.h"
+#include "topk/cpu/selector/kernels.h"
 #include "topk/cuda/kernels.h"
 #include "topk/cuda/planner.h"
 
 namespace kbest::topk {
 
 Plan MakePlan(const Problem& problem, TopKAlgorithm algorithm, const DeviceLimits* gpu) {
-    if (gpu == nullptr) return PlanCpu(problem, algorithm, core::CpuThreads());
+    if (gpu == nullptr) return PlanCpu(problem, algorithm, core::CpuThreads(), select::cpu::VectorBytes());
     if (const std::optional<CudaPlan> plan = PlanCuda(problem, algorithm, *gpu)) return *plan;
     core::Fail("TopK", "k is ", problem.K(), " but the ", TopKAlgorithmName(algorithm),
                " algorithm takes at most ", MaxK(algorithm, problem.input.type, *gpu), " ",

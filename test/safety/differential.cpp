@@ -29,6 +29,7 @@ constexpr std::pair<Path, const char*> kPathNames[] = {
     {Path::CpuTiedRunSortedAgain, "a run with tied top bits was sorted again"},
     {Path::CpuMixedSigns, "mixed signs took a second pass"},
     {Path::CpuNegativeNan, "a negative NaN took a pass over keys"},
+    {Path::CpuValuesWrittenAgain, "values with a zero or a NaN were written again"},
     {Path::CpuPiecesMerged, "pieces of a row were merged"},
     {Path::GpuBisectionGaveUp, "the bound's bisection gave up"},
     {Path::GpuBufferOverflowed, "the candidate buffer overflowed"},

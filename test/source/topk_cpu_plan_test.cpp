@@ -11,20 +11,41 @@
 namespace kbest::topk {
 namespace {
 
+using select::cpu::kVectorBytes;
 using std::int64_t;
 using test::DenseProblem;
 
 CpuPlan AutoPlan(const Problem& problem, int threads = 1) {
-    return PlanCpu(problem, TopKAlgorithm::Auto, threads);
+    return PlanCpu(problem, TopKAlgorithm::Auto, threads, kVectorBytes);
 }
 
-TEST(CpuPlanTest, TinyRowsGoOneToALane) {
-    EXPECT_STREQ(AutoPlan(DenseProblem(8, 128, 1, 4)).kernel, "row per lane");
-    EXPECT_TRUE(AutoPlan(DenseProblem(1, 64, 8, 8)).inLanes);
-    EXPECT_FALSE(AutoPlan(DenseProblem(8, 129, 1, 1)).inLanes);
-    EXPECT_TRUE(AutoPlan(DenseProblem(8, 64, 1, 1, X_DOUBLE)).inLanes);
-    EXPECT_FALSE(AutoPlan(DenseProblem(8, 65, 1, 1, X_DOUBLE)).inLanes);
-    EXPECT_FALSE(AutoPlan(DenseProblem(8, 57, 1, 9)).inLanes);
+TEST(CpuPlanTest, ARowInALaneIsAsLongAsTheVectorsAllow) {
+    for (const int64_t vectorBytes : {16, 32, 64}) {
+        const auto inLanes = [&](const Problem& problem) {
+            return PlanCpu(problem, TopKAlgorithm::Auto, 1, vectorBytes).inLanes;
+        };
+        for (const auto& [type, most] : {std::pair(X_INT8, 10 * vectorBytes),
+                                         {X_FLOAT16, 10 * vectorBytes},
+                                         {X_FLOAT, 5 * vectorBytes},
+                                         {X_DOUBLE, 5 * vectorBytes / 2}}) {
+            EXPECT_TRUE(inLanes(DenseProblem(8, most, 1, 4, type)));
+            EXPECT_FALSE(inLanes(DenseProblem(8, most + 1, 1, 4, type)));
+            EXPECT_TRUE(inLanes(DenseProblem(1, 2 * most, 8, 4, type)));
+            EXPECT_FALSE(inLanes(DenseProblem(1, 2 * most + 1, 8, 4, type)));
+        }
+    }
+}
+
+TEST(CpuPlanTest, LanesNeedEnoughRowsOfOneLengthAndFewWinners) {
+    EXPECT_STREQ(AutoPlan(DenseProblem(8, 200, 1, 128)).kernel, "row per lane");
+    EXPECT_FALSE(AutoPlan(DenseProblem(8, 200, 1, 129)).inLanes);
+    EXPECT_TRUE(AutoPlan(DenseProblem(8, 128, 1, 10, X_DOUBLE)).inLanes);
+    EXPECT_FALSE(AutoPlan(DenseProblem(8, 128, 1, 11, X_DOUBLE)).inLanes);
+    for (const int64_t k : {32, 33}) {
+        Problem unsorted = DenseProblem(8, 200, 1, k);
+        unsorted.sorted = false;
+        EXPECT_EQ(AutoPlan(unsorted).inLanes, k == 32);
+    }
     EXPECT_FALSE(AutoPlan(DenseProblem(7, 16, 7, 2)).inLanes);
 
     Problem ragged = DenseProblem(8, 16, 1, 2);
@@ -62,7 +83,7 @@ TEST(CpuPlanTest, AForcedFamilyIsKeptAndSaidSo) {
     for (const auto family : {TopKAlgorithm::Heap, TopKAlgorithm::Radix, TopKAlgorithm::Sort}) {
         for (const Problem& problem :
              {DenseProblem(100, 8, 1, 2), DenseProblem(1, 1 << 20, 3, 8), DenseProblem(1, 5000, 1, 5000)}) {
-            const CpuPlan plan = PlanCpu(problem, family, 4);
+            const CpuPlan plan = PlanCpu(problem, family, 4, kVectorBytes);
             EXPECT_EQ(plan.algorithm, family);
             EXPECT_NE(std::string(plan.reason).find("forced"), std::string::npos);
             EXPECT_TRUE(family == TopKAlgorithm::Heap || (plan.groups == 0 && !plan.inLanes));
@@ -111,8 +132,8 @@ TEST(CpuPlanTest, ScratchStaysWithinAnEighthOfTheInputAndFourMiB) {
                         const int64_t outer = kCounts[shape % kCounts.size()];
                         const int64_t inner = kCounts[shape / kCounts.size()];
                         for (const int threads : {1, 2, 16, 192}) {
-                            const CpuPlan plan =
-                                PlanCpu(DenseProblem(outer, n, inner, k, type), family, threads);
+                            const CpuPlan plan = PlanCpu(DenseProblem(outer, n, inner, k, type), family,
+                                                         threads, kVectorBytes);
                             ASSERT_LE(plan.scratchBytes, outer * n * inner * UnitSize(type) / 8 + (4 << 20))
                                 << outer << " x " << n << " x " << inner << ", k " << k << ", type " << type;
                             ASSERT_TRUE(plan.threads >= 1 && plan.threads <= threads);

@@ -7,7 +7,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cfenv>
 #include <cstring>
+#include <limits>
 #include <random>
 #include <vector>
 
@@ -166,7 +168,7 @@ CpuPlan CheckRows(const Case& c, const Rows& rows, decltype(&RunPlainly) run = R
     if (c.lengths)
         problem.lengths.data = c.wideIntegers ? static_cast<void*>(lengths.data()) : narrowLengths.data();
 
-    const CpuPlan plan = topk::PlanCpu(problem, c.family, c.threads);
+    const CpuPlan plan = topk::PlanCpu(problem, c.family, c.threads, select::cpu::VectorBytes());
     std::vector<std::byte> memory(plan.scratchBytes + 1024, kPoison);
     std::byte* scratch = memory.data() + 256 + -reinterpret_cast<std::uintptr_t>(memory.data()) % 256;
     run(problem, plan, scratch);
@@ -197,7 +199,7 @@ INSTANTIATE_TEST_SUITE_P(Targets, CpuTopKTest, testing::ValuesIn(hwy::SupportedA
 // A short list is sorted by its keys' top bits. One far key leaves the others alike in those.
 TEST_P(CpuTopKTest, SortsCloseKeysBesideAFarOne) {
     for (const TENSOR_DATA_TYPE type : {X_FLOAT, X_DOUBLE, X_INT, X_INT64}) {
-        for (const int64_t n : {44, 45, 64, 65, 128, 129, 255, 256}) {
+        for (const int64_t n : {32, 33, 64, 65, 128, 129, 255, 256}) {
             // Row r falls but for one rise after item r, so that each place in the list gets its turn.
             Rows rows(type, n - 2, n, 1);
             for (int64_t r = 0; r < rows.outer; ++r) {
@@ -205,7 +207,8 @@ TEST_P(CpuTopKTest, SortsCloseKeysBesideAFarOne) {
                 rows.SetBits(r * n + r + 1, 2 * (n - r) + 1);
                 rows.SetBits(r * n + n - 1, std::uint64_t{0x7E} << (8 * UnitSize(type) - 8));
             }
-            CheckRows({.type = type, .outer = rows.outer, .n = n, .k = n}, rows);
+            CheckRows({.type = type, .outer = rows.outer, .n = n, .k = n, .family = TopKAlgorithm::Sort},
+                      rows);
         }
     }
 }
@@ -312,21 +315,22 @@ TEST_P(CpuTopKTest, MatchesOnBothSidesOfEachThreshold) {
         int64_t outer, n, inner, k;
     };
     const std::vector<Edge> edges = {
-        {8, 128, 1, 4},     // lanes: n, n * k and rows
-        {65, 22, 1, 22},    // lanes: a second tile
-        {1, 40, 1, 8},      // thinning: 3k + 16 keys, and ranking 32 spare ones
-        {1, 400, 1, 32},    // thinning: 2k sets
-        {1, 32, 1, 3},      // the pairwise cut
-        {1, 512, 1, 4},     // groups: the row's length
-        {1, 4800, 1, 100},  // groups: three for two winners
-        {1, 2048, 1, 300},  // the list's least capacity, and the larger sample
-        {1, 2400, 1, 600},  // a capacity of 4k
-        {1, 64, 1, 64},     // ranking in buckets
-        {1, 128, 1, 128},   // the same with 16 lanes
-        {1, 256, 1, 256},   // ranking against VQSort
-        {1, 511, 1, 511},   // sorting 32-bit words
-        {1, 32768, 1, 5},   // the Sort family's batch
-        {1, 2048, 33, 3},   // a tile's length
+        {8, 64, 1, 4},       // lanes: insertions against networks, and a second strip
+        {65, 32, 1, 16},     // lanes: a second tile, and columns in registers
+        {1, 128, 9, 64},     // lanes: a longer strip
+        {1, 32, 1, 8},       // sets: two items in each
+        {1, 768, 1, 128},    // sets: more than are ranked in one go
+        {1, 32, 1, 3},       // the pairwise cut
+        {1, 512, 1, 4},      // groups: the row's length
+        {1, 4800, 1, 100},   // groups: three for two winners
+        {1, 2048, 1, 300},   // the list's least capacity, and the larger sample
+        {1, 2400, 1, 600},   // a capacity of 4k
+        {1, 32, 1, 32},      // comparing all pairs against a network
+        {1, 128, 1, 128},    // a network in registers
+        {1, 512, 1, 512},    // sorting by top bits
+        {1, 4096, 1, 4096},  // a network against counting and VQSort
+        {1, 32768, 1, 5},    // the Sort family's batch
+        {1, 2048, 33, 3},    // a tile's length
     };
     for (const Edge& edge : edges) {
         for (int step = 0; step < 9; ++step) {
@@ -348,6 +352,80 @@ TEST_P(CpuTopKTest, MatchesOnBothSidesOfEachThreshold) {
                    .inner = edge.inner,
                    .k = k,
                    .sorted = false});
+        }
+    }
+}
+
+TEST_P(CpuTopKTest, RowsInLanesMatchForEveryHeightOfColumnAndKindOfData) {
+    std::uint64_t seed = 0;
+    for (const TENSOR_DATA_TYPE type : {X_INT8, X_FLOAT16, X_FLOAT}) {
+        for (const int64_t k : {1, 2, 3, 4, 7, 16, 17, 40, 128}) {
+            for (const DataKind data : kAllDataKinds) {
+                const bool isStrided = ++seed % 2 == 0 || k > 40;
+                const CpuPlan plan = Check({.type = type,
+                                            .outer = isStrided ? 1 : 19,
+                                            .n = isStrided ? 150 : 77,
+                                            .inner = isStrided ? 19 : 1,
+                                            .k = k,
+                                            .data = data,
+                                            .largest = seed % 3 != 0,
+                                            .wideIntegers = seed % 5 == 0,
+                                            .seed = seed});
+                EXPECT_TRUE(plan.inLanes);
+            }
+        }
+    }
+}
+
+// No tensor of a test is long enough to have the positions that leave a word no bit to spare.
+TEST_P(CpuTopKTest, SortsKeysOfAnyRangeBesidePositionsOfAnyWidth) {
+    namespace cpu = select::cpu;
+    std::mt19937_64 random(GetParam());
+    const auto check = [&]<class Key>(Key least, int keyBits, int positionBits, int64_t count) {
+        std::vector<std::pair<Key, Key>> expected;
+        for (int64_t i = 0; i < count; ++i) {
+            const std::uint64_t bits = i < 2 ? -i : random();
+            expected.emplace_back(least + (bits >> (64 - keyBits)), (int64_t{1} << positionBits) - count + i);
+        }
+        std::vector<Key> keys(count + cpu::kVectorBytes / sizeof(Key));
+        std::vector<Key> positions(keys.size());
+        std::vector<Key> work(cpu::WorkBytes(count, sizeof(Key)) / sizeof(Key));
+        for (int64_t i = 0; i < count; ++i) std::tie(keys[i], positions[i]) = expected[i];
+        std::ranges::stable_sort(expected, std::greater(), &std::pair<Key, Key>::first);
+        const auto best = cpu::ChooseKernels<Key>({.size = sizeof(Key)})
+                              .sort({keys.data(), positions.data(), count}, count - 3, work.data());
+        ASSERT_EQ(best.count, count - 3);
+        for (int64_t i = 0; i < best.count; ++i) {
+            ASSERT_EQ(std::pair(best.keys[i], best.positions[i]), expected[i])
+                << keyBits << " and " << positionBits << " bits, place " << i << " of " << count;
+        }
+    };
+    for (const int64_t count : {33, 600, 4097}) {
+        for (const int positionBits : {13, 29, 30, 31}) {
+            for (const int keyBits : {1, 12, 19, 20, 31, 32})
+                check(std::numeric_limits<std::int32_t>::min(), keyBits, positionBits, count);
+            for (const int keyBits : {1, 12, 19, 20, 48, 49, 64})
+                check(std::numeric_limits<int64_t>::min(), keyBits, positionBits, count);
+        }
+    }
+}
+
+TEST_P(CpuTopKTest, ABoundFromSetsLosesNoWinnerOnAnyKindOfData) {
+    std::uint64_t seed = 0;
+    for (const TENSOR_DATA_TYPE type : kTypes) {
+        for (const DataKind data : kAllDataKinds) {
+            for (const auto& [n, k] : {std::pair<int64_t, int64_t>(301, 5), {901, 40}, {6007, 300}}) {
+                ++seed;
+                const CpuPlan plan = Check({.type = type,
+                                            .outer = 2,
+                                            .n = n,
+                                            .k = k,
+                                            .data = data,
+                                            .largest = seed % 2 == 0,
+                                            .sorted = seed % 5 != 0,
+                                            .seed = seed});
+                EXPECT_FALSE(plan.inLanes || plan.groups > 0);
+            }
         }
     }
 }
@@ -374,6 +452,21 @@ TEST_P(CpuTopKTest, RadixSelectTakesOverFromPoorPivots) {
     Rows rows(X_INT, 1, kN, 1);
     std::memcpy(rows.bytes.data(), keys.data(), rows.bytes.size());
     EXPECT_EQ(CheckRows({.type = X_INT, .n = kN, .k = kK}, rows).groups, 0);
+}
+
+// A network orders its wide words as doubles, so none of them may be a NaN or a denormal.
+TEST_P(CpuTopKTest, RaisesNoFloatingPointFlag) {
+    const auto runWatching = [](const topk::Problem& problem, const CpuPlan& plan, void* scratch) {
+        std::feclearexcept(FE_ALL_EXCEPT);
+        topk::RunCpu(problem, plan, scratch);
+        EXPECT_EQ(std::fetestexcept(FE_ALL_EXCEPT), 0);
+    };
+    for (const TENSOR_DATA_TYPE type : {X_FLOAT, X_DOUBLE, X_INT}) {
+        for (const DataKind data : kAllDataKinds) {
+            Check({.type = type, .outer = 9, .n = 70, .k = 4, .data = data}, runWatching);
+            Check({.type = type, .n = 700, .k = 600, .data = data}, runWatching);
+        }
+    }
 }
 
 TEST_P(CpuTopKTest, SortsWideKeysThatDifferOnlyInTheirLowBits) {

@@ -17,6 +17,7 @@ struct CpuPlan {
     int threads = 1;
     std::size_t scratchBytes = 0;
 
+    bool tilesRunAlongOuter = false;
     bool inLanes = false;        // each vector lane takes a whole row
     std::int64_t pieces = 1;     // that each row is split into, to be merged afterwards
     std::int64_t capacity = 0;   // of a row's list of candidates
@@ -25,8 +26,9 @@ struct CpuPlan {
     std::int64_t tileItems = 0;  // items of each that it copies at once; 0 if rows are read in place
 };
 
-// Pure, and reads no pointer's target. Every family takes every problem.
-CpuPlan PlanCpu(const Problem& problem, TopKAlgorithm algorithm, int maxThreads);
+// Pure, and reads no pointer's target. Every family takes every problem, and every plan runs with vectors of
+// any width.
+CpuPlan PlanCpu(const Problem& problem, TopKAlgorithm algorithm, int maxThreads, std::int64_t vectorBytes);
 
 // `scratch` holds plan.scratchBytes bytes, aligned to 256.
 void RunCpu(const Problem& problem, const CpuPlan& plan, void* scratch);

@@ -1,6 +1,6 @@
 // The CPU planner: it chooses a family, and how threads divide the rows. docs/algorithms.md has an outline.
 #include <algorithm>
-#include <bit>
+#include <cstdlib>
 
 #include "topk/cpu/cpu_topk.h"
 #include "topk/cpu/layout.h"
@@ -24,6 +24,9 @@ constexpr std::int64_t kMinGroups = 4096;
 constexpr std::int64_t kTileWidthBytes = 128;
 constexpr std::int64_t kTileBytes = 256 * kKiB;
 constexpr std::int64_t kMaxTileListBytes = 2048 * kKiB;
+constexpr std::int64_t kMaxLaneRowVectors = 20;
+constexpr std::int64_t kMaxLaneK = 128;
+constexpr std::int64_t kMinLaneRows = 8;
 // Up to this k, scratch stays within an eighth of the input's bytes and kScratchAllowance.
 constexpr std::int64_t kMaxFrugalK = 2048;
 constexpr std::int64_t kScratchAllowance = 4096 * kKiB;
@@ -31,6 +34,25 @@ constexpr std::int64_t kScratchAllowance = 4096 * kKiB;
 // Sizes are doubles where a zero stride lets them pass 2^63.
 double Rows(const Problem& problem) {
     return static_cast<double>(problem.input.outer) * static_cast<double>(problem.input.inner);
+}
+
+// A row in a lane costs more for each item than a list does, but nothing for being a row. On Zen 5 the two
+// meet at about 20 vectors, with AVX2 and AVX-512 and for any k. A strided row would also have to be copied.
+bool SuitsLanes(const Problem& problem, std::int64_t vectorBytes) {
+    const int itemSize = std::max(2, UnitSize(problem.input.type));
+    const std::int64_t mostBytes =
+        (problem.input.strides.along == 1 ? 1 : 2) * kMaxLaneRowVectors * vectorBytes;
+    // Lanes always sort their winners. Items of 8 bytes are inserted one by one, which takes n * k steps.
+    std::int64_t mostK = problem.sorted ? kMaxLaneK : 2 * vectorBytes / itemSize;
+    if (itemSize == 8) mostK = std::min(mostK, mostBytes / problem.N());
+    return problem.N() * itemSize <= mostBytes && problem.K() <= mostK && !problem.lengths.IsPresent() &&
+           std::max(problem.input.outer, problem.input.inner) >= kMinLaneRows;
+}
+
+// Tiles run along the axis where rows lie closest together, unless it has fewer than `enough`.
+bool TilesRunAlongOuter(const Table& input, std::int64_t enough) {
+    const bool outerIsNearer = std::abs(input.strides.outer) < std::abs(input.strides.inner);
+    return input.inner < enough || (input.outer >= enough && outerIsNearer);
 }
 
 int UsefulThreads(const Problem& problem, int maxThreads) {
@@ -76,14 +98,12 @@ CpuPlan PlanLanes(const Problem& problem, int threads) {
                  .threads = threads,
                  .inLanes = true,
                  .capacity = problem.K(),
-                 .tileRows = select::cpu::kLaneRows,
-                 .tileItems = problem.N()};
+                 .tileRows = select::cpu::kLaneRows};
     plan.scratchBytes = CpuLayout(problem, plan).totalBytes;
     return plan;
 }
 
-CpuPlan PlanFor(const Problem& problem, TopKAlgorithm family, int threads, std::int64_t tileRows) {
-    if (family == TopKAlgorithm::Heap && SuitsLanes(problem)) return PlanLanes(problem, threads);
+CpuPlan PlanLists(const Problem& problem, TopKAlgorithm family, int threads, std::int64_t tileRows) {
     const int itemSize = UnitSize(problem.input.type);
     const std::int64_t tiles = problem.input.outer * CeilDiv(problem.input.inner, tileRows);
     CpuPlan plan{.algorithm = family, .tileRows = tileRows};
@@ -107,7 +127,7 @@ CpuPlan PlanFor(const Problem& problem, TopKAlgorithm family, int threads, std::
 void Describe(CpuPlan& plan, bool forced) {
     if (plan.inLanes) {
         plan.kernel = "row per lane";
-        plan.reason = "rows are tiny, so each vector lane keeps the best k of its own";
+        plan.reason = "rows are short, so each vector lane keeps the best k of its own";
     } else if (plan.algorithm == TopKAlgorithm::Sort) {
         plan.kernel = "vector sort";
         plan.reason = "k is the whole row, so all that is left is to sort it";
@@ -125,15 +145,21 @@ void Describe(CpuPlan& plan, bool forced) {
 
 }  // namespace
 
-CpuPlan PlanCpu(const Problem& anyProblem, TopKAlgorithm algorithm, int maxThreads) {
-    const Problem problem = Oriented(anyProblem);
+CpuPlan PlanCpu(const Problem& anyProblem, TopKAlgorithm algorithm, int maxThreads,
+                std::int64_t vectorBytes) {
     const bool forced = algorithm != TopKAlgorithm::Auto;
-    const bool onlySorts = problem.K() == problem.N() && problem.sorted && !SuitsLanes(problem);
+    const bool inLanes = (!forced || algorithm == TopKAlgorithm::Heap) && SuitsLanes(anyProblem, vectorBytes);
+    const bool alongOuter = TilesRunAlongOuter(anyProblem.input, inLanes ? kMinLaneRows : 2);
+    const Problem problem = Oriented(anyProblem, alongOuter);
+    const bool onlySorts = problem.K() == problem.N() && problem.sorted && !inLanes;
     if (!forced) algorithm = onlySorts ? TopKAlgorithm::Sort : TopKAlgorithm::Heap;
 
     int threads = UsefulThreads(problem, maxThreads);
     std::int64_t tileRows = TileRows(problem, algorithm, threads);
-    CpuPlan plan = PlanFor(problem, algorithm, threads, tileRows);
+    const auto makePlan = [&] {
+        return inLanes ? PlanLanes(problem, threads) : PlanLists(problem, algorithm, threads, tileRows);
+    };
+    CpuPlan plan = makePlan();
 
     const double scratchLimit =
         Rows(problem) * static_cast<double>(problem.N() * UnitSize(problem.input.type)) / 8 +
@@ -145,8 +171,9 @@ CpuPlan PlanCpu(const Problem& anyProblem, TopKAlgorithm algorithm, int maxThrea
         } else {
             threads -= std::max(1, threads / 8);
         }
-        plan = PlanFor(problem, algorithm, threads, tileRows);
+        plan = makePlan();
     }
+    plan.tilesRunAlongOuter = alongOuter;
     Describe(plan, forced);
     return plan;
 }

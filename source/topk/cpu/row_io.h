@@ -27,7 +27,8 @@ struct Winners {
 
 // Writes all k slots of each row: the winners, then the filler.
 template <class Key>
-using RowWriter = void (*)(const Problem& problem, RowID first, const Winners<Key>& winners);
+using RowWriter = void (*)(const select::cpu::Kernels<Key>& kernels, const Problem& problem, RowID first,
+                           const Winners<Key>& winners);
 
 template <class Key>
 RowWriter<Key> ChooseRowWriter(TENSOR_DATA_TYPE type);

@@ -67,6 +67,10 @@ private:
         return static_cast<const std::byte*>(problem_.input(row.outer, row.inner).Bytes(i));
     }
 
+    bool OutputIsAlongRows() const {
+        return (problem_.values.IsPresent() ? problem_.values : problem_.index).strides.along == 1;
+    }
+
     RowState<Key> NewRow(std::int64_t list) const {
         return {ListAt<Key>(own_ + list * 2 * layout_.listArray, layout_.listArray)};
     }
@@ -77,7 +81,7 @@ private:
 
     void Deliver(RowID row, std::int64_t piece, Candidates<Key> list) const {
         if (plan_.pieces == 1 || Merge(row, piece, list)) {
-            writeRows_(problem_, row, {selector_.Finish(list, problem_.sorted)});
+            writeRows_(kernels_, problem_, row, {selector_.Finish(list, problem_.sorted)});
         }
     }
 
@@ -87,8 +91,7 @@ private:
         const Candidates<Key> best = selector_.Finish(list, false);
         list =
             ListAt<Key>(scratch_ + layout_.mergeLists + number * 2 * layout_.mergeArray, layout_.mergeArray);
-        std::copy_n(best.keys, best.count, list.keys + piece * problem_.K());
-        std::copy_n(best.positions, best.count, list.positions + piece * problem_.K());
+        CopyList(best, {list.keys + piece * problem_.K(), list.positions + piece * problem_.K()});
 
         const std::atomic_ref<int> arrivals(reinterpret_cast<int*>(scratch_ + layout_.arrivals)[number]);
         if (arrivals.fetch_add(1, std::memory_order_acq_rel) + 1 < plan_.pieces) return false;
@@ -110,14 +113,22 @@ private:
     void SelectInLanes(RowID first) const {
         using select::cpu::kLaneRows;
         const std::int64_t rows = std::min(kLaneRows, problem_.input.inner - first.inner);
-        std::byte* tile = own_ + layout_.tile;
-        // With the axes exchanged, the tile's lines are the rows' items.
-        kernels_.gatherTile(ItemAt(first, 0), problem_.input.strides.inner, problem_.input.strides.along,
-                            rows, problem_.N(), tile, kLaneRows);
+        const Strides strides = problem_.input.strides;
         Candidates<Key> list = NewRow(0).list;
         list.count = problem_.K();
-        kernels_.selectInLanes(kernels_.format, tile, rows, problem_.N(), problem_.K(), list);
-        writeRows_(problem_, first, {list, rows, kLaneRows});
+        kernels_.selectInLanes(kernels_.format,
+                               {ItemAt(first, 0), strides.along, strides.inner, problem_.N(), rows},
+                               own_ + layout_.tile, list);
+        // Fewer than four winners are written faster one by one than they are transposed.
+        if (list.count < 4 || !OutputIsAlongRows())
+            return writeRows_(kernels_, problem_, first, {list, rows, kLaneRows});
+        Candidates<Key> byRow = NewRow(1).list;
+        byRow.count = list.count;
+        for (const auto& [from, to] : {std::pair(list.keys, byRow.keys), {list.positions, byRow.positions}}) {
+            kernels_.gatherKeys(reinterpret_cast<const std::byte*>(from), kLaneRows, 1, list.count, rows,
+                                reinterpret_cast<std::byte*>(to), list.count);
+        }
+        writeRows_(kernels_, problem_, first, {byRow, rows, 1, list.count});
     }
 
     void SelectTile(RowID first, std::int64_t piece) {
@@ -146,22 +157,18 @@ private:
     }
 
     void DeliverTile(RowID first, std::int64_t piece, std::int64_t rows) const {
-        const Table& output = problem_.values.IsPresent() ? problem_.values : problem_.index;
-        if (plan_.pieces > 1 || problem_.lengths.IsPresent() || output.strides.along == 1) {
+        if (plan_.pieces > 1 || problem_.lengths.IsPresent() || OutputIsAlongRows()) {
             for (std::int64_t r = 0; r < rows; ++r)
                 Deliver({first.outer, first.inner + r}, piece, states_[r].list);
             return;
         }
         // Written row by row, a strided output would cost a cache miss for each slot.
         for (std::int64_t r = 0; r < rows; ++r) {
-            const Candidates<Key>& list = states_[r].list;
-            const Candidates<Key> best = selector_.Finish(list, problem_.sorted);
-            if (best.keys == list.keys) continue;
-            std::copy_n(best.keys, best.count, list.keys);
-            std::copy_n(best.positions, best.count, list.positions);
+            CopyList(selector_.Finish(states_[r].list, problem_.sorted), states_[r].list);
         }
         const Candidates<Key> lists{states_[0].list.keys, states_[0].list.positions, problem_.K()};
-        writeRows_(problem_, first, {lists, rows, 1, 2 * layout_.listArray / std::int64_t{sizeof(Key)}});
+        writeRows_(kernels_, problem_, first,
+                   {lists, rows, 1, 2 * layout_.listArray / std::int64_t{sizeof(Key)}});
     }
 
     const Problem& problem_;
@@ -191,7 +198,7 @@ void Run(const Problem& problem, const CpuPlan& plan, std::byte* scratch) {
 
 void RunCpu(const Problem& problem, const CpuPlan& plan, void* scratch) {
     const auto run = KeySize(problem.input.type) == 8 ? Run<std::int64_t> : Run<std::int32_t>;
-    run(Oriented(problem), plan, static_cast<std::byte*>(scratch));
+    run(Oriented(problem, plan.tilesRunAlongOuter), plan, static_cast<std::byte*>(scratch));
 }
 
 }  // namespace kbest::topk

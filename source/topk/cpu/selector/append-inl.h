@@ -61,16 +61,18 @@ private:
 #else
     HWY_INLINE explicit Packer(hn::Mask<D> mask) : mask_(mask) {}
     HWY_INLINE std::int64_t Count() const { return static_cast<std::int64_t>(hn::CountTrue(D{}, mask_)); }
-    // Not CompressStore, which is microcoded on Zen 4.
     HWY_INLINE void Store(hn::Vec<D> v, Lane* to) const {
 #if HWY_TARGET == HWY_AVX3
-        // For 8-byte lanes, Highway uses a table here too.
+        // Highway's CompressStore is microcoded on Zen 4. Its Compress uses a table for 8-byte lanes, and
+        // else the form that zeroes the other lanes, which on Zen 5 waits for its register's last value.
         if constexpr (sizeof(Lane) == 8) {
-            _mm512_storeu_si512(to, _mm512_maskz_compress_epi64(mask_.raw, v.raw));
-            return;
+            _mm512_storeu_si512(to, _mm512_mask_compress_epi64(v.raw, mask_.raw, v.raw));
+        } else {
+            _mm512_storeu_si512(to, _mm512_mask_compress_epi32(v.raw, mask_.raw, v.raw));
         }
-#endif
+#else
         hn::StoreU(hn::Compress(v, mask_), D{}, to);
+#endif
     }
 
 private:

@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <limits>
 #include <type_traits>
 
+#include "core/math/integer.h"
 #include "select/paths.h"
-#include "topk/cpu/selector/packed_sort.h"
 
 namespace kbest::select::cpu {
 namespace {
@@ -47,21 +48,50 @@ Cut<Key> RadixCut(const Key* keys, std::int64_t count, std::int64_t k, Key* work
 
 }  // namespace
 
+// The k-th greatest maximum of 2k or more disjoint sets is a bound that k items reach, and mostly about 1.4
+// k. The sets fill whole vectors, and any room that a network has for them. Other families use none.
 template <class Key>
-void Chooser<Key>::Thin(Candidates<Key>& list) const {
-    if (family_ == TopKAlgorithm::Heap && 2 * k_ <= kMaxPairwiseCut && list.count >= 3 * k_ + 16) {
-        kernels_.thin(list, k_);
-    }
+std::int64_t Chooser<Key>::SetCount(std::int64_t itemSize) const {
+    if (family_ != TopKAlgorithm::Heap) return 0;
+    const std::int64_t sets = math::RoundUp(2 * k_, kernels_.vectorBytes / itemSize);
+    return sets > kMaxRanked && 2 * sets <= kernels_.fewKeys ? NetworkWords(sets) : sets;
 }
 
 template <class Key>
-Key Chooser<Key>::CutDown(Candidates<Key>& list) const {
+Key Chooser<Key>::BoundOfItems(const std::byte* items, std::int64_t count,
+                               const Candidates<Key>& room) const {
+    const bool areFew = itemSets_ <= kernels_.fewKeys;
+    if (itemSets_ == 0 || k_ == 1 || count < (areFew ? 2 : 3) * itemSets_)
+        return std::numeric_limits<Key>::min();
+    const Candidates<Key> maxima{room.keys, room.positions, itemSets_};
+    kernels_.setMaxima(kernels_.format, items, count, maxima);
+    return areFew ? kernels_.kthOfFew(maxima.keys, itemSets_, k_) : FindCut(maxima).key;
+}
+
+// For a small k, it drops most of a long list in less time than an exact cut takes.
+template <class Key>
+void Chooser<Key>::Thin(Candidates<Key>& list) const {
+    if (keySets_ == 0 || keySets_ > kernels_.fewKeys || list.count <= std::max(kMaxRanked, 2 * keySets_))
+        return;
+    kernels_.keySetMaxima({.size = sizeof(Key)}, reinterpret_cast<const std::byte*>(list.keys), list.count,
+                          {work_, nullptr, keySets_});
+    kernels_.applyCut(list, {kernels_.kthOfFew(work_, keySets_, k_), kAllTies});
+}
+
+template <class Key>
+Cut<Key> Chooser<Key>::FindCut(const Candidates<Key>& list) const {
     Cut<Key> cut{};
     // Radix select takes linear time on any data, so it also stands behind the pivots.
     if (family_ == TopKAlgorithm::Radix || !kernels_.findCut(list.keys, list.count, k_, work_, cut)) {
         CountPath(Path::CpuPoorPivots, family_ != TopKAlgorithm::Radix);
         cut = RadixCut(list.keys, list.count, k_, work_);
     }
+    return cut;
+}
+
+template <class Key>
+Key Chooser<Key>::CutDown(Candidates<Key>& list) const {
+    const Cut<Key> cut = FindCut(list);
     kernels_.applyCut(list, cut);
     return cut.key;
 }
@@ -69,7 +99,7 @@ Key Chooser<Key>::CutDown(Candidates<Key>& list) const {
 template <class Key>
 Key Chooser<Key>::Shrink(Candidates<Key>& list) const {
     if (family_ == TopKAlgorithm::Sort) {
-        PackedSort(list, work_);
+        CopyList(kernels_.sort(list, k_, work_), list);
         list.count = k_;
         return list.keys[k_ - 1];
     }
@@ -81,21 +111,13 @@ template <class Key>
 Candidates<Key> Chooser<Key>::Finish(Candidates<Key> list, bool sorted) const {
     if (list.count <= 1) return list;
     Thin(list);
-    // Ranking a few too many costs less than cutting them off first.
-    const bool fewSpare = list.count <= std::min(kMaxRanked, k_ + 32) && (sorted || list.count <= 32);
+    // Sorting a few too many costs less than cutting them off first.
+    const std::int64_t sortedAnyway = sorted && k_ <= kMaxNetworkWords ? NetworkWords(k_) : 0;
+    const bool fewSpare =
+        list.count <= std::max({kMaxRanked, kernels_.fewKeys / (sorted ? 2 : 4), sortedAnyway});
     const bool sortsAll = family_ == TopKAlgorithm::Sort || (family_ == TopKAlgorithm::Heap && fewSpare);
     if (list.count > k_ && !sortsAll) CutDown(list);
-    if (list.count <= k_ && !sorted) return list;
-
-    if (list.count <= kMaxRanked) {
-        Candidates<Key> ranked{work_, work_ + list.count};
-        kernels_.rank(list, ranked);
-        list = ranked;
-    } else {
-        PackedSort(list, work_);
-    }
-    list.count = std::min(list.count, k_);
-    return list;
+    return list.count <= k_ && !sorted ? list : kernels_.sort(list, k_, work_);
 }
 
 template class Chooser<std::int32_t>;

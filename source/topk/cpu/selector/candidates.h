@@ -12,9 +12,18 @@ namespace kbest::select::cpu {
 template <class Key>
 class Chooser {
 public:
-    // `work` is aligned to 8, and holds two arrays of keys as long as the longest list, with their padding.
+    // `work` is aligned to 8, and has the WorkBytes of the longest list.
     Chooser(const Kernels<Key>& kernels, TopKAlgorithm family, std::int64_t k, Key* work)
-        : kernels_(kernels), family_(family), k_(k), work_(work) {}
+        : kernels_(kernels),
+          family_(family),
+          k_(k),
+          work_(work),
+          itemSets_(SetCount(kernels.format.size)),
+          keySets_(SetCount(sizeof(Key))) {}
+
+    // A key that at least k of the items reach, and mostly few more; or the least key, where finding one does
+    // not pay. It spoils `room`, whose arrays hold all the items or 4k.
+    Key BoundOfItems(const std::byte* items, std::int64_t count, const Candidates<Key>& room) const;
 
     // Leaves the best k of k or more candidates, and returns the worst key among them.
     Key Shrink(Candidates<Key>& list) const;
@@ -23,13 +32,17 @@ public:
     Candidates<Key> Finish(Candidates<Key> list, bool sorted) const;
 
 private:
+    std::int64_t SetCount(std::int64_t itemSize) const;
     void Thin(Candidates<Key>& list) const;
+    Cut<Key> FindCut(const Candidates<Key>& list) const;
     Key CutDown(Candidates<Key>& list) const;
 
     const Kernels<Key>& kernels_;
     TopKAlgorithm family_;
     std::int64_t k_;
     Key* work_;
+    std::int64_t itemSets_;
+    std::int64_t keySets_;
 };
 
 }  // namespace kbest::select::cpu

@@ -8,6 +8,7 @@
 
 #include "select/paths.h"
 #include "topk/cpu/selector/append-inl.h"
+#include "topk/cpu/selector/network-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kbest::select::cpu::HWY_NAMESPACE {
@@ -25,6 +26,47 @@ Key PairwiseKth(const Key* keys, std::int64_t count, std::int64_t k) {
         kth = hn::IfThenElse(wins, hn::Min(kth, own), kth);
     }
     return hn::GetLane(hn::MinOfLanes(d, kth));
+}
+
+// The keys that a network sorts in registers. Its words are too narrow for 64-bit keys.
+template <class Key>
+constexpr std::int64_t HeldKeys() {
+    return sizeof(Key) == 8 ? 0 : Network<std::uint32_t>::kHeld * Network<std::uint32_t>::kWidth;
+}
+
+constexpr std::int64_t kMostSamples = 64;
+
+template <class Key>
+constexpr std::int64_t FewKeys() {
+    return std::max(kMostSamples, HeldKeys<Key>());
+}
+
+// The k-th greatest of up to HeldKeys keys.
+HWY_INLINE std::int32_t NetworkKth(const std::int32_t* keys, std::int64_t count, std::int64_t k) {
+    using Sorter = Network<std::uint32_t>;
+    const hn::ScalableTag<std::int32_t> d;
+    // A word is its key's distance from the greatest key there is.
+    constexpr std::int32_t kGreatest = std::numeric_limits<std::int32_t>::max();
+    alignas(kVectorBytes) std::array<std::int32_t, HeldKeys<std::int32_t>()> words;
+    const std::int64_t padded = NetworkWords(count);
+    const auto filler = hn::Set(d, static_cast<std::int32_t>(kLastWord<std::uint32_t>));
+    std::int64_t i = 0;
+    for (; i < count; i += Sorter::kWidth) {
+        const auto distance = hn::Xor(hn::LoadU(d, keys + i), hn::Set(d, kGreatest));
+        hn::Store(hn::IfThenElse(hn::FirstN(d, count - i), distance, filler), d, words.data() + i);
+    }
+    for (; i < padded; i += Sorter::kWidth) hn::Store(filler, d, words.data() + i);
+    const std::int64_t height = padded / Sorter::kWidth;
+    Sorter::Sort(reinterpret_cast<std::uint32_t*>(words.data()), height);
+    return words[Sorter::PlaceOf(k - 1, height)] ^ kGreatest;
+}
+
+template <class Key>
+Key KthOfFew(const Key* keys, std::int64_t count, std::int64_t k) {
+    if constexpr (HeldKeys<Key>() > kMaxRanked) {
+        if (count > kMaxRanked) return NetworkKth(keys, count, k);
+    }
+    return PairwiseKth(keys, count, k);
 }
 
 struct Sides {
@@ -82,12 +124,12 @@ HWY_INLINE void Sample(const Item* keys, std::int64_t count, Key* sample, std::i
 // A key near the k-th, and probably just past it as seen from the nearer end, so that the side kept is small.
 template <class Key>
 HWY_INLINE Key ChoosePivot(const Key* keys, std::int64_t count, std::int64_t k) {
-    const std::int64_t samples = count < 2048 ? 16 : kMaxPairwiseCut;
+    const std::int64_t samples = count < 2048 ? 16 : kMostSamples;
     const std::int64_t margin = count < 2048 ? 1 : 3;
-    std::array<Key, kMaxPairwiseCut> sample;
+    std::array<Key, kMostSamples> sample;
     Sample(keys, count, sample.data(), samples);
     const std::int64_t rank = k * samples / count + (2 * k < count ? 1 + margin : -margin);
-    return PairwiseKth(sample.data(), samples, std::clamp<std::int64_t>(rank, 1, samples));
+    return KthOfFew(sample.data(), samples, std::clamp<std::int64_t>(rank, 1, samples));
 }
 
 // The rank in the sample leaves a margin, so that only one or two guesses in a hundred are too high.
@@ -101,10 +143,10 @@ KeyFor<Item> GuessBound(const std::byte* maxima, std::int64_t count, std::int64_
 
 template <class Key>
 bool FindCut(const Key* keys, std::int64_t count, std::int64_t k, Key* work, Cut<Key>& cut) {
-    constexpr std::int64_t kMaxExactPivot = 32;
+    constexpr std::int64_t kMaxExactPivot = std::max(kMaxRanked, HeldKeys<Key>());
     // Fair pivots read the keys two or three times in all.
     for (std::int64_t budget = 8 * count; budget > 0; budget -= count) {
-        const Key pivot = count <= kMaxExactPivot ? PairwiseKth(keys, count, k) : ChoosePivot(keys, count, k);
+        const Key pivot = count <= kMaxExactPivot ? KthOfFew(keys, count, k) : ChoosePivot(keys, count, k);
         // The first round can guess the side without counting, since a wrong guess destroys nothing.
         if (keys != work && 2 * k < count && count > kMaxExactPivot) {
             const std::int64_t kept = KeepSide(keys, count, pivot, true, work);
@@ -177,29 +219,6 @@ void ApplyCut(Candidates<Key>& list, Cut<Key> cut) {
                       (static_cast<int>(key == cut.key) & static_cast<int>(cut.ties >= 0));
     }
     KeepAbove<false>(all, i, cut.key, kept);
-    list.count = kept.count;
-}
-
-// The k-th greatest maximum of 2k or more disjoint sets is a lower bound that about 1.4 k keys reach.
-template <class Key>
-void Thin(Candidates<Key>& list, std::int64_t k) {
-    using D = hn::ScalableTag<Key>;
-    const D d;
-    const Candidates<Key> all = list;
-    const std::int64_t sets = (2 * k + kLanes<D> - 1) / kLanes<D> * kLanes<D>;
-    std::array<Key, kMaxPairwiseCut> maxima;
-    for (std::int64_t set = 0; set < sets; set += kLanes<D>) {
-        auto best = hn::LoadU(d, all.keys + set);
-        std::int64_t i = set + sets;
-        for (; i + kLanes<D> <= all.count; i += sets) best = hn::Max(best, hn::LoadU(d, all.keys + i));
-        if (i < all.count) {
-            best =
-                hn::IfThenElse(hn::FirstN(d, all.count - i), hn::Max(best, hn::LoadU(d, all.keys + i)), best);
-        }
-        hn::StoreU(best, d, maxima.data() + set);
-    }
-    Candidates<Key> kept{all.keys, all.positions, 0};
-    KeepAbove<true>(all, 0, PairwiseKth(maxima.data(), sets, k), kept);
     list.count = kept.count;
 }
 

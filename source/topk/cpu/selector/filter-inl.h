@@ -53,20 +53,21 @@ void Filter(const ItemFormat& format, const std::byte* bytes, std::int64_t begin
     Candidates<Key> list = out;  // a local, which the stores cannot alias
     if (bound == std::numeric_limits<Key>::min()) {
         // With no bound, whole vectors need no packing.
-        const std::int64_t stop = end - (end - begin) % kLanes<D>;
-        VisitKeys<Item, kIsFloat>(format, bytes, begin, stop, origin,
-                                  [&](auto keys, auto positions, auto) HWY_ATTR {
-                                      hn::StoreU(keys, d, list.keys + list.count);
-                                      hn::StoreU(positions, d, list.positions + list.count);
-                                      list.count += kLanes<D>;
+        VisitKeys<Item, kIsFloat>(
+            format, bytes, begin, end, origin, [&](auto keys, auto positions, auto clip) HWY_ATTR {
+                if (const auto all = clip(hn::FirstN(d, kLanes<D>)); !hn::AllTrue(d, all))
+                    return Append(d, all, keys, positions, list);
+                hn::StoreU(keys, d, list.keys + list.count);
+                hn::StoreU(positions, d, list.positions + list.count);
+                list.count += kLanes<D>;
+            });
+    } else {
+        const auto limit = hn::Set(d, bound - 1);
+        VisitKeys<Item, kIsFloat>(format, bytes, begin, end, origin,
+                                  [&](auto keys, auto positions, auto clip) HWY_ATTR {
+                                      Append(d, clip(hn::Gt(keys, limit)), keys, positions, list);
                                   });
-        begin = stop;
     }
-    const auto bounds = hn::Set(d, bound);
-    VisitKeys<Item, kIsFloat>(format, bytes, begin, end, origin,
-                              [&](auto keys, auto positions, auto clip) HWY_ATTR {
-                                  Append(d, clip(hn::Not(hn::Lt(keys, bounds))), keys, positions, list);
-                              });
     out.count = list.count;
 }
 

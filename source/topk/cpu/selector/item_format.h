@@ -1,7 +1,7 @@
 // How the CPU kernels read items as keys.
 //
 // A CPU key is the key of select/order.h with its top bit flipped and sign-extended to 32 bits, or to 64 for
-// 8-byte items, since vectors compare signed integers best. No kernel does floating-point arithmetic, so
+// 8-byte items, since vectors compare signed integers best. No kernel treats an item as a float, so
 // flush-to-zero modes and trap masks cannot change a result.
 #pragma once
 
@@ -37,6 +37,11 @@ inline ItemFormat FormatOf(TENSOR_DATA_TYPE type, bool largest) {
         }
         return format;
     });
+}
+
+// How far a key is below a better one.
+constexpr std::uint64_t Distance(std::int64_t best, std::int64_t key) {
+    return static_cast<std::uint64_t>(best) - static_cast<std::uint64_t>(key);
 }
 
 // The key of select/order.h that a CPU key stands for.

@@ -12,8 +12,9 @@
 #include "topk/cpu/selector/filter-inl.h"
 #include "topk/cpu/selector/lanes-inl.h"
 #include "topk/cpu/selector/maxima-inl.h"
-#include "topk/cpu/selector/rank-inl.h"
+#include "topk/cpu/selector/sort-inl.h"
 #include "topk/cpu/selector/tile-inl.h"
+#include "topk/cpu/selector/values-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kbest::select::cpu::HWY_NAMESPACE {
@@ -22,20 +23,27 @@ template <class Item, bool kIsFloat>
 Kernels<KeyFor<Item>> KernelsFor(const ItemFormat& format) {
     using Key = KeyFor<Item>;
     return {.format = format,
-            .vectorBytes = kLanes<hn::ScalableTag<std::int8_t>>,
+            // Plain code is planned for as the narrowest vectors are.
+            .vectorBytes = std::max<std::int64_t>(16, kLanes<hn::ScalableTag<std::int8_t>>),
 
             .filter = Filter<Item, kIsFloat>,
             .filterBest = FilterBest<Item, kIsFloat>,
             .filterMaxima = Filter<Item, false>,
             .groupMaxima = GroupMaxima<Item, kIsFloat>,
+            .setMaxima = SetMaxima<Item, kIsFloat>,
             .guessBound = GuessBound<Item>,
             .filterGroups = FilterGroups<Item, kIsFloat>,
             .selectInLanes = SelectInLanes<Item, kIsFloat>,
             .gatherTile = GatherTile<Item>,
+            .gatherKeys = GatherTile<Key>,
+            .writeValues = WriteValues<Item, kIsFloat>,
+
+            .keySetMaxima = SetMaxima<Key, false>,
+            .fewKeys = FewKeys<Key>(),
+            .kthOfFew = KthOfFew<Key>,
             .findCut = FindCut<Key>,
             .applyCut = ApplyCut<Key>,
-            .thin = Thin<Key>,
-            .rank = Rank<Key>};
+            .sort = Sort<Key>};
 }
 
 template <class Item>

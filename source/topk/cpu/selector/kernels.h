@@ -1,6 +1,8 @@
 // The vector kernels of CPU selection, as tables of functions for the best instruction set at hand.
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <tuple>
@@ -11,17 +13,50 @@ namespace kbest::select::cpu {
 
 // The widest vector. Every scratch array has this much room past its last item, which kernels read and write.
 constexpr std::int64_t kVectorBytes = 64;
-// The most keys whose k-th is found by comparing all pairs.
-constexpr std::int64_t kMaxPairwiseCut = 64;
-// The most candidates that `rank` takes; VQSort sorts more.
-constexpr std::int64_t kMaxRanked = 256;
+// The most candidates that are sorted by comparing all pairs, and by a network.
+constexpr std::int64_t kMaxRanked = 32;
+constexpr std::int64_t kMaxNetworkWords = 4096;
 constexpr std::int64_t kMinGroupBytes = 2 * kVectorBytes;
 constexpr std::int64_t kMaxGroupItems = 256;
-// The rows in a tile of tiny rows.
+// Hardware prefetchers rest while a short row's winners are chosen, so its first pass asks for the rows after
+// it.
+constexpr std::int64_t kBytesAhead = 4096;
+// The shortest run of keys whose values a kernel writes: those in the widest vector.
+constexpr std::int64_t kMinRun = kVectorBytes / 4;
+// The rows in a tile of short rows.
 constexpr std::int64_t kLaneRows = 64;
 
 // The fewest groups whose maxima can be taken.
 constexpr std::int64_t MinGroups(std::int64_t itemSize) { return 16 / itemSize; }
+
+// A network sorts a power of two of words.
+constexpr std::int64_t NetworkWords(std::int64_t count) {
+    return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(count)));
+}
+
+// The work area for lists of up to `count` candidates: two arrays of keys, or three tables of a network.
+constexpr std::int64_t WorkBytes(std::int64_t count, std::int64_t keySize) {
+    const std::int64_t table =
+        NetworkWords(std::min(count, kMaxNetworkWords)) * std::int64_t{sizeof(std::uint64_t)};
+    return std::max(2 * count * keySize, 3 * table) + 2 * kVectorBytes;
+}
+
+// Up to kLaneRows rows, of up to 65,536 items. Item i of row r is items[i * along + r * across].
+struct LaneRows {
+    const std::byte* items;
+    std::int64_t along;
+    std::int64_t across;
+    std::int64_t n;
+    std::int64_t count;
+};
+
+// The items of each row in a lane that are read at once.
+constexpr std::int64_t LaneStrip(std::int64_t k) { return std::max<std::int64_t>(64, NetworkWords(k)); }
+
+// A strip of all rows, its words for one vector of them, and the best words of all.
+constexpr std::int64_t LaneWorkBytes(std::int64_t k, std::int64_t itemSize) {
+    return LaneStrip(k) * (kLaneRows * itemSize + kVectorBytes) + NetworkWords(k) * kLaneRows * 8;
+}
 
 // Contiguous items, cut into groups of equal length.
 struct Groups {
@@ -37,6 +72,14 @@ struct Candidates {
     Key* positions = nullptr;
     std::int64_t count = 0;
 };
+
+// The arrays of `to` are those of `from`, or lie apart from them.
+template <class Key>
+void CopyList(const Candidates<Key>& from, const Candidates<Key>& to) {
+    if (from.keys == to.keys) return;
+    std::copy_n(from.keys, from.count, to.keys);
+    std::copy_n(from.positions, from.count, to.positions);
+}
 
 constexpr std::int64_t kAllTies = -1;
 
@@ -54,6 +97,14 @@ struct Kernels {
     using Filter = void (*)(const ItemFormat& format, const std::byte* items, std::int64_t begin,
                             std::int64_t end, std::int64_t origin, Key bound, Candidates<Key>& out);
 
+    // Deals the items in turn to out.count sets, which fill whole vectors, and writes each set's greatest
+    // key. It may leave out a last part of a vector, and spoils the positions.
+    using SetMaxima = void (*)(const ItemFormat& format, const std::byte* items, std::int64_t count,
+                               const Candidates<Key>& out);
+    // Copies item i of row r from items[i * along + r * across] to tile[r * pitch + i].
+    using Gather = void (*)(const std::byte* items, std::int64_t along, std::int64_t across,
+                            std::int64_t count, std::int64_t rows, std::byte* tile, std::int64_t pitch);
+
     ItemFormat format;
     std::int64_t vectorBytes;
     Filter filter;
@@ -62,6 +113,7 @@ struct Kernels {
     // Writes each group's greatest key as an integer of the items' width.
     void (*groupMaxima)(const ItemFormat& format, const Groups& groups, std::int64_t count,
                         std::byte* maxima);
+    SetMaxima setMaxima;
     // From a sample of the maxima: a key that k of them are likely to reach, but not many more.
     Key (*guessBound)(const std::byte* maxima, std::int64_t count, std::int64_t k);
     // Filters the chosen groups, given by maximum and number, while a whole group is sure to fit in `room`.
@@ -69,20 +121,25 @@ struct Kernels {
     std::int64_t (*filterGroups)(const ItemFormat& format, const Groups& groups,
                                  const Candidates<Key>& chosen, Key bound, std::int64_t room,
                                  Candidates<Key>& out);
-    // Item i of row r is tile[i * kLaneRows + r], and its winners come out sorted in the same arrangement.
-    void (*selectInLanes)(const ItemFormat& format, const std::byte* tile, std::int64_t rows, std::int64_t n,
-                          std::int64_t k, const Candidates<Key>& out);
-    // Copies item i of row r from items[i * along + r * across] to tile[r * pitch + i].
-    void (*gatherTile)(const std::byte* items, std::int64_t along, std::int64_t across, std::int64_t count,
-                       std::int64_t rows, std::byte* tile, std::int64_t pitch);
+    // Writes the best out.count of each row, sorted. Winner i of row r is entry i * kLaneRows + r. `work` has
+    // LaneWorkBytes.
+    void (*selectInLanes)(const ItemFormat& format, const LaneRows& rows, std::byte* work,
+                          const Candidates<Key>& out);
+    Gather gatherTile;
+    Gather gatherKeys;  // the same for an array of keys or of positions
+    // Writes the values of at least kMinRun keys. Fails if one stands for several values, as a zero's or a
+    // NaN's does.
+    bool (*writeValues)(const ItemFormat& format, const Key* keys, std::int64_t count, std::byte* values);
 
+    SetMaxima keySetMaxima;  // reads keys, in the plain format of their width
+    // The k-th greatest of up to `fewKeys`, in one go.
+    std::int64_t fewKeys;
+    Key (*kthOfFew)(const Key* keys, std::int64_t count, std::int64_t k);
     // The cut for the best k, by partitions around sampled pivots. Fails if the pivots stay poor.
     bool (*findCut)(const Key* keys, std::int64_t count, std::int64_t k, Key* work, Cut<Key>& cut);
     void (*applyCut)(Candidates<Key>& list, Cut<Key> cut);
-    // Drops most of the keys that are not among the best k. Needs 2k <= kMaxPairwiseCut, and 3k + 16 keys.
-    void (*thin)(Candidates<Key>& list, std::int64_t k);
-    // Sorts into `out`, best first.
-    void (*rank)(const Candidates<Key>& list, Candidates<Key>& out);
+    // The best k, or all if there are fewer, best first. They lie in the list's arrays or in the work area.
+    Candidates<Key> (*sort)(Candidates<Key> list, std::int64_t k, Key* work);
 };
 
 // Key is int64_t for 8-byte items, else int32_t.
@@ -95,5 +152,8 @@ template <class Key>
 Kernels<Key> ChooseKernels(const ItemFormat& format) {
     return std::get<KernelMaker<Key>>(ChooseMakers())(format);
 }
+
+// The width of the vectors at hand.
+inline std::int64_t VectorBytes() { return ChooseKernels<std::int32_t>({}).vectorBytes; }
 
 }  // namespace kbest::select::cpu

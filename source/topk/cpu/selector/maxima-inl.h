@@ -5,6 +5,7 @@
 #include <array>
 #include <limits>
 
+#include "core/prefetch.h"
 #include "select/paths.h"
 #include "topk/cpu/selector/keys-inl.h"
 
@@ -233,6 +234,37 @@ void FloatMaxima(const ItemFormat& format, const Groups& groups, std::int64_t co
             hn::StoreU(hn::Max(hn::LoadU(d, maxima + i), makeKeys.Load(others.data() + i)), d, maxima + i);
         }
         if (2 * wrong > size) pass = 1 - pass;
+    }
+}
+
+template <class Item, bool kIsFloat>
+void SetMaxima(const ItemFormat& format, const std::byte* bytes, std::int64_t count,
+               const Candidates<KeyFor<Item>>& out) {
+    using D = hn::ScalableTag<Item>;
+    using Keys = hn::ScalableTag<KeyFor<Item>>;
+    const KeyMaker<Item, kIsFloat, D> makeKeys(format);
+    const auto* items = reinterpret_cast<const Item*>(bytes);
+    const Candidates<KeyFor<Item>> sets = out;  // a local, which the stores cannot alias
+    // Narrow items stay narrow until the end, so that a vector holds more of them.
+    auto* const maxima = reinterpret_cast<Item*>(sizeof(Item) < 4 ? sets.positions : sets.keys);
+    // A maximum stays in its register for as many rounds of the deal as hardware prefetchers can follow.
+    const std::int64_t span = 8 * sets.count;
+    for (std::int64_t begin = 0; begin < count; begin += span) {
+        const std::int64_t last = std::min(count, begin + span) - kLanes<D>;
+        for (std::int64_t set = 0; set < sets.count; set += kLanes<D>) {
+            auto best =
+                begin == 0 ? hn::Set(D{}, std::numeric_limits<Item>::min()) : hn::LoadU(D{}, maxima + set);
+            for (std::int64_t i = begin + set; i <= last; i += sets.count) {
+                core::Prefetch(items + i, kBytesAhead);
+                best = hn::Max(best, makeKeys.Load(items + i));
+            }
+            hn::StoreU(best, D{}, maxima + set);
+        }
+    }
+    if constexpr (sizeof(Item) < 4) {
+        for (std::int64_t i = 0; i < sets.count; i += kLanes<Keys>)
+            hn::StoreU(hn::PromoteTo(Keys{}, hn::LoadU(hn::Rebind<Item, Keys>{}, maxima + i)), Keys{},
+                       sets.keys + i);
     }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/prefetch.h"
 #include "select/paths.h"
 
 namespace kbest::select::cpu {
@@ -11,6 +12,7 @@ namespace {
 constexpr std::int64_t kMinGroupedItems = 512;
 // With fewer groups, a guess at their bound costs more than it saves.
 constexpr std::int64_t kMinGuessedGroups = 256;
+constexpr std::int64_t kMaxShortRowBytes = 4 * kBytesAhead;
 
 }  // namespace
 
@@ -32,6 +34,8 @@ void Selector<Key>::Feed(RowState<Key>& row, const std::byte* items, std::int64_
     const int size = kernels_.format.size;
     std::int64_t groupItems = sizes_.groups > 0 ? GroupItems(count, sizes_.k, size) : 0;
     if (groupItems == 0) {
+        // A list that is still empty can lend its arrays.
+        if (row.list.count == 0) row.bound = chooser_.BoundOfItems(items, count, row.list);
         FeedRange(row, items, 0, count, origin);
         return;
     }
@@ -64,6 +68,8 @@ void Selector<Key>::FeedGroups(RowState<Key>& row, const std::byte* items, std::
 
     const Groups groups{items + head * size, groupItems, origin + head};
     kernels_.groupMaxima(kernels_.format, groups, groupCount, maxima_);
+    if (const std::int64_t bytes = count * size; bytes <= kMaxShortRowBytes)
+        core::Prefetch(items, bytes, std::min(bytes, kBytesAhead));
     Candidates<Key> best = ListGroups(groupCount, row.bound);
     if (best.count > sizes_.k) row.bound = chooser_.Shrink(best);
 

@@ -1,12 +1,17 @@
-// The kernels that sort a short list of candidates. Compiled once for each Highway target.
+// The kernels that sort a list of candidates. Compiled once for each Highway target.
 #include <hwy/highway.h>
 
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <cstring>
+#include <limits>
 
-#include "topk/cpu/selector/keys-inl.h"
+#include "select/paths.h"
+#include "topk/cpu/selector/long_sort.h"
+#include "topk/cpu/selector/tile-inl.h"
+#include "topk/cpu/selector/words-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kbest::select::cpu::HWY_NAMESPACE {
@@ -38,140 +43,154 @@ HWY_NOINLINE void RankPairs(const Candidates<Key>& list, const Candidates<Key>& 
     }
 }
 
-// A bitonic sorting network for kCount words, which has no branch to mispredict. Ranks run across the vectors
-// first and along the lanes last, so that most steps move nothing between lanes.
-template <unsigned kCount>
-class Network {
-public:
-    // Sorts in place, least first.
-    static HWY_NOINLINE void Sort(std::uint32_t* words) {
-        Vectors vectors;
-        for (unsigned v = 0; v < kVectors; ++v) vectors[v] = hn::LoadU(D{}, words + v * kLanes<D>);
-        SortRuns<kCount>(vectors);
-        for (unsigned v = 0; v < kVectors; ++v) hn::StoreU(vectors[v], D{}, words + v * kLanes<D>);
-    }
+// Few of so many keys tie in the 23 bits that a 32-bit word has left for them.
+inline constexpr std::int64_t kMaxCoarselySorted = 512;
 
-    // Where Sort leaves the word of a rank.
-    static constexpr unsigned PlaceOf(unsigned rank) { return rank % kVectors * kLanes<D> + rank / kVectors; }
-
-private:
-    using D = hn::ScalableTag<std::uint32_t>;
-    static constexpr unsigned kVectors = kCount / kLanes<D>;
-    using Vectors = std::array<hn::Vec<D>, kVectors>;
-
-    template <unsigned kLength>
-    static HWY_INLINE void SortRuns(Vectors& vectors) {
-        if constexpr (kLength > 2) SortRuns<kLength / 2>(vectors);
-        Exchange<kLength - 1>(vectors);
-        Halve<kLength / 4>(vectors);
-    }
-
-    template <unsigned kDistance>
-    static HWY_INLINE void Halve(Vectors& vectors) {
-        if constexpr (kDistance > 0) {
-            Exchange<kDistance>(vectors);
-            Halve<kDistance / 2>(vectors);
-        }
-    }
-
-    // Of the ranks r and r ^ kFlips, the lower gets the lesser word.
-    template <unsigned kFlips>
-    static HWY_INLINE void Exchange(Vectors& vectors) {
-        const D d;
-        constexpr unsigned kLaneFlips = kFlips / kVectors;
-        const auto partners = hn::IndicesFromVec(d, hn::Xor(hn::Iota(d, 0), hn::Set(d, kLaneFlips)));
-        const auto isLower =
-            hn::Eq(hn::And(hn::Iota(d, 0), hn::Set(d, std::bit_floor(kLaneFlips))), hn::Zero(d));
-        // Counts through the vectors that lack the top flipped bit, which are the lower of each pair.
-        constexpr unsigned kTopFlip = std::bit_floor(kFlips % kVectors);
-        // Unrolled, the vectors stay in registers. A sanitizer would take minutes to instrument so much code.
-#if HWY_TARGET != HWY_SCALAR && !defined(__SANITIZE_ADDRESS__)
-        HWY_UNROLL(32)
-#endif
-        for (unsigned i = 0; i < (kTopFlip == 0 ? kVectors : kVectors / 2); ++i) {
-            const unsigned v = i + (i & -kTopFlip);
-            const unsigned other = v ^ kFlips % kVectors;
-            const auto facing =
-                kLaneFlips == 0 ? vectors[other] : hn::TableLookupLanes(vectors[other], partners);
-            const auto least = hn::Min(vectors[v], facing);
-            const auto greatest = hn::Max(vectors[v], facing);
-            if constexpr (kLaneFlips == 0) {
-                vectors[other] = greatest;
-                vectors[v] = least;
-            } else {
-                vectors[other] = hn::TableLookupLanes(hn::IfThenElse(isLower, greatest, least), partners);
-                vectors[v] = hn::IfThenElse(isLower, least, greatest);
-            }
-        }
-    }
+// What a list's words have to hold.
+template <class Key>
+struct Spread {
+    Key best;
+    std::uint64_t range;  // from the best key to the worst
+    int positionBits;
 };
 
-// A word has the top bits of a key's distance from the best, and below them its place in the list.
-inline constexpr int kPlaceBits = 8;
-static_assert(kMaxRanked <= 1 << kPlaceBits);
+HWY_INLINE int BitWidth(std::uint64_t value) { return static_cast<int>(std::bit_width(value)); }
 
-// Writes whole vectors.
+// The list has at least a vector of candidates.
 template <class Key>
-HWY_INLINE void PackWords(const Candidates<Key> list, std::uint32_t* words) {
+HWY_INLINE Spread<Key> SpreadOf(const Candidates<Key> list) {
     using D = hn::ScalableTag<Key>;
     const D d;
-    const hn::RebindToUnsigned<D> du;
-    const hn::Rebind<std::uint32_t, D> dw;
-    auto best = hn::LoadU(d, list.keys + list.count - kLanes<D>);
+    const std::int64_t last = list.count - kLanes<D>;
+    auto best = hn::LoadU(d, list.keys + last);
     auto worst = best;
-    for (std::int64_t i = 0; i < list.count - kLanes<D>; i += kLanes<D>) {
+    auto farthest = hn::LoadU(d, list.positions + last);
+    for (std::int64_t i = 0; i < last; i += kLanes<D>) {
         best = hn::Max(best, hn::LoadU(d, list.keys + i));
         worst = hn::Min(worst, hn::LoadU(d, list.keys + i));
+        farthest = hn::Or(farthest, hn::LoadU(d, list.positions + i));
     }
-    const auto top = hn::BitCast(du, hn::MaxOfLanes(d, best));
-    const auto range = hn::GetLane(hn::Sub(top, hn::BitCast(du, hn::MinOfLanes(d, worst))));
-    const int dropped = std::max(0, static_cast<int>(std::bit_width(range)) + kPlaceBits - 32);
-    auto places = hn::Iota(du, 0);
-    for (std::int64_t i = 0; i < list.count;
-         i += kLanes<D>, places = hn::Add(places, hn::Set(du, kLanes<D>))) {
-        const auto distance = hn::Sub(top, hn::BitCast(du, hn::LoadU(d, list.keys + i)));
-        const auto word =
-            hn::IfThenElse(hn::FirstN(du, list.count - i),
-                           hn::Or(hn::ShiftLeft<kPlaceBits>(hn::ShiftRightSame(distance, dropped)), places),
-                           hn::Set(du, UINT32_MAX));
-        if constexpr (sizeof(Key) == 8) {
-            hn::StoreU(hn::TruncateTo(dw, word), dw, words + i);
-        } else {
-            hn::StoreU(word, dw, words + i);
-        }
-    }
+    const Key top = hn::GetLane(hn::MaxOfLanes(d, best));
+    return {top, Distance(top, hn::GetLane(hn::MinOfLanes(d, worst))),
+            BitWidth(hn::GetLane(hn::MaxOfLanes(d, farthest)))};
 }
 
-// Fails if two keys that differ only in their dropped bits come out in the wrong order.
-template <unsigned kCount, class Key>
-HWY_INLINE bool RankByNetwork(const Candidates<Key> list, const Candidates<Key> out) {
-    alignas(kVectorBytes) std::array<std::uint32_t, kCount> words;
-    std::fill(words.begin() + kCount / 2, words.end(), UINT32_MAX);
-    PackWords(list, words.data());
-    Network<kCount>::Sort(words.data());
-    for (unsigned rank = 0; rank < list.count; ++rank) {
-        const std::uint32_t place = words[Network<kCount>::PlaceOf(rank)] % (1U << kPlaceBits);
-        out.keys[rank] = list.keys[place];
-        out.positions[rank] = list.positions[place];
+// Packs the list, with its positions or with each candidate's place in it, and sorts the words. Returns at
+// least the first `wanted`.
+template <bool kByPlace, class Word, class Key>
+HWY_INLINE const Word* SortAsWords(const Candidates<Key> list, const Packing<Word, Key>& packing,
+                                   bool byNetwork, std::int64_t wanted, Key* work) {
+    using Packed = Packing<Word, Key>;
+    const typename Packed::Words d;
+    const typename Packed::Keys dk;
+    auto* const words = reinterpret_cast<Word*>(work);
+    const auto pack = [&](std::int64_t i) HWY_ATTR {
+        const auto positions = kByPlace ? hn::Add(hn::Iota(d, 0), hn::Set(d, static_cast<Word>(i)))
+                                        : Packed::Widen(hn::LoadU(dk, list.positions + i));
+        return packing.Pack(hn::LoadU(dk, list.keys + i), positions);
+    };
+    const auto filler = hn::Set(d, kLastWord<Word>);
+    std::int64_t i = 0;
+    for (; i + Packed::kWidth < list.count; i += Packed::kWidth) hn::StoreU(pack(i), d, words + i);
+    hn::StoreU(hn::IfThenElse(hn::FirstN(d, list.count - i), pack(i), filler), d, words + i);
+    if (!byNetwork) {
+        QuickSort(words, list.count);
+        return words;
     }
-    using D = hn::ScalableTag<Key>;
-    auto rises = hn::FirstN(D{}, 0);
-    for (std::int64_t i = 0; i < list.count - 1; i += kLanes<D>) {
-        const Key* keys = out.keys + std::min(i, list.count - 1 - kLanes<D>);
-        rises = hn::Or(rises, hn::Lt(hn::LoadU(D{}, keys), hn::LoadU(D{}, keys + 1)));
+
+    constexpr std::int64_t kWidth = Network<Word>::kWidth;
+    static_assert(NetworkWords(kMaxRanked + 1) >= kSide<Word> * kWidth,
+                  "a table must be high enough to transpose");
+    const std::int64_t padded = NetworkWords(list.count);
+    while ((i += Packed::kWidth) < padded) hn::StoreU(filler, d, words + i);
+    const std::int64_t height = padded / kWidth;
+    Network<Word>::Sort(words, height);
+    const std::int64_t columns =
+        std::max(kSide<Word>, Network<Word>::PlaceOf(wanted - 1, height) % kWidth + 1);
+    Transpose(words, kWidth, height, columns, words + padded, height);
+    return words + padded;
+}
+
+// Leaves at least the best k at the front of the list.
+template <class Word, class Key>
+HWY_NOINLINE void SortWhole(const Candidates<Key> list, const Spread<Key> spread, std::int64_t k, Key* work) {
+    constexpr std::int64_t kWidth = Packing<Word, Key>::kWidth;
+    const std::int64_t wanted = std::max(k, kWidth);
+    // VQSort needs no mark, so it also takes the widest 32-bit keys beside the farthest positions.
+    const bool byNetwork =
+        list.count <= kMaxNetworkWords && BitWidth(spread.range) + spread.positionBits <= kFreeBits<Word>;
+    const Packing<Word, Key> packing(spread.best, spread.positionBits, byNetwork ? kMark<Word> : 0);
+    const Word* const words = SortAsWords<false>(list, packing, byNetwork, wanted, work);
+    // The last vector overlaps the one before, so that nothing past the list is written.
+    for (std::int64_t next = 0; next < wanted; next += kWidth) {
+        const std::int64_t i = std::min(next, wanted - kWidth);
+        packing.Unpack(words + i, list.keys + i, list.positions + i);
     }
-    return hn::AllFalse(D{}, rises);
 }
 
 template <class Key>
-void Rank(const Candidates<Key>& list, Candidates<Key>& out) {
-    // On Zen 5, comparing all pairs of so few is no slower than the smallest network.
-    constexpr std::int64_t kMaxPaired = 44;
-    out.count = list.count;
-    const bool isSorted = list.count > 128  ? RankByNetwork<256>(list, out)
-                          : list.count > 64 ? RankByNetwork<128>(list, out)
-                                            : list.count > kMaxPaired && RankByNetwork<64>(list, out);
-    if (!isSorted) RankPairs(list, out);
+Candidates<Key> Sort(Candidates<Key> list, std::int64_t k, Key* work);
+
+// For keys too wide for this word. It sorts by as many of their top bits as fit beside a place in the list,
+// and then each run that those bits leave tied, whose keys have a far narrower range.
+template <class Word, class Key>
+HWY_NOINLINE void SortByTopBits(const Candidates<Key> list, const Spread<Key> spread, Key* work) {
+    static_assert(sizeof(Word) <= sizeof(Key));
+    const int placeBits = BitWidth(list.count - 1);
+    const int dropped = std::max(0, BitWidth(spread.range) + placeBits - kFreeBits<Word>);
+    const Packing<Word, Key> packing(spread.best, placeBits, kMark<Word>, dropped);
+    const bool byNetwork = list.count <= kMaxNetworkWords;
+    const Word* const words = SortAsWords<true>(list, packing, byNetwork, list.count, work);
+
+    Key* const copy = work + (byNetwork ? 2 * NetworkWords(list.count) : list.count);
+    for (Key* column : {list.keys, list.positions}) {
+        std::copy_n(column, list.count, copy);
+        for (std::int64_t i = 0; i < list.count; ++i) {
+            Word word = 0;  // copied, since the work area holds keys at other times
+            std::memcpy(&word, words + i, sizeof word);
+            column[i] = copy[word & ((Word{1} << placeBits) - 1)];
+        }
+    }
+    const auto top = [&](std::int64_t i) { return Distance(spread.best, list.keys[i]) >> dropped; };
+    for (std::int64_t rise = 1; rise < list.count; ++rise) {
+        if (list.keys[rise] <= list.keys[rise - 1]) [[likely]]
+            continue;
+        CountPath(Path::CpuTiedRunSortedAgain);
+        std::int64_t begin = rise;
+        while (begin > 0 && top(begin - 1) == top(rise)) --begin;
+        while (rise + 1 < list.count && top(rise + 1) == top(begin)) ++rise;
+        const Candidates<Key> run{list.keys + begin, list.positions + begin, rise + 1 - begin};
+        CopyList(Sort(run, run.count, work), run);
+    }
+}
+
+template <class Key>
+Candidates<Key> Sort(Candidates<Key> list, std::int64_t k, Key* work) {
+    const std::int64_t count = std::min(k, list.count);
+    if (list.count <= kMaxRanked) {
+        const Candidates<Key> ranked{work, work + list.count, count};
+        RankPairs(list, ranked);
+        return ranked;
+    }
+    const Spread<Key> spread = SpreadOf(list);
+    const int bits = BitWidth(spread.range) + spread.positionBits;
+    const bool fitsWideWords = sizeof(Key) == 4 || bits <= kFreeBits<std::uint64_t>;
+    // Narrow words take half the steps, but then the keys must be fetched one by one. Only AVX-512 sorts wide
+    // words in less time than that.
+    const bool prefersTopBits =
+        list.count <= kMaxCoarselySorted && (HWY_TARGET != HWY_AVX3 || !fitsWideWords);
+    if (list.count > kMaxNetworkWords && spread.range < static_cast<std::uint64_t>(list.count)) {
+        SortByCounting(list, spread.best, static_cast<std::int64_t>(spread.range), work);
+    } else if (bits <= kFreeBits<std::uint32_t>) {
+        SortWhole<std::uint32_t>(list, spread, count, work);
+    } else if (prefersTopBits) {
+        SortByTopBits<std::uint32_t>(list, spread, work);
+    } else if (fitsWideWords) {
+        SortWhole<std::uint64_t>(list, spread, count, work);
+    } else if constexpr (sizeof(Key) == 8) {
+        SortByTopBits<std::uint64_t>(list, spread, work);
+    }
+    return {list.keys, list.positions, count};
 }
 
 }  // namespace kbest::select::cpu::HWY_NAMESPACE

@@ -1,67 +1,101 @@
 // Copying strided rows into a tile of contiguous ones. Compiled once for each Highway target.
+#if defined(KBEST_SELECT_CPU_TILE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef KBEST_SELECT_CPU_TILE_INL_H
+#undef KBEST_SELECT_CPU_TILE_INL_H
+#else
+#define KBEST_SELECT_CPU_TILE_INL_H
+#endif
+
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 #include <algorithm>
 #include <cstring>
 
-#include "topk/cpu/selector/kernels.h"
+#include "topk/cpu/selector/keys-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kbest::select::cpu::HWY_NAMESPACE {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
-// Transposes a square whose sides are 16 bytes long. Each round is a perfect shuffle of the lines.
+// The items along a square, whose sides are the 16 bytes within which vectors interleave.
 template <class Item>
-HWY_INLINE void TransposeSquare(const Item* from, std::int64_t fromPitch, Item* to, std::int64_t toPitch) {
-    constexpr int kSide = 16 / sizeof(Item);
-#if HWY_TARGET == HWY_SCALAR
-    for (int i = 0; i < kSide * kSide; ++i) {
-        std::memcpy(to + i % kSide * toPitch + i / kSide, from + i / kSide * fromPitch + i % kSide,
-                    sizeof(Item));
+inline constexpr std::int64_t kSide = HWY_TARGET == HWY_SCALAR ? 1 : 16 / sizeof(Item);
+
+// A vector whose 16-byte blocks lie `pitch` items apart.
+template <class D>
+HWY_INLINE hn::Vec<D> LoadBlocks(D d, const hn::TFromD<D>* from, [[maybe_unused]] std::int64_t pitch) {
+#if HWY_TARGET != HWY_SCALAR
+    if constexpr (constexpr std::int64_t kBlocks = kLanes<D> / kSide<hn::TFromD<D>>; kBlocks > 1) {
+        const hn::Half<D> half;
+        return hn::Combine(d, LoadBlocks(half, from + kBlocks / 2 * pitch, pitch),
+                           LoadBlocks(half, from, pitch));
     }
-#else
-    const hn::Full128<Item> d;
+#endif
+    return hn::LoadU(d, from);
+}
+
+// Transposes a stack of squares, one for each block of a vector. Each round is a perfect shuffle of the
+// lines.
+template <class D, class Item = hn::TFromD<D>>
+HWY_INLINE void TransposeSquares(D d, const Item* from, std::int64_t fromPitch, Item* to,
+                                 std::int64_t toPitch) {
+    constexpr int kLines = kSide<Item>;
     // Not std::array, whose constructor is not compiled for the target and so cannot inline a NEON vector's.
-    hn::Vec<decltype(d)> lines[kSide];
-    hn::Vec<decltype(d)> before[kSide];
+    hn::Vec<D> lines[kLines];
 #pragma GCC unroll 16
-    for (int i = 0; i < kSide; ++i) lines[i] = hn::LoadU(d, from + i * fromPitch);
+    for (int i = 0; i < kLines; ++i) lines[i] = LoadBlocks(d, from + i * fromPitch, kLines * fromPitch);
+#if HWY_TARGET != HWY_SCALAR
 #pragma GCC unroll 4
-    for (int round = 1; round < kSide; round *= 2) {
+    for (int round = 1; round < kLines; round *= 2) {
+        hn::Vec<D> before[kLines];
 #pragma GCC unroll 16
-        for (int i = 0; i < kSide; ++i) before[i] = lines[i];
+        for (int i = 0; i < kLines; ++i) before[i] = lines[i];
 #pragma GCC unroll 8
-        for (int i = 0; i < kSide / 2; ++i) {
-            lines[2 * i] = hn::InterleaveLower(d, before[i], before[i + kSide / 2]);
-            lines[2 * i + 1] = hn::InterleaveUpper(d, before[i], before[i + kSide / 2]);
+        for (int i = 0; i < kLines / 2; ++i) {
+            lines[2 * i] = hn::InterleaveLower(d, before[i], before[i + kLines / 2]);
+            lines[2 * i + 1] = hn::InterleaveUpper(d, before[i], before[i + kLines / 2]);
         }
     }
-#pragma GCC unroll 16
-    for (int i = 0; i < kSide; ++i) hn::StoreU(lines[i], d, to + i * toPitch);
 #endif
+#pragma GCC unroll 16
+    for (int i = 0; i < kLines; ++i) hn::StoreU(lines[i], d, to + i * toPitch);
+}
+
+// Copies from[i * fromPitch + r] to to[r * toPitch + i], for at least a square's `count` and `rows`. The last
+// squares overlap those before them.
+template <class Item, class D = hn::ScalableTag<Item>>
+HWY_INLINE void Transpose(const Item* from, std::int64_t fromPitch, std::int64_t count, std::int64_t rows,
+                          Item* to, std::int64_t toPitch) {
+    if constexpr (kLanes < D >> kSide<Item>) {
+        if (count < kLanes<D>) return Transpose<Item, hn::Half<D>>(from, fromPitch, count, rows, to, toPitch);
+    }
+    for (std::int64_t next = 0; next < count; next += kLanes<D>) {
+        const std::int64_t i = std::min(next, count - kLanes<D>);
+        for (std::int64_t nextRow = 0; nextRow < rows; nextRow += kSide<Item>) {
+            const std::int64_t r = std::min(nextRow, rows - kSide<Item>);
+            TransposeSquares(D{}, from + i * fromPitch + r, fromPitch, to + r * toPitch + i, toPitch);
+        }
+    }
 }
 
 template <class Item>
-void GatherTile(const std::byte* bytes, std::int64_t along, std::int64_t across, std::int64_t count,
-                std::int64_t rows, std::byte* tileBytes, std::int64_t pitch) {
-    constexpr std::int64_t kSide = 16 / sizeof(Item);
+HWY_NOINLINE void GatherTile(const std::byte* bytes, std::int64_t along, std::int64_t across,
+                             std::int64_t count, std::int64_t rows, std::byte* tileBytes,
+                             std::int64_t pitch) {
     constexpr std::int64_t kLineItems = 64 / sizeof(Item);
     // Items of a row that are copied together. Their cache lines stay in L1 for the rows that share them.
-    constexpr std::int64_t kStrip = 32;
+    constexpr std::int64_t kStrip = std::max<std::int64_t>(32, kLineItems);
     const auto* items = reinterpret_cast<const Item*>(bytes);
     auto* tile = reinterpret_cast<Item*>(tileBytes);
-    const std::int64_t squareRows = across == 1 ? rows / kSide * kSide : 0;
 
     if (along == 1) {
         for (std::int64_t r = 0; r < rows; ++r)
             std::memcpy(tile + r * pitch, items + r * across, count * sizeof(Item));
         return;
     }
+    const bool hasSquares = across == 1 && std::min(count, rows) >= kSide<Item>;
     for (std::int64_t begin = 0; begin < count; begin += kStrip) {
         const std::int64_t end = std::min(count, begin + kStrip);
-        const std::int64_t squareEnd = end / kSide * kSide;
         // Hardware prefetchers do not follow long strides.
         if (along > kLineItems) {
             for (std::int64_t i = end; i < std::min(count, end + kStrip); ++i) {
@@ -70,19 +104,20 @@ void GatherTile(const std::byte* bytes, std::int64_t along, std::int64_t across,
                 hwy::Prefetch(items + i * along + (rows - 1) * across);
             }
         }
-        for (std::int64_t i = begin; i < squareEnd; i += kSide) {
-            for (std::int64_t r = 0; r < squareRows; r += kSide) {
-                TransposeSquare(items + i * along + r, along, tile + r * pitch + i, pitch);
-            }
+        if (hasSquares) {
+            const std::int64_t first = std::min(begin, end - kSide<Item>);
+            Transpose(items + first * along, along, end - first, rows, tile + first, pitch);
+            continue;
         }
-        for (std::int64_t r = squareEnd == end ? squareRows : 0; r < rows; ++r) {
+        for (std::int64_t r = 0; r < rows; ++r) {
 #pragma GCC unroll 4
-            for (std::int64_t i = r < squareRows ? squareEnd : begin; i < end; ++i) {
+            for (std::int64_t i = begin; i < end; ++i)
                 std::memcpy(tile + r * pitch + i, items + i * along + r * across, sizeof(Item));
-            }
         }
     }
 }
 
 }  // namespace kbest::select::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
+
+#endif
