@@ -55,9 +55,15 @@ class MeasureTest(unittest.TestCase):
                     self.assertEqual(bool((steps == 0).all()), kind == "equal")
 
     def test_logits_fall_with_their_position(self):
-        x = make_input(Case(outer=4000, n=100, k=1, data="logits"), CPU, 0).squeeze(2)
-        self.assertLess(float((x.mean(0) + torch.arange(1, 101).log()).abs().max()), 0.15)
-        self.assertLess(float((x.std(0) - 2).abs().max()), 0.15)
+        for kind, slope, deviation in (("logits", 1, 2), ("crowded", 2, 1)):
+            x = make_input(Case(outer=4000, n=100, k=1, data=kind), CPU, 0).squeeze(2)
+            self.assertLess(float((x.mean(0) + slope * torch.arange(1, 101).log()).abs().max()), 0.15)
+            self.assertLess(float((x.std(0) - deviation).abs().max()), 0.15)
+
+    def test_numpy_gives_a_whole_answer_in_either_order(self):
+        for inner, is_sorted in itertools.product((1, 3), (True, False)):
+            job = Job("cases", Case(outer=3, n=3000, inner=inner, k=400), "numpy", is_sorted, threads=1)
+            self.assertEqual(Measurer(StandIn(), [])(job).status, OK)
 
     def test_each_kind_of_wrong_answer_is_caught(self):
         source = column([-0.0, 7, 0.0, 9])

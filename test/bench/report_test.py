@@ -68,10 +68,16 @@ class TextTest(unittest.TestCase):
         self.assertIn("- topk 1x32000 k=4: raft_warpsort\\* takes 20.0 us, kbest 30.0 us", text)
         self.assertIn("Not built, so quoted from the record: cub.", text)
 
-    def test_the_mean_gain_and_the_worst_data(self):
+    def test_each_family_has_its_means_its_worst_and_its_losses(self):
         results = timed(kbest=10) | timed(case=replace(BEAM, k=5), kbest=2.5)
-        results |= timed("data", kbest=5) | timed("data", replace(BEAM, data="equal"), kbest=11)
-        self.assertIn("TopK, sorted, gains 4.00x", summary(results, True))
+        results |= timed(is_sorted=False, kbest=30) | timed(case=replace(BEAM, family="short"), kbest=40)
+        text = " ".join(summary(results, True).split())
+        self.assertIn("beam 2 2.50, 5.00 4.00, 2.00 0 15.00, 15.00 0.50, 0.50 1", text)
+        self.assertIn("short 1 20.00, 20.00 0.50, 0.50 1 - - 0", text)
+        self.assertIn("all 3 5.00, 20.00 2.00, 0.50 1 15.00", text)
+
+    def test_the_worst_data_is_named(self):
+        results = timed("data", kbest=5) | timed("data", replace(BEAM, data="equal"), kbest=11)
         self.assertIn("normal data is 2.20, for 1x32000 k=4 equal", summary(results, True))
 
     def test_every_kind_of_data_is_set_beside_one_floor(self):
@@ -81,7 +87,7 @@ class TextTest(unittest.TestCase):
         results = {job: Outcome(OK, us=times.get(job.contender) or times.get(job.case.data)) for job in jobs}
         self.assertEqual(sum(job.contender == "floor" for job in jobs), 1)
         self.assertIn(
-            "1x32000 k=4 2.0 3.0 - - - - - - 7.0 - - - 3.50", " ".join(summary(results, True).split())
+            "1x32000 k=4 2.0 3.0 - - - - - - 7.0 - - - - 3.50", " ".join(summary(results, True).split())
         )
 
     def test_a_wrong_answer_has_no_time_and_is_named(self):
