@@ -38,7 +38,7 @@ HWY_INLINE hn::Vec<D> LoadBlocks(D d, const hn::TFromD<D>* from, [[maybe_unused]
 // lines.
 template <class D, class Item = hn::TFromD<D>>
 HWY_INLINE void TransposeSquares(D d, const Item* from, std::int64_t fromPitch, Item* to,
-                                 std::int64_t toPitch) {
+                                 std::int64_t toPitch, std::int64_t rows = kSide<Item>) {
     constexpr int kLines = kSide<Item>;
     // Not std::array, whose constructor is not compiled for the target and so cannot inline a NEON vector's.
     hn::Vec<D> lines[kLines];
@@ -58,7 +58,9 @@ HWY_INLINE void TransposeSquares(D d, const Item* from, std::int64_t fromPitch, 
     }
 #endif
 #pragma GCC unroll 16
-    for (int i = 0; i < kLines; ++i) hn::StoreU(lines[i], d, to + i * toPitch);
+    for (int i = 0; i < kLines; ++i) {
+        if (i < rows) hn::StoreU(lines[i], d, to + i * toPitch);
+    }
 }
 
 // Copies from[i * fromPitch + r] to to[r * toPitch + i], for at least a square's `count` and `rows`. The last
@@ -78,6 +80,18 @@ HWY_INLINE void Transpose(const Item* from, std::int64_t fromPitch, std::int64_t
     }
 }
 
+// For fewer rows than a square has, with no gap between their items. Each line runs on into the next ones,
+// and only the first rows are stored. Returns how many items it has copied: all but those near the end.
+template <class Item>
+HWY_INLINE std::int64_t TransposeNarrow(const Item* from, std::int64_t count, std::int64_t rows, Item* to,
+                                        std::int64_t toPitch) {
+    using D = hn::ScalableTag<Item>;
+    std::int64_t i = 0;
+    for (; (i + kLanes<D> - 1) * rows + kSide<Item> <= count * rows; i += kLanes<D>)
+        TransposeSquares(D{}, from + i * rows, rows, to + i, toPitch, rows);
+    return i;
+}
+
 template <class Item>
 HWY_NOINLINE void GatherTile(const std::byte* bytes, std::int64_t along, std::int64_t across,
                              std::int64_t count, std::int64_t rows, std::byte* tileBytes,
@@ -94,7 +108,9 @@ HWY_NOINLINE void GatherTile(const std::byte* bytes, std::int64_t along, std::in
         return;
     }
     const bool hasSquares = across == 1 && std::min(count, rows) >= kSide<Item>;
-    for (std::int64_t begin = 0; begin < count; begin += kStrip) {
+    const bool isNarrow = across == 1 && along == rows && rows < kSide<Item>;
+    std::int64_t begin = isNarrow ? TransposeNarrow(items, count, rows, tile, pitch) : 0;
+    for (; begin < count; begin += kStrip) {
         const std::int64_t end = std::min(count, begin + kStrip);
         // Hardware prefetchers do not follow long strides.
         if (along > kLineItems) {
