@@ -10,6 +10,7 @@ namespace kbest::dense {
 
 inline constexpr int kQuadItems = 4;
 inline constexpr int kMomentLanes = 16;  // that write one pair of moments, each with one item or one quad
+static_assert(kLeastMomentColumns <= kMomentLanes, "the scratch for moments is sized by the former");
 
 // For few rows: a block's warps split the inputs, and hold them in registers. It also applies a norm.
 struct FewRowsPlan {
