@@ -89,6 +89,7 @@ def main() -> None:
     # the translation keeps that file to itself, and whatever else is printed goes to the standard error.
     with os.fdopen(os.dup(sys.stdout.fileno()), "wb") as output:
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+        sys.stdout = sys.stderr  # which holds no line back
         ray.init(include_dashboard=False)
         for number, row in enumerate(translate(args).iter_rows(), 1):
             output.write(f"{row['text']}\n".encode())

@@ -28,21 +28,23 @@ TEST(CpuPlanTest, ARowInALaneIsAsLongAsTheVectorsAllow) {
                                          {X_FLOAT16, 10 * vectorBytes},
                                          {X_FLOAT, 5 * vectorBytes},
                                          {X_DOUBLE, 5 * vectorBytes / 2}}) {
-            EXPECT_TRUE(inLanes(DenseProblem(8, most, 1, 4, type)));
-            EXPECT_FALSE(inLanes(DenseProblem(8, most + 1, 1, 4, type)));
-            EXPECT_TRUE(inLanes(DenseProblem(1, 2 * most, 8, 4, type)));
-            EXPECT_FALSE(inLanes(DenseProblem(1, 2 * most + 1, 8, 4, type)));
+            for (const int64_t extra : {0, 1}) {
+                EXPECT_EQ(inLanes(DenseProblem(500, most + extra, 1, 4, type)), extra == 0);
+                EXPECT_EQ(inLanes(DenseProblem(8, most / 4 + extra, 1, 4, type)), extra == 0);
+                EXPECT_EQ(inLanes(DenseProblem(1, 2 * most + extra, 32, 4, type)), extra == 0);
+                EXPECT_EQ(inLanes(DenseProblem(500, most / 2 + extra, 8, 4, type)), extra == 0);
+            }
         }
     }
 }
 
 TEST(CpuPlanTest, LanesNeedEnoughRowsOfOneLengthAndFewWinners) {
-    EXPECT_STREQ(AutoPlan(DenseProblem(8, 200, 1, 128)).kernel, "row per lane");
-    EXPECT_FALSE(AutoPlan(DenseProblem(8, 200, 1, 129)).inLanes);
-    EXPECT_TRUE(AutoPlan(DenseProblem(8, 128, 1, 10, X_DOUBLE)).inLanes);
-    EXPECT_FALSE(AutoPlan(DenseProblem(8, 128, 1, 11, X_DOUBLE)).inLanes);
+    EXPECT_STREQ(AutoPlan(DenseProblem(32, 200, 1, 128)).kernel, "row per lane");
+    EXPECT_FALSE(AutoPlan(DenseProblem(32, 200, 1, 129)).inLanes);
+    EXPECT_TRUE(AutoPlan(DenseProblem(32, 128, 1, 10, X_DOUBLE)).inLanes);
+    EXPECT_FALSE(AutoPlan(DenseProblem(32, 128, 1, 11, X_DOUBLE)).inLanes);
     for (const int64_t k : {32, 33}) {
-        Problem unsorted = DenseProblem(8, 200, 1, k);
+        Problem unsorted = DenseProblem(32, 200, 1, k);
         unsorted.sorted = false;
         EXPECT_EQ(AutoPlan(unsorted).inLanes, k == 32);
     }
@@ -51,6 +53,15 @@ TEST(CpuPlanTest, LanesNeedEnoughRowsOfOneLengthAndFewWinners) {
     Problem ragged = DenseProblem(8, 16, 1, 2);
     ragged.lengths.data = &ragged;
     EXPECT_FALSE(AutoPlan(ragged).inLanes);
+}
+
+TEST(CpuPlanTest, LanesWakeNoIdleThreadAndLeaveFewWithoutWork) {
+    const CpuPlan fewTiles = AutoPlan(DenseProblem(128, 256, 1, 128), 16);
+    EXPECT_FALSE(fewTiles.inLanes);
+    EXPECT_EQ(fewTiles.threads, 16);
+    const CpuPlan enough = AutoPlan(DenseProblem(512, 256, 1, 128), 16);
+    EXPECT_TRUE(enough.inLanes);
+    EXPECT_EQ(enough.threads, 8);
 }
 
 TEST(CpuPlanTest, GroupsNeedALongRowAndThreeGroupsForTwoWinners) {

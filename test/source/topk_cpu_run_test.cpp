@@ -315,9 +315,9 @@ TEST_P(CpuTopKTest, MatchesOnBothSidesOfEachThreshold) {
         int64_t outer, n, inner, k;
     };
     const std::vector<Edge> edges = {
-        {8, 64, 1, 4},       // lanes: insertions against networks, and a second strip
+        {33, 64, 1, 4},      // lanes: insertions against networks, and a second strip
         {65, 32, 1, 16},     // lanes: a second tile, and columns in registers
-        {1, 128, 9, 64},     // lanes: a longer strip
+        {1, 128, 33, 64},    // lanes: a longer strip
         {1, 32, 1, 8},       // sets: two items in each
         {1, 768, 1, 128},    // sets: more than are ranked in one go
         {1, 32, 1, 3},       // the pairwise cut
@@ -363,9 +363,9 @@ TEST_P(CpuTopKTest, RowsInLanesMatchForEveryHeightOfColumnAndKindOfData) {
             for (const DataKind data : kAllDataKinds) {
                 const bool isStrided = ++seed % 2 == 0 || k > 40;
                 const CpuPlan plan = Check({.type = type,
-                                            .outer = isStrided ? 1 : 19,
+                                            .outer = isStrided ? 1 : 35,
                                             .n = isStrided ? 150 : 77,
-                                            .inner = isStrided ? 19 : 1,
+                                            .inner = isStrided ? 35 : 1,
                                             .k = k,
                                             .data = data,
                                             .largest = seed % 3 != 0,
@@ -463,7 +463,7 @@ TEST_P(CpuTopKTest, RaisesNoFloatingPointFlag) {
     };
     for (const TENSOR_DATA_TYPE type : {X_FLOAT, X_DOUBLE, X_INT}) {
         for (const DataKind data : kAllDataKinds) {
-            Check({.type = type, .outer = 9, .n = 70, .k = 4, .data = data}, runWatching);
+            Check({.type = type, .outer = 33, .n = 70, .k = 4, .data = data}, runWatching);
             Check({.type = type, .n = 700, .k = 600, .data = data}, runWatching);
         }
     }

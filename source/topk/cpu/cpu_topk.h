@@ -18,12 +18,13 @@ struct CpuPlan {
     std::size_t scratchBytes = 0;
 
     bool tilesRunAlongOuter = false;
-    bool inLanes = false;        // each vector lane takes a whole row
-    std::int64_t pieces = 1;     // that each row is split into, to be merged afterwards
-    std::int64_t capacity = 0;   // of a row's list of candidates
-    std::int64_t groups = 0;     // the most group maxima held at once; 0 if groups are not used
-    std::int64_t tileRows = 1;   // rows that a thread takes together
-    std::int64_t tileItems = 0;  // items of each that it copies at once; 0 if rows are read in place
+    bool inLanes = false;       // each vector lane takes a whole row
+    std::int64_t pieces = 1;    // that each row is split into, to be merged afterwards
+    std::int64_t capacity = 0;  // of a row's list of candidates
+    std::int64_t groups = 0;    // the most group maxima held at once; 0 if groups are not used
+    std::int64_t tileRows = 1;  // rows that a thread takes together
+    std::int64_t tileItems =
+        0;  // items of each that it copies at once; 0 in lanes, or if rows are read in place
 };
 
 // Pure, and reads no pointer's target. Every family takes every problem, and every plan runs with vectors of

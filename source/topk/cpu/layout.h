@@ -29,12 +29,16 @@ inline Problem Oriented(Problem problem, bool tilesRunAlongOuter) {
     return problem;
 }
 
-// The room for an array, with the padding that kernels need. An odd number of cache lines keeps a run of
+// The room for an array, with the padding that kernels need. An odd number of units keeps a run of
 // such arrays out of each other's cache sets.
-constexpr std::int64_t ArrayBytes(std::int64_t count, std::int64_t size) {
-    using select::cpu::kVectorBytes;
-    return ((CeilDiv(count * size, kVectorBytes) + 1) | 1) * kVectorBytes;
+constexpr std::int64_t ArrayBytes(std::int64_t count, std::int64_t size,
+                                  std::int64_t unit = select::cpu::kVectorBytes) {
+    return (CeilDiv(count * size + select::cpu::kVectorBytes, unit) | 1) * unit;
 }
+
+// Each append stores a whole vector. If a short list began just before the end of a page, every store would
+// straddle two pages, which on Zen 5 more than doubles a row's time.
+constexpr std::int64_t kListAlignment = 256;
 
 // Byte offsets. Each thread has a part of its own, and the pieces' results and counts follow the last.
 // A list of candidates is an array of keys and then one of positions.
@@ -47,14 +51,14 @@ struct CpuLayout {
         const std::int64_t rows = split ? problem.input.RowCount() : 0;
         // Rows in lanes share a list and its transpose; the rows of any other tile have one each.
         const std::int64_t lists = plan.inLanes ? 2 : plan.tileRows;
-        listArray = ArrayBytes(plan.capacity * (plan.inLanes ? plan.tileRows : 1), keySize);
-        groupArray = ArrayBytes(plan.groups, keySize);
+        listArray = ArrayBytes(plan.capacity * (plan.inLanes ? plan.tileRows : 1), keySize, kListAlignment);
+        groupArray = ArrayBytes(plan.groups, keySize, kListAlignment);
         mergeArray = ArrayBytes(merged, keySize);
         tilePitch = plan.tileItems > 0 ? ArrayBytes(plan.tileItems, itemSize) : 0;
 
         detail::ScratchLayout layout;
         const auto add = [&](std::int64_t bytes) {
-            return static_cast<std::int64_t>(layout.Add(bytes, select::cpu::kVectorBytes));
+            return static_cast<std::int64_t>(layout.Add(bytes, kListAlignment));
         };
         add(lists * 2 * listArray);
         groupList = add(2 * groupArray);

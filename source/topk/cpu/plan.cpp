@@ -27,6 +27,7 @@ constexpr std::int64_t kMaxTileListBytes = 2048 * kKiB;
 constexpr std::int64_t kMaxLaneRowVectors = 20;
 constexpr std::int64_t kMaxLaneK = 128;
 constexpr std::int64_t kMinLaneRows = 8;
+constexpr std::int64_t kBusyLaneRows = 32;
 // Up to this k, scratch stays within an eighth of the input's bytes and kScratchAllowance.
 constexpr std::int64_t kMaxFrugalK = 2048;
 constexpr std::int64_t kScratchAllowance = 4096 * kKiB;
@@ -36,17 +37,26 @@ double Rows(const Problem& problem) {
     return static_cast<double>(problem.input.outer) * static_cast<double>(problem.input.inner);
 }
 
+std::int64_t LaneTiles(const Table& input) {
+    return input.outer * CeilDiv(input.inner, select::cpu::kLaneRows);
+}
+
 // A row in a lane costs more for each item than a list does, but nothing for being a row. On Zen 5 the two
 // meet at about 20 vectors, with AVX2 and AVX-512 and for any k. A strided row would also have to be copied.
-bool SuitsLanes(const Problem& problem, std::int64_t vectorBytes) {
-    const int itemSize = std::max(2, UnitSize(problem.input.type));
-    const std::int64_t mostBytes =
-        (problem.input.strides.along == 1 ? 1 : 2) * kMaxLaneRowVectors * vectorBytes;
+// With fewer rows along `inner` than keep the vectors busy, they meet sooner.
+bool SuitsLanes(const Problem& problem, int threads, std::int64_t vectorBytes) {
+    const Table& input = problem.input;
+    if (problem.lengths.IsPresent() || input.inner < kMinLaneRows) return false;
+    // Lists would give work to many more threads.
+    if (LaneTiles(input) < threads / 2) return false;
+    // Items of one byte take the same words, and so the same time, as those of two.
+    const int itemSize = std::max(2, UnitSize(input.type));
+    const std::int64_t mostBytes = (input.strides.along == 1 ? 1 : 2) * kMaxLaneRowVectors * vectorBytes *
+                                   std::min(input.inner, kBusyLaneRows) / kBusyLaneRows;
     // Lanes always sort their winners. Items of 8 bytes are inserted one by one, which takes n * k steps.
     std::int64_t mostK = problem.sorted ? kMaxLaneK : 2 * vectorBytes / itemSize;
     if (itemSize == 8) mostK = std::min(mostK, mostBytes / problem.N());
-    return problem.N() * itemSize <= mostBytes && problem.K() <= mostK && !problem.lengths.IsPresent() &&
-           std::max(problem.input.outer, problem.input.inner) >= kMinLaneRows;
+    return problem.N() * itemSize <= mostBytes && problem.K() <= mostK;
 }
 
 // Tiles run along the axis where rows lie closest together, unless it has fewer than `enough`.
@@ -95,7 +105,7 @@ std::int64_t Pieces(const Problem& problem, std::int64_t tiles, std::int64_t thr
 
 CpuPlan PlanLanes(const Problem& problem, int threads) {
     CpuPlan plan{.algorithm = TopKAlgorithm::Heap,
-                 .threads = threads,
+                 .threads = static_cast<int>(std::min<std::int64_t>(threads, LaneTiles(problem.input))),
                  .inLanes = true,
                  .capacity = problem.K(),
                  .tileRows = select::cpu::kLaneRows};
@@ -148,13 +158,15 @@ void Describe(CpuPlan& plan, bool forced) {
 CpuPlan PlanCpu(const Problem& anyProblem, TopKAlgorithm algorithm, int maxThreads,
                 std::int64_t vectorBytes) {
     const bool forced = algorithm != TopKAlgorithm::Auto;
-    const bool inLanes = (!forced || algorithm == TopKAlgorithm::Heap) && SuitsLanes(anyProblem, vectorBytes);
-    const bool alongOuter = TilesRunAlongOuter(anyProblem.input, inLanes ? kMinLaneRows : 2);
+    int threads = UsefulThreads(anyProblem, maxThreads);
+    const bool lanesAlongOuter = TilesRunAlongOuter(anyProblem.input, kMinLaneRows);
+    const bool inLanes = (!forced || algorithm == TopKAlgorithm::Heap) &&
+                         SuitsLanes(Oriented(anyProblem, lanesAlongOuter), threads, vectorBytes);
+    const bool alongOuter = inLanes ? lanesAlongOuter : TilesRunAlongOuter(anyProblem.input, 2);
     const Problem problem = Oriented(anyProblem, alongOuter);
     const bool onlySorts = problem.K() == problem.N() && problem.sorted && !inLanes;
     if (!forced) algorithm = onlySorts ? TopKAlgorithm::Sort : TopKAlgorithm::Heap;
 
-    int threads = UsefulThreads(problem, maxThreads);
     std::int64_t tileRows = TileRows(problem, algorithm, threads);
     const auto makePlan = [&] {
         return inLanes ? PlanLanes(problem, threads) : PlanLists(problem, algorithm, threads, tileRows);

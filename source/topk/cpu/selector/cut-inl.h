@@ -48,16 +48,9 @@ HWY_INLINE std::int32_t NetworkKth(const std::int32_t* keys, std::int64_t count,
     // A word is its key's distance from the greatest key there is.
     constexpr std::int32_t kGreatest = std::numeric_limits<std::int32_t>::max();
     alignas(kVectorBytes) std::array<std::int32_t, HeldKeys<std::int32_t>()> words;
-    const std::int64_t padded = NetworkWords(count);
-    const auto filler = hn::Set(d, static_cast<std::int32_t>(kLastWord<std::uint32_t>));
-    std::int64_t i = 0;
-    for (; i < count; i += Sorter::kWidth) {
-        const auto distance = hn::Xor(hn::LoadU(d, keys + i), hn::Set(d, kGreatest));
-        hn::Store(hn::IfThenElse(hn::FirstN(d, count - i), distance, filler), d, words.data() + i);
-    }
-    for (; i < padded; i += Sorter::kWidth) hn::Store(filler, d, words.data() + i);
-    const std::int64_t height = padded / Sorter::kWidth;
-    Sorter::Sort(reinterpret_cast<std::uint32_t*>(words.data()), height);
+    for (std::int64_t i = 0; i < count; i += Sorter::kWidth)
+        hn::Store(hn::Xor(hn::LoadU(d, keys + i), hn::Set(d, kGreatest)), d, words.data() + i);
+    const std::int64_t height = Sorter::SortPadded(reinterpret_cast<std::uint32_t*>(words.data()), count);
     return words[Sorter::PlaceOf(k - 1, height)] ^ kGreatest;
 }
 

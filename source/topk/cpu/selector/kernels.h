@@ -11,7 +11,8 @@
 
 namespace kbest::select::cpu {
 
-// The widest vector. Every scratch array has this much room past its last item, which kernels read and write.
+// The widest vector. Lists, maxima and tiles have this much room past their end, which kernels read and
+// write.
 constexpr std::int64_t kVectorBytes = 64;
 // The most candidates that are sorted by comparing all pairs, and by a network.
 constexpr std::int64_t kMaxRanked = 32;
@@ -35,6 +36,7 @@ constexpr std::int64_t NetworkWords(std::int64_t count) {
 }
 
 // The work area for lists of up to `count` candidates: two arrays of keys, or three tables of a network.
+// Those are its words, their transpose, and a copy of keys that are fetched in the words' order.
 constexpr std::int64_t WorkBytes(std::int64_t count, std::int64_t keySize) {
     const std::int64_t table =
         NetworkWords(std::min(count, kMaxNetworkWords)) * std::int64_t{sizeof(std::uint64_t)};
@@ -90,7 +92,7 @@ struct Cut {
     std::int64_t ties;
 };
 
-// Those that take items read nothing outside them. Those that take candidates keep their order.
+// Those that take items read nothing outside them. Those that cut a list keep its order.
 template <class Key>
 struct Kernels {
     // Appends the items of [begin, end) whose key is at least `bound`. Item i gets position `origin` + i.

@@ -35,12 +35,13 @@ inline constexpr Word kMark = static_cast<Word>(std::uint64_t{1} << kFreeBits<Wo
 template <class Word>
 inline constexpr Word kLastWord = kMark<Word> | (kMark<Word> - 1);
 
-// The pairs of Batcher's odd-even merge sort, in their order.
+// The places that a network's steps put in order, one pair after another. Sorting 16 vectors takes 63 steps.
 struct Pairs {
     std::array<std::pair<int, int>, 63> list{};
     std::size_t count = 0;
 };
 
+// Batcher's odd-even merge sort.
 constexpr Pairs SortingPairs(int length) {
     Pairs pairs;
     for (int run = 1; run < length; run *= 2) {
@@ -55,7 +56,7 @@ constexpr Pairs SortingPairs(int length) {
     return pairs;
 }
 
-// Those that sort a bitonic sequence, which rises and then falls.
+// The steps that sort a bitonic sequence, which rises and then falls.
 constexpr Pairs HalvingPairs(int length) {
     Pairs pairs;
     for (int distance = length / 2; distance > 0; distance /= 2) {
@@ -92,6 +93,18 @@ public:
             }
             HalveColumns(table, height);
         }
+    }
+
+    // Pads at least a vector of words to a table of NetworkWords, sorts that, and returns its height.
+    static HWY_INLINE std::int64_t SortPadded(Word* words, std::int64_t count) {
+        const std::int64_t padded = NetworkWords(count);
+        const Vector filler = hn::Set(D{}, kLastWord<Word>);
+        std::int64_t i = (count - 1) / kWidth * kWidth;
+        hn::StoreU(hn::IfThenElse(hn::FirstN(D{}, count - i), hn::LoadU(D{}, words + i), filler), D{},
+                   words + i);
+        while ((i += kWidth) < padded) hn::StoreU(filler, D{}, words + i);
+        Sort(words, padded / kWidth);
+        return padded / kWidth;
     }
 
     // Where Sort leaves the word of a rank.
@@ -274,7 +287,7 @@ private:
         Store(kept, best);
     }
 
-    // These two recur, so that most of their steps run in the nearest cache. `height` is at least kHeld.
+    // These two recurse, so that most of their steps run in the nearest cache. `height` is at least kHeld.
     static HWY_NOINLINE void SortColumns(Word* table, std::int64_t height) {
         if (height == kHeld) return ApplyInPlace<SortingPairs, kHeld>(table);
         Word* const middle = table + height / 2 * kWidth;

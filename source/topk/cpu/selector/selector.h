@@ -25,7 +25,7 @@ struct RowState {
 
 struct SelectorSizes {
     std::int64_t k = 0;
-    std::int64_t capacity = 0;  // of a row's list: room for all its items, or for k and four groups
+    std::int64_t capacity = 0;  // of a row's list: room for all its items, or for both 4k and 2,048
     std::int64_t groups = 0;    // the most groups examined at once; 0 never to use groups
 };
 

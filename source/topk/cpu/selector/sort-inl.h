@@ -84,15 +84,11 @@ HWY_INLINE const Word* SortAsWords(const Candidates<Key> list, const Packing<Wor
     const typename Packed::Words d;
     const typename Packed::Keys dk;
     auto* const words = reinterpret_cast<Word*>(work);
-    const auto pack = [&](std::int64_t i) HWY_ATTR {
+    for (std::int64_t i = 0; i < list.count; i += Packed::kWidth) {
         const auto positions = kByPlace ? hn::Add(hn::Iota(d, 0), hn::Set(d, static_cast<Word>(i)))
                                         : Packed::Widen(hn::LoadU(dk, list.positions + i));
-        return packing.Pack(hn::LoadU(dk, list.keys + i), positions);
-    };
-    const auto filler = hn::Set(d, kLastWord<Word>);
-    std::int64_t i = 0;
-    for (; i + Packed::kWidth < list.count; i += Packed::kWidth) hn::StoreU(pack(i), d, words + i);
-    hn::StoreU(hn::IfThenElse(hn::FirstN(d, list.count - i), pack(i), filler), d, words + i);
+        hn::StoreU(packing.Pack(hn::LoadU(dk, list.keys + i), positions), d, words + i);
+    }
     if (!byNetwork) {
         QuickSort(words, list.count);
         return words;
@@ -101,14 +97,12 @@ HWY_INLINE const Word* SortAsWords(const Candidates<Key> list, const Packing<Wor
     constexpr std::int64_t kWidth = Network<Word>::kWidth;
     static_assert(NetworkWords(kMaxRanked + 1) >= kSide<Word> * kWidth,
                   "a table must be high enough to transpose");
-    const std::int64_t padded = NetworkWords(list.count);
-    while ((i += Packed::kWidth) < padded) hn::StoreU(filler, d, words + i);
-    const std::int64_t height = padded / kWidth;
-    Network<Word>::Sort(words, height);
+    const std::int64_t height = Network<Word>::SortPadded(words, list.count);
+    Word* const sorted = words + height * kWidth;
     const std::int64_t columns =
         std::max(kSide<Word>, Network<Word>::PlaceOf(wanted - 1, height) % kWidth + 1);
-    Transpose(words, kWidth, height, columns, words + padded, height);
-    return words + padded;
+    Transpose(words, kWidth, height, columns, sorted, height);
+    return sorted;
 }
 
 // Leaves at least the best k at the front of the list.

@@ -68,7 +68,7 @@ HWY_INLINE void TransposeSquares(D d, const Item* from, std::int64_t fromPitch, 
 template <class Item, class D = hn::ScalableTag<Item>>
 HWY_INLINE void Transpose(const Item* from, std::int64_t fromPitch, std::int64_t count, std::int64_t rows,
                           Item* to, std::int64_t toPitch) {
-    if constexpr (kLanes < D >> kSide<Item>) {
+    if constexpr (kSide<Item> < kLanes<D>) {
         if (count < kLanes<D>) return Transpose<Item, hn::Half<D>>(from, fromPitch, count, rows, to, toPitch);
     }
     for (std::int64_t next = 0; next < count; next += kLanes<D>) {

@@ -16,8 +16,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace kbest::select::cpu::HWY_NAMESPACE {
 
-// A word has a key's distance from the best above, and its position below. Words are all distinct, so any
-// sort of them, least first, is a stable sort of the candidates.
+// A word's high bits are a key's distance from the best key, and its low bits the key's position. Words are
+// all distinct, so any sort of them, least first, is a stable sort of the candidates.
 template <class Word, class Key>
 class Packing {
 public:
