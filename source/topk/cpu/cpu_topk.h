@@ -23,8 +23,8 @@ struct CpuPlan {
     std::int64_t capacity = 0;  // of a row's list of candidates
     std::int64_t groups = 0;    // the most group maxima held at once; 0 if groups are not used
     std::int64_t tileRows = 1;  // rows that a thread takes together
-    std::int64_t tileItems =
-        0;  // items of each that it copies at once; 0 in lanes, or if rows are read in place
+    // The items of each that it copies at once; 0 in lanes, or if rows are read in place.
+    std::int64_t tileItems = 0;
 };
 
 // Pure, and reads no pointer's target. Every family takes every problem, and every plan runs with vectors of

@@ -38,7 +38,7 @@ constexpr std::int64_t ArrayBytes(std::int64_t count, std::int64_t size,
 
 // Each append stores a whole vector. If a short list began just before the end of a page, every store would
 // straddle two pages, which on Zen 5 more than doubles a row's time.
-constexpr std::int64_t kListAlignment = 256;
+constexpr std::int64_t kListAlignment = kMemAlignment;
 
 // Byte offsets. Each thread has a part of its own, and the pieces' results and counts follow the last.
 // A list of candidates is an array of keys and then one of positions.

@@ -9,6 +9,8 @@
 namespace kbest::topk {
 namespace {
 
+using select::cpu::kLaneRows;
+
 constexpr std::int64_t kKiB = 1024;
 // Waking a thread takes a few microseconds, about as long as reading this much.
 constexpr std::int64_t kMinThreadBytes = 256 * kKiB;
@@ -37,8 +39,8 @@ double Rows(const Problem& problem) {
     return static_cast<double>(problem.input.outer) * static_cast<double>(problem.input.inner);
 }
 
-std::int64_t LaneTiles(const Table& input) {
-    return input.outer * CeilDiv(input.inner, select::cpu::kLaneRows);
+std::int64_t Tiles(const Table& input, std::int64_t tileRows) {
+    return input.outer * CeilDiv(input.inner, tileRows);
 }
 
 // A row in a lane costs more for each item than a list does, but nothing for being a row. On Zen 5 the two
@@ -48,7 +50,7 @@ bool SuitsLanes(const Problem& problem, int threads, std::int64_t vectorBytes) {
     const Table& input = problem.input;
     if (problem.lengths.IsPresent() || input.inner < kMinLaneRows) return false;
     // Lists would give work to many more threads.
-    if (LaneTiles(input) < threads / 2) return false;
+    if (Tiles(input, kLaneRows) < threads / 2) return false;
     // Items of one byte take the same words, and so the same time, as those of two.
     const int itemSize = std::max(2, UnitSize(input.type));
     const std::int64_t mostBytes = (input.strides.along == 1 ? 1 : 2) * kMaxLaneRowVectors * vectorBytes *
@@ -84,8 +86,7 @@ std::int64_t TileRows(const Problem& problem, TopKAlgorithm family, int threads)
     while (rows > 1 && rows * listBytes > kMaxTileListBytes) rows /= 2;
     // Narrower tiles give more threads work, where rows are too short to split.
     const bool canSplit = problem.N() >= threads * kMinPieceItemsPerWinner * problem.K();
-    while (rows > 1 && !canSplit && problem.input.outer * CeilDiv(problem.input.inner, rows) < threads)
-        rows /= 2;
+    while (rows > 1 && !canSplit && Tiles(problem.input, rows) < threads) rows /= 2;
     return std::min(rows, problem.input.inner);
 }
 
@@ -104,18 +105,19 @@ std::int64_t Pieces(const Problem& problem, std::int64_t tiles, std::int64_t thr
 }
 
 CpuPlan PlanLanes(const Problem& problem, int threads) {
-    CpuPlan plan{.algorithm = TopKAlgorithm::Heap,
-                 .threads = static_cast<int>(std::min<std::int64_t>(threads, LaneTiles(problem.input))),
-                 .inLanes = true,
-                 .capacity = problem.K(),
-                 .tileRows = select::cpu::kLaneRows};
+    CpuPlan plan{
+        .algorithm = TopKAlgorithm::Heap,
+        .threads = static_cast<int>(std::min<std::int64_t>(threads, Tiles(problem.input, kLaneRows))),
+        .inLanes = true,
+        .capacity = problem.K(),
+        .tileRows = kLaneRows};
     plan.scratchBytes = CpuLayout(problem, plan).totalBytes;
     return plan;
 }
 
 CpuPlan PlanLists(const Problem& problem, TopKAlgorithm family, int threads, std::int64_t tileRows) {
     const int itemSize = UnitSize(problem.input.type);
-    const std::int64_t tiles = problem.input.outer * CeilDiv(problem.input.inner, tileRows);
+    const std::int64_t tiles = Tiles(problem.input, tileRows);
     CpuPlan plan{.algorithm = family, .tileRows = tileRows};
     plan.pieces = Pieces(problem, tiles, threads);
     plan.threads = static_cast<int>(std::min<std::int64_t>(threads, tiles * plan.pieces));

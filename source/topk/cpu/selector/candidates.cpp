@@ -54,7 +54,7 @@ template <class Key>
 std::int64_t Chooser<Key>::SetCount(std::int64_t itemSize) const {
     if (family_ != TopKAlgorithm::Heap) return 0;
     const std::int64_t sets = math::RoundUp(2 * k_, kernels_.vectorBytes / itemSize);
-    return sets > kMaxRanked && 2 * sets <= kernels_.fewKeys ? NetworkWords(sets) : sets;
+    return sets > kMaxRanked && 2 * sets <= kernels_.fewKeys ? math::CeilPowerOfTwo(sets) : sets;
 }
 
 template <class Key>
@@ -112,7 +112,7 @@ Candidates<Key> Chooser<Key>::Finish(Candidates<Key> list, bool sorted) const {
     if (list.count <= 1) return list;
     Thin(list);
     // Sorting a few too many costs less than cutting them off first.
-    const std::int64_t sortedAnyway = sorted && k_ <= kMaxNetworkWords ? NetworkWords(k_) : 0;
+    const std::int64_t sortedAnyway = sorted && k_ <= kMaxNetworkWords ? math::CeilPowerOfTwo(k_) : 0;
     const bool fewSpare =
         list.count <= std::max({kMaxRanked, kernels_.fewKeys / (sorted ? 2 : 4), sortedAnyway});
     const bool sortsAll = family_ == TopKAlgorithm::Sort || (family_ == TopKAlgorithm::Heap && fewSpare);

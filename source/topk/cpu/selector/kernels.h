@@ -2,11 +2,11 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <tuple>
 
+#include "core/math/integer.h"
 #include "topk/cpu/selector/item_format.h"
 
 namespace kbest::select::cpu {
@@ -30,16 +30,11 @@ constexpr std::int64_t kLaneRows = 64;
 // The fewest groups whose maxima can be taken.
 constexpr std::int64_t MinGroups(std::int64_t itemSize) { return 16 / itemSize; }
 
-// A network sorts a power of two of words.
-constexpr std::int64_t NetworkWords(std::int64_t count) {
-    return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(count)));
-}
-
 // The work area for lists of up to `count` candidates: two arrays of keys, or three tables of a network.
 // Those are its words, their transpose, and a copy of keys that are fetched in the words' order.
 constexpr std::int64_t WorkBytes(std::int64_t count, std::int64_t keySize) {
     const std::int64_t table =
-        NetworkWords(std::min(count, kMaxNetworkWords)) * std::int64_t{sizeof(std::uint64_t)};
+        math::CeilPowerOfTwo(std::min(count, kMaxNetworkWords)) * std::int64_t{sizeof(std::uint64_t)};
     return std::max(2 * count * keySize, 3 * table) + 2 * kVectorBytes;
 }
 
@@ -53,11 +48,13 @@ struct LaneRows {
 };
 
 // The items of each row in a lane that are read at once.
-constexpr std::int64_t LaneStrip(std::int64_t k) { return std::max<std::int64_t>(64, NetworkWords(k)); }
+constexpr std::int64_t LaneStrip(std::int64_t k) {
+    return std::max<std::int64_t>(64, math::CeilPowerOfTwo(k));
+}
 
 // A strip of all rows, its words for one vector of them, and the best words of all.
 constexpr std::int64_t LaneWorkBytes(std::int64_t k, std::int64_t itemSize) {
-    return LaneStrip(k) * (kLaneRows * itemSize + kVectorBytes) + NetworkWords(k) * kLaneRows * 8;
+    return LaneStrip(k) * (kLaneRows * itemSize + kVectorBytes) + math::CeilPowerOfTwo(k) * kLaneRows * 8;
 }
 
 // Contiguous items, cut into groups of equal length.

@@ -69,7 +69,7 @@ public:
         : makeKeys_(format),
           packing_(std::numeric_limits<Item>::max(), kPositionBits, kMark<Word>),
           rows_(rows),
-          height_(NetworkWords(out.count)),
+          height_(math::CeilPowerOfTwo(out.count)),
           tables_(reinterpret_cast<Word*>(work)),
           best_(tables_ + LaneStrip(out.count) * kWidth),
           out_(out) {}

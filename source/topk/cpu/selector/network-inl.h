@@ -19,6 +19,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "core/math/integer.h"
 #include "topk/cpu/selector/keys-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -95,9 +96,9 @@ public:
         }
     }
 
-    // Pads at least a vector of words to a table of NetworkWords, sorts that, and returns its height.
+    // Pads at least a vector of words to a power of two, sorts that, and returns its height.
     static HWY_INLINE std::int64_t SortPadded(Word* words, std::int64_t count) {
-        const std::int64_t padded = NetworkWords(count);
+        const std::int64_t padded = math::CeilPowerOfTwo(count);
         const Vector filler = hn::Set(D{}, kLastWord<Word>);
         std::int64_t i = (count - 1) / kWidth * kWidth;
         hn::StoreU(hn::IfThenElse(hn::FirstN(D{}, count - i), hn::LoadU(D{}, words + i), filler), D{},

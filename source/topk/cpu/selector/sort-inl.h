@@ -8,6 +8,7 @@
 #include <cstring>
 #include <limits>
 
+#include "core/math/integer.h"
 #include "select/paths.h"
 #include "topk/cpu/selector/long_sort.h"
 #include "topk/cpu/selector/tile-inl.h"
@@ -95,7 +96,7 @@ HWY_INLINE const Word* SortAsWords(const Candidates<Key> list, const Packing<Wor
     }
 
     constexpr std::int64_t kWidth = Network<Word>::kWidth;
-    static_assert(NetworkWords(kMaxRanked + 1) >= kSide<Word> * kWidth,
+    static_assert(math::CeilPowerOfTwo(kMaxRanked + 1) >= kSide<Word> * kWidth,
                   "a table must be high enough to transpose");
     const std::int64_t height = Network<Word>::SortPadded(words, list.count);
     Word* const sorted = words + height * kWidth;
@@ -136,7 +137,7 @@ HWY_NOINLINE void SortByTopBits(const Candidates<Key> list, const Spread<Key> sp
     const bool byNetwork = list.count <= kMaxNetworkWords;
     const Word* const words = SortAsWords<true>(list, packing, byNetwork, list.count, work);
 
-    Key* const copy = work + (byNetwork ? 2 * NetworkWords(list.count) : list.count);
+    Key* const copy = work + (byNetwork ? 2 * math::CeilPowerOfTwo(list.count) : list.count);
     for (Key* column : {list.keys, list.positions}) {
         std::copy_n(column, list.count, copy);
         for (std::int64_t i = 0; i < list.count; ++i) {
