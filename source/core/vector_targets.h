@@ -7,6 +7,9 @@
 #define HWY_DISABLED_TARGETS \
     (~(HWY_SCALAR | HWY_EMU128 | HWY_SSE4 | HWY_AVX2 | HWY_AVX3 | HWY_NEON | (HWY_NEON << 1)))
 
+// The vector registers of the target that is being compiled.
+#define KBEST_VECTOR_REGISTERS (HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16)
+
 // Defines Namespace::Function() as a call of Namespace::HWY_NAMESPACE::Function() for the best target that
 // the processor has. Such a function hands out its target's kernels. Use the macro under `#if HWY_ONCE`.
 #define KBEST_DISPATCH_TO_BEST_TARGET(Namespace, Function)                                            \

@@ -15,8 +15,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace kbest::dense::cpu::HWY_NAMESPACE {
 
-// Whether there are 32 vector registers, and not 16.
-inline constexpr bool kHasManyRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64;
+inline constexpr bool kHasManyRegisters = KBEST_VECTOR_REGISTERS == 32;
 inline constexpr int kMostVectors = 4;  // side by side in a tile of panels
 
 // Asks for the lines that a tile as wide as a strip will read a little later. After the `left` lines of each

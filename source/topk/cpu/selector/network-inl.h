@@ -75,7 +75,7 @@ public:
     using D = hn::ScalableTag<Word>;
     static constexpr std::int64_t kWidth = kLanes<D>;
     // The most vectors that are sorted in registers: half of those that there are.
-    static constexpr int kHeld = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 16 : 8;
+    static constexpr int kHeld = KBEST_VECTOR_REGISTERS / 2;
 
     // Sorts a whole table. Its order then runs down each column in turn, since that way most steps move
     // nothing between lanes.
