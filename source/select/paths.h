@@ -13,6 +13,8 @@ namespace kbest::select {
 enum class Path {
     CpuListFull,
     CpuGroupsResumed,
+    CpuBoundFromFront,
+    CpuBoundFromEnd,
     CpuChunkCarriesBound,
     CpuRowClosed,
     CpuWrongSideGuessed,

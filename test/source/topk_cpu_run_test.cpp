@@ -430,6 +430,46 @@ TEST_P(CpuTopKTest, ABoundFromSetsLosesNoWinnerOnAnyKindOfData) {
     }
 }
 
+// The winners crowd one end of each ramp, and a few more lie anywhere.
+Rows NoisyRamps(const Case& c, int64_t ramps, bool rises, double noise) {
+    std::mt19937_64 random(c.seed);
+    std::uniform_real_distribution<double> uniform;
+    Rows rows(c.type, 1, c.n, c.inner);
+    const int64_t length = c.n / ramps + 1;
+    const auto greatest = static_cast<double>(GreatestBits(c.type) >> 1);
+    for (int64_t at = 0; at < c.n * c.inner; ++at) {
+        const double ramp = static_cast<double>(at / c.inner % length) / static_cast<double>(length);
+        const bool isStray = static_cast<int64_t>(random() % (16 * c.n)) < c.k;
+        const double height = isStray ? 0.99 : 0.9 * (rises ? ramp : 1 - ramp) + noise * uniform(random);
+        rows.SetBits(at, static_cast<std::uint64_t>((c.largest ? height : 1 - height) * greatest));
+    }
+    return rows;
+}
+
+// The first three shapes are searched by their groups, and the last is not.
+TEST_P(CpuTopKTest, ABoundFromACrowdLosesNoWinnerOutsideIt) {
+    const std::array<std::pair<int64_t, int64_t>, 4> shapes = {
+        {{9001, 7}, {40003, 90}, {150001, 600}, {5003, 230}}};
+    std::mt19937_64 random(1);
+    for (const TENSOR_DATA_TYPE type : kTypes) {
+        for (const auto& [n, k] : shapes) {
+            for (const bool rises : {false, true}) {
+                for (const double noise : {0.001, 0.09}) {
+                    const Case c{.type = type,
+                                 .n = n,
+                                 .inner = random() % 4 == 0 ? 2 : 1,
+                                 .k = k,
+                                 .largest = random() % 2 == 0,
+                                 .sorted = random() % 2 == 0,
+                                 .seed = random()};
+                    const CpuPlan plan = CheckRows(c, NoisyRamps(c, random() % 3 == 0 ? 3 : 1, rises, noise));
+                    EXPECT_TRUE(c.inner > 1 || (plan.groups > 0) == (n != shapes.back().first));
+                }
+            }
+        }
+    }
+}
+
 TEST_P(CpuTopKTest, CarriesItsBoundFromOneChunkOfGroupsToTheNext) {
     constexpr int64_t kN = 1100000;
     for (const DataKind data :

@@ -12,6 +12,9 @@
 namespace kbest::select::cpu {
 namespace {
 
+// A shorter row has too little to gain from the test whether it falls.
+constexpr std::int64_t kMinFallingItems = 4096;
+
 // Radix select: each round counts the top digit of the live key range, and keeps the k-th key's bucket.
 template <class Key>
 Cut<Key> RadixCut(const Key* keys, std::int64_t count, std::int64_t k, Key* work) {
@@ -57,12 +60,29 @@ std::int64_t Chooser<Key>::SetCount(std::int64_t itemSize) const {
     return sets > kMaxRanked && 2 * sets <= kernels_.fewKeys ? math::CeilPowerOfTwo(sets) : sets;
 }
 
+// Whether the first items all but surely beat the last, as the logits of words in order of frequency do.
+template <class Key>
+bool Chooser<Key>::Falls(const std::byte* items, std::int64_t count, const Candidates<Key>& room) const {
+    const std::int64_t size = kernels_.format.size;
+    const Candidates<Key> maxima{room.keys, room.positions,
+                                 std::max<std::int64_t>(16, kernels_.vectorBytes / size)};
+    const std::int64_t sampled = 4 * maxima.count;
+    kernels_.setMaxima(kernels_.format, items, sampled, maxima);
+    const Key leastOfFirst = *std::min_element(maxima.keys, maxima.keys + maxima.count);
+    kernels_.setMaxima(kernels_.format, items + (count - sampled) * size, sampled, maxima);
+    return leastOfFirst > *std::max_element(maxima.keys, maxima.keys + maxima.count);
+}
+
 template <class Key>
 Key Chooser<Key>::BoundOfItems(const std::byte* items, std::int64_t count,
                                const Candidates<Key>& room) const {
     const bool areFew = itemSets_ <= kernels_.fewKeys;
     if (itemSets_ == 0 || k_ == 1 || count < (areFew ? 2 : 3) * itemSets_)
         return std::numeric_limits<Key>::min();
+    if (count >= std::max(kMinFallingItems, 2 * CrowdItems()) && Falls(items, count, room)) {
+        CountPath(Path::CpuBoundFromFront);
+        count = CrowdItems();
+    }
     const Candidates<Key> maxima{room.keys, room.positions, itemSets_};
     kernels_.setMaxima(kernels_.format, items, count, maxima);
     return areFew ? kernels_.kthOfFew(maxima.keys, itemSets_, k_) : FindCut(maxima).key;

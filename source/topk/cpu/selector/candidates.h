@@ -22,8 +22,11 @@ public:
           keySets_(SetCount(sizeof(Key))) {}
 
     // A key that at least k of the items reach, and mostly few more; or the least key, where finding one does
-    // not pay. It spoils `room`, whose arrays hold all the items or 4k.
+    // not pay. It spoils `room`, whose arrays hold all the items, or both 3k and 1,536.
     Key BoundOfItems(const std::byte* items, std::int64_t count, const Candidates<Key>& room) const;
+
+    // Where the winners crowd together, so many items around them give nearly as good a bound as all do.
+    [[nodiscard]] std::int64_t CrowdItems() const { return 4 * itemSets_; }
 
     // Leaves the best k of k or more candidates, and returns the worst key among them.
     Key Shrink(Candidates<Key>& list) const;
@@ -33,6 +36,7 @@ public:
 
 private:
     std::int64_t SetCount(std::int64_t itemSize) const;
+    bool Falls(const std::byte* items, std::int64_t count, const Candidates<Key>& room) const;
     void Thin(Candidates<Key>& list) const;
     Cut<Key> FindCut(const Candidates<Key>& list) const;
     Key CutDown(Candidates<Key>& list) const;

@@ -74,14 +74,41 @@ void Selector<Key>::FeedGroups(RowState<Key>& row, const std::byte* items, std::
     if (best.count > sizes_.k) row.bound = chooser_.Shrink(best);
 
     FeedRange(row, items, 0, head, origin);
-    while (best.count > 0 && !row.closed) {
-        const std::int64_t room = MakeRoom(row, best.count * groupItems);
+    FeedBestGroups(row, groups, best);
+    FeedRange(row, items, head + groupCount * groupItems, count, origin);
+}
+
+// Scattered winners give about one candidate for each group. Twice as many show that the winners crowd into a
+// few groups, so that the bound from the maxima is far too low. A better one then spares most of the others.
+template <class Key>
+inline void Selector<Key>::FeedBestGroups(RowState<Key>& row, const Groups& groups,
+                                          Candidates<Key> best) const {
+    for (bool isFirst = true; best.count > 0 && !row.closed; isFirst = false) {
+        std::int64_t room = MakeRoom(row, best.count * groups.groupItems);
+        if (isFirst) room = std::min(room, 2 * sizes_.k + groups.groupItems);
         const std::int64_t done =
             kernels_.filterGroups(kernels_.format, groups, best, row.bound, room, row.list);
         best = {best.keys + done, best.positions + done, best.count - done};
         CountPath(Path::CpuGroupsResumed, best.count > 0);
+        if (isFirst && best.count > 0) RaiseBound(row, groups, best);
     }
-    FeedRange(row, items, head + groupCount * groupItems, count, origin);
+}
+
+// The list gives a good bound if the winners crowd the front of the row. If the maxima of the unread groups
+// rise, the items at their end give a better one.
+template <class Key>
+void Selector<Key>::RaiseBound(RowState<Key>& row, const Groups& groups,
+                               const Candidates<Key>& unread) const {
+    if (row.list.count > sizes_.k) Tighten(row);
+    const std::int64_t last = unread.count - 1;
+    if (unread.keys[last] < row.bound || unread.keys[last] <= unread.keys[0]) return;
+
+    CountPath(Path::CpuBoundFromEnd);
+    const std::int64_t end = (unread.positions[last] + std::int64_t{1}) * groups.groupItems;
+    const std::int64_t count = std::min(end - unread.positions[0] * groups.groupItems, chooser_.CrowdItems());
+    const std::byte* items = groups.items + (end - count) * kernels_.format.size;
+    const Candidates<Key> unused{row.list.keys + row.list.count, row.list.positions + row.list.count};
+    row.bound = std::max(row.bound, chooser_.BoundOfItems(items, count, unused));
 }
 
 // Lists the groups whose maxima reach the bound, or only those that reach a guessed one, if they are over k.

@@ -51,6 +51,8 @@ public:
 private:
     void FeedGroups(RowState<Key>& row, const std::byte* items, std::int64_t count, std::int64_t origin,
                     std::int64_t groupItems) const;
+    void FeedBestGroups(RowState<Key>& row, const Groups& groups, Candidates<Key> best) const;
+    void RaiseBound(RowState<Key>& row, const Groups& groups, const Candidates<Key>& unread) const;
     Candidates<Key> ListGroups(std::int64_t count, Key bound) const;
     void FeedRange(RowState<Key>& row, const std::byte* items, std::int64_t begin, std::int64_t end,
                    std::int64_t origin) const;
