@@ -21,7 +21,7 @@ using select::Path;
 
 constexpr std::pair<Path, const char*> kPathNames[] = {
     {Path::CpuListFull, "a full list shrank"},
-    {Path::CpuGroupsResumed, "the best groups were read in several rounds"},
+    {Path::CpuGroupsResumed, "the best groups overflowed the list"},
     {Path::CpuBoundFromFront, "a falling row took a bound from its front"},
     {Path::CpuBoundFromEnd, "rising groups took a bound from their end"},
     {Path::CpuChunkCarriesBound, "a bound passed to the next chunk"},

@@ -89,7 +89,7 @@ inline void Selector<Key>::FeedBestGroups(RowState<Key>& row, const Groups& grou
         const std::int64_t done =
             kernels_.filterGroups(kernels_.format, groups, best, row.bound, room, row.list);
         best = {best.keys + done, best.positions + done, best.count - done};
-        CountPath(Path::CpuGroupsResumed, best.count > 0);
+        CountPath(Path::CpuGroupsResumed, !isFirst && best.count > 0);
         if (isFirst && best.count > 0) RaiseBound(row, groups, best);
     }
 }
